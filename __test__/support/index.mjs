@@ -1,0 +1,107 @@
+// What the test files share: the package as a user loads it, scratch folders, and real child processes.
+import { spawn } from 'node:child_process';
+import fs from 'node:fs';
+import { createRequire } from 'node:module';
+import os from 'node:os';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished, test } from 'vitest';
+import { Dir } from '../parity/harness.mjs';
+
+export const packageRoot = path.resolve(fileURLToPath(new URL('../..', import.meta.url)));
+export const api = createRequire(import.meta.url)(packageRoot);
+
+/** A folder that is deleted when the test ends. */
+export function scratch() {
+  const dir = new Dir(fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-state-'))));
+  onTestFinished(() => void dir.remove());
+  return dir;
+}
+
+/** A repository on `main` with an identity, and `files` as its first commit. */
+export function repository(files = { 'a.txt': 'a\n' }, at = scratch().at('repo')) {
+  fs.mkdirSync(at.dir, { recursive: true });
+  at.git('init', '--quiet', '--initial-branch=main');
+  at.git('config', 'user.name', 'Test');
+  at.git('config', 'user.email', 'test@example.com');
+  return at.commit('seed', { '.gitignore': '.goodvibes/\n', ...files });
+}
+
+/** `test`, if a tool is `available`. Otherwise the test is skipped with `advice`; in CI it fails. */
+export function testWith(available, advice) {
+  if (available) return test;
+  return (name) =>
+    test(name, ({ skip }) => {
+      if (process.env.CI) throw new Error(advice);
+      skip(advice);
+    });
+}
+
+/** The error that a promise rejects with. */
+export const rejection = (promise) =>
+  promise.then(
+    (value) => Promise.reject(new Error(`Expected a rejection, but got ${JSON.stringify(value)}`)),
+    (error) => error,
+  );
+
+function faultPointBuild() {
+  const folder = path.join(packageRoot, 'target/fault-points');
+  return path.join(
+    folder,
+    fs.readdirSync(folder).find((name) => name.endsWith('.node')),
+  );
+}
+
+/**
+ * Runs `work(api, input)` in a new Node process. `work` travels as source text, so it can use no outer variable, but
+ * it has `require`. Options: `killAt` names a fault point; `user` is a uid to become once the addon is loaded;
+ * `wrapper` is a command to run Node under. `done` gives `{ value }`, `{ error: { code, message } }` or `{ signal }`.
+ */
+export function startProcess(work, input, { killAt, env, user, wrapper = [] } = {}) {
+  const source = `
+    const api = require(${JSON.stringify(packageRoot)});
+    const report = (outcome) => require('node:fs').writeFileSync(3, JSON.stringify(outcome));
+    ${user ? `process.setgid(${user}); process.setuid(${user});` : ''}
+    (async () => (${work})(api, ${JSON.stringify(input)}))().then(
+      (value) => report({ value }),
+      ({ code, message }) => report({ error: { code, message } }),
+    );`;
+  const faults = killAt && { NAPI_RS_NATIVE_LIBRARY_PATH: faultPointBuild(), AGENT_STATE_KILL_AT: killAt };
+  const [command, ...args] = [...wrapper, process.execPath, '--eval', source];
+  const child = spawn(command, args, {
+    env: { ...process.env, ...faults, ...env },
+    stdio: ['ignore', 'pipe', 'inherit', 'pipe'],
+  });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const chunks = [];
+  child.stdout.resume();
+  child.stdio[3].on('data', (chunk) => chunks.push(chunk));
+  const done = new Promise((resolve, reject) => {
+    child.on('error', reject).on('close', (status, signal) => {
+      if (signal) resolve({ signal });
+      else if (chunks.length > 0) resolve(JSON.parse(Buffer.concat(chunks).toString()));
+      else reject(new Error(`The process ended with status ${status} and no result`));
+    });
+  });
+  return { child, done };
+}
+
+export const inProcess = (work, input, options) => startProcess(work, input, options).done;
+
+/** Seeds for a property test: `quick` of them, 25 times as many with LONG_TESTS=1, or just SEED. */
+export function seeds(quick) {
+  if (process.env.SEED) return [Number(process.env.SEED)];
+  return Array.from({ length: process.env.LONG_TESTS ? quick * 25 : quick }, (_, index) => index + 1);
+}
+
+/** A repeatable source of random choices. */
+export function random(seed) {
+  let state = Math.imul(seed, 0x9e3779b1) || 1;
+  const below = (limit) => {
+    state ^= state << 13;
+    state ^= state >>> 17;
+    state ^= state << 5;
+    return Math.floor(((state >>> 0) / 2 ** 32) * limit);
+  };
+  return { below, pick: (items) => items[below(items.length)], chance: (odds) => below(1000) < odds * 1000 };
+}

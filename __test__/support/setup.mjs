@@ -1,0 +1,4 @@
+// Runs before every test file.
+import { isolateEnvironment } from '../parity/harness.mjs';
+
+isolateEnvironment();

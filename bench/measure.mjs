@@ -1,0 +1,65 @@
+// The benchmark's method: the sides of a comparison run in turn, round after round, and must agree on the result.
+import assert from 'node:assert';
+
+/**
+ * One way to do an operation. Only `run` is timed.
+ * @typedef {object} Side
+ * @property {(round: number) => unknown} [before]
+ * @property {(round: number) => unknown} run
+ * @property {(result: any, round: number) => unknown} [after] Gives what must equal the baseline's. Default: the result.
+ */
+
+/**
+ * @typedef {object} Comparison
+ * @property {string} operation
+ * @property {string} size
+ * @property {number} [target] How many times faster than the baseline we mean to be.
+ * @property {number} rounds
+ * @property {Side} ours
+ * @property {Side} baseline
+ * @property {Record<string, Side>} [others] Further sides, by the name to print.
+ */
+
+/**
+ * What a suite is given. Its module exports `title`, `baseline` (a name to print) and `run(bench)`.
+ * @typedef {object} Bench
+ * @property {boolean} quick Small sizes and few rounds: a suite should end within 15 seconds.
+ * @property {string} scratch A folder that is deleted afterwards.
+ * @property {(comparison: Comparison) => Promise<void>} compare
+ * @property {(name: string, value: string, target?: string) => void} note Reports a figure that is not a time ratio.
+ */
+
+/** @param {number[]} values */
+function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/**
+ * The median milliseconds of each side. The order turns every round, so that no side always follows another.
+ * @param {Comparison} comparison
+ * @returns {Promise<Record<string, number>>}
+ */
+async function measure({ operation, rounds, ours, baseline, others }) {
+  const sides = Object.entries({ ours, baseline, ...others });
+  const times = sides.map(() => /** @type {number[]} */ ([]));
+  for (let round = 0; round < rounds; round += 1) {
+    /** @type {Record<string, unknown>} */
+    const results = {};
+    for (let turn = 0; turn < sides.length; turn += 1) {
+      const index = (turn + round) % sides.length;
+      const [name, side] = sides[index];
+      await side.before?.(round);
+      const start = performance.now();
+      const result = await side.run(round);
+      times[index].push(performance.now() - start);
+      results[name] = side.after ? await side.after(result, round) : result;
+    }
+    for (const [name] of sides) {
+      assert.deepStrictEqual(results[name], results.baseline, `${operation}: ${name} and the baseline disagree`);
+    }
+  }
+  return Object.fromEntries(sides.map(([name], index) => [name, median(times[index])]));
+}
+
+export { measure, median };

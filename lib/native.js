@@ -1,0 +1,4 @@
+'use strict';
+// Loads the addon.
+
+module.exports = require('../binding.js');

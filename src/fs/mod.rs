@@ -1,0 +1,10 @@
+//! Filesystem building blocks. Everything that differs between platforms lives here.
+
+pub mod atomic;
+pub mod confined;
+pub mod mutex;
+pub mod platform;
+pub mod remove;
+pub mod special;
+pub mod stamp;
+pub mod swap;

@@ -1,0 +1,97 @@
+//! A lock between threads and processes, which the operating system releases when its holder dies.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::platform;
+use crate::error::{IoContext, Result};
+
+/// Held until dropped. Its file exists only while it is held, or after its holder was killed.
+#[derive(Debug)]
+pub struct FileMutex {
+    file: File,
+    path: PathBuf,
+}
+
+impl FileMutex {
+    /// Waits for as long as a live holder has it.
+    pub fn acquire(path: &Path) -> Result<Self> {
+        loop {
+            let file = open(path).cannot("create the lock", path)?;
+            match file.lock() {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                locked => locked.cannot("lock", path)?,
+            }
+            if let Some(held) = Self::if_current(file, path)? {
+                return Ok(held);
+            }
+        }
+    }
+
+    /// `None` while a live holder has it.
+    pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
+        loop {
+            let file = open(path).cannot("create the lock", path)?;
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                locked => locked.map_err(io::Error::from).cannot("lock", path)?,
+            }
+            if let Some(held) = Self::if_current(file, path)? {
+                return Ok(Some(held));
+            }
+        }
+    }
+
+    /// The previous holder unlinks the file as it leaves, and a lock on an unlinked file excludes nobody.
+    fn if_current(file: File, path: &Path) -> Result<Option<Self>> {
+        let current = platform::is_file_at(&file, path).unless_missing("lock", path)?;
+        Ok((current == Some(true)).then(|| Self { file, path: path.to_owned() }))
+    }
+
+    /// A handle for a child process, which then keeps the lock if this process is killed before it ends.
+    pub fn share(&self) -> Result<File> {
+        self.file.try_clone().cannot("share the lock", &self.path)
+    }
+}
+
+impl Drop for FileMutex {
+    fn drop(&mut self) {
+        if platform::CAN_UNLINK_OPEN_FILES {
+            let _ = fs::remove_file(&self.path);
+        }
+        // Closing is not enough while a child still has a shared handle.
+        let _ = self.file.unlock();
+    }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    platform::without_following(File::options().read(true).write(true).create(true).truncate(false)).open(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_holder_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let (lock, counter) = (folder.path().join("mutex"), folder.path().join("counter"));
+        fs::write(&counter, "0").unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for _ in 0..50 {
+                        let _held = FileMutex::acquire(&lock).unwrap();
+                        assert!(FileMutex::try_acquire(&lock).unwrap().is_none());
+                        let count: u32 = fs::read_to_string(&counter).unwrap().parse().unwrap();
+                        fs::write(&counter, (count + 1).to_string()).unwrap();
+                    }
+                });
+            }
+        });
+        assert_eq!(fs::read_to_string(&counter).unwrap(), "400");
+    }
+}

@@ -1,0 +1,140 @@
+//! Names, links and modes, as each platform has them.
+
+pub use imp::*;
+
+#[cfg(unix)]
+mod imp {
+    use std::{
+        borrow::Cow,
+        ffi::OsStr,
+        fs::{self, File, Metadata, OpenOptions},
+        io,
+        os::unix::{
+            ffi::OsStrExt,
+            fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+        },
+        path::{Path, PathBuf},
+    };
+
+    use rustix::{fs::OFlags, process};
+
+    pub const CAN_UNLINK_OPEN_FILES: bool = true;
+    /// Whether files have an executable bit, and anyone may make a symlink.
+    pub const HAS_POSIX_MODES: bool = true;
+
+    /// A path as git and tar spell it: bytes, with forward slashes.
+    pub fn to_bytes(path: &Path) -> Cow<'_, [u8]> {
+        Cow::Borrowed(path.as_os_str().as_bytes())
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Cow<'_, Path> {
+        Cow::Borrowed(Path::new(OsStr::from_bytes(bytes)))
+    }
+
+    pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
+        fs::canonicalize(path)
+    }
+
+    pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(target, link)
+    }
+
+    pub fn is_executable(metadata: &Metadata) -> bool {
+        metadata.mode() & 0o100 != 0
+    }
+
+    /// Whether git would run this file, as a hook or from the `PATH`.
+    pub fn is_program(metadata: &Metadata) -> bool {
+        metadata.is_file() && metadata.mode() & 0o111 != 0
+    }
+
+    /// Creates a file that must not exist yet, with the mode that the umask allows.
+    pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {
+        File::options().write(true).create_new(true).mode(if executable { 0o777 } else { 0o666 }).open(path)
+    }
+
+    /// Refuses a symlink, and does not wait for the other end of a named pipe.
+    pub fn without_following(options: &mut OpenOptions) -> &mut OpenOptions {
+        options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed())
+    }
+
+    pub fn is_file_at(file: &File, path: &Path) -> io::Result<bool> {
+        let (open, named) = (file.metadata()?, fs::symlink_metadata(path)?);
+        Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
+    }
+
+    /// Lets the owner empty a folder.
+    pub fn make_writable(folder: &Path) -> io::Result<()> {
+        fs::set_permissions(folder, fs::Permissions::from_mode(0o700))
+    }
+
+    pub fn open_file_limit() -> u64 {
+        process::getrlimit(process::Resource::Nofile).current.unwrap_or(u64::MAX)
+    }
+}
+
+#[cfg(windows)]
+mod imp {
+    use std::{
+        borrow::Cow,
+        fs::{self, File, Metadata, OpenOptions},
+        io,
+        path::{Path, PathBuf},
+    };
+
+    pub const CAN_UNLINK_OPEN_FILES: bool = false;
+    pub const HAS_POSIX_MODES: bool = false;
+
+    pub fn to_bytes(path: &Path) -> Cow<'_, [u8]> {
+        Cow::Owned(path.to_string_lossy().replace('\\', "/").into_bytes())
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Cow<'_, Path> {
+        Cow::Owned(String::from_utf8_lossy(bytes).into_owned().into())
+    }
+
+    /// Without the `\\?\` prefix, which git does not accept.
+    pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
+        dunce::canonicalize(path)
+    }
+
+    pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+        if link.with_file_name(target).is_dir() {
+            std::os::windows::fs::symlink_dir(target, link)
+        } else {
+            std::os::windows::fs::symlink_file(target, link)
+        }
+    }
+
+    pub fn is_executable(_: &Metadata) -> bool {
+        false
+    }
+
+    pub fn is_program(metadata: &Metadata) -> bool {
+        metadata.is_file()
+    }
+
+    pub fn create_new(path: &Path, _executable: bool) -> io::Result<File> {
+        File::create_new(path)
+    }
+
+    pub fn without_following(options: &mut OpenOptions) -> &mut OpenOptions {
+        options
+    }
+
+    /// Lock files are never unlinked here, so the name still means the open file.
+    pub fn is_file_at(_: &File, path: &Path) -> io::Result<bool> {
+        fs::symlink_metadata(path).map(|_| true)
+    }
+
+    pub fn make_writable(folder: &Path) -> io::Result<()> {
+        let mut permissions = fs::metadata(folder)?.permissions();
+        #[expect(clippy::permissions_set_readonly_false, reason = "on Windows this only clears an attribute")]
+        permissions.set_readonly(false);
+        fs::set_permissions(folder, permissions)
+    }
+
+    pub fn open_file_limit() -> u64 {
+        u64::MAX
+    }
+}

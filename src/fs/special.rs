@@ -1,0 +1,1 @@
+//! What an archive records beyond bytes: modes, times, hard links and named pipes.

@@ -1,0 +1,50 @@
+//! What `stat` says of a file: enough to notice a change without reading it.
+
+use std::{
+    fs::Metadata,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+/// Seconds and nanoseconds since 1970.
+pub type Time = (i64, u32);
+
+/// Equal stamps prove equal content only if the first was taken after the clock had moved on from its times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub modified: Time,
+    /// The inode's change time, which no program can set back. On Windows, the creation time.
+    pub changed: Time,
+    pub size: u64,
+    pub device: u64,
+    pub inode: u64,
+    pub user: u32,
+    pub group: u32,
+}
+
+impl Stamp {
+    #[cfg(unix)]
+    pub fn of(metadata: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self {
+            modified: (metadata.mtime(), metadata.mtime_nsec() as u32),
+            changed: (metadata.ctime(), metadata.ctime_nsec() as u32),
+            size: metadata.size(),
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            user: metadata.uid(),
+            group: metadata.gid(),
+        }
+    }
+
+    #[cfg(windows)]
+    pub fn of(metadata: &Metadata) -> Self {
+        let (modified, changed) = (metadata.modified().map(time_of), metadata.created().map(time_of));
+        let (modified, changed) = (modified.unwrap_or_default(), changed.unwrap_or_default());
+        Self { modified, changed, size: metadata.len(), device: 0, inode: 0, user: 0, group: 0 }
+    }
+}
+
+pub fn time_of(time: SystemTime) -> Time {
+    let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    (elapsed.as_secs().cast_signed(), elapsed.subsec_nanos())
+}

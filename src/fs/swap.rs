@@ -1,0 +1,1 @@
+//! Putting one folder in the place of another.

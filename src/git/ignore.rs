@@ -1,0 +1,76 @@
+//! Git's ignore rules. They need no repository, and do not know which files are tracked.
+
+use std::{path::Path, sync::Arc};
+
+use bstr::ByteSlice;
+use gix_glob::{Pattern, pattern::Case, wildmatch::Mode};
+
+use crate::{
+    error::{IoContext, Result},
+    fs::confined::{self, Kind},
+};
+
+pub const FILE_NAME: &str = ".gitignore";
+
+/// The rules in force in one folder: a stack of ignore files, of which the last added wins. Cheap to clone.
+#[derive(Clone, Default)]
+pub struct Rules(Option<Arc<Layer>>);
+
+struct Layer {
+    folder: Vec<u8>,
+    patterns: Vec<Pattern>,
+    below: Rules,
+}
+
+impl Rules {
+    /// Adds the text of an ignore file that lies in `folder`, which is relative to the top and empty for the top.
+    pub fn with(&self, folder: &[u8], text: &[u8]) -> Self {
+        let patterns = gix_ignore::parse(text, false).map(|(pattern, ..)| pattern).collect();
+        Self(Some(Arc::new(Layer { folder: folder.to_vec(), patterns, below: self.clone() })))
+    }
+
+    /// Adds the `.gitignore` of `folder`, if it has one.
+    pub fn entering(&self, top: &Path, folder: &[u8]) -> Result<Self> {
+        Ok(read_rule_file(top, folder, FILE_NAME)?.map_or_else(|| self.clone(), |text| self.with(folder, &text)))
+    }
+
+    /// Whether the rules exclude this very path. All that lies in an excluded folder is ignored too: the caller,
+    /// walking down, keeps track of that.
+    pub fn excludes(&self, path: &[u8], is_folder: bool) -> bool {
+        std::iter::successors(self.0.as_deref(), |layer| layer.below.0.as_deref())
+            .find_map(|layer| layer.patterns.iter().rfind(|pattern| matches(pattern, &layer.folder, path, is_folder)))
+            .is_some_and(|pattern| !pattern.is_negative())
+    }
+
+    /// The rules in force inside `folder`, starting from those above the top. `None` if the folder is ignored.
+    pub fn down_to(&self, top: &Path, folder: &[u8]) -> Result<Option<Self>> {
+        let mut rules = self.entering(top, b"")?;
+        for step in confined::parents(folder).chain([folder]).filter(|step| !step.is_empty()) {
+            if rules.excludes(step, true) {
+                return Ok(None);
+            }
+            rules = rules.entering(top, step)?;
+        }
+        Ok(Some(rules))
+    }
+}
+
+/// Whether a pattern from an ignore or attributes file in `folder` matches `path`.
+pub(super) fn matches(pattern: &Pattern, folder: &[u8], path: &[u8], is_folder: bool) -> bool {
+    let inside =
+        if folder.is_empty() { Some(path) } else { path.strip_prefix(folder).and_then(|p| p.strip_prefix(b"/")) };
+    inside.is_some_and(|inside| {
+        let name_start = inside.rfind_byte(b'/').map(|slash| slash + 1);
+        let mode = Mode::NO_MATCH_SLASH_LITERAL;
+        pattern.matches_repo_relative_path(inside.as_bstr(), name_start, Some(is_folder), Case::Sensitive, mode)
+    })
+}
+
+/// The text of a `.gitignore` or `.gitattributes`. Git reads neither through a symlink.
+pub fn read_rule_file(top: &Path, folder: &[u8], name: &str) -> Result<Option<Vec<u8>>> {
+    let file = confined::join(top, folder).join(name);
+    match std::fs::symlink_metadata(&file).unless_missing("inspect", &file)? {
+        Some(metadata) if metadata.is_file() => confined::read(&file, Kind::File).unless_missing("read", &file),
+        _ => Ok(None),
+    }
+}

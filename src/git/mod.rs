@@ -1,0 +1,3 @@
+//! Git.
+
+pub mod ignore;

@@ -1,0 +1,15 @@
+//! Keeps a coding agent's work safe: git worktrees, conversation checkpoints and session snapshots.
+//!
+//! Imports run one way: `node` → `worktree`, `checkpoint`, `snapshot` → `git` → `fs` → `error`.
+
+pub mod checkpoint;
+pub mod environment;
+pub mod error;
+mod fault;
+pub mod fs;
+pub mod git;
+pub mod node;
+mod parallel;
+pub mod snapshot;
+mod timestamp;
+pub mod worktree;

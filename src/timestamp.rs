@@ -1,0 +1,12 @@
+//! Times as JavaScript writes them.
+
+use std::time::SystemTime;
+
+/// What `Date#toISOString` gives.
+pub fn iso(time: SystemTime) -> String {
+    format!("{:.3}", jiff::Timestamp::try_from(time).unwrap_or_default())
+}
+
+pub fn now() -> String {
+    iso(SystemTime::now())
+}
