@@ -1,3 +1,131 @@
 'use strict';
+// The synchronous half of the snapshot protocol: the files in a session folder, and the conflict error.
 
-module.exports = {};
+const path = require('node:path');
+const check = require('./check.js');
+const native = require('./native.js');
+
+class SnapshotConflictError extends Error {
+  /**
+   * @param {string} sessionId
+   * @param {number} baseVersion
+   * @param {number} storedVersion
+   * @param {string} [storedTurnKey]
+   */
+  constructor(sessionId, baseVersion, storedVersion, storedTurnKey) {
+    const found = storedTurnKey ? `${storedVersion} (turnKey ${storedTurnKey})` : storedVersion;
+    super(`Snapshot CAS conflict for ${sessionId}: expected stored version ${baseVersion}, found ${found}`);
+    this.name = 'SnapshotConflictError';
+    /** @type {'ERR_SNAPSHOT_CONFLICT'} */
+    this.code = 'ERR_SNAPSHOT_CONFLICT';
+    this.storedVersion = storedVersion;
+    this.storedTurnKey = storedTurnKey;
+  }
+}
+
+/**
+ * `JSON.stringify`, with a code on its own errors.
+ * @param {string} name
+ * @param {unknown} value
+ * @returns {string}
+ */
+function stringify(name, value) {
+  try {
+    return JSON.stringify(value);
+  } catch (cause) {
+    if (cause instanceof RangeError) {
+      const message = `${name} passes the limit of JSON nesting or length: ${cause.message}`;
+      throw Object.assign(new RangeError(message, { cause }), { code: 'ERR_LIMIT_EXCEEDED' });
+    }
+    if (!(cause instanceof TypeError)) throw cause;
+    const message = `${name} cannot be stored as JSON: ${cause.message}`;
+    throw Object.assign(new TypeError(message, { cause }), { code: 'ERR_INVALID_ARGUMENT' });
+  }
+}
+
+/** @type {(json: string | null) => any} */
+const parse = (json) => (json === null ? null : JSON.parse(json));
+
+/** @type {(sessionDir: unknown) => string} */
+const folder = (sessionDir) => check.string('sessionDir', sessionDir);
+
+/** @type {(epoch: number | undefined) => boolean} */
+function isLegacyEpoch(epoch) {
+  return !epoch || epoch <= 0;
+}
+
+/** @type {(store: any) => store is import('../index.js').VersionedSnapshotStore} */
+function supportsVersionedSnapshots(store) {
+  return ['probeSnapshot', 'commitSnapshot', 'hydrateSnapshot'].every((name) => typeof store?.[name] === 'function');
+}
+
+/** @type {(sessionDir: string) => string} */
+function turnCommitFilePath(sessionDir) {
+  return path.join(folder(sessionDir), native.TURN_COMMIT_FILE);
+}
+
+/** @type {(sessionDir: string) => import('../index.js').SnapshotMarker | null} */
+function readSnapshotMarker(sessionDir) {
+  return parse(native.readMarker(folder(sessionDir)));
+}
+
+/** @type {(sessionDir: string, marker: Omit<import('../index.js').SnapshotMarker, 'updatedAt'>) => void} */
+function writeSnapshotMarker(sessionDir, marker) {
+  check.number('marker.version', check.object('marker', marker).version);
+  native.writeMarker(folder(sessionDir), stringify('marker', { ...marker, updatedAt: new Date().toISOString() }));
+}
+
+/** @type {(sessionDir: string) => import('../index.js').TurnSentinel | null} */
+function readTurnSentinel(sessionDir) {
+  return parse(native.readSentinel(folder(sessionDir)));
+}
+
+/** @type {(sessionDir: string, turnKey?: string) => void} */
+function writeTurnSentinel(sessionDir, turnKey) {
+  native.writeSentinel(folder(sessionDir), JSON.stringify(check.optional(check.string, 'turnKey', turnKey)));
+}
+
+/** @type {(sessionDir: string) => void} */
+function clearTurnSentinel(sessionDir) {
+  native.clearSentinel(folder(sessionDir));
+}
+
+/** @type {(turnKey: string, result: unknown) => string} */
+function turnCommitJson(turnKey, result) {
+  return stringify('result', { turnKey: check.string('turnKey', turnKey), result });
+}
+
+/** @type {(sessionDir: string, turnKey: string, result: unknown) => void} */
+function writeTurnCommitFile(sessionDir, turnKey, result) {
+  native.writeTurnCommit(folder(sessionDir), turnCommitJson(turnKey, result));
+}
+
+/** @type {(sessionDir: string) => { turnKey: string, result: unknown } | null} */
+function readTurnCommitFile(sessionDir) {
+  return parse(native.readTurnCommit(folder(sessionDir)));
+}
+
+/** @type {(filePath: string) => string} */
+function sha256File(filePath) {
+  return native.sha256File(check.string('filePath', filePath));
+}
+
+module.exports = {
+  PS_MARKER_FILE: native.MARKER_FILE,
+  PS_SENTINEL_FILE: native.SENTINEL_FILE,
+  PS_TURN_COMMIT_FILE: native.TURN_COMMIT_FILE,
+  SnapshotConflictError,
+  clearTurnSentinel,
+  isLegacyEpoch,
+  readSnapshotMarker,
+  readTurnCommitFile,
+  readTurnSentinel,
+  sha256File,
+  stringify,
+  supportsVersionedSnapshots,
+  turnCommitFilePath,
+  turnCommitJson,
+  writeSnapshotMarker,
+  writeTurnCommitFile,
+  writeTurnSentinel,
+};

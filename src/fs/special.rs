@@ -1,1 +1,140 @@
 //! What an archive records beyond bytes: modes, times, hard links and named pipes.
+
+use std::{fs::File, io, path::Path};
+
+use filetime::FileTime;
+pub use imp::*;
+
+/// Sets the modification time of `path` itself, also when it is a link or a pipe.
+pub fn set_modified(path: &Path, seconds: i64) -> io::Result<()> {
+    filetime::set_symlink_file_times(path, FileTime::now(), FileTime::from_unix_time(seconds, 0))
+}
+
+pub fn set_file_modified(file: &File, seconds: i64) -> io::Result<()> {
+    filetime::set_file_handle_times(file, None, Some(FileTime::from_unix_time(seconds, 0)))
+}
+
+/// Reads a file from an offset of its own, so that threads can share one handle.
+pub struct ReaderAt<'a> {
+    pub file: &'a File,
+    pub offset: u64,
+}
+
+impl io::Read for ReaderAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = imp::read_at(self.file, buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+#[cfg(unix)]
+mod imp {
+    use std::{
+        ffi::CString,
+        fs::{self, DirBuilder, File, Metadata, Permissions},
+        io,
+        os::unix::{
+            ffi::OsStrExt,
+            fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, PermissionsExt},
+        },
+        path::Path,
+    };
+
+    /// Whether a name that has no `/` or NUL, and is not `.` or `..`, means one entry of a folder.
+    pub fn is_plain_name(_: &[u8]) -> bool {
+        true
+    }
+
+    pub fn mode(metadata: &Metadata) -> u32 {
+        metadata.mode() & 0o7777
+    }
+
+    /// Follows a link.
+    pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+        fs::set_permissions(path, Permissions::from_mode(mode))
+    }
+
+    pub fn set_file_mode(file: &File, mode: u32) -> io::Result<()> {
+        file.set_permissions(Permissions::from_mode(mode))
+    }
+
+    pub fn has_several_names(metadata: &Metadata) -> bool {
+        metadata.nlink() > 1
+    }
+
+    pub fn is_fifo(metadata: &Metadata) -> bool {
+        metadata.file_type().is_fifo()
+    }
+
+    #[expect(unsafe_code, reason = "rustix has no mkfifo on macOS")]
+    pub fn create_fifo(path: &Path) -> io::Result<()> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        // SAFETY: `path` ends in NUL and outlives the call.
+        if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    /// A folder that only its owner can enter.
+    pub fn create_private_folder(path: &Path) -> io::Result<()> {
+        DirBuilder::new().mode(0o700).create(path)
+    }
+
+    pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        file.read_at(buffer, offset)
+    }
+}
+
+#[cfg(windows)]
+mod imp {
+    use std::{
+        fs::{self, File, Metadata},
+        io,
+        os::windows::fs::FileExt,
+        path::Path,
+    };
+
+    /// Windows drops a name's last dots and spaces, and reads `\` and `:` as separators.
+    pub fn is_plain_name(name: &[u8]) -> bool {
+        !name.iter().any(|byte| matches!(byte, b'\\' | b':')) && !matches!(name.last(), Some(b'.' | b' '))
+    }
+
+    pub fn mode(metadata: &Metadata) -> u32 {
+        match (metadata.is_dir(), metadata.permissions().readonly()) {
+            (true, _) => 0o755,
+            (false, true) => 0o444,
+            (false, false) => 0o644,
+        }
+    }
+
+    /// Folders have no mode here.
+    pub fn set_mode(_: &Path, _: u32) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn set_file_mode(file: &File, mode: u32) -> io::Result<()> {
+        let mut permissions = file.metadata()?.permissions();
+        permissions.set_readonly(mode & 0o200 == 0);
+        file.set_permissions(permissions)
+    }
+
+    /// Stable Rust cannot count a file's names here, so each is stored as a file of its own.
+    pub fn has_several_names(_: &Metadata) -> bool {
+        false
+    }
+
+    pub fn is_fifo(_: &Metadata) -> bool {
+        false
+    }
+
+    pub fn create_fifo(_: &Path) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "Windows has no named pipes in folders"))
+    }
+
+    pub fn create_private_folder(path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        file.seek_read(buffer, offset)
+    }
+}

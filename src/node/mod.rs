@@ -4,4 +4,7 @@ pub mod checkpoint;
 pub mod outcome;
 pub mod schedule;
 pub mod snapshot;
+pub mod snapshot_files;
+pub mod snapshot_stores;
+pub mod snapshot_turn;
 pub mod worktree;

@@ -1,0 +1,55 @@
+//! Bindings for the protocol's files in a session folder. Callers' values cross as JSON text.
+
+use std::path::Path;
+
+use napi_derive::napi;
+
+use super::outcome::Outcome;
+use crate::snapshot::{TurnKey, archive, local};
+
+#[napi]
+pub const MARKER_FILE: &str = local::MARKER_FILE;
+#[napi]
+pub const SENTINEL_FILE: &str = local::SENTINEL_FILE;
+#[napi]
+pub const TURN_COMMIT_FILE: &str = local::TURN_COMMIT_FILE;
+
+#[napi]
+pub fn read_marker(folder: String) -> Outcome<Option<String>> {
+    Outcome::of(|| Ok(local::read_marker(Path::new(&folder)).map(|marker| marker.json)))
+}
+
+#[napi]
+pub fn write_marker(folder: String, json: String) -> Outcome<()> {
+    Outcome::of(|| local::write_marker(Path::new(&folder), &json))
+}
+
+#[napi]
+pub fn read_sentinel(folder: String) -> Outcome<Option<String>> {
+    Outcome::of(|| Ok(local::read_sentinel(Path::new(&folder))))
+}
+
+#[napi]
+pub fn write_sentinel(folder: String, turn_key: Option<String>) -> Outcome<()> {
+    Outcome::of(|| local::write_sentinel(Path::new(&folder), turn_key.as_deref().and_then(TurnKey::from_json).as_ref()))
+}
+
+#[napi]
+pub fn clear_sentinel(folder: String) {
+    local::clear_sentinel(Path::new(&folder));
+}
+
+#[napi]
+pub fn read_turn_commit(folder: String) -> Outcome<Option<String>> {
+    Outcome::of(|| Ok(local::read_turn_commit(Path::new(&folder)).map(|commit| commit.json)))
+}
+
+#[napi]
+pub fn write_turn_commit(folder: String, json: String) -> Outcome<()> {
+    Outcome::of(|| local::write_turn_commit(Path::new(&folder), &json))
+}
+
+#[napi]
+pub fn sha256_file(path: String) -> Outcome<String> {
+    Outcome::of(|| archive::sha256_file(Path::new(&path)))
+}

@@ -1,0 +1,78 @@
+//! An archive's tar as a stream, decoded on a thread of its own.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, Read},
+    sync::mpsc::{self, Receiver, Sender},
+    thread::{Builder, Scope},
+};
+
+use crate::fs::special::ReaderAt;
+
+const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
+const CHUNK: usize = 256 << 10;
+const CHUNKS_AHEAD: usize = 8;
+
+/// The bytes decide the codec. Names and meta files can be wrong or lost, and no brotli writer of ours starts so.
+pub fn decoder(archive: &File) -> Box<dyn Read + '_> {
+    let from_start = || ReaderAt { file: archive, offset: 0 };
+    let mut magic = [0; GZIP_MAGIC.len()];
+    if from_start().read_exact(&mut magic).is_ok() && magic == GZIP_MAGIC {
+        Box::new(flate2::read::MultiGzDecoder::new(from_start()))
+    } else {
+        Box::new(brotli::Decompressor::new(from_start(), CHUNK))
+    }
+}
+
+/// Dropping it stops the thread.
+pub struct Decoded {
+    filled: Receiver<io::Result<Vec<u8>>>,
+    spent: Sender<Vec<u8>>,
+    chunk: Vec<u8>,
+    position: usize,
+}
+
+impl Decoded {
+    pub fn start<'scope>(scope: &'scope Scope<'scope, '_>, archive: &'scope File) -> io::Result<Self> {
+        let ((send, filled), (spent, reusable)) = (mpsc::sync_channel(CHUNKS_AHEAD), mpsc::channel::<Vec<u8>>());
+        Builder::new().spawn_scoped(scope, move || {
+            let mut decoder = decoder(archive);
+            loop {
+                let mut chunk = reusable.try_recv().unwrap_or_default();
+                chunk.resize(CHUNK, 0);
+                let outcome = match decoder.read(&mut chunk) {
+                    Ok(0) => return,
+                    outcome => outcome.inspect(|count| chunk.truncate(*count)),
+                };
+                let failed = outcome.is_err();
+                if send.send(outcome.map(|_| chunk)).is_err() || failed {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { filled, spent, chunk: Vec::new(), position: 0 })
+    }
+}
+
+impl BufRead for Decoded {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.position == self.chunk.len() {
+            let next = self.filled.recv().unwrap_or(Ok(Vec::new()))?;
+            let _ = self.spent.send(std::mem::replace(&mut self.chunk, next));
+            self.position = 0;
+        }
+        Ok(&self.chunk[self.position..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.position += count;
+    }
+}
+
+impl Read for Decoded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}

@@ -1,0 +1,104 @@
+//! A session's folder as one ordinary `.tar.br`, made so that the next one can reuse most of it.
+//!
+//! The tar is cut into segments, and each is compressed on its own into a piece of a brotli stream that can follow any
+//! other. An index in a metadata block, which decoders skip, says what each segment was made from. `docs/formats.md`
+//! has the bytes. Any tar in brotli or gzip can be read.
+
+mod decode;
+mod header;
+mod index;
+mod pack;
+mod plan;
+mod reader;
+mod scan;
+mod segment;
+mod unpack;
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+pub use index::Ancestor;
+pub use pack::{Packed, Packing, pack};
+use sha2::{Digest, Sha256};
+pub use unpack::{is_of, unpack};
+
+use crate::error::{IoContext, Result, fail};
+
+/// What a session may hold. Packing checks them as well, so that nothing is stored that cannot be hydrated.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub unpacked_bytes: u64,
+    pub entries: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { unpacked_bytes: 64 << 30, entries: 1_000_000 }
+    }
+}
+
+/// Leaves room below `PATH_MAX` for the folder that an archive is unpacked in.
+const LONGEST_PATH: usize = 3072;
+
+/// Counts a session's content against the limits.
+struct Tally<'a> {
+    session: &'a str,
+    limits: Limits,
+    bytes: u64,
+    entries: u64,
+}
+
+impl<'a> Tally<'a> {
+    fn new(session: &'a str, limits: Limits) -> Self {
+        Self { session, limits, bytes: 0, entries: 0 }
+    }
+
+    fn add_entry(&mut self, name: &[u8]) -> Result<()> {
+        let (session, most) = (self.session, self.limits.entries);
+        self.entries += 1;
+        if self.entries > most {
+            fail!(LimitExceeded, "Session {session} passes the limit of {most} entries (maxEntries)");
+        }
+        if name.len() > LONGEST_PATH {
+            fail!(LimitExceeded, "A path in session {session} passes the limit of {LONGEST_PATH} bytes");
+        }
+        Ok(())
+    }
+
+    fn add_bytes(&mut self, count: u64) -> Result<()> {
+        let (session, most) = (self.session, self.limits.unpacked_bytes);
+        self.bytes = self.bytes.saturating_add(count);
+        if self.bytes > most {
+            fail!(LimitExceeded, "Session {session} passes the limit of {most} unpacked bytes (maxUnpackedBytes)");
+        }
+        Ok(())
+    }
+}
+
+/// The versions that an archive was built on, newest first. Empty for one that we did not write.
+pub fn ancestors(archive: &File) -> Vec<Ancestor> {
+    index::Index::read(archive).map(|index| index.ancestors).unwrap_or_default()
+}
+
+pub fn sha256_file(path: &Path) -> Result<String> {
+    File::open(path).and_then(sha256).cannot("read", path)
+}
+
+fn sha256(source: impl Read) -> io::Result<String> {
+    let (mut source, mut hasher) = (BufReader::with_capacity(128 << 10, source), Sha256::new());
+    loop {
+        let count = match source.fill_buf() {
+            Ok([]) => return Ok(hex::encode(hasher.finalize())),
+            Ok(bytes) => {
+                hasher.update(bytes);
+                bytes.len()
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => 0,
+            Err(cause) => return Err(cause),
+        };
+        source.consume(count);
+    }
+}

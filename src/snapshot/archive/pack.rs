@@ -1,0 +1,176 @@
+//! Writes an archive: segments are made in parallel, and hashed and written in order as they arrive.
+
+use std::{
+    collections::VecDeque,
+    fs::File,
+    io::{Seek, Write},
+    ops::Range,
+    path::Path,
+    sync::mpsc,
+    time::Duration,
+};
+
+use sha2::{Digest, Sha256};
+
+use super::{
+    Ancestor, Limits, Tally,
+    index::{self, Index, Record},
+    plan::{self, Piece},
+    scan::{self, Since},
+    segment::{self, Reusable, Segment},
+};
+use crate::{
+    error::{Code, IoContext, Result, fail},
+    fault, parallel,
+};
+
+/// How often a folder that changes under us is read.
+const MOST_PASSES: u32 = 3;
+/// Small pieces go to a thread in batches of at least this many bytes.
+const BATCH: u64 = 256 << 10;
+/// How many bytes of the tar may be on their way at once. This bounds memory.
+const IN_FLIGHT: u64 = 40 << 20;
+
+pub struct Packing<'a> {
+    pub source: &'a Path,
+    /// The folder's name in the tar.
+    pub root_name: &'a str,
+    /// Any archive with segments that may be worth reusing.
+    pub previous: Option<&'a File>,
+    /// The version that this one follows.
+    pub parent: Option<Ancestor>,
+    /// Whether `previous` is that version, so that its ancestors are this one's too.
+    pub previous_is_parent: bool,
+    /// Text to carry uncompressed, beside the tar.
+    pub note: &'a str,
+    pub limits: Limits,
+    /// The store's limit on the archive.
+    pub most_bytes: u64,
+}
+
+pub struct Packed {
+    pub content_hash: String,
+    pub size: u64,
+    pub raw_size: u64,
+    /// Where in the archive the note is.
+    pub note_at: Range<u64>,
+}
+
+pub fn pack(packing: &Packing, mut file: &File, path: &Path) -> Result<Packed> {
+    let previous = packing.previous.and_then(|file| Some((file, Index::read(file)?)));
+    let reusable = previous.as_ref().map(|(file, index)| Reusable::new(file, index));
+    let mut ancestors = Vec::from_iter(packing.parent);
+    ancestors.extend(previous.iter().filter(|_| packing.previous_is_parent).flat_map(|(_, index)| &index.ancestors));
+
+    let mut passes = 1;
+    loop {
+        let output = Output { packing, file, path, hasher: Sha256::new(), size: 0 };
+        match pass(output, reusable.as_ref(), ancestors.clone()) {
+            Err(error) if error.code == Code::FileChanged && passes < MOST_PASSES => passes += 1,
+            outcome => return outcome,
+        }
+        file.set_len(0).and_then(|()| file.rewind()).cannot("write", path)?;
+        std::thread::sleep(Duration::from_millis(10) * passes);
+    }
+}
+
+fn pass(mut output: Output, reusable: Option<&Reusable>, ancestors: Vec<Ancestor>) -> Result<Packed> {
+    let Packing { source, root_name, note, limits, .. } = *output.packing;
+    let entries = scan::scan(source, root_name, Tally::new(root_name, limits))?;
+    let pieces = plan::cut(&entries);
+    let (mut records, mut raw_size) = (Vec::with_capacity(pieces.len()), 0);
+
+    output.write(&index::STREAM_START)?;
+    make_in_order(&pieces, reusable, |segment| {
+        records.push(segment.record);
+        raw_size += segment.raw_size;
+        output.write(&segment.bytes)?;
+        fault::point("commit-packing");
+        Ok(())
+    })?;
+    check_large_files(&pieces, &records)?;
+    entries.first().map_or(Ok(()), scan::Entry::check_not_replaced)?;
+
+    output.write(&index::metadata_block(note.as_bytes()))?;
+    let note_at = output.size - note.len() as u64..output.size;
+    output.write(&Index { ancestors, records }.to_trailer())?;
+    Ok(Packed { content_hash: hex::encode(output.hasher.finalize()), size: output.size, raw_size, note_at })
+}
+
+fn make_in_order(
+    mut pieces: &[Piece],
+    reusable: Option<&Reusable>,
+    mut consume: impl FnMut(Segment) -> Result<()>,
+) -> Result<()> {
+    parallel::pool(parallel::thread_count())?.in_place_scope_fifo(|scope| {
+        let (mut waiting, mut in_flight) = (VecDeque::new(), 0);
+        loop {
+            while !pieces.is_empty() && in_flight < IN_FLIGHT {
+                let (batch, weight) = next_batch(&mut pieces);
+                let (sender, receiver) = mpsc::sync_channel(1);
+                scope.spawn_fifo(move |_| {
+                    let segments: Result<Vec<_>> = batch.iter().map(|piece| segment::make(piece, reusable)).collect();
+                    let _ = sender.send(segments);
+                });
+                waiting.push_back((receiver, weight));
+                in_flight += weight;
+            }
+            let Some((receiver, weight)) = waiting.pop_front() else { return Ok(()) };
+            let Ok(segments) = receiver.recv() else { fail!(Internal, "A thread stopped while compressing") };
+            segments?.into_iter().try_for_each(&mut consume)?;
+            in_flight -= weight;
+        }
+    })
+}
+
+fn next_batch<'a, 'b>(pieces: &mut &'a [Piece<'b>]) -> (&'a [Piece<'b>], u64) {
+    let (mut count, mut weight) = (0, 0);
+    while count < pieces.len() && weight < BATCH {
+        weight += pieces[count].weight();
+        count += 1;
+    }
+    let (batch, rest) = pieces.split_at(count);
+    *pieces = rest;
+    (batch, weight)
+}
+
+/// A large file is read over time. What was read must be one state of it: it is untouched, or has only grown.
+fn check_large_files(pieces: &[Piece], records: &[Record]) -> Result<()> {
+    let mut since = Since::Untouched;
+    for (piece, record) in pieces.iter().zip(records) {
+        let Piece::Body { entry, range, context } = piece else { continue };
+        if range.start == 0 {
+            since = entry.since_listed()?;
+        }
+        if since == Since::Changed
+            || (since == Since::Grown && segment::current_key(entry, range, *context)? != record.key)
+        {
+            return Err(scan::changed(&entry.path));
+        }
+    }
+    Ok(())
+}
+
+struct Output<'a> {
+    packing: &'a Packing<'a>,
+    file: &'a File,
+    path: &'a Path,
+    hasher: Sha256,
+    size: u64,
+}
+
+impl Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let Packing { root_name, most_bytes, .. } = self.packing;
+        self.size += bytes.len() as u64;
+        if self.size > *most_bytes {
+            let mebibytes = most_bytes >> 20;
+            fail!(
+                LimitExceeded,
+                "The archive of session {root_name} passes this store's size limit of {mebibytes} MiB"
+            );
+        }
+        self.hasher.update(bytes);
+        self.file.write_all(bytes).cannot("write", self.path)
+    }
+}

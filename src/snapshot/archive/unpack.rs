@@ -1,0 +1,229 @@
+//! Unpacks an archive, which is not trusted, into a new folder.
+//!
+//! Nothing can land outside it: every folder on an entry's path was made here as a folder and is never replaced, and
+//! the entry itself is created exclusively, so no link is ever followed.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+
+use super::{
+    Limits, Tally,
+    decode::{Decoded, decoder},
+    reader::{Entry, Kind, TarReader},
+    sha256,
+};
+use crate::{
+    error::{Code, Error, IoContext, Result, fail},
+    fault,
+    fs::{
+        confined, platform,
+        special::{self, ReaderAt},
+    },
+};
+
+/// Files belong to whoever unpacks them, so an archive must not be able to make one run as that user.
+const SET_ID_BITS: u32 = 0o6000;
+/// Headers up to this much for each entry are not counted as unpacked bytes.
+const USUAL_HEADERS: u64 = 16 << 10;
+/// Tar pads its output to a whole record. More than this after the end marker counts as unpacked bytes.
+const USUAL_PADDING: u64 = 1 << 20;
+
+/// Makes `target`, with what the archive has below `root_name/`.
+pub fn unpack(archive: &File, hash: Option<&str>, root_name: &str, target: &Path, limits: Limits) -> Result<()> {
+    if let Some(expected) = hash {
+        let actual = sha256(ReaderAt { file: archive, offset: 0 }).map_err(|cause| unreadable(root_name, &cause))?;
+        if !actual.eq_ignore_ascii_case(expected) {
+            fail!(
+                SnapshotDamaged,
+                "Snapshot integrity check failed for {root_name}: expected sha256 {expected}, got {actual}"
+            );
+        }
+    }
+    std::thread::scope(|scope| {
+        let tar = Decoded::start(scope, archive).cannot("start a thread to unpack", target)?;
+        unpack_tar(tar, root_name, target, limits)
+    })
+}
+
+pub fn unpack_tar(tar: impl BufRead, root_name: &str, target: &Path, limits: Limits) -> Result<()> {
+    let (tar, tally) = (TarReader::new(tar), Tally::new(root_name, limits));
+    Unpacker { tar, tally, root_name, target, folders: BTreeMap::new() }.run()
+}
+
+/// Whether the archive starts with the folder `root_name`.
+pub fn is_of(archive: &File, root_name: &str) -> bool {
+    let first = TarReader::new(BufReader::new(decoder(archive))).next_entry().ok().flatten();
+    first.is_some_and(|entry| matches!(inside(&entry.name, root_name), Ok(Some(_))))
+}
+
+fn unreadable(session: &str, cause: &io::Error) -> Error {
+    let (code, message) = match cause.kind() {
+        kind if cause.raw_os_error().is_some() => {
+            (kind.into(), format!("Cannot read the archive of {session}: {cause}"))
+        }
+        ErrorKind::FileTooLarge => {
+            (Code::LimitExceeded, format!("The archive of {session} passes the limit of {cause}"))
+        }
+        ErrorKind::Unsupported => (Code::UnsupportedFormat, format!("The archive of {session} holds {cause}")),
+        _ => (Code::SnapshotDamaged, format!("Snapshot integrity check failed for {session}: {cause}")),
+    };
+    Error::new(code, message)
+}
+
+fn unsafe_entry(session: &str, name: &[u8], flaw: &str) -> Error {
+    Error::new(Code::UnsafePath, format!("The archive of {session} is refused: its entry {:?} {flaw}", name.as_bstr()))
+}
+
+/// An entry's path within the session's folder, which is itself the empty path. `None` if it lies beside that.
+fn inside(name: &[u8], root_name: &str) -> Result<Option<Vec<u8>>> {
+    let parts: Vec<_> = name.split_str("/").filter(|part| !matches!(*part, b"" | b".")).collect();
+    if name.starts_with(b"/") || parts.iter().any(|part| *part == b".." || part.contains(&0)) {
+        return Err(unsafe_entry(root_name, name, "leads outside the session folder"));
+    }
+    let Some((_, below)) = parts.split_first().filter(|(first, _)| **first == root_name.as_bytes()) else {
+        return Ok(None);
+    };
+    if !below.iter().all(|part| special::is_plain_name(part)) {
+        return Err(unsafe_entry(root_name, name, "has a name that this platform cannot hold"));
+    }
+    Ok(Some(below.join(&b'/')))
+}
+
+struct Unpacker<'a, R> {
+    tar: TarReader<R>,
+    tally: Tally<'a>,
+    root_name: &'a str,
+    target: &'a Path,
+    /// Those made so far, with the mode and time that they get once they are filled.
+    folders: BTreeMap<Vec<u8>, Option<(u32, i64)>>,
+}
+
+impl<R: BufRead> Unpacker<'_, R> {
+    fn run(mut self) -> Result<()> {
+        let root_name = self.root_name;
+        while let Some(entry) = self.tar.next_entry().map_err(|cause| unreadable(root_name, &cause))? {
+            self.tally.add_entry(&entry.name)?;
+            self.tally.add_bytes(if let Kind::File { size, .. } = entry.kind { size } else { entry.stored_size })?;
+            self.tally.add_bytes(self.tar.overhead.saturating_sub(USUAL_HEADERS))?;
+            if let Some(path) = inside(&entry.name, root_name)? {
+                self.place(&path, &entry)?;
+                fault::point("hydrate-unpacking");
+            }
+        }
+        // Only at its very end does a compressed stream prove whole.
+        let mut rest = self.tar.into_rest();
+        let mut skip = || io::copy(&mut (&mut rest).take(USUAL_PADDING), &mut io::sink());
+        while skip().map_err(|cause| unreadable(root_name, &cause))? == USUAL_PADDING {
+            self.tally.add_bytes(USUAL_PADDING)?;
+        }
+        if self.folders.is_empty() {
+            fail!(SnapshotDamaged, "Snapshot integrity check failed for {root_name}: it holds no folder of that name");
+        }
+        // Inner folders first, since a mode may close the way to them.
+        for (path, (mode, modified)) in self.folders.iter().rev().filter_map(|(path, it)| Some((path, (*it)?))) {
+            // The session's folder is moved and gets a marker, for which its owner must be able to write it.
+            let (full, mode) = (confined::join(self.target, path), if path.is_empty() { mode | 0o700 } else { mode });
+            special::set_modified(&full, modified)
+                .and_then(|()| special::set_mode(&full, mode))
+                .cannot("write", &full)?;
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, path: &[u8], entry: &Entry) -> Result<()> {
+        if entry.kind != Kind::Folder && (path.is_empty() || self.folders.contains_key(path)) {
+            return Err(unsafe_entry(self.root_name, &entry.name, "would replace a folder"));
+        }
+        for parent in std::iter::once(&b""[..]).chain(confined::parents(path)).filter(|parent| *parent != path) {
+            // A folder without an entry of its own still counts.
+            if self.make_folder(parent, entry)? {
+                self.tally.add_entry(parent)?;
+            }
+        }
+        let (full, mode) = (confined::join(self.target, path), entry.mode & 0o7777);
+        match &entry.kind {
+            Kind::Folder => {
+                self.make_folder(path, entry)?;
+                self.folders.insert(path.to_vec(), Some((mode, entry.modified)));
+                Ok(())
+            }
+            Kind::File { size, extents } => {
+                let file = create(&full, || File::create_new(&full)).cannot("create", &full)?;
+                self.fill(&file, &full, *size, extents)?;
+                special::set_file_modified(&file, entry.modified)
+                    .and_then(|()| special::set_file_mode(&file, mode & !SET_ID_BITS))
+            }
+            Kind::Symlink(target) => create(&full, || platform::symlink(&platform::from_bytes(target), &full))
+                .and_then(|()| special::set_modified(&full, entry.modified)),
+            Kind::HardLink(target) => match self.link_source(target, entry)? {
+                // GNU tar stores a file that it is given twice as a link to itself.
+                source if source == full => Ok(()),
+                source => create(&full, || fs::hard_link(&source, &full)),
+            },
+            Kind::Fifo => create(&full, || special::create_fifo(&full))
+                .and_then(|()| special::set_modified(&full, entry.modified))
+                .and_then(|()| special::set_mode(&full, mode & !SET_ID_BITS)),
+            Kind::Device => Ok(()),
+        }
+        .cannot("write", &full)
+    }
+
+    /// Whether it is new.
+    fn make_folder(&mut self, path: &[u8], entry: &Entry) -> Result<bool> {
+        if self.folders.contains_key(path) {
+            return Ok(false);
+        }
+        let full = confined::join(self.target, path);
+        match fs::create_dir(&full) {
+            // Where case is ignored, a folder can exist under another spelling.
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+                if !fs::symlink_metadata(&full).cannot("inspect", &full)?.is_dir() {
+                    return Err(unsafe_entry(self.root_name, &entry.name, "leads through a link or a file"));
+                }
+            }
+            created => created.cannot("create", &full)?,
+        }
+        self.folders.insert(path.to_vec(), None);
+        Ok(true)
+    }
+
+    fn link_source(&self, target: &[u8], entry: &Entry) -> Result<PathBuf> {
+        let is_reached_by_folders = |path: &Vec<u8>| confined::parents(path).all(|it| self.folders.contains_key(it));
+        let source = inside(target, self.root_name)?.filter(is_reached_by_folders);
+        (source.map(|path| confined::join(self.target, &path)))
+            .filter(|full| fs::symlink_metadata(full).is_ok_and(|found| !found.is_dir()))
+            .ok_or_else(|| unsafe_entry(self.root_name, &entry.name, "is a hard link to no file of the session"))
+    }
+
+    fn fill(&mut self, mut file: &File, full: &Path, size: u64, extents: &[Range<u64>]) -> Result<()> {
+        let mut position = 0;
+        for extent in extents.iter().filter(|extent| !extent.is_empty()) {
+            if extent.start != position {
+                position = file.seek(SeekFrom::Start(extent.start)).cannot("write", full)?;
+            }
+            while position < extent.end {
+                let data = self.tar.data(extent.end - position).map_err(|cause| unreadable(self.root_name, &cause))?;
+                let count = data.len();
+                file.write_all(data).cannot("write", full)?;
+                self.tar.consume(count);
+                position += count as u64;
+            }
+        }
+        if position < size { file.set_len(size).cannot("write", full) } else { Ok(()) }
+    }
+}
+
+/// As in tar, a later entry replaces an earlier one of the same name. It is unlinked, never written through.
+fn create<T>(full: &Path, exclusively: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match exclusively() {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => fs::remove_file(full).and_then(|()| exclusively()),
+        created => created,
+    }
+}

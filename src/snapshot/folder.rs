@@ -1,0 +1,114 @@
+//! A session's folder on this machine. It is replaced and removed by renaming, so it is never seen half done.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    SessionId, local,
+    staging::{self, Claim},
+};
+use crate::{
+    error::{IoContext, Result, fail},
+    fault,
+    fs::{platform, swap},
+    timestamp,
+};
+
+#[derive(Clone)]
+pub struct SessionFolder {
+    pub state_dir: PathBuf,
+    pub id: SessionId,
+    pub path: PathBuf,
+}
+
+impl SessionFolder {
+    pub fn new(state_dir: &Path, id: &SessionId) -> Self {
+        Self { state_dir: state_dir.to_owned(), id: id.clone(), path: state_dir.join(id.as_str()) }
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        Ok(fs::metadata(&self.path).unless_missing("inspect", &self.path)?.is_some_and(|found| found.is_dir()))
+    }
+
+    /// Why the folder cannot be stored, if it cannot.
+    pub fn shortcoming(&self, required_files: &[String]) -> Result<Option<String>> {
+        if !self.exists()? {
+            return Ok(Some("is not a folder".to_owned()));
+        }
+        for name in required_files {
+            let path = self.path.join(name);
+            if fs::metadata(&path).unless_missing("inspect", &path)?.is_none() {
+                return Ok(Some(format!("lacks {name}")));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn check_ready(&self, required_files: &[String], during: &str) -> Result<()> {
+        if let Some(flaw) = self.shortcoming(required_files)? {
+            let (id, path) = (&self.id, self.path.display());
+            fail!(SessionNotReady, "Session state directory not ready during {during}: {id} ({path} {flaw})");
+        }
+        Ok(())
+    }
+
+    /// Has `fill` make a new folder at the path that it is given, and puts that in the place of this one.
+    pub fn replace(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let scratch = Claim::scratch(&self.state_dir)?;
+        let new = scratch.path().join("new");
+        fill(&new)?;
+        fault::point("hydrate-unpacked");
+        let swapped = match swap::exchange(&new, &self.path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                // Another hydrate may get there first.
+                fs::rename(&new, &self.path).or_else(|cause| swap::exchange(&new, &self.path).map_err(|_| cause))
+            }
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => {
+                self.move_into(&scratch.path().join(staging::DISPLACED))?;
+                fs::rename(&new, &self.path)
+            }
+            exchanged => exchanged,
+        };
+        fault::point("hydrate-swapped");
+        swapped.cannot("replace", &self.path)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let scratch = Claim::scratch(&self.state_dir)?;
+        self.move_into(scratch.path())?;
+        fault::point("dehydrate-moved");
+        Ok(())
+    }
+
+    /// Leaves an empty folder. One with content is renamed, since no store has a copy of it.
+    pub fn start_afresh(&self) -> Result<()> {
+        let is_bookkeeping = |entry: fs::DirEntry| {
+            entry.file_type().is_ok_and(|kind| kind.is_file())
+                && local::is_local_only(&platform::to_bytes(Path::new(&entry.file_name())))
+        };
+        let is_disposable = match fs::read_dir(&self.path) {
+            Ok(mut entries) => entries.all(|entry| entry.is_ok_and(is_bookkeeping)),
+            Err(_) => false,
+        };
+        if is_disposable {
+            self.remove()?;
+        } else {
+            fs::rename(&self.path, self.aside()).unless_missing("set aside", &self.path)?;
+        }
+        Ok(())
+    }
+
+    fn aside(&self) -> PathBuf {
+        let id = self.id.as_str();
+        let (id, time) = (&id[..id.floor_char_boundary(200)], timestamp::now().replace(':', "-"));
+        self.state_dir.join(format!("{id}.set-aside-{time}-{}", &staging::unique_name()[..6]))
+    }
+
+    fn move_into(&self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).cannot("create", folder)?;
+        fs::rename(&self.path, folder.join(self.id.as_str())).unless_missing("move", &self.path).map(drop)
+    }
+}

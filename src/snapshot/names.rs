@@ -1,0 +1,163 @@
+//! What callers name things by, checked once: sessions, epochs, versions and turns.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::staging;
+use crate::{
+    error::{Result, fail},
+    fs::special,
+};
+
+/// `Number.MAX_SAFE_INTEGER`.
+const LARGEST_NUMBER: f64 = 9_007_199_254_740_991.0;
+
+/// With a suffix, an id must still be a file name.
+const LONGEST_ID: usize = 230;
+
+const LONGEST_TURN_KEY: usize = 1 << 20;
+
+/// A JavaScript number that counts something, and to which one can still be added.
+pub fn whole_number(name: &str, value: f64) -> Result<u64> {
+    if !(0.0..LARGEST_NUMBER).contains(&value) || value.fract() != 0.0 {
+        fail!(InvalidArgument, "{name} must be a whole number from 0 up, below 2^53 - 1, but got {value}");
+    }
+    Ok(value as u64)
+}
+
+/// Splits `s1.e2` at `.e`, into `s1` and `2`.
+pub fn split_number<'a>(name: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
+    let is_number = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    name.rsplit_once(separator).filter(|(_, digits)| is_number(digits))
+}
+
+/// One path component, which collides with no other session's names in a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionId(String);
+
+impl SessionId {
+    pub fn new(id: &str) -> Result<Self> {
+        if id.len() > LONGEST_ID {
+            fail!(InvalidArgument, "A session id may have {LONGEST_ID} bytes, but this one has {}", id.len());
+        }
+        let flaw = match id {
+            "" => "is empty",
+            "." | ".." | staging::FOLDER => "is a reserved name",
+            _ if id.contains(['/', '\\', '\0']) => "holds a path separator or NUL",
+            _ if !special::is_plain_name(id.as_bytes()) => "is no file name on this platform",
+            _ if split_number(id, ".e").is_some() => "ends like an epoch of another session",
+            _ => return Ok(Self(id.to_owned())),
+        };
+        fail!(InvalidArgument, "The session id {id:?} {flaw}")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// One epoch of a session, with versions of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chain {
+    pub session: SessionId,
+    pub epoch: u64,
+}
+
+impl Chain {
+    /// An absent, negative or NaN epoch is epoch 0.
+    pub fn new(session: &str, epoch: Option<f64>) -> Result<Self> {
+        let epoch = whole_number("epoch", epoch.filter(|epoch| *epoch > 0.0).unwrap_or(0.0))?;
+        Ok(Self { session: SessionId::new(session)?, epoch })
+    }
+
+    /// The chain of `session` whose names start with `stem`.
+    pub fn from_stem(session: &SessionId, stem: &str) -> Option<Self> {
+        let epoch = split_number(stem, ".e").map_or(Some(0), |(_, digits)| digits.parse().ok())?;
+        Some(Self { session: session.clone(), epoch }).filter(|chain| chain.to_string() == stem)
+    }
+
+    /// The epoch as stored data has it: absent for 0.
+    pub fn later_epoch(&self) -> Option<u64> {
+        (self.epoch > 0).then_some(self.epoch)
+    }
+}
+
+/// The stem of the chain's names in a store: `S`, or `S.e<E>`.
+impl fmt::Display for Chain {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.later_epoch() {
+            None => write!(formatter, "{}", self.session),
+            Some(epoch) => write!(formatter, "{}.e{epoch}", self.session),
+        }
+    }
+}
+
+/// Any JavaScript string, held as `JSON.stringify` spells it, since it need not be valid Unicode.
+#[derive(Clone, Debug, Serialize)]
+pub struct TurnKey(Box<RawValue>);
+
+impl TurnKey {
+    /// A caller's key.
+    pub fn new(json: &str) -> Result<Self> {
+        if json.len() > LONGEST_TURN_KEY {
+            fail!(LimitExceeded, "The turn key passes the limit of {LONGEST_TURN_KEY} bytes");
+        }
+        let Some(key) = Self::from_json(json) else { fail!(InvalidArgument, "turnKey must be a string") };
+        Ok(key)
+    }
+
+    /// `None` for JSON other than a string.
+    pub fn from_json(json: &str) -> Option<Self> {
+        match serde_json::from_str::<String>(json) {
+            Ok(text) => Self::from_text(&text),
+            Err(_) => RawValue::from_string(json.to_owned()).ok().filter(|raw| raw.get().starts_with('"')).map(Self),
+        }
+    }
+
+    pub fn from_text(text: &str) -> Option<Self> {
+        serde_json::value::to_raw_value(text).ok().map(Self)
+    }
+
+    pub fn json(&self) -> &str {
+        self.0.get()
+    }
+
+    /// `None` if it holds half a surrogate pair.
+    pub fn text(&self) -> Option<String> {
+        serde_json::from_str(self.json()).ok()
+    }
+}
+
+impl PartialEq for TurnKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.json() == other.json()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_key_is_the_same_however_its_json_is_escaped() {
+        assert_eq!(TurnKey::from_json(r#""t\u00fcr\/""#), TurnKey::from_text("tür/"));
+        assert_ne!(TurnKey::from_json(r#""\ud83d""#), TurnKey::from_json(r#""\ud83e""#));
+        assert_eq!(TurnKey::from_json("1"), None);
+    }
+
+    #[test]
+    fn a_stem_belongs_to_one_session_in_one_spelling() {
+        let session = SessionId::new("s1").unwrap();
+        let epochs = ["s1", "s1.e2", "s1.e02", "s1.e0", "s10", "s1.x.e2", "s1.e"]
+            .map(|stem| Chain::from_stem(&session, stem).map(|chain| chain.epoch));
+        assert_eq!(epochs, [Some(0), Some(2), None, None, None, None, None]);
+    }
+}

@@ -1,0 +1,77 @@
+//! The tables, which the first worker to need them makes.
+
+use tokio_postgres::types::Type;
+
+use super::connection::Database;
+use crate::{
+    error::{Result, fail},
+    snapshot::store::remote::REPLY_TIME,
+};
+
+const VERSION: i32 = 1;
+/// PostgreSQL cuts a longer name short without an error, and two stores would become one.
+const LONGEST_NAME: usize = 63;
+/// The advisory lock that workers take to make the tables: "agstate" in ASCII.
+const SETUP_LOCK: i64 = 0x61_67_73_74_61_74_65;
+
+pub struct Schema {
+    name: String,
+    quoted: String,
+}
+
+impl Schema {
+    pub fn new(name: &str) -> Result<Self> {
+        if name.is_empty() || name.len() > LONGEST_NAME || name.contains('\0') {
+            fail!(InvalidArgument, "schema must be a name of 1 to {LONGEST_NAME} bytes");
+        }
+        Ok(Self { name: name.to_owned(), quoted: format!("\"{}\"", name.replace('"', "\"\"")) })
+    }
+
+    pub fn snapshots(&self) -> String {
+        format!("{}.agent_state_snapshots", self.quoted)
+    }
+
+    /// Creates only what is missing, so a role that may create nothing can use tables that another made.
+    pub async fn prepare(&self, database: &Database) -> Result<()> {
+        let (schema, snapshots) = (&self.quoted, self.snapshots());
+        let look = "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = space.oid AND relname = 'agent_state_schema')
+                    FROM pg_catalog.pg_namespace space WHERE nspname = $1";
+        let found = database.query(REPLY_TIME, look, &[(&self.name, Type::TEXT)]).await?.pop();
+        if !found.as_ref().is_some_and(|row| row.get(0)) {
+            let create_schema =
+                if found.is_none() { format!("CREATE SCHEMA IF NOT EXISTS {schema};") } else { String::new() };
+            // One transaction. Without the lock, `IF NOT EXISTS` fails for all but one of several that start at once.
+            let setup = format!(
+                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+                 SELECT pg_advisory_xact_lock({SETUP_LOCK});
+                 {create_schema}
+                 CREATE TABLE IF NOT EXISTS {snapshots} (
+                     session_id text NOT NULL,
+                     epoch bigint NOT NULL,
+                     version bigint NOT NULL,
+                     turn_key text,
+                     content_hash text NOT NULL,
+                     raw_size_bytes bigint NOT NULL,
+                     meta text NOT NULL,
+                     archive bytea NOT NULL,
+                     updated_at timestamptz NOT NULL DEFAULT now(),
+                     PRIMARY KEY (session_id, epoch)
+                 );
+                 ALTER TABLE {snapshots} ALTER archive SET STORAGE EXTERNAL;
+                 CREATE TABLE IF NOT EXISTS {schema}.agent_state_schema AS SELECT {VERSION} AS version"
+            );
+            database.run_script(&setup).await?;
+        }
+        let rows =
+            database.query(REPLY_TIME, &format!("SELECT max(version) FROM {schema}.agent_state_schema"), &[]).await?;
+        let version = rows.first().and_then(|row| row.try_get::<_, i32>(0).ok()).unwrap_or_default();
+        if version != VERSION {
+            let store = &database.label;
+            fail!(
+                UnsupportedFormat,
+                "The schema {schema} in {store} has version {version}, and this release knows only {VERSION}"
+            );
+        }
+        Ok(())
+    }
+}
