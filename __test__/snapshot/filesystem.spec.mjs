@@ -1,0 +1,5 @@
+import { conformance } from './suites/conformance.mjs';
+import { turns } from './suites/turns.mjs';
+
+conformance(undefined, ({ shelf }) => shelf.write({ 's1.v1.tar.br': 'other bytes' }));
+turns(undefined);

@@ -1,0 +1,101 @@
+import fs from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { available, startPostgres } from '../../scripts/servers.mjs';
+import { api, rejection } from '../support/index.mjs';
+import { conformance } from './suites/conformance.mjs';
+import { network } from './suites/network.mjs';
+import { turns } from './suites/turns.mjs';
+import { fixture } from './support/archives.mjs';
+import { describeWithServer, fleet } from './support/workers.mjs';
+
+describeWithServer('PostgreSQL', available.postgres, startPostgres, (server) => {
+  conformance(server, ({ id }) =>
+    server.sql(`UPDATE agent_state.agent_state_snapshots SET archive = 'other bytes' WHERE session_id = '${id}'`),
+  );
+  turns(server);
+  network(server);
+
+  describe('the schema', () => {
+    test('is made once when many workers start together, under any name', async () => {
+      const { worker } = fleet(server);
+      const workers = Array.from({ length: 12 }, () => worker({ schema: `Team "A"; it's --` }));
+      await Promise.all(workers.map((it, index) => it.turn(0, 't1', index)));
+      const schema = `"Team ""A""; it's --"`;
+      expect(server.sql(`SELECT count(*) FROM ${schema}.agent_state_snapshots`)).toBe('12');
+      expect(server.sql(`SELECT version FROM ${schema}.agent_state_schema`)).toBe('1');
+    });
+
+    test('of a later release is refused', async () => {
+      const { worker } = fleet(server);
+      await worker({ schema: 'later' }).probe();
+      server.sql('UPDATE later.agent_state_schema SET version = 2');
+      expect((await rejection(worker({ schema: 'later' }).turn(0, 't1'))).code).toBe('ERR_UNSUPPORTED_FORMAT');
+    });
+
+    test('of the first release opens and goes on', async () => {
+      server.sql(fs.readFileSync(fixture('postgres-1.sql'), 'utf8'));
+      const worker = fleet(server, 's1').worker({ schema: 'first_release' });
+      expect(await worker.run('t2')).toEqual({ status: 'committed', version: 2, result: 'hydrated at 1' });
+      expect(worker.session.read('log')).toBe('t1;t2;');
+    });
+
+    test('once made, needs no right to create anything', async () => {
+      const { worker } = fleet(server);
+      await worker({ schema: 'granted' }).probe();
+      server.sql(`CREATE ROLE modest LOGIN PASSWORD 'pw'; GRANT USAGE ON SCHEMA granted TO modest;
+        GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA granted TO modest`);
+      const connectionString = `host=127.0.0.1 port=${server.port} user=modest password=pw dbname=postgres`;
+      expect((await worker({ connectionString, schema: 'granted' }).turn(0, 't1')).version).toBe(1);
+      const refused = await rejection(worker({ connectionString, schema: 'forbidden' }).probe());
+      expect(refused.code).toBe('ERR_STORE_ACCESS_DENIED');
+    });
+  });
+
+  test.each([
+    ['sslmode=disable', 'f'],
+    ['sslmode=prefer', 't'],
+    ['sslmode=require', 't'],
+    ['sslmode=verify-ca&sslrootcert=ROOT', 't'],
+    ['sslmode=verify-full&sslrootcert=ROOT&NAMED', 't'],
+    ['sslmode=verify-full&sslrootcert=ROOT', /certificate not valid for name/],
+    ['sslmode=verify-full&NAMED', /UnknownIssuer/],
+    ['sslmode=verify-ca', /UnknownIssuer/],
+  ])('TLS with %s', async (settings, expected) => {
+    const { worker, id } = fleet(server);
+    const url = settings.includes('NAMED') ? server.url().replace('127.0.0.1', 'localhost') : server.url();
+    const query = settings.replace('ROOT', server.rootCertificate).replace('NAMED', 'hostaddr=127.0.0.1');
+    const probe = worker({ connectionString: `${url}?${query}&application_name=${id}` }).probe();
+    if (expected instanceof RegExp) return expect(probe).rejects.toThrow(expected);
+    await probe;
+    const encrypted = `SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = '${id}'`;
+    expect(server.sql(encrypted)).toBe(expected);
+  });
+
+  test('a store outlives its connections, and close() ends it', async () => {
+    const { a } = fleet(server);
+    await a.turn(0, 't1');
+    server.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'agent-state'");
+    expect((await a.turn(1, 't2')).version).toBe(2);
+    await a.store.close();
+    await a.store.close();
+    expect((await rejection(a.probe())).code).toBe('ERR_STORE_CLOSED');
+    const connections = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'agent-state'";
+    await expect.poll(() => server.sql(connections), { timeout: 20_000 }).toBe('0');
+  });
+});
+
+test('a malformed connection string or schema is refused without being quoted', async () => {
+  const strings = [
+    '',
+    'hunter2',
+    'host=127.0.0.1 password=a hunter2=b',
+    'postgres://u:a@hunter2@127.0.0.1/d',
+    'host=127.0.0.1 sslmode=hunter2',
+  ];
+  const schemas = ['', 'x'.repeat(64)].map((schema) => ({ connectionString: 'host=127.0.0.1', schema }));
+  for (const config of [...strings.map((connectionString) => ({ connectionString })), ...schemas]) {
+    const error = await rejection((async () => new api.PostgresSessionStore(config))());
+    expect(error.code).toBe('ERR_INVALID_ARGUMENT');
+    expect(error.message).not.toContain('hunter2');
+  }
+});

@@ -1,0 +1,164 @@
+// runTurn, on any store.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { tree } from '../../parity/support/snapshot.mjs';
+import { api, rejection } from '../../support/index.mjs';
+import { fleet } from '../support/workers.mjs';
+
+const committed = (version, result) => ({ status: 'committed', version, result });
+
+/** Each fault point of a turn that hydrates, and whether the turn is stored by then. */
+const STEPS = {
+  'turn-probed': false,
+  'hydrate-unpacking': false,
+  'hydrate-swapped': false,
+  'turn-begun': false,
+  'turn-worked': false,
+  'turn-result-written': false,
+  'commit-staged': false,
+  'turn-committed': true,
+  'turn-marked:2': true,
+};
+
+export function turns(server) {
+  describe('runTurn', () => {
+    test('starts fresh, then warm, and hydrated after another worker has had a turn', async () => {
+      const { a, b, id } = fleet(server);
+      expect(await a.run('t1')).toStrictEqual(committed(1, 'fresh at 0'));
+      expect(await a.run('t2')).toStrictEqual(committed(2, 'warm at 1'));
+      expect(await b.run('t3')).toStrictEqual(committed(3, 'hydrated at 2'));
+      expect(await a.run('t4')).toStrictEqual(committed(4, 'hydrated at 3'));
+      expect(a.session.read('log')).toBe('t1;t2;t3;t4;');
+      const { contentHash } = await a.probe();
+      expect(api.readSnapshotMarker(a.session.dir)).toMatchObject({ version: 4, turnKey: 't4', contentHash });
+      expect([api.readTurnSentinel(a.session.dir), a.state.list()]).toEqual([null, [id]]);
+    });
+
+    test('a stored turn is replayed with its result, and its body does not run', async () => {
+      const { a, b, id } = fleet(server);
+      for (const [index, result] of [{ cut: '\ud83d', list: [1] }, undefined, null].entries()) {
+        const turn = { turnKey: `\ud83d ${index}` };
+        await a.store.runTurn(id, turn, () => a.seed() && result);
+        const replay = await b.store.runTurn(id, turn, () => expect.unreachable());
+        expect(replay).toStrictEqual({ status: 'replayed', version: index + 1, result });
+      }
+      expect(await b.run('next')).toEqual(committed(4, 'warm at 3'));
+    });
+
+    test('a stored key without its turn-commit file runs again, on what is stored', async () => {
+      const { a, b } = fleet(server);
+      await a.turn(0, 't1');
+      expect(await b.run('t1')).toEqual(committed(2, 'hydrated at 1'));
+    });
+
+    test('on an empty store, a clean folder goes on from its marker', async () => {
+      const { a, b, id } = fleet(server);
+      expect(await a.seed().run('t1')).toEqual(committed(1, 'warm at 0'));
+      await a.store.delete(id);
+      api.writeSnapshotMarker(b.seed().session.dir, { version: 7 });
+      expect(await b.run('t8')).toEqual(committed(8, 'warm at 7'));
+    });
+
+    test.each([
+      ['has a sentinel', 0, (a) => api.writeTurnSentinel(a.session.dir)],
+      ['lacks a required file', 0, (a) => a.session.remove('workspace.yaml')],
+      ['is of another epoch', 2, (a) => api.writeSnapshotMarker(a.session.dir, { version: 3, epoch: 1 })],
+      ['has no marker in an epoch', 1, () => {}],
+    ])('on an empty store, a folder that %s is set aside', async (_, epoch, spoil) => {
+      const { a, id } = fleet(server);
+      spoil(a.seed('old', { log: 'only copy' }));
+      expect(await a.run('t1', { epoch })).toEqual(committed(1, 'fresh at 0'));
+      const [aside] = a.state.list().filter((name) => name !== id);
+      expect([a.session.read('log'), a.state.at(aside).read('log')]).toEqual(['t1;', 'only copy']);
+      expect(await a.run('t2', { epoch })).toEqual(committed(2, 'warm at 1'));
+    });
+
+    test('over a snapshot without a version, a clean folder is warm and any other is hydrated', async () => {
+      for (const start of ['warm', 'hydrated']) {
+        const { a, b, id } = fleet(server);
+        await a.seed().store.checkpoint(id);
+        api.writeSnapshotMarker(a.session.dir, { version: 5 });
+        expect(await (start === 'warm' ? a : b).run('t1')).toEqual(committed(1, `${start} at 0`));
+      }
+    });
+
+    test('a marker of the same version counts only if no hash contradicts it', async () => {
+      const { a } = fleet(server);
+      await a.run('t1');
+      api.writeSnapshotMarker(a.session.dir, { version: 1 });
+      expect((await a.run('t2')).result).toBe('warm at 1');
+      api.writeSnapshotMarker(a.session.dir, { version: 2, contentHash: 'other' });
+      expect((await a.run('t3')).result).toBe('hydrated at 2');
+    });
+
+    test('a twin that lands first is replayed, and another turn supersedes', async () => {
+      const { a, b } = fleet(server);
+      await a.run('t1');
+      const twin = await a.run('t2', { meanwhile: () => b.run('t2') });
+      expect(twin).toStrictEqual({ status: 'replayed', version: 2, result: 'hydrated at 1' });
+      const late = await a.run('late', { meanwhile: () => b.run('t3') });
+      expect(late).toStrictEqual({ status: 'superseded', storedVersion: 3, storedTurnKey: 't3', result: 'warm at 2' });
+      expect(api.readTurnSentinel(a.session.dir).turnKey).toBe('late');
+      await a.run('t4');
+      expect(a.session.read('log')).toBe('t1;t2;t3;t4;');
+    });
+
+    test('when the body throws, or its result is not JSON, nothing is stored and the next turn restores', async () => {
+      const { a, id } = fleet(server);
+      await a.run('t1');
+      const failure = new Error('from the body');
+      expect(await rejection(a.run('t2', { meanwhile: () => Promise.reject(failure) }))).toBe(failure);
+      expect((await rejection(a.store.runTurn(id, { turnKey: 't2' }, () => 1n))).code).toBe('ERR_INVALID_ARGUMENT');
+      expect(await a.run('t2')).toEqual(committed(2, 'hydrated at 1'));
+      expect(a.session.read('log')).toBe('t1;t2;');
+    });
+
+    test('with requiredFiles: [] it serves any folder', async () => {
+      const { worker, id } = fleet(server);
+      const [a, b] = [worker({ requiredFiles: [] }), worker({ requiredFiles: [] })];
+      await a.store.runTurn(id, { turnKey: 't1' }, () => void a.session.write({ notes: 'mine' }));
+      const { result } = await b.store.runTurn(id, { turnKey: 't2' }, () => b.session.read('notes'));
+      expect(result).toBe('mine');
+    });
+
+    test('turns on one folder run in order, and never overlap with those of other processes', async () => {
+      const { a } = fleet(server);
+      await a.run('start');
+      const three = async ({ store, id, dir, fs }, name) => {
+        for (const turnKey of [`${name}1`, `${name}2`, `${name}3`]) {
+          await store.runTurn(id, { turnKey }, async () => {
+            const before = fs.readFileSync(`${dir}/log`, 'utf8');
+            await new Promise((resolve) => setTimeout(resolve, 20));
+            fs.writeFileSync(`${dir}/log`, `${before}${turnKey};`);
+          });
+        }
+        return 'done';
+      };
+      const others = ['p', 'q'].map((name) => a.elsewhere(three, name));
+      const own = await Promise.all([1, 2, 3, 4].map((n) => a.run(`a${n}`, { meanwhile: () => sleep(40) })));
+      expect(await Promise.all(others)).toEqual([{ value: 'done' }, { value: 'done' }]);
+      expect(own.map(({ status, result }) => `${status} ${result.slice(0, 4)}`)).toEqual(
+        Array(4).fill('committed warm'),
+      );
+      const log = (await a.fetch()).log.split(';');
+      expect(log.filter((key) => key.startsWith('a'))).toEqual(['a1', 'a2', 'a3', 'a4']);
+      expect(new Set(log).size).toBe(12);
+    });
+
+    test.each(Object.entries(STEPS))('killed at %s and retried, the turn is stored once', async (killAt, isStored) => {
+      for (const retriedOn of ['another worker', 'the same folder']) {
+        const { a, b, id } = fleet(server);
+        await a.run('t1');
+        const doomed = ({ store, id, dir, fs }) =>
+          store.runTurn(id, { turnKey: 't2' }, () => fs.appendFileSync(`${dir}/log`, 't2;') ?? 'first attempt');
+        expect(await b.elsewhere(doomed, null, { killAt })).toEqual({ signal: 'SIGKILL' });
+        const retry = await (retriedOn === 'another worker' ? a : b).run('t2');
+        expect(retry).toMatchObject(
+          isStored ? { status: 'replayed', result: 'first attempt' } : { status: 'committed' },
+        );
+        expect((await b.run('t3')).version).toBe(3);
+        expect([tree(b.session).log, b.state.list()]).toEqual(['t1;t2;t3;', [id]]);
+      }
+    });
+  });
+}

@@ -1,0 +1,65 @@
+// A proxy on 127.0.0.1 in front of a test's own server. It works on bytes, so it serves HTTP and PostgreSQL alike.
+import { once } from 'node:events';
+import net from 'node:net';
+import { onTestFinished } from 'vitest';
+
+/** The last bytes of every archive. */
+const ARCHIVE_END = Buffer.from('agstidx\x01\x03');
+
+export const httpReply = (status) => `HTTP/1.1 ${status} Fault\r\nContent-Length: 0\r\nConnection: close\r\n\r\n`;
+
+/**
+ * Each queue holds faults that happen once:
+ * - `afterUpload`: the server has answered an upload. The function runs, and what it returns replaces that answer.
+ * - `insteadOfRequest`: `{ method, status, meanwhile? }` answers the next such HTTP request, which the server never sees.
+ * - `cutAfter`: the connection is closed once a reply has passed this many bytes.
+ */
+export async function startProxy(targetPort) {
+  const proxy = { afterUpload: [], insteadOfRequest: [], cutAfter: [], methods: [], uploads: 0, replyBytes: 0 };
+  const sockets = new Set();
+  const server = net.createServer((client) => {
+    const upstream = net.connect(targetPort, '127.0.0.1');
+    for (const [socket, peer] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
+      sockets.add(socket.setNoDelay());
+      socket.on('error', () => {}).on('close', () => peer.end());
+    }
+    let [recent, replied, uploaded, refused] = [Buffer.alloc(0), 0, false, false];
+    client.on('data', (bytes) => {
+      const method = /^(GET|HEAD|PUT|POST|DELETE) \//.exec(bytes.toString('latin1', 0, 8))?.[1];
+      if (method) proxy.methods.push(method);
+      if (method && proxy.insteadOfRequest[0]?.method === method) {
+        refused = true;
+        const { status, meanwhile } = proxy.insteadOfRequest.shift();
+        void Promise.resolve(meanwhile?.()).then(() => client.end(httpReply(status)));
+      }
+      if (refused) return;
+      recent = Buffer.concat([recent.subarray(1 - ARCHIVE_END.length), bytes]);
+      uploaded ||= recent.includes(ARCHIVE_END);
+      replied = 0;
+      upstream.write(bytes);
+    });
+    upstream.on('data', async (bytes) => {
+      proxy.replyBytes += bytes.length;
+      replied += bytes.length;
+      const fault = uploaded && proxy.afterUpload.shift();
+      if (uploaded) proxy.uploads += 1;
+      uploaded = false;
+      if (fault) {
+        upstream.removeAllListeners('data').removeAllListeners('close').destroy();
+        client.end((await fault()) ?? '');
+      } else if (replied > proxy.cutAfter[0]) {
+        client.end(bytes.subarray(0, Math.max(0, bytes.length - (replied - proxy.cutAfter.shift()))));
+        upstream.destroy();
+      } else client.write(bytes);
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    sockets.forEach((socket) => socket.destroy());
+    server.close();
+  });
+  return Object.assign(proxy, { port: server.address().port });
+}

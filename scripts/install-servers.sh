@@ -1,0 +1,33 @@
+#!/bin/sh
+# Installs, into .servers/, the servers that the store tests and the benchmark start on 127.0.0.1.
+# Needs npm and micromamba. PostgreSQL is the system's; if there is none, apt installs Debian's.
+set -eu
+servers="$(cd "$(dirname "$0")/.." && pwd)/.servers"
+mkdir -p "$servers"
+
+if [ ! -e "$servers/azurite/node_modules/azurite/package.json" ]; then
+  npm install --prefix "$servers/azurite" --no-audit --no-fund --ignore-scripts azurite@3.35.0
+fi
+
+if [ ! -x "$servers/minio/bin/minio" ]; then
+  if ! command -v micromamba >/dev/null; then
+    echo "MinIO comes from conda-forge: install micromamba, and run this again." >&2
+    exit 1
+  fi
+  micromamba create --yes --quiet --prefix "$servers/minio" --override-channels --channel conda-forge minio-server
+fi
+
+postgres_folder() {
+  for initdb in /usr/lib/postgresql/*/bin/initdb "$(command -v initdb || true)"; do
+    if [ -x "$initdb" ]; then dirname "$(dirname "$(realpath "$initdb")")"; fi
+  done | tail -n 1
+}
+
+if [ ! -x "$servers/postgres/bin/initdb" ]; then
+  if [ -z "$(postgres_folder)" ]; then
+    if [ "$(id -u)" = 0 ]; then as_root=env; else as_root="sudo env"; fi
+    $as_root apt-get update
+    $as_root DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends postgresql openssl
+  fi
+  ln -sfn "$(postgres_folder)" "$servers/postgres"
+fi
