@@ -19,6 +19,13 @@ function string(name, value) {
   return value;
 }
 
+/** @type {(name: string, value: unknown) => string} */
+function path(name, value) {
+  const text = string(name, value);
+  if (text.includes('\0')) throw invalid(name, 'a path without NUL characters', value);
+  return text;
+}
+
 /** @type {(name: string, value: unknown) => number} */
 function number(name, value) {
   if (typeof value !== 'number') throw invalid(name, 'a number', value);
@@ -57,4 +64,4 @@ function optional(check, name, value) {
   return value === undefined || value === null ? undefined : check(name, value);
 }
 
-module.exports = { array, boolean, invalid, number, object, optional, string, strings };
+module.exports = { array, boolean, invalid, number, object, optional, path, string, strings };

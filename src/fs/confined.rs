@@ -43,6 +43,11 @@ pub fn parents(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     memchr::memchr_iter(b'/', path).map(|end| &path[..end])
 }
 
+/// The folder that holds `path`. Empty for the root.
+pub fn parent(path: &[u8]) -> &[u8] {
+    parents(path).next_back().unwrap_or_default()
+}
+
 /// Whether `path` is `folder` or lies below it. The empty folder is the root.
 pub fn is_within(path: &[u8], folder: &[u8]) -> bool {
     folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
@@ -130,11 +135,34 @@ pub fn delete(root: &Path, path: &[u8]) -> Result<()> {
     } else if fs::remove_dir(&full).is_err() {
         return Ok(());
     }
-    let _ = parents(path).rev().try_for_each(|parent| fs::remove_dir(join(root, parent)));
+    prune_parents(root, path);
     Ok(())
 }
 
-fn remove_empty_folders(folder: &Path) -> io::Result<()> {
+/// Removes the folders above `path` for as long as they are empty.
+pub fn prune_parents(root: &Path, path: &[u8]) {
+    let _ = parents(path).rev().try_for_each(|parent| fs::remove_dir(join(root, parent)));
+}
+
+/// Calls `visit` with the path of everything below `folder`, and whether that is a folder. It says whether to go in.
+pub fn walk(root: &Path, folder: &[u8], mut visit: impl FnMut(&[u8], bool) -> Result<bool>) -> Result<()> {
+    let mut pending = vec![folder.to_vec()];
+    while let Some(folder) = pending.pop() {
+        let full = join(root, &folder);
+        for entry in fs::read_dir(&full).unless_missing("list", &full)?.into_iter().flatten() {
+            let (name, kind) =
+                entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))).cannot("list", &full)?;
+            let path = child(&folder, &platform::to_bytes(Path::new(&name)));
+            if visit(&path, kind.is_dir())? && kind.is_dir() {
+                pending.push(path);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Fails unless `folder` holds nothing but folders.
+pub fn remove_empty_folders(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {

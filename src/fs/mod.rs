@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod confined;
 pub mod mutex;
+pub mod paths;
 pub mod platform;
 pub mod remove;
 pub mod special;

@@ -43,6 +43,10 @@ mod imp {
         metadata.mode() & 0o100 != 0
     }
 
+    pub fn is_own(metadata: &Metadata) -> bool {
+        metadata.uid() == process::geteuid().as_raw()
+    }
+
     /// Whether git would run this file, as a hook or from the `PATH`.
     pub fn is_program(metadata: &Metadata) -> bool {
         metadata.is_file() && metadata.mode() & 0o111 != 0
@@ -107,6 +111,11 @@ mod imp {
     }
 
     pub fn is_executable(_: &Metadata) -> bool {
+        false
+    }
+
+    /// Ownership is a matter of access lists here, which we do not read.
+    pub fn is_own(_: &Metadata) -> bool {
         false
     }
 

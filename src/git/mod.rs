@@ -1,3 +1,26 @@
-//! Git.
+//! Git's verbs, over two routes: in process (`native`), and through the executable (`cli`). Knows nothing of agents.
 
+mod cli;
+mod config;
+mod failure;
+mod identity;
 pub mod ignore;
+mod layout;
+mod lock;
+mod model;
+pub mod names;
+mod native;
+mod registry;
+mod repository;
+mod verbs;
+mod workspace;
+
+pub use config::FastForward;
+pub use identity::Identities;
+pub use layout::Layout;
+pub use lock::GitLock;
+pub use model::*;
+pub use native::init_libgit2;
+pub use registry::Registration;
+pub use repository::Repository;
+pub use workspace::{Workspace, describe_workspace, short_head};

@@ -1,0 +1,3 @@
+import { worktreeParity } from './support.mjs';
+
+await worktreeParity('cli');

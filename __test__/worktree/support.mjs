@@ -1,0 +1,82 @@
+// What the worktree tests share.
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { scratch, testWith } from '../support/index.mjs';
+import { parityTests } from '../support/parity.mjs';
+
+export * from '../parity/support/worktree.mjs';
+
+export const ROUTES = { 'in process': '', 'through git': 'cli' };
+
+/** Defines the same tests once for each route. */
+export function onBothRoutes(define) {
+  describe.each(Object.keys(ROUTES))('%s', (name) => {
+    beforeEach(() => void vi.stubEnv('AGENT_STATE_GIT', ROUTES[name]));
+    afterEach(() => void vi.unstubAllEnvs());
+    return define(ROUTES[name]);
+  });
+}
+
+const git = (...args) => spawnSync('git', args, { encoding: 'utf8' });
+const [major, minor] = git('--version').stdout.match(/\d+/g).map(Number);
+export const testWithLfs = testWith(git('lfs', 'version').status === 0, 'Install git-lfs to run this case');
+export const testWithNewGit = testWith(major > 2 || minor >= 47, 'This case needs git 2.47 or later');
+
+export async function worktreeParity(route) {
+  process.env.AGENT_STATE_GIT = route;
+  const plain = Object.fromEntries(['agent', 'commit', 'hazards', 'isolated', 'repo-features'].map((a) => [a, test]));
+  for (const [area, define] of Object.entries({ ...plain, lfs: testWithLfs, 'new-git': testWithNewGit })) {
+    describe(area, () => parityTests(`worktree-${area}`, define));
+  }
+}
+
+/** Runs `call` with other environment variables. */
+export async function withEnvironment(variables, call) {
+  const before = Object.keys(variables).map((name) => [name, process.env[name]]);
+  Object.assign(process.env, variables);
+  try {
+    return await call();
+  } finally {
+    for (const [name, value] of before) {
+      if (value === undefined) delete process.env[name];
+      else process.env[name] = value;
+    }
+  }
+}
+
+/** Runs `call` with a shell script in git's place. In the script, `$REAL` is the real one. */
+export function withGitAs(body, call) {
+  const real = spawnSync('sh', ['-c', 'command -v git'], { encoding: 'utf8' }).stdout.trim();
+  const folder = scratch().write({ 'bin/git': `#!/bin/sh\nREAL=${real}\n${body}\n` }, 0o755);
+  return withEnvironment({ PATH: `${folder.path('bin')}:${process.env.PATH}` }, call);
+}
+
+/** The result of `call`, and the git commands that it started. */
+export async function watchingGit(call) {
+  const log = scratch().path('log');
+  const value = await withGitAs(`echo "$*" >>"${log}"; exec $REAL "$@"`, call);
+  return { value, commands: fs.existsSync(log) ? fs.readFileSync(log, 'utf8').trim().split('\n') : [] };
+}
+
+/** Git finds nothing wrong, and no file of ours or lock is left. */
+export function expectSound(root) {
+  const fsck = git('-C', root.dir, 'fsck', '--strict', '--no-dangling');
+  expect([fsck.status, fsck.stdout + fsck.stderr]).toEqual([0, '']);
+  const files = fs.readdirSync(root.path('.git'), { recursive: true });
+  expect(files.filter((name) => /agent-state|\.lock$/.test(name))).toEqual([]);
+}
+
+/** Every file and link below a folder, with its content and whether it is executable. */
+export function filesIn(dir, folder = '') {
+  const entries = fs.readdirSync(dir.path(folder), { withFileTypes: true });
+  const described = entries.flatMap((entry) => {
+    const name = folder + entry.name;
+    if (['.git', '.goodvibes'].includes(entry.name)) return [];
+    if (entry.isDirectory()) return Object.entries(filesIn(dir, `${name}/`));
+    if (entry.isSymbolicLink()) return [[name, `-> ${fs.readlinkSync(dir.path(name))}`]];
+    const mark = fs.statSync(dir.path(name)).mode & 0o100 ? '*' : '';
+    return [[name, mark + fs.readFileSync(dir.path(name), 'latin1')]];
+  });
+  return Object.fromEntries(described);
+}

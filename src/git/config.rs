@@ -1,0 +1,89 @@
+//! Git's settings as one flat list, whichever route read them.
+
+use std::path::PathBuf;
+
+use super::layout::Layout;
+use crate::{
+    environment::Environment,
+    error::{IoContext, Result},
+};
+
+/// Keys are spelled as `git config --list` prints them. A key without a value holds `true`.
+#[derive(Debug, Default)]
+pub struct Config(pub(super) Vec<(String, String)>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FastForward {
+    IfPossible,
+    Never,
+    Only,
+}
+
+impl Config {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        is_true(self.get(key))
+    }
+
+    pub fn is_false(&self, key: &str) -> bool {
+        self.get(key).and_then(boolean) == Some(false)
+    }
+
+    pub(super) fn key_starting_with(&self, prefix: &str) -> Option<&str> {
+        self.0.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
+    }
+
+    /// The words of `branch.<name>.mergeOptions`.
+    pub fn merge_options(&self, branch: Option<&str>) -> impl DoubleEndedIterator<Item = &str> {
+        let options = branch.and_then(|branch| self.get(&format!("branch.{branch}.mergeoptions")));
+        options.unwrap_or_default().split_whitespace().map(|word| word.trim_matches(['"', '\'']))
+    }
+
+    pub fn fast_forward(&self, branch: Option<&str>) -> FastForward {
+        let chosen = self.merge_options(branch).rev().find_map(|option| match option {
+            "--ff" => Some(FastForward::IfPossible),
+            "--no-ff" => Some(FastForward::Never),
+            "--ff-only" => Some(FastForward::Only),
+            _ => None,
+        });
+        chosen.unwrap_or(match self.get("merge.ff") {
+            Some("only") => FastForward::Only,
+            _ if self.is_false("merge.ff") => FastForward::Never,
+            _ => FastForward::IfPossible,
+        })
+    }
+
+    /// A setting that names a file or a folder. A relative one starts at the top.
+    pub(super) fn path(&self, key: &str, layout: &Layout, environment: &Environment) -> Option<PathBuf> {
+        let value = self.get(key)?;
+        Some(match (value.strip_prefix("~/"), environment.get("HOME")) {
+            (Some(below), Some(home)) => layout.top.join(home).join(below),
+            _ => layout.top.join(value),
+        })
+    }
+
+    /// The ignore rules that lie outside the working tree, the weakest first.
+    pub(super) fn ignore_texts(&self, layout: &Layout, environment: &Environment) -> Result<Vec<Vec<u8>>> {
+        let global = self.path("core.excludesfile", layout, environment).or_else(|| user_file(environment, "ignore"));
+        let files = global.into_iter().chain([layout.common_dir.join("info/exclude")]).filter(|file| file.is_file());
+        files.map(|file| std::fs::read(&file).cannot("read", &file)).collect()
+    }
+}
+
+/// A file in `~/.config/git`.
+pub(super) fn user_file(environment: &Environment, name: &str) -> Option<PathBuf> {
+    let chosen = environment.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = chosen.or_else(|| Some(PathBuf::from(environment.get("HOME")?).join(".config")))?;
+    Some(folder.join("git").join(name))
+}
+
+pub(super) fn boolean(value: &str) -> Option<bool> {
+    gix_config::Boolean::try_from(bstr::BStr::new(value)).ok().map(bool::from)
+}
+
+pub(super) fn is_true(value: Option<&str>) -> bool {
+    value.and_then(boolean) == Some(true)
+}

@@ -1,0 +1,20 @@
+//! Git and libgit2 report failures as text. This finds the cause in it that a caller can act on.
+
+use crate::error::{Code, Error};
+
+const CAUSES: [(&str, Code); 9] = [
+    (".lock': File exists", Code::Locked),
+    ("No space left on device", Code::NoSpace),
+    ("Out of diskspace", Code::NoSpace),
+    ("Disk quota exceeded", Code::QuotaExceeded),
+    ("File too large", Code::FileTooLarge),
+    ("Read-only file system", Code::ReadOnly),
+    ("Permission denied", Code::AccessDenied),
+    ("insufficient permission", Code::AccessDenied),
+    ("error: invalid path", Code::UnsafePath),
+];
+
+pub fn from_text(message: String) -> Error {
+    let cause = CAUSES.iter().find(|(phrase, _)| message.contains(phrase));
+    Error::new(cause.map_or(Code::GitFailed, |(_, code)| *code), message)
+}

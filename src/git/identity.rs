@@ -1,0 +1,50 @@
+//! Who a commit is by. Git's guess from the host's name does not count as an identity.
+
+use super::config::Config;
+use crate::environment::Environment;
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// `AUTHOR` or `COMMITTER`, as in git's variables.
+    pub(super) role: &'static str,
+    pub(super) name: Option<String>,
+    pub(super) email: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identities {
+    pub(super) author: Identity,
+    pub(super) committer: Identity,
+}
+
+impl Identities {
+    pub fn configured(config: &Config, environment: &Environment) -> Self {
+        let of = |role: &'static str| {
+            let field = |field: &str| {
+                let variable = environment.get(&format!("GIT_{role}_{}", field.to_uppercase()));
+                let for_role =
+                    config.get(&format!("{}.{field}", role.to_lowercase())).filter(|value| !value.is_empty());
+                variable.or(for_role).or_else(|| config.get(&format!("user.{field}")))
+            };
+            let ambient =
+                environment.get("EMAIL").filter(|email| !email.is_empty() && !config.is_true("user.useconfigonly"));
+            let name = field("name").filter(|name| !name.is_empty());
+            Identity { role, name: name.map(str::to_owned), email: field("email").or(ambient).map(str::to_owned) }
+        };
+        Self { author: of("AUTHOR"), committer: of("COMMITTER") }
+    }
+
+    /// Fills in whatever is not configured.
+    pub fn or(mut self, name: &str, email: &str) -> Self {
+        for identity in [&mut self.author, &mut self.committer] {
+            identity.name.get_or_insert_with(|| name.to_owned());
+            identity.email.get_or_insert_with(|| email.to_owned());
+        }
+        self
+    }
+
+    /// With an address, git can take the name from the user's account.
+    pub fn are_known(&self) -> bool {
+        self.author.email.is_some() && self.committer.email.is_some()
+    }
+}

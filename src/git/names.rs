@@ -1,0 +1,40 @@
+//! Which branch names, paths and messages git accepts.
+
+use bstr::ByteSlice;
+use gix_validate::path::component;
+
+use super::model::Mode;
+use crate::{
+    error::{Result, fail},
+    fs::{confined::Kind, platform},
+};
+
+pub fn is_branch_name(name: &str) -> bool {
+    !name.starts_with('-')
+        && !matches!(name, "HEAD" | "@")
+        && gix_validate::reference::name(format!("refs/heads/{name}").as_bytes().as_bstr()).is_ok()
+}
+
+/// Whether one part of a path is safe to check out: not `..`, nor `.git` as any filesystem might spell it.
+pub fn is_safe_name(name: &[u8], mode: Mode) -> bool {
+    let link = (mode == Mode::Blob(Kind::Symlink)).then_some(component::Mode::Symlink);
+    let protections =
+        component::Options { protect_windows: !platform::HAS_POSIX_MODES, protect_hfs: true, protect_ntfs: true };
+    gix_validate::path::component(name.as_bstr(), link, protections).is_ok()
+}
+
+pub fn require_safe_path(path: &[u8], mode: Mode) -> Result<()> {
+    let mut names = path.rsplit_str("/");
+    if !(names.next().is_some_and(|last| is_safe_name(last, mode)) && names.all(|name| is_safe_name(name, Mode::Tree)))
+    {
+        fail!(UnsafePath, "The path {:?} is not safe to check out", path.as_bstr());
+    }
+    Ok(())
+}
+
+/// Git's whitespace clean-up: no trailing spaces, no blank lines at the ends, and no two in a row.
+pub fn clean_message(message: &str) -> String {
+    let lines: Vec<_> = message.split('\n').map(|line| line.trim_end_matches([' ', '\t', '\r'])).collect();
+    let paragraphs = lines.split(|line| line.is_empty()).filter(|paragraph| !paragraph.is_empty());
+    paragraphs.map(|paragraph| paragraph.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}

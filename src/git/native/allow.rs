@@ -1,0 +1,155 @@
+//! The allow-list. Whatever could bear on a verb and is not named here sends that verb to git.
+
+use std::{fs, path::Path};
+
+use super::{Native, decline, refs};
+use crate::{
+    environment::Environment,
+    error::Result,
+    fs::{paths, platform},
+    git::{cli::IGNORED_VARIABLES, config::boolean, layout::Layout},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Everything,
+    /// Reading commits and trees.
+    History,
+    /// The index and the working tree, and writing refs.
+    Files,
+    Commit,
+    Merge,
+    Diff,
+}
+
+/// After `GIT_`: variables that we apply, or that concern only the network, the terminal or another program.
+const KNOWN_VARIABLES: &str = "ALLOW_PROTOCOL ASKPASS ATTR_NOSYSTEM BRANCH CEILING_DIRECTORIES COMMIT CONFIG_COUNT \
+    CONFIG_GLOBAL CONFIG_NOSYSTEM CONFIG_SYSTEM CURL_VERBOSE DEPTH DISCOVERY_ACROSS_FILESYSTEM EDITOR EXEC_PATH \
+    EXTERNAL_DIFF MERGE_AUTOEDIT OPTIONAL_LOCKS PAGER SEQUENCE_EDITOR STRATEGY TEMPLATE_DIR TERMINAL_PROMPT TOKEN URL";
+const KNOWN_VARIABLE_FAMILIES: &str =
+    "AUTHOR_ COMMITTER_ CONFIG_KEY_ CONFIG_VALUE_ HTTP_ LFS_ PROXY_ PS1_ SSH SSL_ TRACE";
+
+/// Settings that we apply, or whose every value leaves our results alone.
+const KNOWN_CORE: &str = "abbrev askpass checkstat commentchar commentstring commitgraph compression \
+    deltabasecachelimit editor eol filesreflocktimeout fscache gitproxy longpaths loosecompression multipackindex \
+    notesref packedgitlimit packedgitwindowsize packedrefstimeout pager preloadindex protecthfs protectntfs quotepath \
+    sparsecheckoutcone sshcommand trustctime untrackedcache warnambiguousrefs whitespace worktree";
+const KNOWN_MERGE: &str =
+    "autostash conflictstyle defaulttoupstream directoryrenames ff guitool renamelimit renames stat tool verbosity";
+const KNOWN_DIFF: &str =
+    "autorefreshindex colormoved colormovedws external guitool mnemonicprefix relative tool wserrorhighlight";
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known == word)
+}
+
+pub fn environment(environment: &Environment) -> Result<()> {
+    for (name, _) in environment.iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)) {
+        if let Some(rest) = name.strip_prefix("GIT_")
+            && !is_among(KNOWN_VARIABLES, rest)
+            && !KNOWN_VARIABLE_FAMILIES.split(' ').any(|family| rest.starts_with(family))
+        {
+            decline!("the variable {name}");
+        }
+    }
+    if environment.get("AGENT_STATE_GIT") == Some("cli") {
+        decline!("AGENT_STATE_GIT=cli");
+    }
+    Ok(())
+}
+
+/// Git decides, by `safe.directory`, whether to trust someone else's repository.
+pub fn owner(layout: &Layout) -> Result<()> {
+    if !platform::HAS_POSIX_MODES {
+        decline!("this platform");
+    }
+    let is_ours = |path: &Path| fs::metadata(path).is_ok_and(|metadata| platform::is_own(&metadata));
+    if !(is_ours(&layout.top) && is_ours(&layout.git_dir)) {
+        decline!("a repository that another user owns");
+    }
+    Ok(())
+}
+
+/// The topics on which a setting has a bearing that we do not reproduce.
+pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
+    use Topic::*;
+    let (section, name) = key.split_once('.').unwrap_or((key, ""));
+    let (is_on, is_off) = (boolean(value) == Some(true), boolean(value) == Some(false));
+    let unless = |is_known: bool, topics: &'static [Topic]| if is_known { &[] } else { topics };
+    match (section, name) {
+        ("core", "repositoryformatversion") => unless(matches!(value, "0" | "1"), &[Everything]),
+        ("core", "filemode") => unless(is_on || is_off, &[Files]),
+        ("core", "autocrlf") => unless(is_on || is_off || value == "input", &[Files]),
+        ("core", "safecrlf") => unless(is_off || value == "warn", &[Files]),
+        ("core", "symlinks") => unless(is_on, &[Files]),
+        ("core", "logallrefupdates") => unless(is_on || value == "always", &[Files]),
+        ("core", "ignorecase") => unless(is_off, &[Files, Merge, Diff]),
+        ("core", "bare" | "sharedrepository") => unless(is_off, &[Everything]),
+        ("core", "fsmonitor" | "ignorestat" | "precomposeunicode" | "sparsecheckout" | "splitindex") => {
+            unless(is_off, &[Files])
+        }
+        ("core", "attributesfile" | "excludesfile" | "hookspath") => {
+            unless(value.starts_with("~/") || !value.is_empty() && !value.starts_with(['~', '%', ':']), &[Everything])
+        }
+        ("core", _) => unless(is_among(KNOWN_CORE, name), &[Everything]),
+
+        ("extensions", _) => unless(
+            matches!((name, value), ("worktreeconfig", _) | ("objectformat", "sha1") | ("refstorage", "files")),
+            &[Everything],
+        ),
+        ("remote", _) => unless(!name.ends_with(".promisor"), &[Everything]),
+        ("attr" | "hook", _) => &[Everything],
+        ("feature" | "index", _) => unless(is_off || name == "threads", &[Files]),
+        ("worktree", _) => unless(is_off || name == "guessremote", &[Files]),
+
+        ("commit", "gpgsign") => unless(is_off, &[Commit]),
+        ("commit", _) => unless(is_among("status template verbose", name), &[Commit]),
+        ("i18n", "commitencoding") => unless(value.eq_ignore_ascii_case("utf-8"), &[Commit]),
+
+        // A driver matters only once an attribute names it.
+        ("merge" | "diff", _) if name.contains('.') && !name.starts_with("default.") => &[],
+        ("merge", "log" | "renormalize" | "verifysignatures") => unless(is_off, &[Merge]),
+        ("merge", _) => unless(is_among(KNOWN_MERGE, name), &[Merge]),
+        ("pull", "twohead") => &[Merge],
+
+        ("diff", "algorithm") if value == "histogram" => &[Diff],
+        ("diff", "algorithm") => &[Diff, Merge],
+        ("diff", "indentheuristic" | "renames") => unless(is_on, &[Diff]),
+        ("diff", _) => unless(is_among(KNOWN_DIFF, name), &[Diff]),
+        _ => &[],
+    }
+}
+
+impl Native {
+    pub(super) fn allow(&self, topics: &[Topic]) -> Result<()> {
+        let bears = |key: &str, value: &str| unknown_to(key, value).iter().any(|topic| topics.contains(topic));
+        let is_in_force = |key: &str, value: &str| self.config.get(key) == Some(value);
+        if let Some((key, _)) = self.config.0.iter().find(|(key, value)| bears(key, value) && is_in_force(key, value)) {
+            decline!("the setting {key}");
+        }
+        let Layout { top, git_dir, common_dir } = &self.layout;
+        if topics.contains(&Topic::Files) {
+            let chosen_top = self.config.get("core.worktree").filter(|_| git_dir == common_dir);
+            if top == git_dir || chosen_top.is_some_and(|chosen| paths::resolved(&git_dir.join(chosen)) != *top) {
+                decline!("a working tree that lies elsewhere");
+            }
+        }
+        if topics.contains(&Topic::History)
+            && (common_dir.join("info/grafts").exists() || refs::has_replacements(&self.layout)?)
+        {
+            decline!("replaced commits");
+        }
+        Ok(())
+    }
+
+    /// Declines if any of these hooks would run.
+    pub(super) fn allow_without_hooks(&self, names: &[&str]) -> Result<()> {
+        let chosen = self.config.path("core.hookspath", &self.layout, &self.environment);
+        let folder = chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks"));
+        let is_active = |name: &&&str| fs::metadata(folder.join(name)).is_ok_and(|file| platform::is_program(&file));
+        match names.iter().find(is_active) {
+            Some(name) => decline!("its {name} hook"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Line endings, converted by the rules of git's `convert.c`.
+
+use bstr::ByteSlice;
+
+use super::attributes::{State, Values};
+use crate::{error::Result, git::config::Config};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Applies {
+    Never,
+    Always,
+    /// `text=auto`.
+    IfText,
+}
+
+/// The repository holds LF.
+#[derive(Clone, Copy, Debug)]
+pub struct Endings {
+    applies: Applies,
+    is_crlf_on_disk: bool,
+}
+
+impl Endings {
+    pub const UNTOUCHED: Self = Self { applies: Applies::Never, is_crlf_on_disk: false };
+
+    pub fn of(attributes: &Values, config: &Config) -> Self {
+        let by_attribute = |name| match attributes.get(name) {
+            State::Set => Some((Applies::Always, None)),
+            State::Unset => Some((Applies::Never, None)),
+            state if state.value() == Some("input") => Some((Applies::Always, Some(false))),
+            state if state.value() == Some("auto") => Some((Applies::IfText, None)),
+            _ => None,
+        };
+        let text = by_attribute("text").or_else(|| by_attribute("crlf"));
+        let eol = attributes.get("eol").value().filter(|eol| matches!(*eol, "lf" | "crlf")).map(|eol| eol == "crlf");
+        let autocrlf = if config.get("core.autocrlf") == Some("input") {
+            Some(false)
+        } else {
+            config.is_true("core.autocrlf").then_some(true)
+        };
+        let applies =
+            text.map(|(applies, _)| applies).or(eol.map(|_| Applies::Always)).or(autocrlf.map(|_| Applies::IfText));
+        let is_crlf = eol.or(text.and_then(|(_, is_crlf)| is_crlf)).or(autocrlf);
+        let is_crlf_on_disk =
+            is_crlf.unwrap_or_else(|| config.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case("crlf")));
+        Self { applies: applies.unwrap_or(Applies::Never), is_crlf_on_disk }
+    }
+
+    /// `indexed` gives the file's content in the index. Under `text=auto`, one that was committed with CRLF keeps it.
+    pub fn to_repository(self, content: Vec<u8>, indexed: impl FnOnce() -> Result<Option<Vec<u8>>>) -> Result<Vec<u8>> {
+        let is_crlf_text = |content: &[u8]| content.contains_str("\r\n") && !looks_binary(content);
+        let converts = match self.applies {
+            Applies::Never => false,
+            Applies::Always => content.contains_str("\r\n"),
+            Applies::IfText => is_crlf_text(&content) && !indexed()?.is_some_and(|indexed| is_crlf_text(&indexed)),
+        };
+        Ok(if converts { content.replace("\r\n", "\n") } else { content })
+    }
+
+    pub fn to_disk(self, content: Vec<u8>) -> Vec<u8> {
+        let converts = self.is_crlf_on_disk
+            && match self.applies {
+                Applies::Never => false,
+                Applies::Always => true,
+                Applies::IfText => !content.contains(&b'\r') && !looks_binary(&content),
+            };
+        if converts { content.replace("\r\n", "\n").replace("\n", "\r\n") } else { content }
+    }
+}
+
+/// A NUL, a CR without its LF, or more than one control character for every 128 others.
+fn looks_binary(content: &[u8]) -> bool {
+    let is_control = |byte: &&u8| byte.is_ascii_control() && !b"\x08\t\n\x0c\r\x1b".contains(byte);
+    let controls = content.iter().filter(is_control).count();
+    let printable = content.len() - controls - memchr::memchr2_iter(b'\r', b'\n', content).count();
+    // DOS ended a text file with Ctrl-Z.
+    let controls = controls - usize::from(content.ends_with(b"\x1a"));
+    content.contains(&0)
+        || memchr::memchr_iter(b'\r', content).any(|at| content.get(at + 1) != Some(&b'\n'))
+        || printable / 128 < controls
+}
+
+/// The cruder test by which git refuses to diff or merge a file.
+pub fn has_early_nul(content: &[u8]) -> bool {
+    content[..content.len().min(8000)].contains(&0)
+}

@@ -1,0 +1,305 @@
+//! The index: gix-index's codec, with the cache of tree ids kept valid across edits.
+
+use std::{
+    collections::HashSet,
+    fs::{File, Metadata},
+    io::Read,
+    ops::Range,
+    path::Path,
+};
+
+use bstr::ByteSlice;
+use gix_index::{
+    State, Version,
+    entry::{self, Flags, Stat, stat::Time},
+    extension::Tree,
+    write::{Extensions, Options},
+};
+use sha1::{Digest, Sha1};
+
+use super::{decline, tree};
+use crate::{
+    error::{Code, Error, IoContext, Result},
+    fs::{
+        confined::{self, Kind},
+        stamp::{self, Stamp},
+    },
+    git::model::*,
+};
+
+#[derive(Clone)]
+pub struct Index {
+    state: State,
+    /// The ids of the folders' trees, as far as they are known.
+    trees: Tree,
+    /// Of the file that this was read from.
+    stamp: Option<Stamp>,
+    ignores_executable_bit: bool,
+}
+
+/// What the index has directly inside a folder.
+pub enum Child {
+    File(usize),
+    Folder(Range<usize>),
+}
+
+pub struct Update {
+    pub path: RepoPath,
+    /// `None` removes the path.
+    pub entry: Option<Entry>,
+    /// Of the file that is known to hold `entry`.
+    pub stamp: Option<Stamp>,
+}
+
+impl Index {
+    pub fn empty() -> Self {
+        Self {
+            state: State::new(gix_hash::Kind::Sha1),
+            trees: unknown_tree(b""),
+            stamp: None,
+            ignores_executable_bit: false,
+        }
+    }
+
+    /// Gives `earlier` back if the file is still the one that it was read from.
+    pub fn load(path: &Path, ignores_executable_bit: bool, earlier: Option<Self>) -> Result<Self> {
+        let Some(mut file) = File::open(path).unless_missing("read", path)? else {
+            return Ok(Self { ignores_executable_bit, ..Self::empty() });
+        };
+        let stamp = Some(Stamp::of(&file.metadata().cannot("read", path)?));
+        if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
+            return Ok(earlier);
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).cannot("read", path)?;
+        let options = gix_index::decode::Options { thread_limit: Some(1), ..Default::default() };
+        let Ok((mut state, _)) = State::from_bytes(&bytes, filetime::FileTime::zero(), gix_hash::Kind::Sha1, options)
+        else {
+            decline!("an index that is damaged or of an unknown kind");
+        };
+        if state.link().is_some() || state.is_sparse() || state.version() == Version::V4 {
+            decline!("a split, sparse or version 4 index");
+        }
+        let special = Flags::STAGE_MASK | Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD;
+        if let Some(entry) = state.entries().iter().find(|entry| entry.flags.intersects(special)) {
+            decline!("the unmerged, skipped or intended file {}", entry.path(&state));
+        }
+        let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
+        Ok(Self { state, trees, stamp, ignores_executable_bit })
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let failed =
+            |cause: &dyn std::fmt::Display| Error::new(Code::LimitExceeded, format!("The index is too large: {cause}"));
+        let mut bytes = Vec::with_capacity(self.state.path_backing().len() + self.all().len() * 80);
+        self.state
+            .write_to(&mut bytes, Options { extensions: Extensions::None, skip_hash: true })
+            .map_err(|cause| failed(&cause))?;
+        self.trees.write_to(&mut bytes).map_err(|cause| failed(&cause))?;
+        let checksum = Sha1::digest(&bytes);
+        bytes.extend(checksum);
+        Ok(bytes)
+    }
+
+    pub fn all(&self) -> Range<usize> {
+        0..self.state.entries().len()
+    }
+
+    pub fn path(&self, at: usize) -> &[u8] {
+        self.state.entry(at).path(&self.state)
+    }
+
+    pub fn entry(&self, at: usize) -> Entry {
+        let stored = self.state.entry(at);
+        Entry { mode: Mode::from_bits(stored.mode.bits()), id: stored.id }
+    }
+
+    pub fn find(&self, path: &[u8]) -> Option<usize> {
+        self.state.entries().binary_search_by(|entry| entry.path(&self.state).as_bytes().cmp(path)).ok()
+    }
+
+    pub fn below(&self, folder: &[u8]) -> Range<usize> {
+        if folder.is_empty() { self.all() } else { self.starting_with(&[folder, b"/"].concat(), self.all()) }
+    }
+
+    fn starting_with(&self, prefix: &[u8], within: Range<usize>) -> Range<usize> {
+        let entries = &self.state.entries()[within.clone()];
+        let start = entries.partition_point(|entry| entry.path(&self.state).as_bytes() < prefix);
+        let length = entries[start..].partition_point(|entry| entry.path(&self.state).starts_with(prefix));
+        within.start + start..within.start + start + length
+    }
+
+    /// The names in the folder that `range` covers, in a tree's order.
+    pub fn children(&self, folder: &[u8], mut range: Range<usize>) -> impl Iterator<Item = (&[u8], Child)> + use<'_> {
+        let start = if folder.is_empty() { 0 } else { folder.len() + 1 };
+        std::iter::from_fn(move || {
+            let first = range.next()?;
+            let (path, name) = (self.path(first), self.path(first).get(start..)?);
+            let Some(length) = name.find_byte(b'/') else { return Some((name, Child::File(first))) };
+            range.start = self.starting_with(&path[..=start + length], range.clone()).end;
+            Some((&name[..length], Child::Folder(first..range.start)))
+        })
+    }
+
+    /// The mode that git would record for a file of this kind.
+    pub fn mode_for(&self, kind: Kind, tracked: Option<Mode>) -> Mode {
+        if self.ignores_executable_bit && kind != Kind::Symlink {
+            return tracked.filter(|mode| mode.is_regular_file()).unwrap_or(Mode::Blob(Kind::File));
+        }
+        Mode::Blob(kind)
+    }
+
+    /// Whether `stat` alone proves that the file still holds its entry. A file that was last changed no earlier than
+    /// the index may have changed again within the same tick of the clock.
+    pub fn is_fresh(&self, at: usize, metadata: &Metadata) -> bool {
+        let (stored, stamp, mode) = (self.state.entry(at), Stamp::of(metadata), self.entry(at).mode);
+        Stat { dev: stored.stat.dev, ..stat_of(&stamp) } == stored.stat
+            && Kind::of(metadata).is_some_and(|kind| self.mode_for(kind, Some(mode)) == mode)
+            && self.stamp.is_some_and(|index| stamp.changed < index.modified && stamp.modified < index.modified)
+            && (stamp.size != 0 || stored.id.is_empty_blob())
+    }
+
+    /// Git takes a file of another size for modified without reading it. A size of 0 means "unknown".
+    pub fn has_other_size(&self, at: usize, metadata: &Metadata) -> bool {
+        let size = self.state.entry(at).stat.size;
+        size != 0 && size != metadata.len() as u32
+    }
+
+    /// Entries from the very second in which the index was written. Git compares whole seconds, so it would take them
+    /// on trust from a later index, whatever has happened to their files.
+    pub fn recent(&self) -> impl Iterator<Item = usize> {
+        let written = self.stamp.map_or(0, |stamp| stamp.modified.0 as u32);
+        self.all().filter(move |at| {
+            let stat = self.state.entry(*at).stat;
+            stat.mtime.secs.max(stat.ctime.secs) >= written
+        })
+    }
+
+    /// A file takes the place of any file above it. The caller removes the files below it.
+    pub fn apply(&mut self, updates: impl IntoIterator<Item = Update>) {
+        let (mut added, mut removed) = (Vec::new(), HashSet::new());
+        for Update { path, entry, stamp } in updates {
+            let (at, stat) = (self.find(&path), stamp.as_ref().map(stat_of).unwrap_or_default());
+            if at.map(|at| self.entry(at)) != entry {
+                forget_trees(&mut self.trees, &path);
+            }
+            match (at, entry) {
+                (Some(at), Some(entry)) => {
+                    let stored = &mut self.state.entries_mut()[at];
+                    (stored.stat, stored.id, stored.mode) =
+                        (stat, entry.id, entry::Mode::from_bits_retain(entry.mode.bits()));
+                }
+                (None, Some(entry)) => {
+                    removed.extend(confined::parents(&path).filter_map(|parent| self.find(parent)));
+                    added.push((path, entry, stat));
+                }
+                (at, None) => removed.extend(at),
+            }
+        }
+        if !removed.is_empty() {
+            removed.iter().for_each(|at| self.state.entries_mut()[*at].flags.insert(Flags::REMOVE));
+            self.state.remove_entries(|_, _, entry| entry.flags.contains(Flags::REMOVE));
+        }
+        for (path, Entry { mode, id }, stat) in &added {
+            self.state.dangerously_push_entry(
+                *stat,
+                *id,
+                Flags::empty(),
+                entry::Mode::from_bits_retain(mode.bits()),
+                path.as_bstr(),
+            );
+        }
+        if !added.is_empty() {
+            self.state.sort_entries();
+        }
+    }
+
+    /// The index as a tree. `store` is given each tree that is not known yet, and must really store it.
+    pub fn write_tree(&mut self, store: impl Fn(&[u8]) -> Result<Id>) -> Result<Id> {
+        let mut trees = std::mem::replace(&mut self.trees, unknown_tree(b""));
+        let root = self.complete(&mut trees, b"", self.all(), &store)?;
+        self.trees = trees;
+        Ok(root)
+    }
+
+    /// As [`write_tree`](Self::write_tree), but remembers nothing, so `store` need not store.
+    pub fn peek_tree(&self, store: impl Fn(&[u8]) -> Result<Id>) -> Result<Id> {
+        if self.trees.num_entries == Some(self.all().len() as u32) {
+            return Ok(self.trees.id);
+        }
+        self.complete(&mut self.trees.clone(), b"", self.all(), &store)
+    }
+
+    fn complete(
+        &self,
+        node: &mut Tree,
+        folder: &[u8],
+        range: Range<usize>,
+        store: &dyn Fn(&[u8]) -> Result<Id>,
+    ) -> Result<Id> {
+        if node.num_entries == Some(range.len() as u32) {
+            return Ok(node.id);
+        }
+        tree::require_shallow(folder)?;
+        let mut known = std::mem::take(&mut node.children);
+        let mut content = Vec::new();
+        for (name, child) in self.children(folder, range.clone()) {
+            let entry = match child {
+                Child::File(at) => self.entry(at),
+                Child::Folder(range) => {
+                    let mut subtree = unknown_tree(name);
+                    if let Some(cached) = subtree_named(&mut known, name) {
+                        std::mem::swap(cached, &mut subtree);
+                    }
+                    let id = self.complete(
+                        &mut subtree,
+                        &self.path(range.start)[..child_length(folder, name)],
+                        range,
+                        store,
+                    )?;
+                    node.children.push(subtree);
+                    Entry { mode: Mode::Tree, id }
+                }
+            };
+            tree::encode(&mut content, name, entry);
+        }
+        node.children.sort_by(|a, b| a.name.cmp(&b.name));
+        (node.id, node.num_entries) = (store(&content)?, Some(range.len() as u32));
+        Ok(node.id)
+    }
+}
+
+fn child_length(folder: &[u8], name: &[u8]) -> usize {
+    folder.len() + usize::from(!folder.is_empty()) + name.len()
+}
+
+fn unknown_tree(name: &[u8]) -> Tree {
+    Tree { name: name.into(), id: gix_hash::Kind::Sha1.null(), num_entries: None, children: Vec::new() }
+}
+
+fn subtree_named<'a>(sorted: &'a mut [Tree], name: &[u8]) -> Option<&'a mut Tree> {
+    let position = sorted.binary_search_by(|tree| tree.name[..].cmp(name)).ok()?;
+    sorted.get_mut(position)
+}
+
+fn forget_trees(root: &mut Tree, path: &[u8]) {
+    let (mut names, mut next) = (path.split_str("/"), Some(root));
+    while let Some(node) = next {
+        node.num_entries = None;
+        next = names.next().and_then(|name| subtree_named(&mut node.children, name));
+    }
+}
+
+/// The index keeps the low 32 bits of each number.
+fn stat_of(stamp: &Stamp) -> Stat {
+    let time = |(seconds, nanoseconds): stamp::Time| Time { secs: seconds as u32, nsecs: nanoseconds };
+    Stat {
+        mtime: time(stamp.modified),
+        ctime: time(stamp.changed),
+        dev: stamp.device as u32,
+        ino: stamp.inode as u32,
+        uid: stamp.user,
+        gid: stamp.group,
+        size: stamp.size as u32,
+    }
+}

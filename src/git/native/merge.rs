@@ -1,0 +1,176 @@
+//! Merging. Git follows renamed files and folders, so wherever a rename could change the outcome, this declines.
+
+use std::collections::{HashMap, HashSet};
+
+use bstr::ByteSlice;
+use gix_object::Kind;
+
+use super::{
+    Native,
+    allow::Topic,
+    attributes::{Attributes, State},
+    checkout::{self, Plan, Target},
+    decline,
+    eol::has_early_nul,
+    refs::HeadUpdate,
+    text_merge, tree,
+};
+use crate::{
+    error::Result,
+    fault,
+    fs::confined,
+    git::{identity::Identities, lock::GitLock, model::*},
+};
+
+fn allow_merge(native: &Native, head: &Head) -> Result<()> {
+    native.allow(&[Topic::Merge, Topic::History])?;
+    let is_known = |option: &&str| matches!(*option, "--ff" | "--no-ff" | "--ff-only" | "--no-edit");
+    match native.config.merge_options(head.branch.as_deref()).find(|option| !is_known(option)) {
+        Some(option) => decline!("the merge option {option}"),
+        None => Ok(()),
+    }
+}
+
+/// What one side has done since the merge base.
+struct Side {
+    commit: Id,
+    changes: Vec<Change>,
+}
+
+impl Side {
+    fn added(&self) -> impl Iterator<Item = &[u8]> {
+        self.changes.iter().filter(|change| change.old.is_none()).map(|change| &change.path[..])
+    }
+
+    /// Declines if what `other` added runs into a file of ours, or lands in a folder that we may have renamed.
+    fn allow_additions_of(&self, other: &Side, native: &Native) -> Result<()> {
+        let files: HashSet<_> =
+            self.changes.iter().filter(|change| change.new.is_some()).map(|change| &change.path[..]).collect();
+        let deleted = self.changes.iter().filter(|change| change.new.is_none());
+        let thinned: HashSet<_> = deleted.flat_map(|change| confined::parents(&change.path)).collect();
+        let may_have_renamed = self.added().next().is_some();
+        for folder in other.added().flat_map(confined::parents).collect::<HashSet<_>>() {
+            if files.contains(folder) {
+                decline!("a merge in which {} is both a file and a folder", folder.as_bstr());
+            }
+            if may_have_renamed && thinned.contains(folder) && !tree::has_folder(&native.objects, self.commit, folder)?
+            {
+                decline!("a merge in which the folder {} may have been renamed", folder.as_bstr());
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn predict(native: &Native, incoming: Incoming<'_>) -> Result<Prediction> {
+    allow_merge(native, incoming.head)?;
+    let Some(head) = incoming.head.commit else { decline!("a merge into a branch without commits") };
+    let [base] = native.objects.merge_bases(head, incoming.tip)?[..] else { decline!("a merge with several bases") };
+    let side = |commit| tree::changes(&native.objects, Some(base), commit).map(|changes| Side { commit, changes });
+    let (ours, theirs) = (side(head)?, side(incoming.tip)?);
+    ours.allow_additions_of(&theirs, native)?;
+    theirs.allow_additions_of(&ours, native)?;
+
+    let (we_added, they_added) = (ours.added().next().is_some(), theirs.added().next().is_some());
+    let has_deletions = ours.changes.iter().chain(&theirs.changes).any(|change| change.new.is_none());
+    let our_entries: HashMap<_, _> = ours.changes.iter().map(|change| (&change.path, change.new)).collect();
+    let attributes = Attributes::on_disk(native)?;
+    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    for change @ Change { path, old: base, new: their_entry } in &theirs.changes {
+        let Some(&our_entry) = our_entries.get(path) else {
+            changes.push(change.clone());
+            continue;
+        };
+        if our_entry.is_none() && we_added
+            || their_entry.is_none() && they_added
+            || base.is_none() && has_deletions && our_entry != *their_entry
+        {
+            decline!("a merge in which {} may have been renamed", path.as_bstr());
+        }
+        if our_entry == *their_entry {
+            continue;
+        }
+        let both = our_entry.zip(*their_entry);
+        match both
+            .map(|(ours, theirs)| merge_file(native, &attributes, path, *base, ours, theirs))
+            .transpose()?
+            .flatten()
+        {
+            None => conflicts.push(path.clone()),
+            merged => changes.push(Change { path: path.clone(), old: our_entry, new: merged }),
+        }
+    }
+    if !conflicts.is_empty() {
+        return Ok(Prediction::Conflicts(conflicts));
+    }
+    Ok(Prediction::Clean { tree: tree::patched(&native.objects, head, &changes)? })
+}
+
+/// `None` for a conflict.
+fn merge_file(
+    native: &Native,
+    attributes: &Attributes<'_>,
+    path: &[u8],
+    base: Option<Entry>,
+    ours: Entry,
+    theirs: Entry,
+) -> Result<Option<Entry>> {
+    /// The value that needs no merging: the common one, or that of the only side that changed it.
+    fn settled<T: PartialEq + Copy>(base: Option<T>, ours: T, theirs: T) -> Option<T> {
+        if ours == theirs || base == Some(theirs) { Some(ours) } else { (base == Some(ours)).then_some(theirs) }
+    }
+
+    if !base.iter().chain([&ours, &theirs]).all(|entry| entry.mode.is_regular_file()) {
+        decline!("merging the link or submodule {}", path.as_bstr());
+    }
+    let Some(mode) = settled(base.map(|base| base.mode), ours.mode, theirs.mode) else { return Ok(None) };
+    if let Some(id) = settled(base.map(|base| base.id), ours.id, theirs.id) {
+        return Ok(Some(Entry { mode, id }));
+    }
+    match attributes.of(path)?.get("merge") {
+        State::Unspecified | State::Set => {}
+        State::Unset => return Ok(None),
+        State::Value(driver) => decline!("the {driver} merge driver of {}", path.as_bstr()),
+    }
+    let objects = &native.objects;
+    let texts = [
+        base.map(|base| objects.blob(base.id)).transpose()?.unwrap_or_default(),
+        objects.blob(ours.id)?,
+        objects.blob(theirs.id)?,
+    ];
+    if texts.iter().any(|text| has_early_nul(text)) {
+        return Ok(None);
+    }
+    let merged = text_merge::merge(&texts, native.config.get("merge.conflictstyle"))?;
+    merged.map(|text| Ok(Entry { mode, id: objects.write(Kind::Blob, &text)? })).transpose()
+}
+
+pub fn run(native: &Native, &Merge { incoming, tree, changes }: &Merge<'_>) -> Result<()> {
+    let Incoming { head, branch, tip } = incoming;
+    allow_merge(native, head)?;
+    native.allow_without_hooks(&["post-merge"])?;
+    let (result, reason) = match (tree, head.commit) {
+        (Some(tree), Some(parent)) => {
+            native.allow_without_hooks(&["pre-merge-commit", "prepare-commit-msg", "commit-msg"])?;
+            let identities = Identities::configured(&native.config, &native.environment);
+            (native.write_commit(tree, &[parent, tip], &identities, &incoming.message())?, "Merge made")
+        }
+        _ => (tip, "Fast-forward"),
+    };
+
+    let _lock = GitLock::acquire(&native.layout, &native.layout.index())?;
+    let mut index = native.take_index_to_write()?;
+    native.settle(&mut index, |_| false)?;
+    index.apply(changes.iter().map(checkout::pending));
+    native.write_tree(&mut index)?;
+    let plan = Plan::new(native, &index, changes, Target::LiveTree)?;
+    let update = HeadUpdate::lock(native, head, &format!("merge {branch}: {reason}"))?;
+
+    update.remember_origin()?;
+    let mut deleted = changes.iter().filter(|change| change.new.is_none());
+    deleted.try_for_each(|change| confined::delete(&native.layout.top, &change.path))?;
+    plan.write(native, &mut index, Target::LiveTree)?;
+    fault::point("merge-files-written");
+    native.publish(&index)?;
+    update.commit(result)
+}

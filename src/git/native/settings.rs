@@ -1,0 +1,126 @@
+//! Reading git's configuration files, in git's order, with the caller's environment rather than the process's.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+use gix_config::{
+    Source,
+    file::{Metadata, includes, init},
+    path::interpolate,
+};
+
+use super::{allow, decline};
+use crate::{
+    environment::Environment,
+    error::{IoContext, Result},
+    fs::paths,
+    git::{
+        cli::find_git,
+        config::{Config, is_true, user_file},
+        layout::Layout,
+    },
+};
+
+pub fn load(layout: &Layout, environment: &Environment, branch: Option<&str>) -> Result<Config> {
+    let home = environment.get("HOME").map(PathBuf::from);
+    let reader = Reader { layout, home: home.as_deref(), branch: branch.map(|branch| format!("refs/heads/{branch}")) };
+    let mut config = Config::default();
+
+    if !is_true(environment.get("GIT_CONFIG_NOSYSTEM")) {
+        let files = environment
+            .get("GIT_CONFIG_SYSTEM")
+            .map_or_else(|| system_files(environment, "gitconfig"), |file| vec![file.into()]);
+        files.iter().try_for_each(|file| reader.read(file, &mut config))?;
+        let matters = |(key, value): &&(String, String)| {
+            ["core.", "user.", "author.", "committer.", "merge.", "branch."]
+                .iter()
+                .any(|section| key.starts_with(section))
+                || !allow::unknown_to(key, value).is_empty()
+        };
+        if let Some((key, _)) = config.0.iter().find(matters).filter(|_| files.len() > 1) {
+            decline!("the setting {key}, in a system file that only git can say whether it reads");
+        }
+    }
+    let global = match environment.get("GIT_CONFIG_GLOBAL") {
+        Some(file) => [Some(file.into()), None],
+        None => [user_file(environment, "config"), home.as_ref().map(|home| home.join(".gitconfig"))],
+    };
+    global.iter().flatten().try_for_each(|file| reader.read(file, &mut config))?;
+    reader.read(&layout.common_dir.join("config"), &mut config)?;
+    if config.is_true("extensions.worktreeconfig") {
+        reader.read(&layout.git_dir.join("config.worktree"), &mut config)?;
+    }
+    read_variables(environment, &mut config)?;
+    Ok(config)
+}
+
+/// Where git may keep a system-wide file. That is fixed when git is built, and certain only for `/usr/bin/git`.
+pub fn system_files(environment: &Environment, name: &str) -> Vec<PathBuf> {
+    let prefix = find_git(environment).and_then(|git| Some(paths::resolved(&git).parent()?.parent()?.to_owned()));
+    let beside_git = prefix.filter(|prefix| prefix != Path::new("/usr")).map(|prefix| prefix.join("etc").join(name));
+    [Path::new("/etc").join(name)].into_iter().chain(beside_git).collect()
+}
+
+struct Reader<'a> {
+    layout: &'a Layout,
+    home: Option<&'a Path>,
+    branch: Option<String>,
+}
+
+impl Reader<'_> {
+    fn read(&self, path: &Path, into: &mut Config) -> Result<()> {
+        let Ok(text) = fs::read(path).unless_missing("read", path) else {
+            decline!("the unreadable {}", path.display())
+        };
+        let Some(mut text) = text else { return Ok(()) };
+        let lowered = text.to_ascii_lowercase();
+        if lowered.contains_str("hasconfig:") {
+            decline!("an include that depends on a remote");
+        }
+        // Git compares real paths in `includeIf`.
+        let home = self.home.filter(|_| lowered.contains_str("include")).map(paths::resolved);
+        let places = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
+        let conditions = includes::conditional::Context {
+            git_dir: Some(&self.layout.git_dir),
+            branch_name: self.branch.as_deref().and_then(|name| name.try_into().ok()),
+        };
+        let options =
+            init::Options { includes: includes::Options::follow(places, conditions).strict(), ..Default::default() };
+        let Ok(file) = gix_config::File::from_bytes_owned(&mut text, Metadata::from(Source::Local).at(path), options)
+        else {
+            decline!("the syntax of {}", path.display());
+        };
+        for section in file.sections() {
+            let header = section.header();
+            let subsection = header.subsection_name().map(|name| format!("{name}.")).unwrap_or_default();
+            let prefix = format!("{}.{subsection}", header.name().to_str_lossy().to_lowercase());
+            for name in section.value_names() {
+                let value =
+                    section.value_implicit(&name).flatten().map_or_else(|| "true".into(), |value| value.to_string());
+                into.0.push((format!("{prefix}{}", name.to_lowercase()), value));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_variables(environment: &Environment, into: &mut Config) -> Result<()> {
+    let Some(count) = environment.get("GIT_CONFIG_COUNT").filter(|count| !count.is_empty()) else { return Ok(()) };
+    let setting = |number: usize| {
+        let (key, value) = (
+            environment.get(&format!("GIT_CONFIG_KEY_{number}"))?,
+            environment.get(&format!("GIT_CONFIG_VALUE_{number}"))?,
+        );
+        let (start, end) = (key.find('.')?, key.rfind('.')?);
+        let key = format!("{}{}{}", key[..start].to_lowercase(), &key[start..end], key[end..].to_lowercase());
+        (!key.starts_with("include")).then(|| (key, value.to_owned()))
+    };
+    match count.parse().ok().and_then(|count| (0..count).map(setting).collect::<Option<Vec<_>>>()) {
+        Some(settings) => into.0.extend(settings),
+        None => decline!("the variable GIT_CONFIG_COUNT"),
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! Reading, comparing and rewriting trees, without ever entering a subtree that is the same on both sides.
+
+use std::{cmp::Ordering, io::Write};
+
+use bstr::ByteSlice;
+use gix_object::Kind;
+
+use super::objects::Objects;
+use crate::{
+    error::{Result, fail},
+    fs::confined,
+    git::model::*,
+};
+
+/// Deeper than any path that a filesystem would take, and shallow enough for the stack.
+const DEEPEST: usize = 512;
+
+pub struct Item {
+    pub name: Vec<u8>,
+    pub entry: Entry,
+}
+
+/// Git sorts a folder as if its name ended in a slash.
+fn order(a: &Item, b: &Item) -> Ordering {
+    let shared = a.name.len().min(b.name.len());
+    let next = |item: &Item| item.name.get(shared).copied().or((item.entry.mode == Mode::Tree).then_some(b'/'));
+    a.name[..shared].cmp(&b.name[..shared]).then_with(|| next(a).cmp(&next(b)))
+}
+
+/// Refuses a tree in which one name could stand for two things, such as a link and a folder to write through it.
+fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Item>> {
+    let Some(id) = id else { return Ok(Vec::new()) };
+    let content = objects.read(Kind::Tree, id)?;
+    let items = gix_object::TreeRefIter::from_bytes(&content, id.kind()).map(|parsed| {
+        let parsed = parsed.ok().filter(|parsed| !parsed.filename.is_empty() && !parsed.filename.contains(&b'/'))?;
+        let entry = Entry { mode: Mode::from_bits(parsed.mode.value().into()), id: parsed.oid.to_owned() };
+        Some(Item { name: parsed.filename.to_vec(), entry })
+    });
+    let is_sound = |items: &Vec<Item>| {
+        let is_also_a_file = |(position, folder): (usize, &Item)| {
+            let mut namesakes = items[..position].iter().rev().take_while(|item| item.name.starts_with(&folder.name));
+            folder.entry.mode == Mode::Tree && namesakes.any(|item| item.name == folder.name)
+        };
+        items.is_sorted_by(|a, b| order(a, b).is_lt()) && !items.iter().enumerate().any(is_also_a_file)
+    };
+    match items.collect::<Option<Vec<_>>>().filter(is_sound) {
+        Some(items) => Ok(items),
+        None => fail!(UnsafePath, "The tree {id} is malformed: its names are invalid, repeated or out of order"),
+    }
+}
+
+/// Adds one line to a tree's content. Lines must come in git's order.
+pub fn encode(content: &mut Vec<u8>, name: &[u8], entry: Entry) {
+    let _ = write!(content, "{:o} ", entry.mode.bits());
+    content.extend(name);
+    content.push(0);
+    content.extend(entry.id.as_bytes());
+}
+
+pub fn require_shallow(folder: &[u8]) -> Result<()> {
+    if folder.len() > DEEPEST && confined::parents(folder).count() >= DEEPEST {
+        fail!(LimitExceeded, "A path passes the limit of {DEEPEST} nested folders: {}...", folder[..80].as_bstr());
+    }
+    Ok(())
+}
+
+/// From one commit or tree to another, in the index's order.
+pub fn changes(objects: &Objects, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
+    let mut found = Vec::new();
+    compare(objects, b"", from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?), &mut found)?;
+    Ok(found)
+}
+
+fn compare(objects: &Objects, folder: &[u8], old: Option<Id>, new: Option<Id>, found: &mut Vec<Change>) -> Result<()> {
+    if old == new {
+        return Ok(());
+    }
+    require_shallow(folder)?;
+    let (old, new) = (read(objects, old)?, read(objects, new)?);
+    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
+    loop {
+        let (before, after) = match (old.peek(), new.peek()) {
+            (Some(a), Some(b)) if order(a, b).is_eq() => (old.next(), new.next()),
+            (Some(a), b) if b.is_none_or(|b| order(a, b).is_lt()) => (old.next(), None),
+            _ => (None, new.next()),
+        };
+        let Some(item) = before.or(after) else { return Ok(()) };
+        let (before, after) = (before.map(|item| item.entry), after.map(|item| item.entry));
+        if before == after {
+            continue;
+        }
+        let path = confined::child(folder, &item.name);
+        if item.entry.mode == Mode::Tree {
+            compare(objects, &path, before.map(|entry| entry.id), after.map(|entry| entry.id), found)?;
+        } else {
+            found.push(Change { path, old: before, new: after });
+        }
+    }
+}
+
+pub fn has_folder(objects: &Objects, commit: Id, folder: &[u8]) -> Result<bool> {
+    let mut tree = Some(objects.tree_of(commit)?);
+    for name in folder.split_str("/") {
+        let items = read(objects, tree)?;
+        tree = items.iter().find(|item| item.name == name && item.entry.mode == Mode::Tree).map(|item| item.entry.id);
+    }
+    Ok(tree.is_some())
+}
+
+/// Stores a commit's tree with `changes` made, which are in the index's order.
+pub fn patched(objects: &Objects, commit: Id, changes: &[Change]) -> Result<Id> {
+    let tree = patch_folder(objects, Some(objects.tree_of(commit)?), 0, changes)?;
+    tree.map_or_else(|| objects.write(Kind::Tree, b""), Ok)
+}
+
+/// `None` if nothing is left in the folder. Its path takes the first `start` bytes of each change's.
+fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Change]) -> Result<Option<Id>> {
+    let mut items = read(objects, tree)?;
+    let subfolder =
+        |change: &Change| change.path[start..].find_byte(b'/').map(|length| change.path[start..][..length].to_vec());
+    for group in changes.chunk_by(|a, b| subfolder(a).is_some_and(|name| Some(name) == subfolder(b))) {
+        let (name, mode) = subfolder(&group[0])
+            .map_or_else(|| (group[0].path[start..].to_vec(), Mode::Submodule), |name| (name, Mode::Tree));
+        let probe = Item { name, entry: Entry { mode, id: gix_hash::Kind::Sha1.null() } };
+        let place = items.binary_search_by(|item| order(item, &probe));
+        let old = place.ok().map(|position| items.remove(position).entry.id);
+        let new = match mode {
+            Mode::Tree => patch_folder(objects, old, start + probe.name.len() + 1, group)?.map(|id| Entry { mode, id }),
+            _ => group[0].new,
+        };
+        if let Some(entry) = new {
+            items.insert(place.unwrap_or_else(|position| position), Item { entry, ..probe });
+        }
+    }
+    let mut content = Vec::new();
+    items.iter().for_each(|item| encode(&mut content, &item.name, item.entry));
+    (!items.is_empty()).then(|| objects.write(Kind::Tree, &content)).transpose()
+}

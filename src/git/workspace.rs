@@ -1,0 +1,34 @@
+//! What a checkpoint needs to know of the repository around a folder.
+
+use std::path::{Path, PathBuf};
+
+use super::{Mode, RepoPath, Repository};
+use crate::{environment::Environment, error::Result, fs::paths};
+
+pub struct Workspace {
+    pub top: PathBuf,
+    /// The folder that was asked about.
+    pub prefix: RepoPath,
+    /// Sorted, and without submodules.
+    pub tracked: Vec<RepoPath>,
+    /// The ignore rules that lie outside the working tree, the weakest first.
+    pub ignore_texts: Vec<Vec<u8>>,
+}
+
+/// `git rev-parse --short HEAD`, or `None` if that would fail.
+pub fn short_head(folder: &Path, environment: &Environment) -> Option<String> {
+    let repository = Repository::containing(folder, environment).ok()??;
+    repository.abbreviate(repository.head().ok()?.commit?).ok()
+}
+
+/// `None` outside a repository.
+pub fn describe_workspace(folder: &Path, environment: &Environment) -> Result<Option<Workspace>> {
+    let Some(repository) = Repository::containing(folder, environment)? else { return Ok(None) };
+    let files = repository.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
+    Ok(Some(Workspace {
+        top: repository.top().to_owned(),
+        prefix: repository.relative(&paths::resolved(folder)).unwrap_or_default(),
+        tracked: files.map(|(path, _)| path).collect(),
+        ignore_texts: repository.config()?.ignore_texts(&repository.layout, environment)?,
+    }))
+}

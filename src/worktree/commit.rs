@@ -1,0 +1,105 @@
+//! Committing. The work is done on draft index files, and the real one is replaced only once the commit stands.
+
+use std::{collections::HashMap, fs, path::Path};
+
+use super::{
+    guards,
+    journal::{Hex, Journal, Step},
+    paths,
+    turn::{self, Turn},
+};
+use crate::{
+    error::{Code, IoContext, Result, fail},
+    fault,
+    git::{Commit, Drafts, GitLock, Id, Identities, Repository, Scope, Unfinished, Verify, names},
+};
+
+pub struct Committed {
+    /// `None` if there was nothing to commit.
+    pub id: Option<Id>,
+    pub skipped_ignored: Vec<String>,
+}
+
+struct Request<'a> {
+    scope: &'a Scope,
+    message: &'a str,
+    /// The name and address to use where none is configured.
+    fallback: (&'a str, &'a str),
+    verify: Verify,
+}
+
+pub fn require_message(message: &str) -> Result<()> {
+    if names::clean_message(message).is_empty() || message.contains('\0') {
+        fail!(InvalidArgument, "The commit message is blank or holds a NUL character");
+    }
+    Ok(())
+}
+
+/// Commits `given`, or everything in `cwd` if that is empty.
+pub fn paths(Turn { tree, journal }: &Turn, cwd: &Path, message: &str, given: &[String]) -> Result<Committed> {
+    guards::require_nothing_unfinished(tree)?;
+    let (scope, skipped_ignored) = paths::scope(tree, cwd, given)?;
+    let request =
+        Request { scope: &scope, message, fallback: ("GoodVibes", "goodvibes@local"), verify: Verify::WithHooks };
+    let id = if scope.paths().is_empty() { None } else { commit(tree, journal, &request)? };
+    Ok(Committed { id, skipped_ignored })
+}
+
+/// Commits everything that git does not ignore, and so concludes an unfinished merge.
+pub fn preserve(tree: &Repository, journal: &Journal) -> Result<Option<Id>> {
+    let request = Request {
+        scope: &Scope::everything(),
+        message: "preserve uncommitted work at kept-cap eviction",
+        fallback: ("goodvibes-eviction", "goodvibes@localhost"),
+        verify: Verify::Skip,
+    };
+    commit(tree, journal, &request)
+}
+
+fn commit(tree: &Repository, journal: &Journal, request: &Request<'_>) -> Result<Option<Id>> {
+    let (head, index, drafts) = (tree.head()?, tree.layout.index(), Drafts::of(&tree.layout));
+    let work = || {
+        let _lock = GitLock::acquire(&tree.layout, &index)?;
+        drafts.discard()?;
+        let staged = tree.stage(&head, request.scope, &drafts)?;
+        fault::point("commit-staged");
+        let mut id = None;
+        if !staged.is_empty || tree.unfinished()? == Some(Unfinished::Merge) {
+            let identities =
+                Identities::configured(&*tree.config()?, &tree.environment).or(request.fallback.0, request.fallback.1);
+            let Request { message, verify, .. } = *request;
+            id = Some(tree.record(&Commit {
+                head: &head,
+                message,
+                identities: &identities,
+                verify,
+                staged,
+                drafts: &drafts,
+            })?);
+            fault::point("commit-recorded");
+        }
+        fs::rename(&drafts.next, &index).unless_missing("write", &index)?;
+        drafts.discard().map(|()| id)
+    };
+    turn::noted(journal, Step::Commit { from: head.commit.map(Hex) }, work, || recover(tree, head.commit))
+}
+
+/// If the commit was made but the index is still the old one, it shows the commit's reverse as staged.
+pub fn recover(tree: &Repository, from: Option<Id>) -> Result<()> {
+    Drafts::of(&tree.layout).discard()?;
+    let Some(now) = tree.head()?.commit.filter(|now| from != Some(*now)) else { return Ok(()) };
+    if tree.unfinished()?.is_some() {
+        return Ok(());
+    }
+    let before: HashMap<_, _> = tree.changes(from, now)?.into_iter().map(|change| (change.path, change.old)).collect();
+    let stale: Vec<_> = match tree.staged_changes() {
+        // The commit concluded a merge, whose conflicts the old index still has.
+        Err(cause) if cause.code == Code::MergeInProgress => vec![Vec::new()],
+        staged => staged?
+            .into_iter()
+            .filter(|staged| before.get(&staged.path) == Some(&staged.new))
+            .map(|staged| staged.path)
+            .collect(),
+    };
+    if stale.is_empty() { Ok(()) } else { tree.unstage(&stale) }
+}
