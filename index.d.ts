@@ -1,0 +1,551 @@
+// The public surface of agent-state. docs/api.md is the tour; this file is the reference.
+
+// Errors
+
+/** Every error has one of these as its `code`. A code never changes its meaning; messages may. */
+export type ErrorCode =
+  /** An argument has the wrong type or an impossible value. Nothing was changed. */
+  | 'ERR_INVALID_ARGUMENT'
+  /** A documented limit was passed. The message says which. */
+  | 'ERR_LIMIT_EXCEEDED'
+  /** Another program holds a lock, such as git's `index.lock`. The lock is left in place. */
+  | 'ERR_LOCKED'
+  /** A path would lead out of its folder, into `.git`, or through a symbolic link. */
+  | 'ERR_UNSAFE_PATH'
+  /** Another program changed a file or a branch during the call. Try again. */
+  | 'ERR_FILE_CHANGED'
+  /** The stored data is in a format that this release does not know. */
+  | 'ERR_UNSUPPORTED_FORMAT'
+  /** Thrown on loading: there is no binary for this platform, or it does not load. */
+  | 'ERR_NO_BINARY'
+  /** A bug in this package. */
+  | 'ERR_INTERNAL'
+  /** The folder is missing, or lies in no git repository. */
+  | 'ERR_NOT_A_REPOSITORY'
+  /** The folder is missing, has lost its `.git`, or is not a linked worktree of this repository. */
+  | 'ERR_NOT_A_WORKTREE'
+  /** The new worktree's folder already holds something. */
+  | 'ERR_FOLDER_OCCUPIED'
+  /** The branch exists, clashes with one that does, or is checked out elsewhere. */
+  | 'ERR_BRANCH_EXISTS'
+  /** The root or the worktree is on another branch, or detached. */
+  | 'ERR_WRONG_BRANCH'
+  /** `git worktree lock` protects the worktree. */
+  | 'ERR_WORKTREE_LOCKED'
+  /** Uncommitted changes would be lost, or staged ones would end up in a merge commit. */
+  | 'ERR_UNCOMMITTED_WORK'
+  /** A repository or submodule inside the tree has work that no commit of the tree can hold. */
+  | 'ERR_NESTED_REPOSITORY'
+  /** A path to commit exists, but outside the repository. */
+  | 'ERR_OUTSIDE_REPOSITORY'
+  /** `merge()` met a conflict. The root is as it was, and the branch is kept. */
+  | 'ERR_MERGE_CONFLICT'
+  /** Someone's merge, cherry-pick or revert is unfinished, or a conflict is unresolved. */
+  | 'ERR_MERGE_IN_PROGRESS'
+  /** A merge or a restore would overwrite a file of which there is no copy. */
+  | 'ERR_WOULD_OVERWRITE'
+  /** A merge commit needs `user.name` and `user.email`. */
+  | 'ERR_NO_IDENTITY'
+  /** A killed call left a step half done, and files have been edited since. The message says what to do. */
+  | 'ERR_INTERRUPTED'
+  /** The repository uses a feature that needs the `git` executable, which is not installed. */
+  | 'ERR_GIT_REQUIRED'
+  /** Git, a hook or a filter refused. The message has its words. */
+  | 'ERR_GIT_FAILED'
+  /** No checkpoint has this id. */
+  | 'ERR_CHECKPOINT_NOT_FOUND'
+  /** The checkpoint was created without `captureFiles`. */
+  | 'ERR_CHECKPOINT_WITHOUT_FILES'
+  /** File contents that the checkpoint needs are missing or damaged. */
+  | 'ERR_CHECKPOINT_DAMAGED'
+  /** Another writer advanced the session. The error is a {@link SnapshotConflictError}. */
+  | 'ERR_SNAPSHOT_CONFLICT'
+  /** The store has no snapshot of the session. */
+  | 'ERR_SNAPSHOT_NOT_FOUND'
+  /** The snapshot or its metadata fails its checks. The local folder is as it was. */
+  | 'ERR_SNAPSHOT_DAMAGED'
+  /** The session folder is missing, or lacks a required file. */
+  | 'ERR_SESSION_NOT_READY'
+  /** The container, bucket or database does not exist. */
+  | 'ERR_STORE_NOT_FOUND'
+  /** The server refused the credentials. */
+  | 'ERR_STORE_ACCESS_DENIED'
+  /** The server cannot be reached, or is failing. Try again later. */
+  | 'ERR_STORE_UNAVAILABLE'
+  /** The store was used after `close()`. */
+  | 'ERR_STORE_CLOSED'
+  /** The server refused for another reason, which the message gives. */
+  | 'ERR_STORE_FAILED'
+  // The operating system's errors, as Node names them. `EIO` stands for any other.
+  | 'ENOENT'
+  | 'EEXIST'
+  | 'EACCES'
+  | 'EISDIR'
+  | 'ENOTDIR'
+  | 'ENOTEMPTY'
+  | 'ENOSPC'
+  | 'EDQUOT'
+  | 'EFBIG'
+  | 'EROFS'
+  | 'ENAMETOOLONG'
+  | 'EIO';
+
+/** What every call throws or rejects with. */
+export interface AgentStateError extends Error {
+  code: ErrorCode;
+}
+
+// Worktrees
+
+export interface CommitWorkingTreeResult {
+  /** The new commit's full id, or null if there was nothing to commit. */
+  readonly hash: string | null;
+  /** The given paths that exist but that git ignores, spelled and ordered as they were given. */
+  readonly skippedIgnored: readonly string[];
+}
+
+/**
+ * Gives each agent a worktree in `<cwd>/.goodvibes/.worktrees/agent-<id>`, on the branch `agent/<id>`.
+ *
+ * @example
+ * const agents = new AgentWorktree(process.cwd());
+ * const folder = await agents.create('reviewer');
+ * // The agent works and commits in `folder`.
+ * await agents.merge('reviewer');
+ */
+export declare class AgentWorktree {
+  /** @param cwd A folder in a repository. It is not looked at until a method is called. */
+  constructor(cwd: string);
+  /**
+   * Checks HEAD out on a new branch, and returns the folder's absolute path. A failure leaves nothing behind.
+   * Rejects with `ERR_FOLDER_OCCUPIED` or `ERR_BRANCH_EXISTS` if the id is in use.
+   */
+  create(agentId: string): Promise<string>;
+  /**
+   * Merges the agent's commits into the current branch, then removes its worktree and branch. Returns false if it had
+   * none. Rejects, keeping both, with `ERR_MERGE_CONFLICT` or `ERR_UNCOMMITTED_WORK`.
+   */
+  merge(agentId: string): Promise<boolean>;
+  /**
+   * Commits in `cwd`'s own working tree. Anything else that is staged stays staged, and a failure leaves the index
+   * as it was.
+   *
+   * @param paths Literal paths, absolute or relative to `cwd`. Those that name nothing are dropped. Without any, the
+   * commit takes all of `cwd` except its `.goodvibes` folder.
+   */
+  commitWorkingTree(message: string, paths?: string[]): Promise<CommitWorkingTreeResult>;
+  /** Null before the first commit, and outside a repository. */
+  currentHead(): Promise<string | null>;
+  /** Discards the agent's worktree and branch, with all their work. Rejects if the worktree is locked. */
+  cleanup(agentId: string): Promise<void>;
+}
+
+export type IntegrationOutcome =
+  /** The base branch now holds the item's commits, and stands at `hash`. */
+  | { readonly status: 'merged'; readonly hash: string }
+  /** These paths conflict. The root was left as it was. */
+  | { readonly status: 'conflict'; readonly files: readonly string[] }
+  /** The item has no commit that the base branch lacks. */
+  | { readonly status: 'empty' };
+
+export interface WorktreeSetup {
+  /** The root's ignored files that match these gitignore patterns are copied into a new worktree. */
+  copyIgnored?: readonly string[];
+}
+
+/**
+ * One work item's worktree, from `create()` or `open()` to `remove()` or `evict()`.
+ *
+ * @example
+ * const item = new IsolatedWorktree(root, `${root}/.goodvibes/.worktrees/fix`, 'ws/fix', 'main');
+ * await item.open({ copyIgnored: ['.env'] });
+ * await item.commit('Fix the parser', ['src/parser.js']);
+ * if ((await item.integrate()).status !== 'conflict') await item.remove();
+ */
+export declare class IsolatedWorktree {
+  readonly path: string;
+  readonly branch: string;
+  /**
+   * Nothing is looked at until a method is called.
+   *
+   * @param rootDir The working tree that merges land in.
+   * @param path The item's folder. A relative one starts at `rootDir`.
+   * @param branch The item's branch.
+   * @param baseBranch The branch that `rootDir` is on.
+   */
+  constructor(rootDir: string, path: string, branch: string, baseBranch: string);
+  /**
+   * Checks the root's HEAD out on a new branch. A failure leaves nothing behind.
+   * Rejects with `ERR_FOLDER_OCCUPIED` or `ERR_BRANCH_EXISTS`.
+   */
+  create(setup?: WorktreeSetup): Promise<void>;
+  /**
+   * Makes sure that the worktree exists, and says how: it was made, it was there already, or its surviving branch was
+   * checked out again. Never discards a file. Rejects with `ERR_WRONG_BRANCH`, or `ERR_NOT_A_WORKTREE` for a folder
+   * that cannot be repaired.
+   */
+  open(setup?: WorktreeSetup): Promise<'created' | 'adopted' | 'restored'>;
+  /**
+   * As {@link AgentWorktree.commitWorkingTree}, in the item's folder. Rejects with `ERR_WRONG_BRANCH` if that is no
+   * longer on the item's branch.
+   */
+  commit(message: string, paths?: string[]): Promise<CommitWorkingTreeResult>;
+  /** The worktree's HEAD. Null if the folder is not a worktree, or has no commit. */
+  currentHead(): Promise<string | null>;
+  /** Whether nothing is staged, edited or untracked. A missing folder is clean, and an unreadable one is not. */
+  isClean(): Promise<boolean>;
+  /** Whether the item's branch has a commit that the base branch lacks. */
+  branchHasCommits(): Promise<boolean>;
+  /**
+   * Merges the item's branch into the base branch, in the root. Removes nothing. Rejects, with the root as it was,
+   * with `ERR_WRONG_BRANCH`, `ERR_WOULD_OVERWRITE`, `ERR_UNCOMMITTED_WORK`, `ERR_MERGE_IN_PROGRESS` or
+   * `ERR_NO_IDENTITY`.
+   */
+  integrate(): Promise<IntegrationOutcome>;
+  /** `git diff base...branch`, with its names and its stat. All are empty if it cannot be read. */
+  diff(): Promise<{ files: string[]; unifiedDiff: string; stat: string }>;
+  /** What `integrate()` would bring in, and the paths that it would report as conflicts. Changes no ref or file. */
+  preview(): Promise<{
+    /** A binary file has null for both counts. */
+    files: { path: string; added: number | null; removed: number | null }[];
+    conflicts: string[];
+  }>;
+  /** Discards the folder and the branch, with all their work. Rejects if the folder is locked or is no worktree. */
+  remove(): Promise<void>;
+  /**
+   * Frees the disk and keeps the work: commits all that git does not ignore, then removes the folder but not the
+   * branch. If any work would not reach the branch, it rejects and keeps the folder.
+   */
+  evict(): Promise<{ preservedCommit: string | null }>;
+}
+
+export interface WorktreeInfo {
+  path: string;
+  /** Null for a detached HEAD. */
+  branch: string | null;
+  head: string | null;
+  /** `missing` means that the folder is gone, and `broken` that git cannot use it. */
+  state: 'clean' | 'dirty' | 'missing' | 'broken';
+  locked: boolean;
+  /** How many of its commits the root's HEAD lacks. */
+  unmergedCommits: number;
+}
+
+/** The repository's linked worktrees, sorted by path. Changes nothing. Empty outside a repository. */
+export declare function listWorktrees(rootDir: string): Promise<WorktreeInfo[]>;
+
+// Checkpoints
+
+/** Further fields are stored and returned as they are. */
+export interface Message {
+  role: 'user' | 'assistant' | 'system';
+  content: string;
+}
+
+export interface Checkpoint {
+  /** `ck-<UTC date>-<8 hex digits>`. */
+  id: string;
+  name?: string;
+  /** ISO 8601. */
+  createdAt: string;
+  sessionId: string;
+  provider: string;
+  model: string;
+  messages: Message[];
+  filesTouched: string[];
+  /** HEAD's short id at the time, if the workspace had one. */
+  gitHead?: string;
+}
+
+/** A checkpoint as a list shows it. */
+export interface CheckpointMeta {
+  id: string;
+  name?: string;
+  createdAt: string;
+  sessionId: string;
+  messageCount: number;
+  filesTouchedCount: number;
+  gitHead?: string;
+}
+
+/**
+ * Saves a conversation in `<workspaceRoot>/.codeep/checkpoints`. The file is whole or absent.
+ * Throws `ERR_UNSAFE_PATH` if that folder is a symbolic link.
+ */
+export declare function createCheckpoint(opts: {
+  workspaceRoot: string;
+  sessionId: string;
+  provider: string;
+  model: string;
+  messages: Message[];
+  filesTouched: string[];
+  name?: string;
+}): Checkpoint;
+/** Null if the checkpoint is missing or unreadable. */
+export declare function loadCheckpoint(workspaceRoot: string, id: string): Checkpoint | null;
+/** Newest first. Unreadable files are left out. */
+export declare function listCheckpoints(workspaceRoot: string): CheckpointMeta[];
+/** Whether a checkpoint was deleted. */
+export declare function deleteCheckpoint(workspaceRoot: string, id: string): boolean;
+/** The list as Markdown. */
+export declare function formatCheckpointList(metas: CheckpointMeta[]): string;
+/** Markdown with the git command that brings the checkpoint's touched files back. */
+export declare function buildRewindGitHint(cp: Checkpoint): string;
+
+/** Paths are relative to the workspace, with forward slashes, and sorted. */
+export interface RestoreResult {
+  written: string[];
+  deleted: string[];
+  /** Restore this checkpoint to undo. Null after a dry run, or if nothing changed. */
+  undoId: string | null;
+}
+
+/**
+ * The same checkpoints through promises, with the workspace's files if you ask for them.
+ *
+ * @example
+ * const store = new CheckpointStore(process.cwd());
+ * const { id } = await store.create({ sessionId, provider, model, messages, filesTouched: [], captureFiles: true });
+ * const { undoId } = await store.restoreFiles(id);
+ */
+export declare class CheckpointStore {
+  constructor(workspaceRoot: string);
+  /** `files.skipped` names what was not captured: nested repositories, and files too large or unreadable. */
+  create(options: {
+    sessionId: string;
+    provider: string;
+    model: string;
+    messages: Message[];
+    filesTouched: string[];
+    name?: string;
+    /** Capture every file that is tracked or not ignored. Default: false. */
+    captureFiles?: boolean;
+    /** A larger file is not captured, and a restore leaves it alone. Default: 20 MiB. */
+    maxFileBytes?: number;
+  }): Promise<Checkpoint & { files?: { id: string; skipped: string[] } }>;
+  load(id: string): Promise<(Checkpoint & { files?: { id: string; skipped: string[] } }) | null>;
+  list(): Promise<CheckpointMeta[]>;
+  delete(id: string): Promise<boolean>;
+  /**
+   * Puts the captured files back, or only those under `paths`. It first takes an undo checkpoint, and changes nothing
+   * that this does not hold. Rejects with `ERR_CHECKPOINT_NOT_FOUND` or `ERR_CHECKPOINT_WITHOUT_FILES`.
+   */
+  restoreFiles(id: string, options?: { paths?: string[]; dryRun?: boolean }): Promise<RestoreResult>;
+  /** Keeps the newest `keepLast` checkpoints, frees the contents that none of them needs, and returns the deleted ids. */
+  prune(options: { keepLast: number }): Promise<string[]>;
+}
+
+// A session folder's own files
+
+export declare const PS_MARKER_FILE = '.ps-snapshot-version';
+export declare const PS_SENTINEL_FILE = '.ps-turn-inprogress';
+export declare const PS_TURN_COMMIT_FILE = '.ps-turn-commit.json';
+
+/** Says which stored version a session folder holds. */
+export interface SnapshotMarker {
+  version: number;
+  turnKey?: string;
+  contentHash?: string;
+  /** Absent means 0. A folder from another epoch is never used as it is. */
+  epoch?: number;
+  updatedAt: string;
+}
+
+/** Says that a turn began in the folder and has not been stored. */
+export interface TurnSentinel {
+  turnKey?: string;
+  startedAt: string;
+}
+
+/** Null if the marker is missing or unreadable. */
+export declare function readSnapshotMarker(sessionDir: string): SnapshotMarker | null;
+/** Replaces the marker in one step, and makes the folder if need be. */
+export declare function writeSnapshotMarker(sessionDir: string, marker: Omit<SnapshotMarker, 'updatedAt'>): void;
+/** Null if there is no sentinel. */
+export declare function readTurnSentinel(sessionDir: string): TurnSentinel | null;
+/** Makes the folder if need be. */
+export declare function writeTurnSentinel(sessionDir: string, turnKey?: string): void;
+export declare function clearTurnSentinel(sessionDir: string): void;
+export declare function turnCommitFilePath(sessionDir: string): string;
+/** Keeps a turn's result in the folder, so that it is stored with the snapshot. */
+export declare function writeTurnCommitFile(sessionDir: string, turnKey: string, result: unknown): void;
+/** Null if the file is missing or unreadable. */
+export declare function readTurnCommitFile(sessionDir: string): { turnKey: string; result: unknown } | null;
+/** In hexadecimal. The file is streamed. */
+export declare function sha256File(filePath: string): string;
+
+// Snapshots
+
+export interface SnapshotProbe {
+  exists: boolean;
+  /** 0 if nothing is stored, or if the snapshot has no version. */
+  version: number;
+  turnKey?: string;
+  /** The SHA-256 of the compressed archive. */
+  contentHash?: string;
+  /** Of the compressed archive. */
+  sizeBytes?: number;
+  /** Of the tar inside it. */
+  rawSizeBytes?: number;
+  /** The snapshot has no version. */
+  legacy?: boolean;
+}
+
+export interface SnapshotCommitInput {
+  /** The version that the folder started from. */
+  baseVersion: number;
+  /** The same for every attempt at one turn, and for no other turn. */
+  turnKey: string;
+}
+
+export interface SnapshotCommitResult {
+  version: number;
+  contentHash: string;
+  sizeBytes?: number;
+  rawSizeBytes?: number;
+  /** An earlier attempt at this turn had stored it, so nothing was written. */
+  alreadyCommitted: boolean;
+}
+
+export interface SnapshotHydrateResult {
+  version: number;
+  turnKey?: string;
+  contentHash?: string;
+  sizeBytes?: number;
+  rawSizeBytes?: number;
+  legacy?: boolean;
+}
+
+/** The store no longer holds the version that a commit was based on. Its `code` is `ERR_SNAPSHOT_CONFLICT`. */
+export declare class SnapshotConflictError extends Error {
+  storedVersion: number;
+  storedTurnKey?: string;
+  constructor(sessionId: string, baseVersion: number, storedVersion: number, storedTurnKey?: string);
+}
+
+/** Each epoch of a session is a chain of versions of its own. The default epoch is 0. */
+export interface VersionedSnapshotStore {
+  /** Reads what is stored, but not the archive. */
+  probeSnapshot(sessionId: string, epoch?: number): Promise<SnapshotProbe>;
+  /**
+   * Stores the session folder as the version after `baseVersion`, and leaves the folder in place.
+   * Rejects with a {@link SnapshotConflictError} if another turn got there first.
+   */
+  commitSnapshot(sessionId: string, input: SnapshotCommitInput, epoch?: number): Promise<SnapshotCommitResult>;
+  /** Checks the stored snapshot, and swaps it in for the session folder. Writes no marker. */
+  hydrateSnapshot(sessionId: string, epoch?: number): Promise<SnapshotHydrateResult>;
+}
+
+/** Whether this is epoch 0, whose stored names carry no epoch. */
+export declare function isLegacyEpoch(epoch: number | undefined): boolean;
+/** Whether `store` has the three methods. */
+export declare function supportsVersionedSnapshots(store: unknown): store is VersionedSnapshotStore;
+
+// Session stores
+
+export interface SessionStoreOptions {
+  /** A session folder that lacks one of these is not stored. Default: `['workspace.yaml']`. */
+  requiredFiles?: readonly string[];
+  /** The most that a snapshot may unpack to. Default: 64 GiB. */
+  maxUnpackedBytes?: number;
+  /** The most files, links and folders that a snapshot may hold. docs/reliability.md has the default. */
+  maxEntries?: number;
+}
+
+export type TurnOutcome<T> =
+  /** The body ran, and the store has its files and its result. */
+  | { status: 'committed'; version: number; result: T }
+  /** The store already had this turn. The folder and `result` are the stored ones. */
+  | { status: 'replayed'; version: number; result: T }
+  /** The body ran, but another turn was stored first. The store has nothing of this one. */
+  | { status: 'superseded'; storedVersion: number; storedTurnKey?: string; result: T };
+
+/** The methods of all four stores. A session's folder is `<sessionStateDir>/<sessionId>`. */
+export interface SessionStore extends VersionedSnapshotStore {
+  /** Stores the folder without a version, then deletes it. Over a versioned snapshot it only deletes the folder. */
+  dehydrate(sessionId: string, meta?: Record<string, unknown>, epoch?: number): Promise<void>;
+  /** As `hydrateSnapshot`, without the result. */
+  hydrate(sessionId: string, epoch?: number): Promise<void>;
+  /** Stores the folder without a version, and keeps it. Over a versioned snapshot it does nothing. */
+  checkpoint(sessionId: string, epoch?: number): Promise<void>;
+  /** The compressed size, or undefined if nothing is stored. */
+  getSnapshotSizeBytes(sessionId: string, epoch?: number): Promise<number | undefined>;
+  exists(sessionId: string, epoch?: number): Promise<boolean>;
+  /** Deletes one epoch's snapshot from the store. */
+  delete(sessionId: string, epoch?: number): Promise<void>;
+  deleteAllEpochs(sessionId: string): Promise<void>;
+  /**
+   * Brings the session folder up to date, runs `body`, and stores the folder with the result, which must be JSON.
+   * A turn key is stored once, however often and wherever it is tried. If `body` throws, so does this.
+   *
+   * @example
+   * await store.runTurn('s1', { turnKey: 't1' }, async ({ sessionDir }) => agent.reply(sessionDir));
+   */
+  runTurn<T>(
+    sessionId: string,
+    turn: { turnKey: string; epoch?: number },
+    body: (context: {
+      sessionDir: string;
+      start: 'fresh' | 'warm' | 'hydrated';
+      baseVersion: number;
+    }) => T | Promise<T>,
+  ): Promise<TurnOutcome<T>>;
+}
+
+// Each class takes its methods from the interface of the same name.
+/* oxlint-disable typescript/no-unsafe-declaration-merging */
+
+export interface FilesystemSessionStore extends SessionStore {}
+/** Snapshots in a folder, which TypeScript workers may share. */
+export declare class FilesystemSessionStore {
+  /**
+   * @param storeDir Default: `~/.copilot/session-store`.
+   * @param sessionStateDir Default, for every store: `~/.copilot/session-state`.
+   */
+  constructor(storeDir?: string, sessionStateDir?: string, options?: SessionStoreOptions);
+}
+
+export interface SessionBlobStore extends SessionStore {}
+/** Snapshots in an existing Azure Blob container, `copilot-sessions` by default, which TypeScript workers may share. */
+export declare class SessionBlobStore {
+  constructor(
+    connectionString: string,
+    containerName?: string,
+    sessionStateDir?: string,
+    options?: SessionStoreOptions,
+  );
+  /** Uses the machine's managed or workload identity, which no other form ever tries. */
+  constructor(
+    config: {
+      accountUrl: string;
+      credentials: 'ambient';
+      containerName?: string;
+      sessionStateDir?: string;
+    } & SessionStoreOptions,
+  );
+}
+
+export interface S3SessionStore extends SessionStore {}
+/** Snapshots in an existing S3 bucket. */
+export declare class S3SessionStore {
+  constructor(
+    config: {
+      bucket: string;
+      /** Only `'ambient'` looks in the environment or asks the machine's identity service. */
+      credentials: { accessKeyId: string; secretAccessKey: string; sessionToken?: string } | 'ambient';
+      region?: string;
+      /** The URL of a server that is compatible with S3. */
+      endpoint?: string;
+      prefix?: string;
+      sessionStateDir?: string;
+    } & SessionStoreOptions,
+  );
+}
+
+export interface PostgresSessionStore extends SessionStore {}
+/** Snapshots in PostgreSQL. The tables are made on first use. */
+export declare class PostgresSessionStore {
+  constructor(config: { connectionString: string; schema?: string; sessionStateDir?: string } & SessionStoreOptions);
+  /** Ends the connections. Later calls reject with `ERR_STORE_CLOSED`. */
+  close(): Promise<void>;
+}
