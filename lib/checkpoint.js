@@ -1,3 +1,139 @@
 'use strict';
+// Checkpoints. Only the turning of callers' values into JSON, and back, happens here.
 
-module.exports = {};
+const { randomUUID } = require('node:crypto');
+const path = require('node:path');
+const { environment } = require('./calls.js');
+const check = require('./check.js');
+const native = require('./native.js');
+
+/** @typedef {import('../index.js').Checkpoint} Checkpoint */
+/** @typedef {Pick<Checkpoint, 'sessionId' | 'provider' | 'model' | 'messages' | 'filesTouched' | 'name'>} Fields */
+
+/** From this length on, Rust escapes a string faster than `JSON.stringify`, the call included. */
+const LONG_STRING = 128;
+
+/** @param {unknown} workspaceRoot */
+const workspaceOf = (workspaceRoot) => path.resolve(check.string('workspaceRoot', workspaceRoot));
+
+/**
+ * `JSON.stringify(value, null, 2)`, cut where the long strings belong. The replacer sees each value after `toJSON`,
+ * so every rule of `JSON.stringify` still applies.
+ * @param {object} value
+ */
+function stringifyAroundLongStrings(value) {
+  const marker = randomUUID();
+  /** @type {string[]} */
+  const longStrings = [];
+  /** @type {(key: string, item: unknown) => unknown} */
+  const setAside = (_, item) => {
+    if (typeof item !== 'string' || item.length < LONG_STRING) return item;
+    longStrings.push(item);
+    return marker;
+  };
+  try {
+    return { pieces: JSON.stringify(value, setAside, 2).split(`"${marker}"`), longStrings };
+  } catch (cause) {
+    const error =
+      cause instanceof RangeError
+        ? new RangeError(`The messages pass the JSON nesting limit or the size limit: ${cause.message}`, { cause })
+        : new TypeError(`The messages cannot be written as JSON: ${cause}`, { cause });
+    throw Object.assign(error, { code: error instanceof RangeError ? 'ERR_LIMIT_EXCEEDED' : 'ERR_INVALID_ARGUMENT' });
+  }
+}
+
+/**
+ * Checks the fields of a new checkpoint. Gives what Rust saves, and the way from its answer to the checkpoint.
+ * @param {Fields} fields
+ */
+function prepare(fields) {
+  const name = check.optional(check.string, 'name', fields.name);
+  const conversation = {
+    sessionId: check.string('sessionId', fields.sessionId),
+    provider: check.string('provider', fields.provider),
+    model: check.string('model', fields.model),
+    messages: check.array('messages', fields.messages),
+    filesTouched: check.strings('filesTouched', fields.filesTouched),
+  };
+  return {
+    draft: { name, ...stringifyAroundLongStrings(conversation) },
+    /** @param {import('../binding.js').CheckpointHeader} header */
+    complete: ({ id, createdAt, ...rest }) => ({
+      id,
+      ...(name !== undefined && { name }),
+      createdAt,
+      ...conversation,
+      ...rest,
+    }),
+  };
+}
+
+/**
+ * @param {string | null} text
+ * @returns {Checkpoint | null}
+ */
+function parse(text) {
+  try {
+    const value = JSON.parse(text ?? 'null');
+    return typeof value?.id === 'string' ? value : null;
+  } catch {
+    return null;
+  }
+}
+
+/**
+ * A value from a stored file, which may be of any type, as text to show.
+ * @param {unknown} value
+ */
+const shown = (value) => (!value ? '' : typeof value === 'object' ? JSON.stringify(value) : String(value));
+
+/** @type {typeof import('../index.js').createCheckpoint} */
+function createCheckpoint(options) {
+  const workspace = workspaceOf(check.object('options', options).workspaceRoot);
+  const { draft, complete } = prepare(options);
+  return complete(native.createCheckpointSync(workspace, draft, environment()));
+}
+
+/** @type {typeof import('../index.js').loadCheckpoint} */
+function loadCheckpoint(workspaceRoot, id) {
+  return parse(native.readCheckpointSync(workspaceOf(workspaceRoot), check.string('id', id)));
+}
+
+/** @type {typeof import('../index.js').listCheckpoints} */
+function listCheckpoints(workspaceRoot) {
+  return JSON.parse(native.listCheckpointsSync(workspaceOf(workspaceRoot)));
+}
+
+/** @type {typeof import('../index.js').deleteCheckpoint} */
+function deleteCheckpoint(workspaceRoot, id) {
+  return native.deleteCheckpointSync(workspaceOf(workspaceRoot), check.string('id', id));
+}
+
+/** @type {typeof import('../index.js').formatCheckpointList} */
+function formatCheckpointList(metas) {
+  const rows = Array.from(check.array('metas', metas), (meta, index) => ({
+    id: check.string(`metas[${index}].id`, check.object(`metas[${index}]`, meta).id),
+    name: shown(meta.name),
+    createdAt: check.string(`metas[${index}].createdAt`, meta.createdAt),
+    messageCount: check.number(`metas[${index}].messageCount`, meta.messageCount),
+    filesTouchedCount: check.number(`metas[${index}].filesTouchedCount`, meta.filesTouchedCount),
+    gitHead: shown(meta.gitHead),
+  }));
+  return native.formatCheckpointList(rows);
+}
+
+/** @type {typeof import('../index.js').buildRewindGitHint} */
+function buildRewindGitHint(checkpoint) {
+  const { gitHead, filesTouched } = check.object('checkpoint', checkpoint);
+  const paths = check.optional(check.strings, 'checkpoint.filesTouched', filesTouched) ?? [];
+  return native.buildRewindGitHint(shown(gitHead), paths);
+}
+
+module.exports = {
+  buildRewindGitHint,
+  createCheckpoint,
+  deleteCheckpoint,
+  formatCheckpointList,
+  listCheckpoints,
+  loadCheckpoint,
+};

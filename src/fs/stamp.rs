@@ -2,7 +2,7 @@
 
 use std::{
     fs::Metadata,
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 /// Seconds and nanoseconds since 1970.
@@ -22,6 +22,14 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// Whether any write after `now` must change this stamp. The clock behind file times moves in ticks: a few
+    /// milliseconds, or up to two seconds on a filesystem that keeps no fractions.
+    pub fn is_settled(&self, now: SystemTime) -> bool {
+        let latest = if cfg!(windows) { self.modified } else { self.changed };
+        let tick = Duration::from_millis(if latest.1 == 0 { 2020 } else { 20 });
+        now.checked_sub(tick).is_some_and(|before| latest < time_of(before))
+    }
+
     #[cfg(unix)]
     pub fn of(metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;

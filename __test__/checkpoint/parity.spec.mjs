@@ -1,0 +1,3 @@
+import { parityTests } from '../support/parity.mjs';
+
+await parityTests('checkpoint');

@@ -1,0 +1,109 @@
+//! The text of a checkpoint's file: byte for byte what `JSON.stringify(checkpoint, null, 2)` gives.
+
+use std::ops::Deref;
+
+use memchr::memmem;
+use serde::Serialize;
+
+use super::json_string;
+use crate::error::{Result, fail};
+
+/// Far above real use, and below the depth at which `JSON.stringify` runs out of stack.
+const MOST_NESTING: usize = 1000;
+/// V8's longest string. A longer file could be written, but never loaded.
+pub const MOST_BYTES: usize = (1 << 29) - 24;
+
+/// A JavaScript string, which may hold half a surrogate pair.
+pub type Utf16 = Box<dyn Deref<Target = [u16]> + Send + Sync>;
+
+/// What the caller gives for a new checkpoint.
+pub struct Draft {
+    pub name: Option<Utf16>,
+    pub conversation: Conversation,
+}
+
+/// The keys from `sessionId` to `filesTouched`. Only JavaScript knows how its values become JSON, but it is slow to
+/// escape long strings, so it leaves those to us.
+pub struct Conversation {
+    /// A JSON object with two-space indents, cut wherever one of `long_strings` belongs.
+    pub pieces: Vec<String>,
+    pub long_strings: Vec<Utf16>,
+}
+
+/// What saving adds to a draft.
+pub struct Header {
+    pub id: String,
+    pub created_at: String,
+    pub git_head: Option<String>,
+    pub files: Option<Files>,
+}
+
+/// The `files` key.
+#[derive(Serialize)]
+pub struct Files {
+    pub id: String,
+    pub skipped: Vec<String>,
+}
+
+impl Draft {
+    pub(super) fn check_nesting(&self) -> Result<()> {
+        // JSON has no line break inside a string, so a line's indent is its depth.
+        let too_deep = format!("\n{}", "  ".repeat(MOST_NESTING + 1));
+        let finder = memmem::Finder::new(&too_deep);
+        if self.conversation.pieces.iter().any(|piece| finder.find(piece.as_bytes()).is_some()) {
+            fail!(LimitExceeded, "The messages pass the JSON nesting limit of {MOST_NESTING} levels");
+        }
+        Ok(())
+    }
+
+    pub(super) fn render(&self, header: &Header) -> Result<Vec<u8>> {
+        let Conversation { pieces, long_strings } = &self.conversation;
+        let length = pieces.iter().map(String::len).chain(long_strings.iter().map(|text| text.len())).sum();
+        check_size(length)?;
+        let mut out = Vec::with_capacity(length + length / 4);
+
+        out.extend_from_slice(format!("{{\n  \"id\": \"{}\"", header.id).as_bytes());
+        if let Some(name) = &self.name {
+            out.extend_from_slice(b",\n  \"name\": ");
+            json_string::write(&mut out, name);
+        }
+        write_member(&mut out, "createdAt", &header.created_at);
+        self.conversation.write_members(&mut out);
+        if let Some(git_head) = &header.git_head {
+            write_member(&mut out, "gitHead", git_head);
+        }
+        if let Some(files) = &header.files {
+            write_member(&mut out, "files", files);
+        }
+        out.extend_from_slice(b"\n}");
+        check_size(out.len()).map(|()| out)
+    }
+}
+
+impl Conversation {
+    /// Continues the object in `out`: our opening brace becomes a comma, and our closing one is dropped.
+    fn write_members(&self, out: &mut Vec<u8>) {
+        let brace = out.len();
+        let mut long_strings = self.long_strings.iter();
+        for piece in &self.pieces {
+            out.extend_from_slice(piece.as_bytes());
+            if let Some(text) = long_strings.next() {
+                json_string::write(out, text);
+            }
+        }
+        out[brace] = b',';
+        out.truncate(out.len() - "\n}".len());
+    }
+}
+
+fn write_member(out: &mut Vec<u8>, key: &str, value: &impl Serialize) {
+    let value = format!("{:#}", serde_json::json!(value)).replace('\n', "\n  ");
+    out.extend_from_slice(format!(",\n  \"{key}\": {value}").as_bytes());
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MOST_BYTES {
+        fail!(LimitExceeded, "The checkpoint passes the size limit of {MOST_BYTES} bytes");
+    }
+    Ok(())
+}

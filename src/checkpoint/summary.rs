@@ -1,0 +1,113 @@
+//! What `JSON.parse` would find at the top level of a checkpoint's file, read without building the messages.
+//!
+//! Values stay JSON text, since JavaScript accepts some that Rust cannot hold: half a surrogate pair, or `1e400`.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+pub type Json = Box<RawValue>;
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// Always a string.
+    pub id: Option<Json>,
+    pub name: Option<Json>,
+    pub created_at: Option<Json>,
+    pub session_id: Option<Json>,
+    pub provider: Option<Json>,
+    pub model: Option<Json>,
+    pub message_count: usize,
+    pub files_touched_count: usize,
+    pub git_head: Option<Json>,
+    pub files: Option<Json>,
+}
+
+impl Summary {
+    /// `None` unless the text is a JSON object whose `id` is a string.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let summary = TopLevel::ExpectArrays
+            .read(text)
+            .or_else(|| TopLevel::ExpectAnything.read(String::from_utf8_lossy(text).as_bytes()))?;
+        summary.id.as_deref().is_some_and(is_string).then_some(summary)
+    }
+}
+
+pub fn is_string(json: &RawValue) -> bool {
+    json.get().starts_with('"')
+}
+
+/// The text of a JSON string, in which half a surrogate pair has become replacement characters.
+pub fn text_of(json: &RawValue) -> Option<String> {
+    json.deserialize_bytes(LossyText).ok()
+}
+
+struct LossyText;
+
+impl Visitor<'_> for LossyText {
+    type Value = String;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+}
+
+/// What to expect under `messages` and `filesTouched`. Allowing for anything costs a second pass over them.
+#[derive(Clone, Copy)]
+enum TopLevel {
+    ExpectArrays,
+    ExpectAnything,
+}
+
+impl TopLevel {
+    fn read(self, text: &[u8]) -> Option<Summary> {
+        let mut reader = serde_json::Deserializer::from_slice(text);
+        let summary = reader.deserialize_map(self).ok()?;
+        reader.end().ok().map(|()| summary)
+    }
+
+    fn count<'de, A: MapAccess<'de>>(self, members: &mut A) -> Result<usize, A::Error> {
+        let items: Vec<IgnoredAny> = match self {
+            Self::ExpectArrays => members.next_value()?,
+            Self::ExpectAnything => Vec::deserialize(members.next_value::<&RawValue>()?).unwrap_or_default(),
+        };
+        Ok(items.len())
+    }
+}
+
+impl<'de> Visitor<'de> for TopLevel {
+    type Value = Summary;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    /// Of two equal keys the last wins, as in JavaScript. A derived reader would refuse them.
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Summary, A::Error> {
+        let mut summary = Summary::default();
+        while let Some(key) = members.next_key::<&RawValue>()? {
+            match text_of(key).as_deref().unwrap_or_default() {
+                "id" => summary.id = Some(members.next_value()?),
+                "name" => summary.name = Some(members.next_value()?),
+                "createdAt" => summary.created_at = Some(members.next_value()?),
+                "sessionId" => summary.session_id = Some(members.next_value()?),
+                "provider" => summary.provider = Some(members.next_value()?),
+                "model" => summary.model = Some(members.next_value()?),
+                "messages" => summary.message_count = self.count(&mut members)?,
+                "filesTouched" => summary.files_touched_count = self.count(&mut members)?,
+                "gitHead" => summary.git_head = Some(members.next_value()?),
+                "files" => summary.files = Some(members.next_value()?),
+                _ => members.next_value().map(|IgnoredAny| ())?,
+            }
+        }
+        Ok(summary)
+    }
+}
