@@ -3,7 +3,7 @@
 
 const { randomUUID } = require('node:crypto');
 const path = require('node:path');
-const { environment } = require('./calls.js');
+const { environment, settled } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 
@@ -27,7 +27,7 @@ function stringifyAroundLongStrings(value) {
   const longStrings = [];
   /** @type {(key: string, item: unknown) => unknown} */
   const setAside = (_, item) => {
-    if (typeof item !== 'string' || item.length < LONG_STRING) return item;
+    if (typeof item !== 'string' || item.length < LONG_STRING || !item.isWellFormed()) return item;
     longStrings.push(item);
     return marker;
   };
@@ -56,7 +56,7 @@ function prepare(fields) {
     filesTouched: check.strings('filesTouched', fields.filesTouched),
   };
   return {
-    draft: { name, ...stringifyAroundLongStrings(conversation) },
+    draft: { name: JSON.stringify(name), ...stringifyAroundLongStrings(conversation) },
     /** @param {import('../binding.js').CheckpointHeader} header */
     complete: ({ id, createdAt, ...rest }) => ({
       id,
@@ -85,7 +85,7 @@ function parse(text) {
  * A value from a stored file, which may be of any type, as text to show.
  * @param {unknown} value
  */
-const shown = (value) => (!value ? '' : typeof value === 'object' ? JSON.stringify(value) : String(value));
+const shown = (value) => (!value || typeof value === 'object' ? '' : String(value));
 
 /** @type {typeof import('../index.js').createCheckpoint} */
 function createCheckpoint(options) {
@@ -129,7 +129,60 @@ function buildRewindGitHint(checkpoint) {
   return native.buildRewindGitHint(shown(gitHead), paths);
 }
 
+/** @typedef {import('../index.js').CheckpointStore} Declared */
+
+class CheckpointStore {
+  #workspace;
+
+  /** @param {string} workspaceRoot */
+  constructor(workspaceRoot) {
+    this.#workspace = workspaceOf(workspaceRoot);
+  }
+
+  /** @type {Declared['create']} */
+  async create(options) {
+    const captureFiles = check.optional(check.boolean, 'captureFiles', check.object('options', options).captureFiles);
+    const maxFileBytes = check.optional(check.number, 'maxFileBytes', options.maxFileBytes);
+    const { draft, complete } = prepare(options);
+    const saving = captureFiles
+      ? native.createCheckpointWithFiles(this.#workspace, draft, maxFileBytes, environment())
+      : native.createCheckpoint(this.#workspace, draft, environment());
+    return complete(await settled(saving));
+  }
+
+  /** @type {Declared['load']} */
+  async load(id) {
+    return parse(await settled(native.readCheckpoint(this.#workspace, check.string('id', id))));
+  }
+
+  /** @type {Declared['list']} */
+  async list() {
+    return JSON.parse(await settled(native.listCheckpoints(this.#workspace)));
+  }
+
+  /** @type {Declared['delete']} */
+  async delete(id) {
+    return await settled(native.deleteCheckpoint(this.#workspace, check.string('id', id)));
+  }
+
+  /** @type {Declared['restoreFiles']} */
+  async restoreFiles(id, options) {
+    check.string('id', id);
+    check.optional(check.object, 'options', options);
+    const paths = check.optional(check.strings, 'paths', options?.paths);
+    const dryRun = check.optional(check.boolean, 'dryRun', options?.dryRun) ?? false;
+    return await settled(native.restoreCheckpointFiles(this.#workspace, id, paths, dryRun, environment()));
+  }
+
+  /** @type {Declared['prune']} */
+  async prune(options) {
+    const keepLast = check.number('keepLast', check.object('options', options).keepLast);
+    return await settled(native.pruneCheckpoints(this.#workspace, keepLast));
+  }
+}
+
 module.exports = {
+  CheckpointStore,
   buildRewindGitHint,
   createCheckpoint,
   deleteCheckpoint,

@@ -1,11 +1,8 @@
 //! The text of a checkpoint's file: byte for byte what `JSON.stringify(checkpoint, null, 2)` gives.
 
-use std::ops::Deref;
-
 use memchr::memmem;
 use serde::Serialize;
 
-use super::json_string;
 use crate::error::{Result, fail};
 
 /// Far above real use, and below the depth at which `JSON.stringify` runs out of stack.
@@ -13,12 +10,10 @@ const MOST_NESTING: usize = 1000;
 /// V8's longest string. A longer file could be written, but never loaded.
 pub const MOST_BYTES: usize = (1 << 29) - 24;
 
-/// A JavaScript string, which may hold half a surrogate pair.
-pub type Utf16 = Box<dyn Deref<Target = [u16]> + Send + Sync>;
-
 /// What the caller gives for a new checkpoint.
 pub struct Draft {
-    pub name: Option<Utf16>,
+    /// As JSON, since it may hold half a surrogate pair.
+    pub name: Option<String>,
     pub conversation: Conversation,
 }
 
@@ -27,7 +22,7 @@ pub struct Draft {
 pub struct Conversation {
     /// A JSON object with two-space indents, cut wherever one of `long_strings` belongs.
     pub pieces: Vec<String>,
-    pub long_strings: Vec<Utf16>,
+    pub long_strings: Vec<String>,
 }
 
 /// What saving adds to a draft.
@@ -58,14 +53,13 @@ impl Draft {
 
     pub(super) fn render(&self, header: &Header) -> Result<Vec<u8>> {
         let Conversation { pieces, long_strings } = &self.conversation;
-        let length = pieces.iter().map(String::len).chain(long_strings.iter().map(|text| text.len())).sum();
+        let length = pieces.iter().chain(long_strings).map(String::len).sum();
         check_size(length)?;
         let mut out = Vec::with_capacity(length + length / 4);
 
         out.extend_from_slice(format!("{{\n  \"id\": \"{}\"", header.id).as_bytes());
         if let Some(name) = &self.name {
-            out.extend_from_slice(b",\n  \"name\": ");
-            json_string::write(&mut out, name);
+            out.extend_from_slice(format!(",\n  \"name\": {name}").as_bytes());
         }
         write_member(&mut out, "createdAt", &header.created_at);
         self.conversation.write_members(&mut out);
@@ -88,7 +82,8 @@ impl Conversation {
         for piece in &self.pieces {
             out.extend_from_slice(piece.as_bytes());
             if let Some(text) = long_strings.next() {
-                json_string::write(out, text);
+                // Writing to memory cannot fail.
+                let _ = serde_json::to_writer(&mut *out, text);
             }
         }
         out[brace] = b',';

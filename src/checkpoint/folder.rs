@@ -42,7 +42,7 @@ impl Folder {
         &self.workspace
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
@@ -53,7 +53,8 @@ impl Folder {
 
     pub(super) fn make(&self) -> Result<()> {
         fs::create_dir_all(&self.workspace).cannot("create", &self.workspace)?;
-        confined::make_parents(&self.workspace, &confined::child(LOCATION, b"a checkpoint"))
+        confined::make_parents(&self.workspace, LOCATION)?;
+        confined::make_folder(&self.path)
     }
 
     fn file_of(&self, id: &str) -> Option<PathBuf> {
@@ -89,7 +90,6 @@ impl Folder {
         self.make()?;
         self.collect_leftovers();
         let (_held, staging) = self.free_slot()?;
-        fault::point("checkpoint-before-write");
         atomic::write(&file, &staging, &text, survives)?;
         fault::point("checkpoint-written");
         Ok(header)

@@ -1,23 +1,23 @@
 //! Checkpoints: a conversation as one JSON file in `.codeep/checkpoints`, and optionally the workspace's files.
 
 mod document;
+pub mod files;
 mod folder;
 mod id;
-mod json_string;
 mod listing;
 pub mod markdown;
 mod summary;
 
-pub use document::{Conversation, Draft, Header, Utf16};
+pub use document::{Conversation, Draft, Header};
 pub use folder::Folder;
 
 use crate::{environment::Environment, error::Result, fs::atomic::Survives, git};
 
 /// Saves a conversation.
-pub fn create(folder: &Folder, draft: &Draft, environment: &Environment) -> Result<Header> {
+pub fn create(folder: &Folder, draft: &Draft, survives: Survives, environment: &Environment) -> Result<Header> {
     draft.check_nesting()?;
     let git_head = git::short_head(folder.workspace(), environment);
-    folder.save(draft, git_head, None, Survives::Kill)
+    folder.save(draft, git_head, None, survives)
 }
 
 /// The metadata of every checkpoint, newest first, as a JSON array.

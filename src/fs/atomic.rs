@@ -6,7 +6,10 @@ use std::{
     path::Path,
 };
 
-use crate::error::{IoContext, Result};
+use crate::{
+    error::{IoContext, Result},
+    fault,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Survives {
@@ -27,6 +30,7 @@ pub fn write(path: &Path, staging: &Path, bytes: &[u8], survives: Survives) -> R
             file.sync_all()?;
         }
         drop(file);
+        fault::point("atomic-staged");
         fs::rename(staging, path)
     };
     attempt().inspect_err(|_| drop(fs::remove_file(staging))).cannot("write", path)?;

@@ -8,8 +8,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bstr::ByteSlice;
-
 use super::{platform, remove};
 use crate::error::{IoContext, Result, fail};
 
@@ -95,28 +93,40 @@ pub fn create(full: &Path, kind: Kind, content: &[u8]) -> io::Result<Metadata> {
 
 /// Makes the folders above `path`, and refuses to take a link or a file for one.
 pub fn make_parents(root: &Path, path: &[u8]) -> Result<()> {
-    for parent in parents(path) {
-        let full = join(root, parent);
-        match fs::create_dir(&full) {
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
-                if !fs::symlink_metadata(&full).cannot("inspect", &full)?.is_dir() {
-                    fail!(UnsafePath, "Cannot write {}: {} is not a folder", path.as_bstr(), full.display());
-                }
+    parents(path).try_for_each(|parent| make_folder(&join(root, parent)))
+}
+
+/// Makes one folder unless it is there, and refuses to take a link or a file for it.
+pub fn make_folder(full: &Path) -> Result<()> {
+    match fs::create_dir(full) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+            if !fs::symlink_metadata(full).cannot("inspect", full)?.is_dir() {
+                fail!(UnsafePath, "Cannot write into {}: it is a link or a file, not a folder", full.display());
             }
-            made => made.cannot("create", &full)?,
+            Ok(())
         }
+        made => made.cannot("create", full),
     }
-    Ok(())
 }
 
 /// Puts a file or a link at `path` in one step, in place of a file, a link, or folders that hold no file.
 pub fn replace(root: &Path, path: &[u8], kind: Kind, content: &[u8]) -> Result<Metadata> {
+    replace_with(root, path, STAGING_NAME, |staging| create(staging, kind, content).map(drop))
+}
+
+/// As [`replace`], with what `make` creates beside it under `staging_name`.
+pub fn replace_with(
+    root: &Path,
+    path: &[u8],
+    staging_name: &str,
+    make: impl FnOnce(&Path) -> io::Result<()>,
+) -> Result<Metadata> {
     make_parents(root, path)?;
     let full = join(root, path);
-    let staging = full.with_file_name(STAGING_NAME);
+    let staging = full.with_file_name(staging_name);
     let attempt = || {
         let _ = fs::remove_file(&staging);
-        create(&staging, kind, content)?;
+        make(&staging)?;
         if fs::symlink_metadata(&full).is_ok_and(|metadata| metadata.is_dir()) {
             remove_empty_folders(&full)?;
         }

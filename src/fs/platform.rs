@@ -11,7 +11,7 @@ mod imp {
         io,
         os::unix::{
             ffi::OsStrExt,
-            fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+            fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
         },
         path::{Path, PathBuf},
     };
@@ -55,6 +55,29 @@ mod imp {
     /// Creates a file that must not exist yet, with the mode that the umask allows.
     pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {
         File::options().write(true).create_new(true).mode(if executable { 0o777 } else { 0o666 }).open(path)
+    }
+
+    /// Creates a file to take the place of `like`, with its permissions but for the executable bits, and with its
+    /// owner where we may say so.
+    pub fn create_new_like(path: &Path, like: &Metadata, executable: bool) -> io::Result<File> {
+        let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        let _ = std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid()));
+        let mode = match like.mode() & 0o777 {
+            mode if executable == is_executable(like) => mode,
+            mode if executable => mode | 0o100 | (mode & 0o044) >> 2,
+            mode => mode & 0o666,
+        };
+        file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
+    }
+
+    /// Creates a folder that only its owner may enter.
+    pub fn create_private_folder(path: &Path) -> io::Result<()> {
+        fs::DirBuilder::new().mode(0o700).create(path)
+    }
+
+    /// Flushes a file, which may be read-only.
+    pub fn sync_file(path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
     }
 
     /// Refuses a symlink, and does not wait for the other end of a named pipe.
@@ -125,6 +148,20 @@ mod imp {
 
     pub fn create_new(path: &Path, _executable: bool) -> io::Result<File> {
         File::create_new(path)
+    }
+
+    pub fn create_new_like(path: &Path, _like: &Metadata, _executable: bool) -> io::Result<File> {
+        File::create_new(path)
+    }
+
+    pub fn create_private_folder(path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    /// Flushing needs a handle that may write.
+    pub fn sync_file(path: &Path) -> io::Result<()> {
+        make_writable(path)?;
+        File::options().write(true).open(path)?.sync_all()
     }
 
     pub fn without_following(options: &mut OpenOptions) -> &mut OpenOptions {

@@ -1,26 +1,30 @@
 //! The checkpoint functions, as `lib/checkpoint.js` calls them.
 
-use napi::bindgen_prelude::{Either, Latin1String, Utf16String};
+use napi::bindgen_prelude::{Either, Latin1String, Null, Utf16String};
 use napi_derive::napi;
 
-use super::outcome::Outcome;
+use super::{outcome::Outcome, schedule};
 use crate::{
-    checkpoint::{self, Conversation, Draft, Folder, Header, Utf16, markdown},
+    checkpoint::{
+        self, Conversation, Draft, Folder, Header,
+        files::{self, Effect},
+        markdown,
+    },
     environment::Environment,
+    error::{self, fail},
+    fs::atomic::Survives,
 };
 
 #[napi(object, object_to_js = false)]
 pub struct CheckpointDraft {
-    pub name: Option<Utf16String>,
+    pub name: Option<String>,
     pub pieces: Vec<String>,
-    pub long_strings: Vec<Utf16String>,
+    pub long_strings: Vec<String>,
 }
 
 impl From<CheckpointDraft> for Draft {
     fn from(CheckpointDraft { name, pieces, long_strings }: CheckpointDraft) -> Self {
-        let boxed = |text: Utf16String| Box::new(text) as Utf16;
-        let long_strings = long_strings.into_iter().map(boxed).collect();
-        Self { name: name.map(boxed), conversation: Conversation { pieces, long_strings } }
+        Self { name, conversation: Conversation { pieces, long_strings } }
     }
 }
 
@@ -59,6 +63,21 @@ pub struct CheckpointRow {
     pub git_head: String,
 }
 
+#[napi(object, object_from_js = false)]
+pub struct RestoredFiles {
+    pub written: Vec<String>,
+    pub deleted: Vec<String>,
+    pub undo_id: Either<String, Null>,
+}
+
+/// A count or a size. `Infinity` is the largest.
+fn whole_number(name: &str, value: f64) -> error::Result<u64> {
+    if value < 0.0 || value.floor() != value {
+        fail!(InvalidArgument, "{name} must be a whole number from 0 up, but got {value}");
+    }
+    Ok(value as u64)
+}
+
 /// UTF-8 as one of the two forms in which V8 keeps a string, since its own decoder is several times slower.
 fn decode(text: Vec<u8>) -> Either<Latin1String, Utf16String> {
     if text.is_ascii() {
@@ -77,7 +96,7 @@ pub fn create_checkpoint_sync(
     environment: String,
 ) -> Outcome<CheckpointHeader> {
     let (folder, environment) = (Folder::new(workspace.into()), Environment::parse(&environment));
-    Outcome::of(|| checkpoint::create(&folder, &draft.into(), &environment).map(Into::into))
+    Outcome::of(|| checkpoint::create(&folder, &draft.into(), Survives::Kill, &environment).map(Into::into))
 }
 
 #[napi]
@@ -112,4 +131,78 @@ pub fn format_checkpoint_list(rows: Vec<CheckpointRow>) -> Outcome<String> {
 #[napi]
 pub fn build_rewind_git_hint(git_head: String, files_touched: Vec<String>) -> Outcome<String> {
     Outcome::of(|| Ok(markdown::rewind_hint(&git_head, &files_touched)))
+}
+
+#[napi]
+pub async fn create_checkpoint(
+    workspace: String,
+    draft: CheckpointDraft,
+    environment: String,
+) -> Outcome<CheckpointHeader> {
+    let (folder, environment) = (Folder::new(workspace.into()), Environment::parse(&environment));
+    schedule::blocking(move || {
+        checkpoint::create(&folder, &draft.into(), Survives::PowerLoss, &environment).map(Into::into)
+    })
+    .await
+}
+
+#[napi]
+pub async fn create_checkpoint_with_files(
+    workspace: String,
+    draft: CheckpointDraft,
+    max_file_bytes: Option<f64>,
+    environment: String,
+) -> Outcome<CheckpointHeader> {
+    with_store(workspace, move |folder| {
+        let most =
+            max_file_bytes.map_or(Ok(files::DEFAULT_MAX_FILE_BYTES), |most| whole_number("maxFileBytes", most))?;
+        files::create(folder, &draft.into(), most, &Environment::parse(&environment)).map(Into::into)
+    })
+    .await
+}
+
+#[napi]
+pub async fn read_checkpoint(workspace: String, id: String) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
+    schedule::blocking(move || Ok(Folder::new(workspace.into()).read(&id).unwrap_or_default().map(decode))).await
+}
+
+#[napi]
+pub async fn list_checkpoints(workspace: String) -> Outcome<String> {
+    schedule::blocking(move || checkpoint::list(&Folder::new(workspace.into()))).await
+}
+
+#[napi]
+pub async fn delete_checkpoint(workspace: String, id: String) -> Outcome<bool> {
+    schedule::blocking(move || Folder::new(workspace.into()).delete(&id)).await
+}
+
+#[napi]
+pub async fn restore_checkpoint_files(
+    workspace: String,
+    id: String,
+    paths: Option<Vec<String>>,
+    dry_run: bool,
+    environment: String,
+) -> Outcome<RestoredFiles> {
+    let effect = if dry_run { Effect::DryRun } else { Effect::Change };
+    with_store(workspace, move |folder| {
+        let files::Restored { written, deleted, undo_id } =
+            files::restore(folder, &id, paths.as_deref(), effect, &Environment::parse(&environment))?;
+        Ok(RestoredFiles { written, deleted, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
+    })
+    .await
+}
+
+#[napi]
+pub async fn prune_checkpoints(workspace: String, keep_last: f64) -> Outcome<Vec<String>> {
+    with_store(workspace, move |folder| files::prune(folder, whole_number("keepLast", keep_last)? as usize)).await
+}
+
+/// Runs work that takes the lock of the folder's object store.
+async fn with_store<T: Send + 'static>(
+    workspace: String,
+    work: impl FnOnce(&Folder) -> error::Result<T> + Send + 'static,
+) -> Outcome<T> {
+    let folder = Folder::new(workspace.into());
+    schedule::blocking_in_turn(folder.path().to_owned(), move || work(&folder)).await
 }

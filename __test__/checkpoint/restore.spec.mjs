@@ -1,0 +1,242 @@
+// What a restore changes, what it leaves alone, and its undo.
+import fs from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { packageRoot, random, repository, scratch, seeds } from '../support/index.mjs';
+import { FIELDS, contents, folderOf, inFolder, inRepository, settle } from './support.mjs';
+
+const NOTHING = { written: [], deleted: [], undoId: null };
+
+test('it brings the files back, and lists an undo that says what it undoes', async () => {
+  const { dir, store, capture } = inRepository({ edited: 'then', 'src/removed': 'then', same: '' });
+  const [then, { id }] = [contents(dir), await capture({ name: 'before the rewrite' })];
+  const now = contents(dir.remove('src').write({ edited: 'now', 'new/deep/file': 'now' }));
+  const untouched = fs.statSync(dir.path('same')).ino;
+
+  const { undoId, ...lists } = await store.restoreFiles(id);
+  expect(lists).toEqual({ written: ['edited', 'src/removed'], deleted: ['new/deep/file'] });
+  expect([contents(dir), dir.has('new'), fs.statSync(dir.path('same')).ino]).toEqual([then, false, untouched]);
+  const name = `Undo the restore of ${id} (before the rewrite)`;
+  expect(await store.list()).toMatchObject([{ id: undoId, name, sessionId: 's' }, { id }]);
+  expect(folderOf(dir).read(`${undoId}.json`)).toBe(JSON.stringify(await store.load(undoId), null, 2));
+  expect(await store.restoreFiles(id)).toEqual(NOTHING);
+
+  await store.restoreFiles(undoId);
+  expect(contents(dir)).toEqual(now);
+});
+
+test('it rejects a checkpoint without files, and says so', async () => {
+  const { store } = inFolder({ a: '' });
+  await expect(store.restoreFiles((await store.create(FIELDS)).id)).rejects.toMatchObject({
+    code: 'ERR_CHECKPOINT_WITHOUT_FILES',
+    message: expect.stringContaining('without captureFiles'),
+  });
+});
+
+test('a dry run gives the same lists, and changes nothing', async () => {
+  const { dir, store, capture } = inFolder({ a: 'then', 'b/c': 'then' });
+  const { id } = await capture();
+  dir.remove('b').write({ a: 'now', b: 'now' });
+  const everything = () => [contents(dir), contents(folderOf(dir))];
+  await settle();
+  const before = everything();
+  const dry = await store.restoreFiles(id, { dryRun: true });
+  expect([dry, everything()]).toEqual([{ written: ['a', 'b/c'], deleted: ['b'], undoId: null }, before]);
+  expect(await store.restoreFiles(id)).toEqual({ ...dry, undoId: expect.any(String) });
+});
+
+test('paths narrow it: literal, relative or absolute, with a folder for what it holds', async () => {
+  const names = ['*', 'a', 'src/x', 'src2/x', 'swap/x', 'swap/y'];
+  const filled = (text) => Object.fromEntries(names.map((name) => [name, text]));
+  const { dir, store, capture } = inFolder(filled('then'));
+  const { id } = await capture();
+  dir
+    .write({ ...filled('now'), 'src/new': '', new: '' })
+    .remove('swap')
+    .write({ swap: 'a file' });
+  const lists = async (paths) => Object.values(await store.restoreFiles(id, { paths, dryRun: true })).slice(0, 2);
+  expect(await lists([])).toEqual([[], []]);
+  expect(await lists(['*', 'unknown'])).toEqual([['*'], []]);
+  expect(await lists(['./src/', 'src2/../a'])).toEqual([['a', 'src/x'], ['src/new']]);
+  expect(await lists([dir.path('new')])).toEqual([[], ['new']]);
+  expect(await lists(['.'])).toEqual(await lists(undefined));
+  expect(await store.restoreFiles(id, { paths: ['swap/x'] })).toMatchObject({ written: ['swap/x'], deleted: ['swap'] });
+  expect([dir.read('a'), dir.list('swap')]).toEqual(['now', ['x']]);
+});
+
+describe('it leaves alone', () => {
+  test('a file that was skipped then, or is too large now', async () => {
+    const { dir, store, capture } = inFolder({ shrunk: 'far too large', grown: 'tiny', other: 'then' });
+    const { id } = await capture({ maxFileBytes: 5 });
+    const now = { shrunk: 'tiny', grown: 'far too large', new: 'far too large' };
+    dir.write({ ...now, other: 'now' });
+    const { undoId, ...lists } = await store.restoreFiles(id);
+    expect([lists, contents(dir)]).toEqual([
+      { written: ['other'], deleted: [] },
+      { ...now, other: 'then' },
+    ]);
+    expect((await store.load(undoId)).files.skipped).toEqual(['grown', 'new']);
+  });
+
+  test('a folder that was a repository then, or is one now', async () => {
+    const { dir, store, capture } = inFolder({ 'becomes/a': 'then' });
+    repository({ a: 'then' }, dir.at('was'));
+    const { id } = await capture();
+    repository({ a: 'now' }, dir.remove('was/.git').at('becomes'));
+    expect(await store.restoreFiles(id)).toEqual(NOTHING);
+  });
+
+  test.each([
+    ['.gitignore', '.env\nsub/\n'],
+    ['.gitignore', '*\n'],
+    ['.git/info/exclude', '.env\nsub/\n'],
+  ])('a file that %s ignored then, as %j', async (rules, text) => {
+    const { dir, store, capture } = inRepository();
+    dir.git('rm', '--quiet', '.gitignore');
+    dir.write({ [rules]: text, '.env': 'secret' });
+    const { id } = await capture();
+    dir.remove(rules).write({ 'sub/made/later': '' }).git('add', '.env');
+    expect(await store.restoreFiles(id)).toMatchObject({ deleted: [] });
+  });
+
+  test('a file that a .gitignore in a subfolder ignored then', async () => {
+    const { dir, store, capture } = inFolder({ 'venv/.gitignore': '*', 'venv/lib/a': '' });
+    const { id } = await capture();
+    dir.remove('venv/.gitignore');
+    expect(await store.restoreFiles(id)).toEqual(NOTHING);
+  });
+
+  test('a file that is ignored now', async () => {
+    const { dir, store, capture } = inFolder({ a: '' });
+    const { id } = await capture();
+    dir.write({ '.gitignore': '.env', '.env': 'secret' });
+    expect(await store.restoreFiles(id)).toMatchObject({ deleted: ['.gitignore'] });
+    expect(dir.read('.env')).toBe('secret');
+  });
+
+  test('a folder that was there, empty', async () => {
+    const { dir, store, capture } = inFolder({ 'logs/a': '' });
+    dir.remove('logs/a');
+    const { id } = await capture();
+    dir.write({ 'logs/deep/b': '' });
+    await store.restoreFiles(id);
+    expect(dir.list('logs')).toEqual([]);
+  });
+});
+
+test('a file that is ignored by now is restored, and the undo holds it', async () => {
+  const { dir, store, capture } = inFolder({ 'out/edited': 'then', 'out/removed': 'then' });
+  const [then, { id }] = [contents(dir), await capture()];
+  const now = contents(dir.remove('out/removed').write({ '.gitignore': 'out/', 'out/edited': 'now' }));
+  const { undoId } = await store.restoreFiles(id);
+  expect(contents(dir)).toEqual(then);
+  await store.restoreFiles(undoId);
+  expect(contents(dir)).toEqual(now);
+});
+
+test.each([
+  ['an ignored file inside a folder', { swap: 'then' }, { 'swap/new': '', 'swap/deep/x.log': 'work' }],
+  ['a repository inside a folder', { swap: 'then' }, { 'swap/lib/.git/HEAD': 'work' }],
+  ['a large file inside a folder', { swap: 'then' }, { 'swap/large': 'x'.repeat(200) }],
+  ['an ignored file in place of a folder', { 'swap/a': 'then' }, { swap: 'work', '.gitignore': 'swap' }],
+])('it rejects, with nothing changed, when %s is in the way', async (_, then, now) => {
+  const { dir, store, capture } = inFolder({ '.gitignore': '*.log', a: 'then', ...then });
+  const { id } = await capture({ maxFileBytes: 100 });
+  const before = contents(dir.remove('swap').write({ a: 'now', ...now }));
+  for (const dryRun of [true, false]) {
+    const refusal = { code: 'ERR_WOULD_OVERWRITE', message: expect.stringContaining('swap') };
+    await expect(store.restoreFiles(id, { dryRun })).rejects.toMatchObject(refusal);
+  }
+  expect([contents(dir), (await store.list()).length]).toEqual([before, 1]);
+});
+
+test('it never writes through a symlink or a hard link', async () => {
+  const outside = scratch().write({ a: 'outside', b: 'outside' });
+  const { dir, store, capture } = inFolder({ 'folder/a': 'then', soft: 'then', hard: 'then' });
+  const [then, { id }] = [contents(dir), await capture()];
+  fs.symlinkSync(outside.dir, dir.remove('folder').path('folder'));
+  fs.symlinkSync(outside.path('a'), dir.remove('soft').path('soft'));
+  fs.linkSync(outside.path('b'), dir.remove('hard').path('hard'));
+  fs.symlinkSync(outside.path('a'), dir.path('.agent-state-restoring'));
+  await store.restoreFiles(id);
+  expect([contents(dir), contents(outside)]).toEqual([then, { a: 'outside', b: 'outside' }]);
+});
+
+test('a private file stays private', async () => {
+  const { dir, store, capture } = inFolder({ key: 'then' });
+  dir.write({ script: 'then' }, 0o755);
+  const { id } = await capture();
+  dir.write({ key: 'now' }, 0o600).write({ script: 'now' }, 0o640);
+  await store.restoreFiles(id);
+  expect(['key', 'script'].map((name) => fs.statSync(dir.path(name)).mode & 0o777)).toEqual([0o600, 0o750]);
+});
+
+test('a capture in format version 1 is restored', async () => {
+  const { dir, store } = inFolder({ surplus: '', 'debug.log': 'kept', 'large.bin': 'kept' });
+  const fixture = `${packageRoot}/__test__/fixtures/checkpoint-files-v1`;
+  fs.cpSync(fixture, folderOf(dir).dir, { recursive: true });
+  fs.renameSync(folderOf(dir).path('files'), folderOf(dir).path('.files.git'));
+  await store.restoreFiles((await store.list())[0].id);
+  expect(contents(dir)).toEqual({
+    '.gitignore': '*.log\n',
+    'bin/run': '+x #!/bin/sh\n',
+    'src/ünï.txt': 'one\r\ntwo\r\n',
+    link: '-> bin/run',
+    'debug.log': 'kept',
+    'large.bin': 'kept',
+  });
+});
+
+const NAMES = ['a', 'b', 'a.b', 'a-b', 'with space', '日本', '-rf', '*', 'line\nbreak', '"q"', '.hidden', 'a\\b'];
+
+/** One random change to the files below `dir`. */
+function edit(dir, dice) {
+  const fresh = () => Array.from({ length: 1 + dice.below(3) }, () => dice.pick(NAMES)).join('/');
+  const existing = dice.pick(Object.keys(contents(dir)).filter((name) => name !== '.gitignore')) ?? fresh();
+  const name = dice.pick([fresh(), existing, existing, `${existing}/${fresh()}`, existing.split('/')[0]]);
+  const found = (at) => fs.lstatSync(dir.path(at), { throwIfNoEntry: false });
+  const parts = name.split('/');
+  for (let end = 1; end < parts.length; end += 1) {
+    const parent = parts.slice(0, end).join('/');
+    if (found(parent)?.isDirectory()) continue;
+    if (found(parent)) fs.unlinkSync(dir.path(parent));
+    fs.mkdirSync(dir.path(parent));
+  }
+  const bytes = (length) => Buffer.from(Array.from({ length }, () => dice.pick([0, 10, 13, 97, 98, 255])));
+  const was = found(name);
+  if (was?.isFile() && dice.chance(0.6)) {
+    if (dice.chance(0.4)) return fs.chmodSync(dir.path(name), was.mode ^ 0o111);
+    return fs.utimesSync(dir.write({ [name]: bytes(was.size) }).path(name), was.atime, was.mtime);
+  }
+  if (was?.isSymbolicLink()) fs.unlinkSync(dir.path(name));
+  else if (was && dice.chance(0.3)) fs.renameSync(dir.path(name), dir.path(`moved ${dice.below(1e9)}`));
+  else dir.remove(name);
+  if (dice.chance(0.2)) fs.symlinkSync(dice.pick(['..', '.', fresh()]), dir.path(name));
+  else if (dice.chance(0.8)) dir.write({ [name]: bytes(dice.below(40)) });
+}
+
+test.each(seeds(12))('a restore gives the first tree back, and its undo the second (seed %i)', async (seed) => {
+  const dice = random(seed);
+  const { dir, store, capture } = (seed % 2 ? inRepository : inFolder)({ '.gitattributes': '* text=auto' });
+  const scramble = async (edits) => {
+    for (let count = 0; count < edits; count += 1) edit(dir, dice);
+    if (dice.chance(0.5)) await settle();
+    return contents(dir);
+  };
+  for (let round = 0; round < 4; round += 1) {
+    const [first, { id }] = [await scramble(20), await capture()];
+    const second = await scramble(15);
+    const { undoId, ...lists } = await store.restoreFiles(id);
+    expect(contents(dir)).toEqual(first);
+    expect(lists).toEqual({
+      written: Object.keys(first)
+        .filter((name) => first[name] !== second[name])
+        .sort(),
+      deleted: Object.keys(second)
+        .filter((name) => !(name in first))
+        .sort(),
+    });
+    await store.prune({ keepLast: 1 });
+    await store.restoreFiles(undoId);
+    expect(contents(dir)).toEqual(second);
+  }
+});

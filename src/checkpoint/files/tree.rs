@@ -1,0 +1,190 @@
+//! Git's tree objects, and the names that may stand in ours.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use bstr::ByteSlice;
+use git2::ObjectType;
+use gix_object::{TreeRefIter, tree::EntryKind};
+use gix_validate::path::component;
+
+use super::objects::{Id, Objects};
+use crate::{
+    error::{Result, fail},
+    fs::{
+        confined::{self, Kind},
+        platform,
+    },
+};
+
+/// The name under which a restore writes a file before renaming it.
+pub const STAGING_NAME: &str = ".agent-state-restoring";
+/// Never captured and never restored, at any depth.
+const RESERVED_NAMES: [&str; 4] = [".git", ".codeep", ".goodvibes", STAGING_NAME];
+
+/// Folders inside one another.
+pub const MOST_DEPTH: usize = 128;
+const MOST_ENTRIES: u64 = 5_000_000;
+const MOST_PATH_BYTES: u64 = 1 << 30;
+
+pub fn is_reserved(name: &[u8]) -> bool {
+    RESERVED_NAMES.iter().any(|reserved| reserved.as_bytes() == name)
+}
+
+/// Whether a name means an ordinary entry of its own folder, also where a filesystem ignores case or final dots.
+pub fn is_safe(name: &[u8]) -> bool {
+    let options =
+        component::Options { protect_windows: !platform::HAS_POSIX_MODES, protect_hfs: true, protect_ntfs: true };
+    let stem = name.trim_end_with(|last| last == '.' || last == ' ');
+    component(name.as_bstr(), None, options).is_ok()
+        && !RESERVED_NAMES.iter().any(|reserved| reserved.as_bytes().eq_ignore_ascii_case(stem))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Content {
+    pub kind: Kind,
+    pub id: Id,
+}
+
+#[derive(Clone, Copy)]
+pub enum Node {
+    File(Content),
+    Folder(Id),
+}
+
+pub type Entry = (Vec<u8>, Node);
+
+pub fn encode(mut entries: Vec<Entry>) -> Vec<u8> {
+    // Git orders a folder as if its name ended in a slash.
+    for (name, node) in &mut entries {
+        name.push(if matches!(node, Node::Folder(_)) { b'/' } else { 0 });
+    }
+    entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+    let mut tree = Vec::with_capacity(entries.len() * 48);
+    for (name, node) in &entries {
+        let (mode, id): (&[u8], _) = match node {
+            Node::Folder(id) => (b"40000 ", id),
+            Node::File(Content { kind: Kind::File, id }) => (b"100644 ", id),
+            Node::File(Content { kind: Kind::Executable, id }) => (b"100755 ", id),
+            Node::File(Content { kind: Kind::Symlink, id }) => (b"120000 ", id),
+        };
+        for part in [mode, &name[..name.len() - 1], b"\0", id] {
+            tree.extend_from_slice(part);
+        }
+    }
+    tree
+}
+
+/// Refuses a tree that no capture writes.
+pub fn read(objects: &Objects, id: &Id) -> Result<Vec<Entry>> {
+    let bytes = objects.get(id, ObjectType::Tree)?;
+    let (mut entries, mut names) = (Vec::new(), BTreeSet::new());
+    for entry in TreeRefIter::from_bytes(&bytes, gix_hash::Kind::Sha1) {
+        let Ok(entry) = entry else { fail!(CheckpointDamaged, "The tree {} is malformed", hex::encode(id)) };
+        if !is_safe(entry.filename) || !names.insert(entry.filename) {
+            fail!(UnsafePath, "The tree {} holds the unsafe or repeated name {:?}", hex::encode(id), entry.filename);
+        }
+        let target = Id::try_from(entry.oid.as_bytes()).unwrap_or_default();
+        let file = |kind| Node::File(Content { kind, id: target });
+        let node = match entry.mode.kind() {
+            EntryKind::Tree => Node::Folder(target),
+            EntryKind::BlobExecutable if platform::HAS_POSIX_MODES => file(Kind::Executable),
+            EntryKind::Blob | EntryKind::BlobExecutable => file(Kind::File),
+            EntryKind::Link => file(Kind::Symlink),
+            EntryKind::Commit => fail!(CheckpointDamaged, "The tree {} holds a submodule", hex::encode(id)),
+        };
+        entries.push((entry.filename.to_vec(), node));
+    }
+    Ok(entries)
+}
+
+/// How large a tree is when written out. A few stored trees that repeat each other can stand for billions of files.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    entries: u64,
+    path_bytes: u64,
+    depth: usize,
+}
+
+impl Extent {
+    /// Adds an entry, with the extent of what it holds if it is a folder.
+    pub fn add(&mut self, name: &[u8], inside: Option<Self>) -> Result<()> {
+        let Self { entries, path_bytes, depth } = inside.unwrap_or_default();
+        self.entries += entries + 1;
+        self.path_bytes += path_bytes + (entries + 1) * (name.len() as u64 + 1);
+        self.depth = self.depth.max(depth + usize::from(inside.is_some()));
+        if self.entries > MOST_ENTRIES {
+            fail!(LimitExceeded, "The files pass the limit of {MOST_ENTRIES} entries in a checkpoint");
+        }
+        if self.path_bytes > MOST_PATH_BYTES {
+            fail!(LimitExceeded, "The files' paths pass the limit of {MOST_PATH_BYTES} bytes in a checkpoint");
+        }
+        check_depth(self.depth)
+    }
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    if depth > MOST_DEPTH {
+        fail!(LimitExceeded, "The files pass the limit of {MOST_DEPTH} nested folders in a checkpoint");
+    }
+    Ok(())
+}
+
+/// A stored tree with all that lies below it, read and checked.
+pub struct Trees {
+    root: Id,
+    by_id: HashMap<Id, (Vec<Entry>, Extent)>,
+}
+
+/// Everything in a tree, by path.
+#[derive(Default)]
+pub struct Inventory {
+    pub files: BTreeMap<Vec<u8>, Content>,
+    pub folders: Folders,
+}
+
+pub type Folders = BTreeSet<Vec<u8>>;
+
+impl Trees {
+    pub fn read(objects: &Objects, root: &Id) -> Result<Self> {
+        let mut trees = Self { root: *root, by_id: HashMap::new() };
+        trees.descend(objects, root, 0)?;
+        Ok(trees)
+    }
+
+    fn descend(&mut self, objects: &Objects, id: &Id, depth: usize) -> Result<Extent> {
+        check_depth(depth)?;
+        if let Some((_, extent)) = self.by_id.get(id) {
+            return Ok(*extent);
+        }
+        let (entries, mut extent) = (read(objects, id)?, Extent::default());
+        for (name, node) in &entries {
+            let inside = match node {
+                Node::Folder(id) => Some(self.descend(objects, id, depth + 1)?),
+                Node::File(_) => None,
+            };
+            extent.add(name, inside)?;
+        }
+        self.by_id.insert(*id, (entries, extent));
+        Ok(extent)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        self.by_id.keys().copied()
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::default();
+        let mut pending = vec![(Vec::new(), self.root)];
+        while let Some((folder, id)) = pending.pop() {
+            for (name, node) in &self.by_id[&id].0 {
+                let path = confined::child(&folder, name);
+                match node {
+                    Node::File(content) => drop(inventory.files.insert(path, *content)),
+                    Node::Folder(id) => pending.push((path, *id)),
+                }
+            }
+            inventory.folders.insert(folder);
+        }
+        inventory
+    }
+}
