@@ -1,0 +1,92 @@
+// Capturing a workspace, against a shadow repository: the way that agent tools do it with git.
+import { execFile } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { CheckpointStore } from '../index.js';
+
+export const title = 'Capturing files';
+export const baseline = 'git add -A, git write-tree';
+
+const exec = promisify(execFile);
+const WORDS = 'const return token value index error await string length parse next node state file path'.split(' ');
+
+/**
+ * 4 KB of text that no other file has.
+ * @param {number} seed
+ */
+function text(seed) {
+  let content = `// ${seed}\n`;
+  for (let state = seed + 1; content.length < 4096;) {
+    state = (state * 48_271) % 0x7fffffff;
+    content += `${WORDS[state % WORDS.length]}${state % 97}${state % 7 ? ' ' : '\n'}`;
+  }
+  return content;
+}
+
+/** @param {import('./measure.mjs').Bench} bench */
+export async function run({ quick, scratch, compare }) {
+  const count = quick ? 1000 : 20_000;
+  const [workspace, shadow] = [path.join(scratch, 'captured'), path.join(scratch, 'shadow.git')];
+  /** @type {(...args: string[]) => Promise<string>} */
+  const git = async (...args) => (await exec('git', args, { cwd: workspace })).stdout.trim();
+  /** @type {(index: number, seed: number) => void} */
+  const write = (index, seed) => {
+    const folder = path.join(workspace, `package${Math.floor(index / 400)}`, `folder${Math.floor(index / 20)}`);
+    fs.mkdirSync(folder, { recursive: true });
+    fs.writeFileSync(path.join(folder, `file${index}.ts`), text(seed));
+  };
+  for (let index = 0; index < count; index += 1) write(index, index);
+  fs.writeFileSync(path.join(workspace, '.gitignore'), '.codeep/\nnode_modules/\n*.log\n');
+  await git('init', '--quiet');
+  await git('add', '-A');
+  await git('-c', 'user.name=Bench', '-c', 'user.email=bench@example.com', '-c', 'gc.auto=0', 'commit', '-qm', 'Start');
+  await git('repack', '-adq', '--window=0');
+
+  const fields = { sessionId: 's', provider: 'p', model: 'm', messages: [], filesTouched: [], captureFiles: true };
+  const store = new CheckpointStore(workspace);
+  const objectStore = path.join(workspace, '.codeep', 'checkpoints', '.files.git');
+  const ours = {
+    run: () => store.create(fields),
+    /** @param {{ files: { id: string } }} checkpoint */
+    after: ({ files }) => git('--git-dir', objectStore, 'rev-parse', `${files.id}^{tree}`),
+  };
+  const inShadow = ['--git-dir', shadow, '--work-tree', workspace];
+  const theirs = { run: () => git(...inShadow, 'add', '-A').then(() => git(...inShadow, 'write-tree')) };
+
+  let discarded = 0;
+  /**
+   * Moves a store away, since ext4 is slow to make files where many were just deleted.
+   * @param {string} folder
+   */
+  const discard = async (folder) => {
+    if (fs.existsSync(folder)) fs.renameSync(folder, path.join(scratch, `discarded-${(discarded += 1)}`));
+    await exec('sync', ['-f', scratch]);
+  };
+  const size = `${count.toLocaleString('en')} files`;
+  await compare({
+    operation: 'the first capture',
+    size,
+    target: 1,
+    rounds: 3,
+    ours: { ...ours, before: () => discard(objectStore) },
+    baseline: { ...theirs, before: () => discard(shadow).then(() => git('init', '--quiet', '--bare', shadow)) },
+  });
+
+  await exec('sync', ['-f', scratch]);
+  let editedIn = -1;
+  /** @param {number} round */
+  const editOnce = (round) => {
+    if (editedIn === round) return;
+    editedIn = round;
+    for (let edit = 0; edit < 5; edit += 1) write((edit * count) / 5 + round, count + round * 5 + edit);
+  };
+  await compare({
+    operation: 'a capture after 5 changed files',
+    size,
+    target: 2,
+    rounds: quick ? 5 : 21,
+    ours: { ...ours, before: editOnce },
+    baseline: { ...theirs, before: editOnce },
+  });
+}
