@@ -1,4 +1,38 @@
 'use strict';
-// Loads the addon.
+// Loads the addon. When that fails, the generated loader blames a bug in npm, whatever the cause.
 
-module.exports = require('../binding.js');
+/**
+ * @param {unknown} failure The loader's error. Its chain of causes has one error for each place that it tried.
+ * @returns {Error}
+ */
+function explain(failure) {
+  /** @type {string[]} */
+  const attempts = [];
+  for (let error = failure; error instanceof Error; error = error.cause) attempts.push(error.message.split('\n')[0]);
+  const isAbsence = (/** @type {string} */ attempt) => /^(Cannot find|Unsupported)/.test(attempt);
+  const fault = attempts.find((attempt) => !isAbsence(attempt));
+  // Only the loader knows which C library this is.
+  const named = /'agent-state-((?!wasm|darwin-universal)[\w-]+)'/.exec(attempts.join())?.[1];
+  const platform = named ?? `${process.platform}-${process.arch}`;
+
+  const message = [
+    fault
+      ? `agent-state cannot load its binary for ${platform}: ${fault}`
+      : `agent-state has no binary for ${platform}.`,
+    `If the package agent-state-${platform} exists, install agent-state again with its optional dependencies.`,
+    'To build from source, install Rust and a C compiler, run `npm pack` in a clone of the agent-state repository,',
+    'and install the tarball that it writes.',
+  ];
+  return Object.assign(new Error(message.join('\n'), { cause: failure }), { code: 'ERR_NO_BINARY' });
+}
+
+/** @returns {typeof import('../binding.js')} */
+function load() {
+  try {
+    return require('../binding.js');
+  } catch (failure) {
+    throw explain(failure);
+  }
+}
+
+module.exports = load();
