@@ -27,4 +27,26 @@ function environment() {
   return block;
 }
 
-module.exports = { environment, settled };
+/**
+ * `JSON.stringify`, with a code on its own errors.
+ * @param {string} name
+ * @param {unknown} value
+ * @param {(key: string, value: unknown) => unknown} [replacer]
+ * @param {number} [indent]
+ * @returns {string}
+ */
+function stringify(name, value, replacer, indent) {
+  try {
+    return JSON.stringify(value, replacer, indent);
+  } catch (cause) {
+    if (cause instanceof RangeError) {
+      const message = `${name} passes the limit of JSON nesting or length: ${cause.message}`;
+      throw Object.assign(new RangeError(message, { cause }), { code: 'ERR_LIMIT_EXCEEDED' });
+    }
+    if (!(cause instanceof TypeError)) throw cause;
+    const message = `${name} cannot be stored as JSON: ${cause.message}`;
+    throw Object.assign(new TypeError(message, { cause }), { code: 'ERR_INVALID_ARGUMENT' });
+  }
+}
+
+module.exports = { environment, settled, stringify };

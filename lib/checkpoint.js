@@ -3,7 +3,7 @@
 
 const { randomUUID } = require('node:crypto');
 const path = require('node:path');
-const { environment, settled } = require('./calls.js');
+const { environment, settled, stringify } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 
@@ -14,7 +14,7 @@ const native = require('./native.js');
 const LONG_STRING = 128;
 
 /** @param {unknown} workspaceRoot */
-const workspaceOf = (workspaceRoot) => path.resolve(check.string('workspaceRoot', workspaceRoot));
+const workspaceOf = (workspaceRoot) => path.resolve(check.path('workspaceRoot', workspaceRoot));
 
 /**
  * `JSON.stringify(value, null, 2)`, cut where the long strings belong. The replacer sees each value after `toJSON`,
@@ -31,15 +31,7 @@ function stringifyAroundLongStrings(value) {
     longStrings.push(item);
     return marker;
   };
-  try {
-    return { pieces: JSON.stringify(value, setAside, 2).split(`"${marker}"`), longStrings };
-  } catch (cause) {
-    const error =
-      cause instanceof RangeError
-        ? new RangeError(`The messages pass the JSON nesting limit or the size limit: ${cause.message}`, { cause })
-        : new TypeError(`The messages cannot be written as JSON: ${cause}`, { cause });
-    throw Object.assign(error, { code: error instanceof RangeError ? 'ERR_LIMIT_EXCEEDED' : 'ERR_INVALID_ARGUMENT' });
-  }
+  return { pieces: stringify('messages', value, setAside, 2).split(`"${marker}"`), longStrings };
 }
 
 /**

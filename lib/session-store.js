@@ -1,9 +1,9 @@
 'use strict';
 // The methods that every store class has.
 
-const { settled } = require('./calls.js');
+const { settled, stringify } = require('./calls.js');
 const check = require('./check.js');
-const { SnapshotConflictError, stringify, turnCommitJson } = require('./snapshot.js');
+const { SnapshotConflictError, turnCommitJson } = require('./snapshot.js');
 
 /** @typedef {import('../binding.js').Snapshot} Snapshot */
 

@@ -2,6 +2,7 @@
 // The synchronous half of the snapshot protocol: the files in a session folder, and the conflict error.
 
 const path = require('node:path');
+const { stringify } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 
@@ -20,26 +21,6 @@ class SnapshotConflictError extends Error {
     this.code = 'ERR_SNAPSHOT_CONFLICT';
     this.storedVersion = storedVersion;
     this.storedTurnKey = storedTurnKey;
-  }
-}
-
-/**
- * `JSON.stringify`, with a code on its own errors.
- * @param {string} name
- * @param {unknown} value
- * @returns {string}
- */
-function stringify(name, value) {
-  try {
-    return JSON.stringify(value);
-  } catch (cause) {
-    if (cause instanceof RangeError) {
-      const message = `${name} passes the limit of JSON nesting or length: ${cause.message}`;
-      throw Object.assign(new RangeError(message, { cause }), { code: 'ERR_LIMIT_EXCEEDED' });
-    }
-    if (!(cause instanceof TypeError)) throw cause;
-    const message = `${name} cannot be stored as JSON: ${cause.message}`;
-    throw Object.assign(new TypeError(message, { cause }), { code: 'ERR_INVALID_ARGUMENT' });
   }
 }
 
@@ -121,7 +102,6 @@ module.exports = {
   readTurnCommitFile,
   readTurnSentinel,
   sha256File,
-  stringify,
   supportsVersionedSnapshots,
   turnCommitFilePath,
   turnCommitJson,

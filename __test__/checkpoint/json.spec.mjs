@@ -145,7 +145,7 @@ describe('limits', () => {
 
   test.each([1000, 200_000])('messages nested %i deep are refused, and leave nothing', async (depth) => {
     const [dir, messages] = [scratch(), nested(depth)];
-    const refusal = { code: 'ERR_LIMIT_EXCEEDED', message: expect.stringContaining('nesting limit') };
+    const refusal = { code: 'ERR_LIMIT_EXCEEDED', message: expect.stringMatching(/limit.*nesting|nesting limit/) };
     expect(() => create(dir, { messages })).toThrow(expect.objectContaining(refusal));
     const creating = new api.CheckpointStore(dir.dir).create({ ...FIELDS, messages, captureFiles: true });
     await expect(creating).rejects.toMatchObject(refusal);

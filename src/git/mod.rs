@@ -2,7 +2,7 @@
 
 mod cli;
 mod config;
-mod failure;
+pub mod failure;
 mod identity;
 pub mod ignore;
 mod layout;
@@ -20,7 +20,7 @@ pub use identity::Identities;
 pub use layout::Layout;
 pub use lock::GitLock;
 pub use model::*;
-pub use native::init_libgit2;
+pub use native::{id_of, init_libgit2};
 pub use registry::Registration;
 pub use repository::Repository;
 pub use workspace::{Workspace, describe_workspace, short_head};

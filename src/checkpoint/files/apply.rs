@@ -8,10 +8,9 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use git2::ObjectType;
 
 use super::{
-    objects::{self, Objects},
+    objects::{self, ObjectKind, Objects},
     plan::Step,
     tree::{self, Content, Folders},
 };
@@ -32,7 +31,7 @@ pub fn read_unchanged(workspace: &Path, path: &[u8], expected: Option<Content>) 
         (None, None) => return Ok(None),
         (Some(metadata), Some(Content { kind, id })) if Kind::of(&metadata) == Some(kind) => {
             let bytes = confined::read(&full, kind).cannot("read", &full)?;
-            if objects::id_of(ObjectType::Blob, &bytes) == id {
+            if objects::id_of(ObjectKind::Blob, &bytes) == id {
                 return Ok(Some((metadata, bytes)));
             }
         }
@@ -84,7 +83,7 @@ impl Writer<'_> {
         to: Option<Content>,
         like: Option<Metadata>,
     ) -> Result<Option<Metadata>> {
-        let new = to.map(|Content { kind, id }| Ok((kind, self.objects.get(&id, ObjectType::Blob)?))).transpose()?;
+        let new = to.map(|Content { kind, id }| Ok((kind, self.objects.get(&id, ObjectKind::Blob)?))).transpose()?;
         let previous = read_unchanged(self.workspace, path, from)?.map(|(metadata, _)| metadata);
         let Some((kind, bytes)) = new else {
             return remove::file(&confined::join(self.workspace, path)).map(|()| previous);

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
-use git2::ObjectType;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
     ignored::RuleFiles,
-    objects::{self, Id, Objects},
+    objects::{self, Id, ObjectKind, Objects},
 };
 use crate::{
     checkpoint::{document::Files, summary::Summary},
@@ -48,13 +47,13 @@ pub struct Capture {
 pub fn write(objects: &Objects, tree: &Id, manifest: &Manifest) -> Result<Files> {
     let (tree, json) = (hex::encode(tree), serde_json::json!(manifest));
     let commit = format!("tree {tree}\nauthor {SIGNATURE}\ncommitter {SIGNATURE}\n\n{TITLE}{VERSION}\n\n{json}\n");
-    let id = objects::id_of(ObjectType::Commit, commit.as_bytes());
-    objects.put(&id, ObjectType::Commit, commit.as_bytes())?;
+    let id = objects::id_of(ObjectKind::Commit, commit.as_bytes());
+    objects.put(&id, ObjectKind::Commit, commit.as_bytes())?;
     Ok(Files { id: hex::encode(id), skipped: shown(manifest.skipped.iter().map(|path| &path.0[..])) })
 }
 
 pub fn read(objects: &Objects, id: &Id) -> Result<Capture> {
-    let commit = objects.get(id, ObjectType::Commit)?;
+    let commit = objects.get(id, ObjectKind::Commit)?;
     let mut paragraphs = commit.splitn_str(3, "\n\n");
     let tree = paragraphs.next().and_then(|header| objects::parse_id(header.lines().next()?.strip_prefix(b"tree ")?));
     let version = paragraphs.next().and_then(|title| title.strip_prefix(TITLE.as_bytes()));

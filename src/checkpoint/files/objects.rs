@@ -4,7 +4,7 @@
 //! that leads elsewhere is refused.
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
@@ -13,8 +13,8 @@ use git2::{
     ErrorClass::{NoMemory, Os},
     ErrorCode, ObjectType, Odb, Oid, Repository,
 };
+pub use gix_object::Kind as ObjectKind;
 use rayon::prelude::*;
-use sha1::{Digest, Sha1};
 
 use crate::{
     checkpoint::Folder,
@@ -22,7 +22,7 @@ use crate::{
     fault,
     fs::{
         atomic::{self, Survives},
-        confined::{self, Kind},
+        confined,
         mutex::FileMutex,
         platform, remove,
     },
@@ -45,8 +45,8 @@ const FLUSHING_THREADS: usize = 16;
 
 pub type Id = [u8; 20];
 
-pub fn id_of(kind: ObjectType, content: &[u8]) -> Id {
-    Sha1::new().chain_update(format!("{kind} {}\0", content.len())).chain_update(content).finalize().into()
+pub fn id_of(kind: ObjectKind, content: &[u8]) -> Id {
+    git::id_of(kind, content).as_bytes().try_into().unwrap_or_default()
 }
 
 pub fn parse_id(text: &[u8]) -> Option<Id> {
@@ -72,7 +72,7 @@ impl Objects {
         let lock = FileMutex::acquire(&path.join("mutex"))?;
         for (name, text) in FIXED_FILES {
             let file = path.join(name);
-            if confined::read(&file, Kind::File).ok().as_deref() != Some(text.as_bytes()) {
+            if confined::read(&file, confined::Kind::File).ok().as_deref() != Some(text.as_bytes()) {
                 atomic::write(&file, &path.join("staging"), text.as_bytes(), Survives::Kill)?;
             }
         }
@@ -130,20 +130,21 @@ impl Objects {
     }
 
     /// Afterwards the store holds `content`, even if its copy had been damaged.
-    pub fn put(&self, id: &Id, kind: ObjectType, content: &[u8]) -> Result<()> {
+    pub fn put(&self, id: &Id, kind: ObjectKind, content: &[u8]) -> Result<()> {
         if self.has(id) {
             if self.get(id, kind).is_ok_and(|stored| stored == content) {
                 return Ok(());
             }
             remove::file(&self.file_of(id))?;
         }
+        let kind = ObjectType::from_str(&kind.to_string()).unwrap_or(ObjectType::Any);
         let written = self.with_database(|database| database.write(kind, content))?;
         written.map_err(|cause| self.failure("write to", &cause))?;
         fault::point("checkpoint-object-written");
         Ok(())
     }
 
-    pub fn get(&self, id: &Id, kind: ObjectType) -> Result<Vec<u8>> {
+    pub fn get(&self, id: &Id, kind: ObjectKind) -> Result<Vec<u8>> {
         let read = self.with_database(|database| Ok(database.read(Oid::from_bytes(id)?)?.data().to_vec()))?;
         let fault = match read {
             Ok(content) if id_of(kind, &content) == *id => return Ok(content),
@@ -197,15 +198,9 @@ impl Objects {
     }
 
     fn failure(&self, action: &str, cause: &git2::Error) -> Error {
-        let code = os_cause(cause).map_or(Code::Io, |cause| cause.kind().into());
-        Error::new(code, format!("Cannot {action} {}: {}", self.path.display(), cause.message()))
+        let error = git::failure::from_text(format!("Cannot {action} {}: {}", self.path.display(), cause.message()));
+        if error.code == Code::GitFailed { Error { code: Code::Io, ..error } } else { error }
     }
-}
-
-/// Libgit2 keeps no `errno`, but ends its message with the system's words for it.
-fn os_cause(error: &git2::Error) -> Option<io::Error> {
-    let words = format!("{} (", error.message().rsplit(": ").next()?);
-    (1..256).map(io::Error::from_raw_os_error).find(|cause| cause.to_string().starts_with(&words))
 }
 
 fn list_group(first_byte: u8, folder: &Path) -> Result<Vec<Id>> {

@@ -1,13 +1,12 @@
 //! Bringing a checkpoint's files back: plan, store the undo durably, and only then change anything.
 
-use git2::ObjectType;
 use rayon::prelude::*;
 use serde_json::json;
 
 use super::{
     apply,
     capture::{self, Bytes},
-    objects::{self, Id, Objects},
+    objects::{self, Id, ObjectKind, Objects},
     plan::{self, Selection, Step},
     stamps::Stamps,
     survey::{Scope, Survey},
@@ -85,7 +84,7 @@ impl Restore<'_> {
         let mut now = Survey::take(&scope, objects, effect)?;
         let steps = plan::steps(workspace, (&then, &manifest), &now, selection)?;
         let needed = steps.par_iter().filter_map(|step| step.to);
-        needed.try_for_each(|content| objects.get(&content.id, ObjectType::Blob).map(drop))?;
+        needed.try_for_each(|content| objects.get(&content.id, ObjectKind::Blob).map(drop))?;
 
         let mut undo_id = None;
         if effect == Effect::Change {
@@ -112,8 +111,8 @@ impl Restore<'_> {
                 (Some(content), Some(found)) => (content, found),
                 _ => return Ok(None),
             };
-            objects.put(&content.id, ObjectType::Blob, &bytes)?;
-            objects.get(&content.id, ObjectType::Blob).map(|_| Some(content.id))
+            objects.put(&content.id, ObjectKind::Blob, &bytes)?;
+            objects.get(&content.id, ObjectKind::Blob).map(|_| Some(content.id))
         };
         let replaced = steps.par_iter().filter(|step| step.from.is_some());
         let mut ids: Vec<Id> = replaced.map(secure).filter_map(Result::transpose).collect::<Result<_>>()?;

@@ -7,14 +7,13 @@ use std::{
     time::SystemTime,
 };
 
-use git2::ObjectType;
 use rayon::prelude::*;
 
 use super::{
     Effect,
     capture::{Bytes, Manifest},
     ignored::RuleFiles,
-    objects::{self, Id, Objects},
+    objects::{self, Id, ObjectKind, Objects},
     stamps::{self, Record, Stamps},
     tree::{self, Content, Entry, Extent, Node},
 };
@@ -191,9 +190,9 @@ impl Walk<'_> {
         }
         let is_empty = entries.is_empty();
         let tree = tree::encode(entries);
-        let id = objects::id_of(ObjectType::Tree, &tree);
+        let id = objects::id_of(ObjectKind::Tree, &tree);
         if self.effect == Effect::Change && (found.has_news || is_empty || !self.objects.has(&id)) {
-            self.objects.put(&id, ObjectType::Tree, &tree)?;
+            self.objects.put(&id, ObjectKind::Tree, &tree)?;
         }
         Ok((id, found))
     }
@@ -261,9 +260,9 @@ impl Walk<'_> {
     }
 
     fn store(&self, bytes: &[u8]) -> Result<Id> {
-        let id = objects::id_of(ObjectType::Blob, bytes);
+        let id = objects::id_of(ObjectKind::Blob, bytes);
         if self.effect == Effect::Change {
-            self.objects.put(&id, ObjectType::Blob, bytes)?;
+            self.objects.put(&id, ObjectKind::Blob, bytes)?;
         }
         Ok(id)
     }

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bstr::ByteSlice;
-use git2::ObjectType;
 use gix_object::{TreeRefIter, tree::EntryKind};
 use gix_validate::path::component;
 
-use super::objects::{Id, Objects};
+use super::objects::{Id, ObjectKind, Objects};
 use crate::{
     error::{Result, fail},
     fs::{
@@ -76,7 +75,7 @@ pub fn encode(mut entries: Vec<Entry>) -> Vec<u8> {
 
 /// Refuses a tree that no capture writes.
 pub fn read(objects: &Objects, id: &Id) -> Result<Vec<Entry>> {
-    let bytes = objects.get(id, ObjectType::Tree)?;
+    let bytes = objects.get(id, ObjectKind::Tree)?;
     let (mut entries, mut names) = (Vec::new(), BTreeSet::new());
     for entry in TreeRefIter::from_bytes(&bytes, gix_hash::Kind::Sha1) {
         let Ok(entry) = entry else { fail!(CheckpointDamaged, "The tree {} is malformed", hex::encode(id)) };
