@@ -22,28 +22,33 @@ pub struct Recent {
     pub content_hash: Option<String>,
 }
 
-/// By session folder, oldest first. One for the process, so that the bounds hold however many stores it opens.
-fn entries() -> MutexGuard<'static, VecDeque<(PathBuf, Recent)>> {
-    static ENTRIES: Mutex<VecDeque<(PathBuf, Recent)>> = Mutex::new(VecDeque::new());
-    ENTRIES.lock().unwrap_or_else(PoisonError::into_inner)
+/// By session folder, oldest first.
+#[derive(Default)]
+pub struct Cache(VecDeque<(PathBuf, Recent)>);
+
+/// One for the process, so that the bounds hold however many stores it opens.
+pub fn shared() -> MutexGuard<'static, Cache> {
+    static CACHE: Mutex<Cache> = Mutex::new(Cache(VecDeque::new()));
+    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn get(folder: &Path) -> Option<Recent> {
-    entries().iter().find(|(key, _)| key == folder).map(|(_, recent)| recent.clone())
-}
-
-pub fn put(folder: &Path, recent: Recent) {
-    let most_archives = (platform::open_file_limit() / 16).min(MOST_ARCHIVES);
-    let mut entries = entries();
-    entries.retain(|(key, _)| key != folder);
-    entries.push_back((folder.to_owned(), recent));
-    while entries.len() as u64 > most_archives || entries.iter().map(|(_, it)| it.size).sum::<u64>() > MOST_BYTES {
-        entries.pop_front();
+impl Cache {
+    pub fn get(&self, folder: &Path) -> Option<Recent> {
+        self.0.iter().find(|(key, _)| key == folder).map(|(_, recent)| recent.clone())
     }
-}
 
-pub fn forget(folder: &Path) {
-    entries().retain(|(key, _)| key != folder);
+    pub fn put(&mut self, folder: &Path, recent: Recent) {
+        let most_archives = (platform::open_file_limit() / 16).min(MOST_ARCHIVES);
+        self.forget(folder);
+        self.0.push_back((folder.to_owned(), recent));
+        while self.0.len() as u64 > most_archives || self.0.iter().map(|(_, it)| it.size).sum::<u64>() > MOST_BYTES {
+            self.0.pop_front();
+        }
+    }
+
+    pub fn forget(&mut self, folder: &Path) {
+        self.0.retain(|(key, _)| key != folder);
+    }
 }
 
 #[cfg(test)]
@@ -52,15 +57,15 @@ mod tests {
 
     #[test]
     fn the_oldest_archives_make_room() {
-        let file = Arc::new(tempfile::tempfile().unwrap());
-        let add = |name: &str, size| put(Path::new(name), Recent { file: file.clone(), size, content_hash: None });
+        let (mut cache, file) = (Cache::default(), Arc::new(tempfile::tempfile().unwrap()));
+        let recent = |size| Recent { file: file.clone(), size, content_hash: None };
         for name in ["a", "b", "a", "c"] {
-            add(name, MOST_BYTES / 2);
+            cache.put(Path::new(name), recent(MOST_BYTES / 2));
         }
-        assert_eq!(["a", "b", "c"].map(|name| get(Path::new(name)).is_some()), [true, false, true]);
+        assert_eq!(["a", "b", "c"].map(|name| cache.get(Path::new(name)).is_some()), [true, false, true]);
         for number in 0..=MOST_ARCHIVES {
-            add(&number.to_string(), 1);
+            cache.put(Path::new(&number.to_string()), recent(1));
         }
-        assert!(get(Path::new("0")).is_none() && get(Path::new(&MOST_ARCHIVES.to_string())).is_some());
+        assert_eq!([0, MOST_ARCHIVES].map(|it| cache.get(Path::new(&it.to_string())).is_some()), [false, true]);
     }
 }

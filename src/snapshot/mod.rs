@@ -15,6 +15,8 @@ mod retry;
 mod sessions;
 mod staging;
 pub mod store;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod turn;
 

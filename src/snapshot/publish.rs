@@ -130,7 +130,7 @@ impl Publication<'_> {
         let Sessions { backend, settings } = self.sessions;
         let folder = self.sessions.folder(self.chain);
         let (root, most_bytes, previous) = match backend.place() {
-            Place::Remote => (settings.state_dir.clone(), MOST_REMOTE_BYTES, cache::get(&folder.path)),
+            Place::Remote => (settings.state_dir.clone(), MOST_REMOTE_BYTES, cache::shared().get(&folder.path)),
             Place::Folder(root) => {
                 // An archive that cannot be opened only costs a full commit.
                 let fetched = backend.fetch(self.chain, root).await.ok().flatten();

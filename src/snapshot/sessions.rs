@@ -107,7 +107,7 @@ impl Sessions {
         }
         fault::point("dehydrate-stored");
         let folder = self.folder(chain);
-        cache::forget(&folder.path);
+        cache::shared().forget(&folder.path);
         at_length(move || folder.remove()).await
     }
 
@@ -124,7 +124,7 @@ impl Sessions {
     }
 
     async fn delete_epochs(&self, session: &SessionId, only: Option<u64>) -> Result<()> {
-        cache::forget(&SessionFolder::new(&self.settings.state_dir, session).path);
+        cache::shared().forget(&SessionFolder::new(&self.settings.state_dir, session).path);
         let state_dir = self.settings.state_dir.clone();
         // A killed worker's staging may hold a copy of what is being deleted.
         briefly(move || {
@@ -155,7 +155,7 @@ impl Sessions {
 
     pub(super) fn remember(&self, chain: &Chain, archive: Recent) {
         if matches!(self.backend.place(), Place::Remote) {
-            cache::put(&self.folder(chain).path, archive);
+            cache::shared().put(&self.folder(chain).path, archive);
         }
     }
 }

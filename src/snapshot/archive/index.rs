@@ -140,3 +140,16 @@ pub fn metadata_block(content: &[u8]) -> Vec<u8> {
     let header = 0b0110 | length_bytes << 4 | last << 6;
     [&header.to_le_bytes()[..=length_bytes as usize], content].concat()
 }
+
+/// The same tar in other bytes: each segment ends in a metadata block that holds `mark`.
+#[cfg(test)]
+pub fn with_marked_segments(archive: &std::path::Path, mark: &str) -> Vec<u8> {
+    let (bytes, index) = (std::fs::read(archive).unwrap(), Index::read(&File::open(archive).unwrap()).unwrap());
+    let (mut marked, mut records) = (STREAM_START.to_vec(), Vec::new());
+    for (offset, record) in index.located() {
+        let segment = [&bytes[offset as usize..][..record.size as usize], &metadata_block(mark.as_bytes())].concat();
+        records.push(Record::new(record.key, &segment));
+        marked.extend(segment);
+    }
+    [marked, Index { records, ..index }.to_trailer()].concat()
+}

@@ -20,10 +20,12 @@ use std::{
     path::Path,
 };
 
-pub use index::Ancestor;
+#[cfg(test)]
+pub use index::with_marked_segments;
+pub use index::{Ancestor, Index};
 pub use pack::{Packed, Packing, pack};
 use sha2::{Digest, Sha256};
-pub use unpack::{is_of, unpack};
+pub use unpack::{is_of, unpack, unpack_tar};
 
 use crate::error::{IoContext, Result, fail};
 
@@ -80,7 +82,7 @@ impl<'a> Tally<'a> {
 
 /// The versions that an archive was built on, newest first. Empty for one that we did not write.
 pub fn ancestors(archive: &File) -> Vec<Ancestor> {
-    index::Index::read(archive).map(|index| index.ancestors).unwrap_or_default()
+    Index::read(archive).map(|index| index.ancestors).unwrap_or_default()
 }
 
 pub fn sha256_file(path: &Path) -> Result<String> {

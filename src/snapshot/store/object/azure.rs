@@ -2,10 +2,15 @@
 
 use std::collections::HashMap;
 
-use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use async_trait::async_trait;
+use object_store::{
+    azure::{AzureAuthorizer, AzureConfigKey, MicrosoftAzure, MicrosoftAzureBuilder},
+    client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector},
+    path::Path as Key,
+};
 use url::{Host, Url};
 
-use super::{Objects, check_name, client_settings, parse_endpoint};
+use super::{Client, Objects, Service, check_name, client_settings, configure, failure, parse_endpoint};
 use crate::{
     environment::Environment,
     error::{Result, fail},
@@ -99,21 +104,63 @@ impl Objects {
         let endpoint = account.endpoint.as_str().trim_end_matches('/');
         let (options, retry) = client_settings(account.endpoint.scheme() == "http");
         let builder = MicrosoftAzureBuilder::new()
-            .with_account(account.name)
+            .with_account(&account.name)
             .with_endpoint(endpoint.to_owned())
             .with_container_name(container)
-            .with_client_options(options)
+            .with_client_options(options.clone())
             .with_retry(retry);
         let builder = match account.credential {
             Credential::Key(key) => builder.with_access_key(key),
             Credential::Signature(signature) => builder.with_config(AzureConfigKey::SasKey, signature),
             Credential::Ambient(environment) => {
-                super::configure(builder, &environment, &IDENTITY_VARIABLES, MicrosoftAzureBuilder::with_config)
+                configure(builder, &environment, &IDENTITY_VARIABLES, MicrosoftAzureBuilder::with_config)
             }
         };
         let label = format!("Azure container {endpoint}/{container}");
-        let client = builder.build().map_err(|cause| super::failure::unopened(&cause, &label))?;
-        Ok(Self { client: Box::new(client), label, prefix: String::new(), longest_turn_key: LONGEST_TURN_KEY })
+        let unopened = |cause| failure::unopened(&cause, &label);
+        let service = Container {
+            client: builder.build().map_err(unopened)?,
+            http: ReqwestConnector::default().connect(&options).map_err(unopened)?,
+            url: parse_endpoint("The container's URL", &format!("{endpoint}/{container}"))?,
+            account: account.name,
+        };
+        Ok(Self { service: Box::new(service), label, prefix: String::new(), longest_turn_key: LONGEST_TURN_KEY })
+    }
+}
+
+struct Container {
+    client: MicrosoftAzure,
+    http: HttpClient,
+    url: Url,
+    account: String,
+}
+
+#[async_trait]
+impl Service for Container {
+    fn client(&self) -> &dyn Client {
+        &self.client
+    }
+
+    /// A plain Delete Blob, as old workers send. The client's own is a batch, which Azurite fails under an account's
+    /// signature, and whose reply does not say whether the blob or its container is missing.
+    async fn delete(&self, key: &Key) -> object_store::Result<()> {
+        let failed = |source| object_store::Error::Generic { store: "Azure", source };
+        let mut url = self.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.push(key.as_ref());
+        }
+        let mut request = HttpRequest::new(HttpRequestBody::empty());
+        *request.method_mut() = reqwest::Method::DELETE;
+        *request.uri_mut() = url.as_str().parse().map_err(|cause| failed(Box::new(cause)))?;
+        let credential = self.client.credentials().get_credential().await?;
+        AzureAuthorizer::new(&credential, &self.account).try_authorize(&mut request)?;
+        let reply = self.http.execute(request).await.map_err(|cause| failed(Box::new(cause)))?;
+        let status = reply.status();
+        let body = reply.into_body().bytes().await.map_err(|cause| failed(Box::new(cause)))?;
+        if status.is_success() {
+            return Ok(());
+        }
+        Err(failed(format!("status code: {status}: {}", String::from_utf8_lossy(&body)).into()))
     }
 }
 

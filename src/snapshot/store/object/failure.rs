@@ -34,16 +34,13 @@ impl Failure {
         }
         // The type that holds the status is private to the client.
         let text = root_cause(cause);
-        let batch_status =
-            text.rsplit_once("(code: ").and_then(|(_, rest)| rest.strip_suffix(')')?.parse::<u16>().ok());
-        let status = batch_status.or_else(|| word_after(&text, "status code: ")?.parse().ok());
+        let status = word_after(&text, "status code: ").and_then(|digits| digits.parse::<u16>().ok());
         let service_code = word_after(&text, "<Code>").unwrap_or_default();
         let reply = format!("{} {service_code}", status.unwrap_or_default());
         let reply = reply.trim_end();
         match (status, service_code) {
             (_, "BlobNotFound" | "NoSuchKey") => Self::NoObject,
-            // Azure deletes by batch, whose parts do not say what is missing.
-            _ if batch_status == Some(404) => Self::NoObject,
+
             (Some(412), "" | "ConditionNotMet" | "PreconditionFailed")
             | (Some(409), "" | "BlobAlreadyExists" | "ConditionalRequestConflict") => Self::Changed,
             (Some(404), _) => other(

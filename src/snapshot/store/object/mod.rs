@@ -30,11 +30,21 @@ use crate::{
     snapshot::{Chain, SessionId, TurnKey, meta},
 };
 
+/// What differs between the services, once a client is built.
+#[async_trait]
+trait Service: Send + Sync {
+    fn client(&self) -> &dyn Client;
+
+    async fn delete(&self, key: &Key) -> object_store::Result<()> {
+        self.client().delete(key).await
+    }
+}
+
 trait Client: ObjectStore + PaginatedListStore {}
 impl<T: ObjectStore + PaginatedListStore> Client for T {}
 
 pub struct Objects {
-    client: Box<dyn Client>,
+    service: Box<dyn Service>,
     /// Names the container or bucket in errors, with no secret.
     label: String,
     /// Empty, or ends in a slash.
@@ -106,7 +116,7 @@ impl Objects {
     }
 
     async fn get(&self, key: &Key, options: GetOptions) -> Result<Option<GetResult>> {
-        match self.send(REPLY_TIME, self.client.get_opts(key, options)).await {
+        match self.send(REPLY_TIME, self.service.client().get_opts(key, options)).await {
             Err(Failure::NoObject) => Ok(None),
             reply => Ok(Some(reply.map_err(|failure| failure.into_error(&self.label))?)),
         }
@@ -119,7 +129,7 @@ impl Objects {
         };
         if let Some(range) = turn_key_at {
             let options = GetOptions::new().with_range(Some(range)).with_if_match(Some(&stored.tag));
-            let request = async { self.client.get_opts(key, options).await?.bytes().await };
+            let request = async { self.service.client().get_opts(key, options).await?.bytes().await };
             let json = self.send(REPLY_TIME, request).await.map_err(|failure| failure.into_error(&self.label))?;
             stored.turn_key = TurnKey::from_json(&String::from_utf8_lossy(&json));
         }
@@ -131,7 +141,8 @@ impl Objects {
         let (mut keys, mut page_token) = (Vec::new(), None);
         loop {
             let options = PaginatedListOptions { page_token, ..PaginatedListOptions::default() };
-            let page = self.send(REPLY_TIME, self.client.list_paginated(Some(prefix.as_ref()), options)).await;
+            let page =
+                self.send(REPLY_TIME, self.service.client().list_paginated(Some(prefix.as_ref()), options)).await;
             let page = page.map_err(|failure| failure.into_error(&self.label))?;
             keys.extend(page.result.objects.into_iter().map(|object| object.location).filter(|key| {
                 let stem = key.as_ref().strip_prefix(&self.prefix).and_then(|name| name.strip_suffix(".tar.br"));
@@ -149,7 +160,10 @@ impl Objects {
 impl Backend for Objects {
     async fn head(&self, chain: &Chain) -> Result<Option<Stored>> {
         let key = self.archive_key(chain)?;
-        let reply = match self.send(REPLY_TIME, self.client.get_opts(&key, GetOptions::new().with_head(true))).await {
+        let reply = match self
+            .send(REPLY_TIME, self.service.client().get_opts(&key, GetOptions::new().with_head(true)))
+            .await
+        {
             Ok(reply) => Some(reply),
             Err(Failure::Other(error)) if error.code == Code::StoreUnavailable => return Err(error),
             // A reply to HEAD has no body to say whether the object or its container is missing. One to GET has.
@@ -188,7 +202,7 @@ impl Backend for Objects {
         let attributes = metadata::write(chain, upload, self.longest_turn_key);
         let options = PutOptions { mode, attributes, ..PutOptions::default() };
         let _memory = remote::reserve_memory(size).await;
-        let request = self.client.put_opts(&key, remote::read_archive(upload).await?.into(), options);
+        let request = self.service.client().put_opts(&key, remote::read_archive(upload).await?.into(), options);
         match self.send(remote::transfer_time(size), request).await {
             Ok(_) => Ok(Swap::Done),
             Err(Failure::Changed | Failure::NoObject) => Ok(Swap::Stale),
@@ -199,7 +213,9 @@ impl Backend for Objects {
     /// Old dashboards read this mirror of the metadata. Nothing here does, so it may fail.
     async fn announce(&self, chain: &Chain, upload: &Upload) {
         if let (0, Ok(key)) = (chain.epoch, self.mirror_key(&chain.session)) {
-            let _ = self.send(REPLY_TIME, self.client.put(&key, meta::document(chain, upload, None).into())).await;
+            let _ = self
+                .send(REPLY_TIME, self.service.client().put(&key, meta::document(chain, upload, None).into()))
+                .await;
         }
     }
 
@@ -213,10 +229,8 @@ impl Backend for Objects {
             keys.extend(self.later_epochs(session).await?);
         }
         for key in keys {
-            match self.send(REPLY_TIME, self.client.delete(&key)).await {
-                Ok(()) => {}
-                // It may be the container that is missing.
-                Err(Failure::NoObject) => drop(self.get(&key, GetOptions::new().with_range(Some(0..1))).await?),
+            match self.send(REPLY_TIME, self.service.delete(&key)).await {
+                Ok(()) | Err(Failure::NoObject) => {}
                 Err(failure) => return Err(failure.into_error(&self.label)),
             }
         }

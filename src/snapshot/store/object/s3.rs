@@ -1,11 +1,11 @@
 //! Opens an S3 bucket, at Amazon or on a compatible server.
 
 use object_store::{
-    aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting},
+    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting},
     path::Path as Key,
 };
 
-use super::{Objects, check_name, client_settings, configure, failure, parse_endpoint};
+use super::{Client, Objects, Service, check_name, client_settings, configure, failure, parse_endpoint};
 use crate::{
     environment::Environment,
     error::{Result, fail},
@@ -46,6 +46,12 @@ pub enum S3Credentials {
     Ambient(Environment),
 }
 
+impl Service for AmazonS3 {
+    fn client(&self) -> &dyn Client {
+        self
+    }
+}
+
 impl Objects {
     pub fn s3(bucket: S3Bucket) -> Result<Self> {
         check_name("bucket", &bucket.name)?;
@@ -73,7 +79,7 @@ impl Objects {
         };
         let prefix = if prefix.as_ref().is_empty() { String::new() } else { format!("{prefix}/") };
         let client = builder.build().map_err(|cause| failure::unopened(&cause, &label))?;
-        Ok(Self { client: Box::new(client), label, prefix, longest_turn_key: LONGEST_TURN_KEY })
+        Ok(Self { service: Box::new(client), label, prefix, longest_turn_key: LONGEST_TURN_KEY })
     }
 }
 
