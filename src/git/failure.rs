@@ -2,7 +2,7 @@
 
 use crate::error::{Code, Error};
 
-const CAUSES: [(&str, Code); 9] = [
+const CAUSES: &[(&str, Code)] = &[
     (".lock': File exists", Code::Locked),
     ("No space left on device", Code::NoSpace),
     ("Out of diskspace", Code::NoSpace),
@@ -12,6 +12,8 @@ const CAUSES: [(&str, Code); 9] = [
     ("Permission denied", Code::AccessDenied),
     ("insufficient permission", Code::AccessDenied),
     ("error: invalid path", Code::UnsafePath),
+    // A checkout says no more than this when the disk fills up.
+    ("error: unable to write file", Code::NoSpace),
 ];
 
 pub fn from_text(message: String) -> Error {

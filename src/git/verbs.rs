@@ -64,7 +64,7 @@ verbs! {
     /// Writes the drafts, and changes nothing else. The caller holds the index's lock.
     fn stage(head: &Head, scope: &Scope, drafts: &Drafts) -> Staged;
     /// Makes the commit and moves HEAD to it.
-    fn record(commit: &Commit<'_>) -> Id;
+    fn record(commit: &Commit<'_>) -> ();
     /// The outcome of a true merge. Writes objects only.
     fn predict_merge(incoming: Incoming<'_>) -> Prediction;
     /// Updates the files, then the index, then HEAD. Gives the paths of conflicts that the prediction missed.

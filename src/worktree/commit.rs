@@ -11,7 +11,10 @@ use super::{
 use crate::{
     error::{Code, IoContext, Result, fail},
     fault,
-    git::{Commit, Drafts, GitLock, Id, Identities, Repository, Scope, Unfinished, Verify, names},
+    git::{
+        Change, Commit, Drafts, GitLock, Head, Id, Identities, RepoPath, Repository, Scope, Staged, Unfinished, Verify,
+        names,
+    },
 };
 
 pub struct Committed {
@@ -57,31 +60,41 @@ pub fn preserve(tree: &Repository, journal: &Journal) -> Result<Option<Id>> {
 }
 
 fn commit(tree: &Repository, journal: &Journal, request: &Request<'_>) -> Result<Option<Id>> {
-    let (head, index, drafts) = (tree.head()?, tree.layout.index(), Drafts::of(&tree.layout));
+    let head = tree.head()?;
     let work = || {
-        let _lock = GitLock::acquire(&tree.layout, &index)?;
-        drafts.discard()?;
-        let staged = tree.stage(&head, request.scope, &drafts)?;
-        fault::point("commit-staged");
-        let mut id = None;
-        if !staged.is_empty || tree.unfinished()? == Some(Unfinished::Merge) {
-            let identities =
-                Identities::configured(&*tree.config()?, &tree.environment).or(request.fallback.0, request.fallback.1);
-            let Request { message, verify, .. } = *request;
-            id = Some(tree.record(&Commit {
-                head: &head,
-                message,
-                identities: &identities,
-                verify,
-                staged,
-                drafts: &drafts,
-            })?);
-            fault::point("commit-recorded");
-        }
-        fs::rename(&drafts.next, &index).unless_missing("write", &index)?;
-        drafts.discard().map(|()| id)
+        let Some(staged) = commit_under_lock(tree, &head, request)? else { return Ok(None) };
+        let Some(made) = tree.head()?.commit.filter(|now| head.commit != Some(*now)) else {
+            fail!(GitFailed, "git commit left the HEAD of {} where it was", tree.top().display());
+        };
+        // What a hook staged went into the partial draft only.
+        let by_hooks = if staged.is_partial { tree.changes(Some(staged.tree), made)? } else { Vec::new() };
+        unstage(tree, by_hooks).map(|()| Some(made))
     };
     turn::noted(journal, Step::Commit { from: head.commit.map(Hex) }, work, || recover(tree, head.commit))
+}
+
+/// `None` if there was nothing to commit.
+fn commit_under_lock(tree: &Repository, head: &Head, request: &Request<'_>) -> Result<Option<Staged>> {
+    let Request { scope, message, fallback: (name, email), verify } = *request;
+    let (index, drafts) = (tree.layout.index(), Drafts::of(&tree.layout));
+    let _lock = GitLock::acquire(&tree.layout, &index)?;
+    drafts.discard()?;
+    let staged = tree.stage(head, scope, &drafts)?;
+    fault::point("commit-staged");
+    let is_needed = !staged.is_empty || tree.unfinished()? == Some(Unfinished::Merge);
+    if is_needed {
+        let identities = Identities::configured(&*tree.config()?, &tree.environment).or(name, email);
+        tree.record(&Commit { head, message, identities: &identities, verify, staged, drafts: &drafts })?;
+        fault::point("commit-recorded");
+    }
+    fs::rename(&drafts.next, &index).unless_missing("write", &index)?;
+    drafts.discard()?;
+    Ok(is_needed.then_some(staged))
+}
+
+fn unstage(tree: &Repository, changes: impl IntoIterator<Item = Change>) -> Result<()> {
+    let paths: Vec<_> = changes.into_iter().map(|change| change.path).collect();
+    if paths.is_empty() { Ok(()) } else { tree.unstage(&paths) }
 }
 
 /// If the commit was made but the index is still the old one, it shows the commit's reverse as staged.
@@ -92,14 +105,9 @@ pub fn recover(tree: &Repository, from: Option<Id>) -> Result<()> {
         return Ok(());
     }
     let before: HashMap<_, _> = tree.changes(from, now)?.into_iter().map(|change| (change.path, change.old)).collect();
-    let stale: Vec<_> = match tree.staged_changes() {
+    match tree.staged_changes() {
         // The commit concluded a merge, whose conflicts the old index still has.
-        Err(cause) if cause.code == Code::MergeInProgress => vec![Vec::new()],
-        staged => staged?
-            .into_iter()
-            .filter(|staged| before.get(&staged.path) == Some(&staged.new))
-            .map(|staged| staged.path)
-            .collect(),
-    };
-    if stale.is_empty() { Ok(()) } else { tree.unstage(&stale) }
+        Err(cause) if cause.code == Code::MergeInProgress => tree.unstage(&[RepoPath::new()]),
+        staged => unstage(tree, staged?.into_iter().filter(|staged| before.get(&staged.path) == Some(&staged.new))),
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use bstr::ByteSlice;
+
 use super::guards::listed;
 use crate::{
     error::{Result, fail},
@@ -19,6 +21,13 @@ pub fn files(changes: &[Change], side: impl Fn(&Change) -> Option<Entry>) -> Vec
 pub fn require_none(root: &Repository, changes: &[Change], staged: &[Change]) -> Result<()> {
     for Change { path, old, new } in changes {
         new.or(*old).map_or(Ok(()), |entry| names::require_safe_path(path, entry.mode))?;
+    }
+    let arriving: HashSet<_> =
+        changes.iter().filter(|change| change.new.is_some()).map(|change| &change.path[..]).collect();
+    if let Some(both) =
+        arriving.iter().flat_map(|path| confined::parents(path)).find(|folder| arriving.contains(folder))
+    {
+        fail!(UnsafePath, "The branch has {} both as a file and as a folder", both.as_bstr());
     }
     let mut at_risk = overlapping(changes, staged);
     at_risk.extend(root.differing(&files(changes, |change| change.old))?);
@@ -52,7 +61,7 @@ pub fn overlapping(changes: &[Change], staged: &[Change]) -> Vec<RepoPath> {
 /// Untracked and ignored files that stand where the merge adds a file or needs a folder.
 fn in_the_way(root: &Repository, changes: &[Change]) -> Result<Vec<RepoPath>> {
     let ignores_case = root.config()?.is_true("core.ignorecase");
-    let spelling = |path: &[u8]| if ignores_case { bstr::ByteSlice::to_lowercase(path) } else { path.to_vec() };
+    let spelling = |path: &[u8]| if ignores_case { path.to_lowercase() } else { path.to_vec() };
     let leaving: HashSet<_> = files(changes, |change| change.old).into_iter().map(|(path, _)| spelling(path)).collect();
     let mut found = Vec::new();
     let mut note = |path: &[u8]| found.extend((!leaving.contains(&spelling(path))).then(|| path.to_vec()));

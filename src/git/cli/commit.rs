@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use super::{Cli, output, status};
 use crate::{
-    error::{IoContext, Result, fail},
+    error::{IoContext, Result},
     fs::{platform, remove},
-    git::{model::*, verbs::Verbs},
+    git::model::*,
 };
 
 /// Well below the length of a command line on Windows.
@@ -73,7 +73,7 @@ fn changed_files(cli: &Cli<'_>, scope: &Scope, index: &Path) -> Result<BTreeSet<
     Ok(changed)
 }
 
-pub fn record(cli: &Cli<'_>, commit: &Commit<'_>) -> Result<Id> {
+pub fn record(cli: &Cli<'_>, commit: &Commit<'_>) -> Result<()> {
     let Commit { staged, drafts, .. } = commit;
     if !drafts.next.exists() {
         copy_index(&cli.layout.index(), &drafts.next)?;
@@ -87,22 +87,7 @@ pub fn record(cli: &Cli<'_>, commit: &Commit<'_>) -> Result<Id> {
         }
     }
     let command = command.args((commit.verify == Verify::Skip).then_some("--no-verify"));
-    command.on_index(if staged.is_partial { &drafts.partial } else { &drafts.next }).run()?;
-
-    let Some(made) = cli.new_head(commit.head)? else {
-        fail!(GitFailed, "git commit made no commit in {}", cli.layout.top.display());
-    };
-    if staged.is_partial {
-        let by_hooks = cli.changes(Some(staged.tree), made)?;
-        cli.unstage_in(&drafts.next, &by_hooks.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
-    }
-    Ok(made)
-}
-
-impl Cli<'_> {
-    fn new_head(&self, before: &Head) -> Result<Option<Id>> {
-        Ok(self.resolve("HEAD")?.filter(|now| before.commit != Some(*now)))
-    }
+    command.on_index(if staged.is_partial { &drafts.partial } else { &drafts.next }).run()
 }
 
 fn literal(path: &[u8]) -> Vec<u8> {

@@ -173,7 +173,7 @@ impl Verbs for Cli<'_> {
         commit::stage(self, head, scope, drafts)
     }
 
-    fn record(&self, commit: &Commit<'_>) -> Result<Id> {
+    fn record(&self, commit: &Commit<'_>) -> Result<()> {
         commit::record(self, commit)
     }
 

@@ -99,7 +99,7 @@ fn write_draft(index: &Index, path: &Path) -> Result<()> {
     fs::write(path, index.encode()?).cannot("write", path)
 }
 
-pub fn record(native: &Native, commit: &Commit<'_>) -> Result<Id> {
+pub fn record(native: &Native, commit: &Commit<'_>) -> Result<()> {
     native.allow_without_hooks(&["prepare-commit-msg", "post-commit"])?;
     if commit.verify == Verify::WithHooks {
         native.allow_without_hooks(&["pre-commit", "commit-msg"])?;
@@ -116,8 +116,7 @@ pub fn record(native: &Native, commit: &Commit<'_>) -> Result<Id> {
     let id = native.write_commit(commit.staged.tree, parents, commit.identities, &message)?;
     let kind = if parents.is_empty() { "commit (initial)" } else { "commit" };
     HeadUpdate::lock(native, commit.head, &format!("{kind}: {}", message.lines().next().unwrap_or_default()))?
-        .commit(id)?;
-    Ok(id)
+        .commit(id)
 }
 
 pub fn unstage(native: &Native, paths: &[RepoPath]) -> Result<()> {

@@ -177,7 +177,7 @@ impl Verbs for Native {
         commit::stage(self, head, scope, drafts)
     }
 
-    fn record(&self, commit: &Commit<'_>) -> Result<Id> {
+    fn record(&self, commit: &Commit<'_>) -> Result<()> {
         commit::record(self, commit)
     }
 

@@ -1,0 +1,350 @@
+// Real processes, killed at each named step and at random; and disks that fail.
+import { execFileSync, spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import {
+  api,
+  inProcess,
+  random,
+  rejection,
+  repository,
+  scratch,
+  seeds,
+  startProcess,
+  testWith,
+} from '../support/index.mjs';
+import {
+  branches,
+  changes,
+  commitIn,
+  divergedItem,
+  expectSound,
+  filesIn,
+  hook,
+  onBothRoutes,
+  planItem,
+  startItem,
+  status,
+  watching,
+} from './support.mjs';
+
+const manyFiles = (content, count = 6) =>
+  Object.fromEntries(Array.from({ length: count }, (_, n) => [`d${n % 3}/${n}.txt`, `${content} ${n}\n`]));
+
+const callItem = (addon, { root, folder, method, args }) =>
+  new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...args);
+const request = ({ root, tree }, method, ...args) => ({ root: root.dir, folder: tree.dir, method, args });
+
+async function killedAt(killAt, planned, method, ...args) {
+  expect(await inProcess(callItem, request(planned, method, ...args), { killAt })).toEqual({ signal: 'SIGKILL' });
+  planned.root.git('fsck', '--strict');
+}
+
+/** A root and an item that adds, edits and deletes files, with an edit and a deletion of the user's own in the root. */
+async function readyToMerge(isFastForward) {
+  const planned = await startItem(api, repository({ ...manyFiles('old'), 'gone.txt': 'g\n', 'mine.txt': 'm\n' }));
+  planned.tree.remove('gone.txt').commit('item work', { ...manyFiles('new'), 'added/new.txt': 'n\n' });
+  if (!isFastForward) planned.root.commit('root work', { 'root.txt': 'r\n' });
+  planned.root.write({ 'mine.txt': 'edited\n' }).remove('d2/5.txt');
+  return planned;
+}
+
+onBothRoutes((route) => {
+  const points = (shared, inProcessOnly) => (route ? shared : [...shared, ...inProcessOnly]);
+
+  test.each(points(['branch-created', 'worktree-filled'], ['worktree-registered', 'file-checked-out:3']))(
+    'a create that is killed at %s can be made again',
+    async (point) => {
+      const planned = planItem(api, repository(manyFiles('old')));
+      await killedAt(point, planned, 'create');
+      await planned.item.create();
+      expect([filesIn(planned.tree), status(planned.tree)]).toEqual([filesIn(planned.root), []]);
+      expectSound(planned.root);
+    },
+  );
+
+  test('work done in a finished worktree whose create was killed is kept', async () => {
+    const planned = planItem(api, repository());
+    await killedAt('worktree-filled', planned, 'create');
+    planned.tree.write({ 'a.txt': 'edited\n' });
+    expect([await planned.item.open(), status(planned.tree)]).toEqual(['adopted', [' M a.txt']]);
+  });
+
+  test.each(points(['commit-staged', 'commit-recorded'], ['ref-locked']))(
+    'a commit that is killed at %s is made exactly once',
+    async (point) => {
+      const planned = await startItem(api, repository());
+      const { item, root, tree } = planned;
+      tree.write({ 'a.txt': 'edited\n', 'b.txt': 'b\n', 'mine.txt': 'm\n' }).git('add', 'mine.txt');
+      await killedAt(point, planned, 'commit', 'work', ['a.txt', 'b.txt']);
+      await item.commit('unrelated', ['invented.txt']);
+      expect(status(tree).filter((line) => /^\w/.test(line))).toEqual(['A  mine.txt']);
+      await item.commit('work', ['a.txt', 'b.txt']);
+      expect([changes(tree), tree.git('rev-list', '--count', 'HEAD'), status(tree)]).toEqual([
+        ['M a.txt', 'A b.txt'],
+        '2',
+        ['A  mine.txt'],
+      ]);
+      expectSound(root);
+    },
+  );
+
+  describe.each([true, false])('with fast-forward %s', (isFastForward) => {
+    test.each(points(['merge-noted'], ['file-checked-out:3', 'merge-files-written', 'ref-locked']))(
+      "a merge that is killed at %s is never taken for someone's change",
+      async (point) => {
+        const planned = await readyToMerge(isFastForward);
+        await killedAt(point, planned, 'integrate');
+        await commitIn(api, planned.root);
+        expect(changes(planned.root)).toEqual(['D d2/5.txt', 'M mine.txt']);
+        expectSound(planned.root);
+      },
+    );
+
+    test.each(points(['merge-made'], ['file-checked-out:3']))(
+      'a merge that is killed at %s can be repeated',
+      async (point) => {
+        const planned = await readyToMerge(isFastForward);
+        await killedAt(point, planned, 'integrate');
+        await planned.item.integrate();
+        expect([await planned.item.branchHasCommits(), status(planned.root)]).toEqual([false, [' M mine.txt']]);
+        expectSound(planned.root);
+      },
+    );
+  });
+
+  test('a merge is undone when git is killed along with us, in a hook', async () => {
+    const planned = await readyToMerge(false);
+    hook(
+      planned.root,
+      'pre-merge-commit',
+      'rm "$0"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID) $PPID',
+    );
+    expect(await inProcess(callItem, request(planned, 'integrate'))).toEqual({ signal: 'SIGKILL' });
+    await commitIn(api, planned.root);
+    expect([changes(planned.root), planned.root.state().merging]).toEqual([['D d2/5.txt', 'M mine.txt'], false]);
+  });
+
+  test('the next call waits for a git command that has outlived its caller', async () => {
+    const planned = await startItem(api, repository());
+    hook(
+      planned.root,
+      'pre-commit',
+      'rm "$0"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID); sleep 0.5',
+    );
+    planned.tree.write({ 'b.txt': 'b\n' });
+    const { child, done } = startProcess(callItem, request(planned, 'commit', 'work'));
+    await new Promise((resolve) => child.on('exit', resolve));
+    expect([await planned.item.commit('again'), status(planned.tree)]).toEqual([
+      { hash: null, skippedIgnored: [] },
+      [],
+    ]);
+    expect([await done, changes(planned.tree)]).toEqual([{ signal: 'SIGKILL' }, ['A b.txt']]);
+  });
+
+  test.each(['commit-staged', 'commit-recorded', 'work-preserved', 'folder-moved', 'worktree-forgotten'])(
+    'an evict that is killed at %s loses nothing',
+    async (point) => {
+      const planned = await startItem(api, repository());
+      const files = filesIn(planned.tree.write({ 'a.txt': 'edited\n', 'draft.txt': 'd\n' }));
+      await killedAt(point, planned, 'evict');
+      await planned.item.evict();
+      expectSound(planned.root);
+      expect([await planned.item.open(), filesIn(planned.tree)]).toEqual(['restored', files]);
+    },
+  );
+
+  test('a remove that is killed is finished by the next', async () => {
+    const planned = await startItem(api, repository());
+    await killedAt('folder-moved', planned, 'remove');
+    await planned.item.remove();
+    expect([branches(planned.root), planned.root.state().worktrees.length]).toEqual([['main'], 1]);
+    expectSound(planned.root);
+  });
+
+  test.each(seeds(2))('a worker that is killed at random loses nothing (seed %i)', async (seed) => {
+    const dice = random(seed);
+    const root = repository(manyFiles('old', 60));
+    const { item, tree } = planItem(api, root);
+    const log = scratch().write({ log: '' });
+    const work = async (addon, { top, folder, file, run }) => {
+      const files = require('node:fs');
+      const own = new addon.IsolatedWorktree(top, folder, 'ws/one', 'main');
+      console.log('ready');
+      for (let step = 0; ; step += 1) {
+        await own.open();
+        files.writeFileSync(`${folder}/${run}-${step}.txt`, 'work\n');
+        files.appendFileSync(file, `${run}-${step}.txt\n`);
+        await (step % 2 ? own.commit('work') : own.evict());
+        files.writeFileSync(`${top}/root.txt`, `${run} ${step}\n`);
+        await new addon.AgentWorktree(top).commitWorkingTree('root work');
+        await own.integrate();
+      }
+    };
+    for (let run = 0; run < 8; run += 1) {
+      const { child, done } = startProcess(work, { top: root.dir, folder: tree.dir, file: log.path('log'), run });
+      await new Promise((resolve) => child.stdout.once('data', resolve));
+      await sleep(dice.below(route ? 600 : 120));
+      child.kill('SIGKILL');
+      expect(await done).toEqual({ signal: 'SIGKILL' });
+    }
+    await item.open();
+    await item.evict();
+    await commitIn(api, root, undefined, 'root work');
+    await item.integrate();
+    expect(
+      log
+        .read('log')
+        .split('\n')
+        .filter((name) => name && root.read(name) !== 'work\n'),
+    ).toEqual([]);
+    expect(new Set(root.lines('log', '--grep=root work', '--format=', '--name-only'))).toEqual(
+      new Set(root.has('root.txt') ? ['root.txt'] : []),
+    );
+    expect(status(root)).toEqual([]);
+    root.git('fsck', '--strict');
+  });
+});
+
+test('files that were edited in a half-made worktree or a half-merged root are kept, and named', async () => {
+  const creating = planItem(api, repository(manyFiles('old')));
+  await killedAt('file-checked-out:3', creating, 'create');
+  expect((await api.listWorktrees(creating.root.dir))[0].state).toBe('broken');
+  const merging = await readyToMerge(true);
+  await killedAt('merge-files-written', merging, 'integrate');
+
+  for (const [dir, call] of [
+    [creating.tree, () => creating.item.open()],
+    [merging.root, () => commitIn(api, merging.root)],
+  ]) {
+    dir.write({ 'd0/0.txt': 'edited since\n' });
+    const error = await rejection(call());
+    expect([error.code, dir.read('d0/0.txt')]).toEqual(['ERR_INTERRUPTED', 'edited since\n']);
+    expect(error.message).toMatch(/d0\/0\.txt\. Move them away/);
+    dir.remove('d0/0.txt');
+    await call();
+    expect([dir.read('d0/0.txt'), status(dir)]).toEqual(['old 0\n', []]);
+  }
+});
+
+test('the journals of format 1 are still understood', async () => {
+  const planned = await readyToMerge(true);
+  const creating = planItem(api, repository(manyFiles('old')));
+  const committing = await startItem(api, repository());
+  const removing = await startItem(api, repository());
+  committing.tree.write({ 'b.txt': 'b\n' });
+  const steps = {
+    merge: [planned, 'merge-files-written', 'integrate'],
+    create: [creating, 'file-checked-out:3', 'create'],
+    commit: [committing, 'commit-recorded', 'commit', 'work'],
+    remove: [removing, 'folder-moved', 'remove'],
+  };
+  for (const [name, [subject, point, method, ...args]] of Object.entries(steps)) {
+    await killedAt(point, subject, method, ...args);
+    const { root, item } = subject;
+    const stored = fs.readFileSync(
+      path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${name}.json`),
+      'utf8',
+    );
+    const journal = root.list('.git').find((file) => file.endsWith('.journal'));
+    root.write({ [`.git/${journal}`]: stored.replace('/repo', root.dir) });
+    await item[method](...args);
+    expectSound(root);
+  }
+});
+
+describe('a failing disk', () => {
+  const NOBODY = 65534;
+  const user = process.getuid?.() === 0 ? NOBODY : undefined;
+  /** Runs a method as a user whom permissions bind. */
+  async function unprivileged(planned, method, ...args) {
+    const chown = (owner) => user && execFileSync('chown', ['-R', `${owner}:${owner}`, planned.root.path('..')]);
+    chown(user);
+    const outcome = await inProcess(callItem, request(planned, method, ...args), {
+      user,
+      env: { HOME: planned.root.path('..') },
+    });
+    chown(0);
+    return outcome;
+  }
+
+  onBothRoutes(() => {
+    test.each(['secret.txt', 'deep'])('an unreadable %s stops a commit and an evict', async (name) => {
+      const planned = await startItem(api, repository());
+      planned.tree.write({ 'secret.txt': 's\n', 'deep/b.txt': 'b\n' });
+      fs.chmodSync(planned.tree.path(name), 0);
+      const outcomes = [await unprivileged(planned, 'commit', 'work'), await unprivileged(planned, 'evict')];
+      expect(await unprivileged(planned, 'isClean')).toEqual({ value: false });
+      fs.chmodSync(planned.tree.path(name), 0o755);
+      expect(outcomes.map(({ error }) => [error?.code, error?.message.includes(name)])).toEqual([
+        ['EACCES', true],
+        ['EACCES', true],
+      ]);
+      expect(status(planned.tree)).toEqual(['?? deep/b.txt', '?? secret.txt']);
+    });
+
+    test('a merge into a read-only folder is taken back', async () => {
+      const planned = await divergedItem(api, repository(manyFiles('old')), manyFiles('new'));
+      fs.chmodSync(planned.root.path('d1'), 0o555);
+      const { error, unchanged } = await watching([planned.root], () => unprivileged(planned, 'integrate'));
+      fs.chmodSync(planned.root.path('d1'), 0o755);
+      expect([error?.code, unchanged]).toEqual(['EACCES', true]);
+      expectSound(planned.root);
+    });
+
+    const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt']).status === 0;
+    testWith(canMount, 'This case needs Linux user namespaces')(
+      'with no space left, what was there is intact',
+      async () => {
+        const disk = scratch();
+        const work = async (addon, top) => {
+          const [files, { execFileSync: run }] = [require('node:fs'), require('node:child_process')];
+          const git = (...args) => run('git', ['-C', top, ...args], { encoding: 'utf8' });
+          const large = () => require('node:crypto').randomBytes(1 << 20);
+          git('init', '--quiet', '--initial-branch=main');
+          files.writeFileSync(`${top}/.git/info/exclude`, 'w\nfiller\n');
+          files.writeFileSync(`${top}/large`, large());
+          await new addon.AgentWorktree(top).commitWorkingTree('first');
+          const [one, two] = ['1', '2'].map(
+            (id) => new addon.IsolatedWorktree(top, `${top}/w/${id}`, `ws/${id}`, 'main'),
+          );
+          await one.create();
+          for (const name of ['large', 'a', 'z'])
+            files.writeFileSync(`${one.path}/${name}`, name === 'a' ? 'a' : large());
+          await one.commit('second');
+          files.writeFileSync(`${one.path}/draft`, large());
+          const look = () => [
+            git('status', '--short'),
+            git('-C', one.path, 'status', '--short'),
+            git('show-ref'),
+            git('worktree', 'list'),
+          ];
+          const before = look();
+          const { bavail, bsize } = files.statfsSync(top);
+          files.writeFileSync(`${top}/filler`, Buffer.alloc(bavail * bsize - (300 << 10)));
+          const codes = [];
+          for (const call of [
+            () => two.create(),
+            () => one.commit('third'),
+            () => one.evict(),
+            () => one.integrate(),
+          ]) {
+            codes.push(await call().catch(({ code }) => code));
+          }
+          files.rmSync(`${top}/filler`);
+          return { codes, before, after: look(), retried: (await one.integrate()).status };
+        };
+        const wrapper = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o size=16m none "$0" && exec "$@"', disk.dir];
+        const { value, error } = await inProcess(work, disk.dir, { wrapper });
+        expect(value, error?.message).toEqual({
+          codes: Array(4).fill('ENOSPC'),
+          before: value?.before,
+          after: value?.before,
+          retried: 'merged',
+        });
+      },
+    );
+  });
+});
