@@ -1,5 +1,6 @@
 // The benchmark's method: the sides of a comparison run in turn, round after round, and must agree on the result.
 import assert from 'node:assert';
+import fs from 'node:fs';
 
 /**
  * One way to do an operation. Only `run` is timed.
@@ -35,14 +36,26 @@ function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
+/** Linux can start the count of peak memory afresh. Elsewhere the peak is that of the suite so far. */
+function resetPeakMemory() {
+  if (process.platform === 'linux') fs.writeFileSync('/proc/self/clear_refs', '5');
+}
+
 /**
- * The median milliseconds of each side. The order turns every round, so that no side always follows another.
+ * @typedef {object} Measured
+ * @property {Record<string, number>} times The median milliseconds of each side.
+ * @property {number} peakMegabytes The whole process's resident memory, at its highest while our side ran.
+ */
+
+/**
+ * The order turns every round, so that no side always follows another.
  * @param {Comparison} comparison
- * @returns {Promise<Record<string, number>>}
+ * @returns {Promise<Measured>}
  */
 async function measure({ operation, rounds, ours, baseline, others }) {
   const sides = Object.entries({ ours, baseline, ...others });
   const times = sides.map(() => /** @type {number[]} */ ([]));
+  let peakMegabytes = 0;
   for (let round = 0; round < rounds; round += 1) {
     /** @type {Record<string, unknown>} */
     const results = {};
@@ -50,16 +63,18 @@ async function measure({ operation, rounds, ours, baseline, others }) {
       const index = (turn + round) % sides.length;
       const [name, side] = sides[index];
       await side.before?.(round);
+      resetPeakMemory();
       const start = performance.now();
       const result = await side.run(round);
       times[index].push(performance.now() - start);
+      if (name === 'ours') peakMegabytes = Math.max(peakMegabytes, process.resourceUsage().maxRSS / 1024);
       results[name] = side.after ? await side.after(result, round) : result;
     }
     for (const [name] of sides) {
       assert.deepStrictEqual(results[name], results.baseline, `${operation}: ${name} and the baseline disagree`);
     }
   }
-  return Object.fromEntries(sides.map(([name], index) => [name, median(times[index])]));
+  return { times: Object.fromEntries(sides.map(([name], index) => [name, median(times[index])])), peakMegabytes };
 }
 
 export { measure, median };

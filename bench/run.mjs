@@ -1,18 +1,55 @@
-// Usage: npm run bench -- [--quick] [suite ...]
+// Usage: npm run bench -- [--quick] [--write] [SUITE ...]
+//
+//   --quick   small sizes and few rounds
+//   --write   put the results and their chart into docs/performance.md
+import { execFileSync, fork } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
-import { measure } from './measure.mjs';
+import { parseArgs } from 'node:util';
+import { chart } from './chart.mjs';
+import { report } from './report.mjs';
 
-const suite = await import(`./${process.argv.at(-1)}.mjs`);
-const scratch = fs.mkdtempSync(`${os.tmpdir()}/agent-state-bench-`);
-await suite.run({
-  quick: process.argv.includes('--quick'),
-  scratch,
-  /** @param {import('./measure.mjs').Comparison} comparison */
-  async compare(comparison) {
-    const times = await measure(comparison);
-    console.log(comparison.operation, comparison.size, times, times.baseline / times.ours, comparison.target);
-  },
-  note: console.log,
+const SUITES = ['worktrees', 'snapshots', 'stores', 'checkpoint', 'checkpoint-files'];
+
+const { values, positionals } = parseArgs({
+  options: { quick: { type: 'boolean' }, write: { type: 'boolean' } },
+  allowPositionals: true,
 });
-fs.rmSync(scratch, { recursive: true });
+if (positionals.some((name) => !SUITES.includes(name)) || (values.write && (values.quick || positionals.length > 0))) {
+  console.error(`The suites are ${SUITES.join(', ')}. Only a full run of them all can be written to the docs.`);
+  process.exit(2);
+}
+
+/**
+ * In a process of its own, so that one suite's memory does not slow the processes that the next one starts.
+ * @param {string} name
+ * @returns {Promise<import('./report.mjs').Results>}
+ */
+async function runSuite(name) {
+  const scratch = fs.realpathSync(fs.mkdtempSync(`${os.tmpdir()}/agent-state-bench-`));
+  const child = fork(new URL('suite.mjs', import.meta.url), [name, scratch, values.quick ? 'quick' : 'full']);
+  const results = once(child, 'message');
+  const [status] = await once(child, 'exit');
+  fs.rmSync(scratch, { recursive: true, force: true });
+  if (status !== 0) throw new Error(`The ${name} suite failed`);
+  return (await results)[0];
+}
+
+const results = [];
+for (const name of positionals.length > 0 ? positionals : SUITES) results.push(await runSuite(name));
+
+const git = execFileSync('git', ['--version'], { encoding: 'utf8' }).trim().replace(' version', '');
+const machine = `${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}, ${os.type()} ${os.arch()}`;
+const text = `Measured on ${machine}, with Node ${process.versions.node} and ${git}.\n\n${results.map(report).join('\n')}`;
+console.log(`\n${text}`);
+
+if (values.write) {
+  const page = new URL('../docs/performance.md', import.meta.url);
+  const generated = /(?<=<!-- results -->\n)[^]*(?=<!-- end of results -->)/;
+  fs.writeFileSync(
+    page,
+    fs.readFileSync(page, 'utf8').replace(generated, () => text),
+  );
+  fs.writeFileSync(new URL('performance.svg', page), chart(results));
+}

@@ -1,0 +1,79 @@
+// The repositories that the worktree benchmark runs in.
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { sourceName, sourceText } from './source-text.mjs';
+
+/** @type {(cwd: string, args: string[], input?: string) => string} */
+export const gitSync = (cwd, args, input) =>
+  execFileSync('git', args, { cwd, input, encoding: 'utf8', maxBuffer: Infinity }).trim();
+
+export const SETTINGS = { 'user.name': 'Bench', 'user.email': 'bench@example.com' };
+const RULES = { '.gitattributes': '* text=auto\n', '.gitignore': '.goodvibes/\n' };
+
+/**
+ * Puts a commit on `branch` without touching any working tree.
+ * @type {(repository: string, branch: string, parent: string | null, files: Record<string, string>) => void}
+ */
+export function importCommit(repository, branch, parent, files) {
+  const changes = Object.entries(files).map(
+    ([name, text]) => `M 644 inline ${name}\ndata ${Buffer.byteLength(text)}\n${text}\n`,
+  );
+  const header = `commit refs/heads/${branch}\ncommitter Bench <bench@example.com> 1700000000 +0000\ndata 4\nwork\n`;
+  gitSync(
+    repository,
+    ['fast-import', '--quiet', '--force'],
+    header + (parent ? `from ${parent}\n` : '') + changes.join(''),
+  );
+}
+
+/** @param {string} folder */
+function init(folder) {
+  fs.mkdirSync(folder, { recursive: true });
+  gitSync(folder, ['init', '--quiet', '--bare', '--initial-branch=main']);
+}
+
+/**
+ * Packed 4 KB text files, 20 to a folder.
+ * @type {(origin: string, count: number) => void}
+ */
+export function generated(origin, count) {
+  init(origin);
+  importCommit(origin, 'main', null, RULES);
+  // In batches, because a large process is slow to start others, which would handicap the baseline.
+  for (let start = 0; start < count; start += 250) {
+    const files = Array.from({ length: 250 }, (_, n) => [sourceName(start + n), sourceText(start + n)]);
+    importCommit(origin, 'main', 'main^0', Object.fromEntries(files));
+  }
+  gitSync(origin, ['repack', '-adq', '--window=0']);
+}
+
+/**
+ * Four releases of RxJS, a commit each, packed with deltas.
+ * @param {string} origin
+ */
+export function realHistory(origin) {
+  init(origin);
+  const modules = path.join(import.meta.dirname, 'node_modules');
+  const identity = Object.entries(SETTINGS).flatMap(([key, value]) => ['-c', `${key}=${value}`]);
+  for (const release of fs.readdirSync(modules).filter((name) => name.startsWith('rxjs-'))) {
+    const inRelease = [...identity, '--work-tree', path.join(modules, release)];
+    gitSync(origin, [...inRelease, 'add', '--all', '--', ':/', ':!/node_modules']);
+    gitSync(origin, [...inRelease, 'commit', '--quiet', '--message', release]);
+  }
+  importCommit(origin, 'main', 'main^0', RULES);
+  gitSync(origin, ['repack', '-adfq']);
+}
+
+/**
+ * A root and one linked worktree, `work`, for one side of the comparisons.
+ * @type {(origin: string, root: string) => void}
+ */
+export function checkOut(origin, root) {
+  const settings = Object.entries(SETTINGS).map(([key, value]) => `--config=${key}=${value}`);
+  gitSync(origin, ['clone', '--quiet', ...settings, '.', root]);
+  gitSync(root, ['worktree', 'add', '--quiet', '-b', 'work', folderOf(root, 'work')]);
+}
+
+/** @type {(root: string, branch: string) => string} */
+export const folderOf = (root, branch) => path.join(root, '.goodvibes/.worktrees', branch);

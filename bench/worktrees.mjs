@@ -1,0 +1,194 @@
+// The worktree operations against the git executable. Each side has a clone of its own, and gets the same edits.
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { checkOut, folderOf, generated, gitSync, importCommit, realHistory } from './worktree-repositories.mjs';
+import { SIDES } from './worktree-sides.mjs';
+
+export const title = 'Worktrees';
+export const baseline = 'the fewest git commands that do the job';
+
+/** @typedef {keyof import('./worktree-sides.mjs').Operations} Operation */
+
+/**
+ * @typedef {object} Step
+ * @property {string} label
+ * @property {Operation} operation
+ * @property {number[]} targets At 1,000 and at 20,000 files.
+ * @property {boolean} [isSlow]
+ * @property {boolean} [needsHooks]
+ * @property {(round: number) => string} [branch] Default: `work`.
+ * @property {(root: string, round: number) => string[] | void} [before] May give the paths to commit.
+ * @property {(root: string, branch: string) => unknown} [after] What must agree. Default: the result.
+ */
+
+const WITH_HOOKS = ['ours', 'baseline', 'simple-git'];
+
+const flush = () => void execFileSync('sync');
+/** @type {(folder: string) => string[]} */
+const outcomeIn = (folder) => [
+  gitSync(folder, ['rev-parse', 'HEAD^{tree}']),
+  gitSync(folder, ['status', '--porcelain']),
+];
+
+/**
+ * @param {string[]} files
+ * @returns {Step[]}
+ */
+function steps(files) {
+  /** @type {(round: number, count: number) => string[]} */
+  const spread = (round, count) =>
+    Array.from({ length: count }, (_, n) => files[(Math.floor((n * files.length) / count) + round) % files.length]);
+  /** @type {(folder: string, names: string[], change: (text: string) => string) => Record<string, string>} */
+  const edited = (folder, names, change) =>
+    Object.fromEntries(names.map((name) => [name, change(fs.readFileSync(path.join(folder, name), 'utf8'))]));
+  /** @type {(root: string, round: number) => void} */
+  const branchOff = (root, round) =>
+    importCommit(
+      root,
+      'side',
+      'main^0',
+      edited(root, spread(round, 5), (text) => `// top ${round}\n${text}`),
+    );
+
+  /** @type {Pick<Step, 'before' | 'after'>} */
+  const committing = {
+    before(root) {
+      const folder = folderOf(root, 'work');
+      const number = Number(gitSync(folder, ['rev-list', '--count', 'HEAD']));
+      const names = [...spread(number, 4), `new-${number}.ts`];
+      for (const name of names) fs.appendFileSync(path.join(folder, name), `// edit ${number}\n`);
+      return names;
+    },
+    after: (root) => outcomeIn(folderOf(root, 'work')),
+  };
+  const side = () => 'side';
+  /** @type {Pick<Step, 'branch' | 'before' | 'isSlow'>} */
+  const wholeTrees = { branch: (round) => `new-${round}`, before: flush, isSlow: true };
+  return [
+    { label: 'currentHead', operation: 'currentHead', targets: [8, 8] },
+    { label: 'isClean', operation: 'isClean', targets: [1.7, 1.5] },
+    { label: 'diff of 5 files', operation: 'diff', targets: [2.5, 2.5], branch: side, before: branchOff },
+    { label: 'commit of 5 files', operation: 'commit', targets: [2.5, 4], ...committing },
+    { label: 'sweeping commit', operation: 'sweep', targets: [1, 1], ...committing },
+    {
+      label: 'integrate, fast-forward',
+      operation: 'fastForward',
+      targets: [3.5, 4],
+      branch: side,
+      before: branchOff,
+      after: outcomeIn,
+    },
+    {
+      label: 'integrate, true merge',
+      operation: 'merge',
+      targets: [3.5, 7],
+      branch: side,
+      before(root, round) {
+        branchOff(root, round);
+        // The first file is one that the branch edits too.
+        importCommit(
+          root,
+          'ahead',
+          'main^0',
+          edited(root, spread(round, 3), (text) => `${text}\n// end ${round}\n`),
+        );
+        gitSync(root, ['merge', '--quiet', 'ahead']);
+      },
+      after: outcomeIn,
+    },
+    {
+      label: 'create',
+      operation: 'create',
+      targets: [2, 1.7],
+      ...wholeTrees,
+      after: (root, branch) => outcomeIn(folderOf(root, branch)),
+    },
+    {
+      label: 'remove',
+      operation: 'remove',
+      targets: [1.5, 2],
+      ...wholeTrees,
+      after: (root, branch) => [fs.existsSync(folderOf(root, branch)), gitSync(root, ['branch', '--list', branch])],
+    },
+    {
+      label: 'commit with a pre-commit hook',
+      operation: 'commit',
+      // At most 15% slower.
+      targets: [0.87, 0.87],
+      needsHooks: true,
+      after: committing.after,
+      before(root, round) {
+        fs.mkdirSync(path.join(root, '.git/hooks'), { recursive: true });
+        fs.writeFileSync(path.join(root, '.git/hooks/pre-commit'), '#!/bin/sh\n', { mode: 0o755 });
+        return committing.before?.(root, round);
+      },
+    },
+  ];
+}
+
+/**
+ * @param {import('./measure.mjs').Bench} bench
+ * @param {{ size: string, build: (origin: string) => void, target: (step: Step) => number, sides: string[] }} subject
+ */
+async function runIn({ quick, scratch, compare }, { size, build, target, sides }) {
+  const home = fs.mkdtempSync(path.join(scratch, 'repositories-'));
+  const origin = path.join(home, 'origin');
+  /** @type {(side: string) => string} */
+  const rootOf = (side) => path.join(home, String(sides.indexOf(side)));
+  build(origin);
+  for (const side of sides) checkOut(origin, rootOf(side));
+  // Git reads every file again until its index is a second younger than they are.
+  await sleep(1100);
+  for (const side of sides) for (const folder of [rootOf(side), folderOf(rootOf(side), 'work')]) outcomeIn(folder);
+  flush();
+
+  const listed = gitSync(origin, ['ls-tree', '-r', '--long', 'main'])
+    .split('\n')
+    .map((line) => line.split(/\s+/));
+  const files = listed
+    .filter(([, , , bytes, name]) => Number(bytes) > 2000 && name.endsWith('.ts'))
+    .map((fields) => fields[4]);
+  for (const step of steps(files)) {
+    const { label, operation, branch = () => 'work', before, after } = step;
+    /** @type {(side: string) => [string, import('./measure.mjs').Side]} */
+    const entry = (side) => {
+      const root = rootOf(side);
+      /** @type {string[]} */
+      let paths = [];
+      return [
+        side,
+        {
+          before: (round) => (paths = before?.(root, round) ?? []),
+          run: (round) => SIDES[side][operation]?.(root, branch(round), paths),
+          after: (result, round) => (after ? after(root, branch(round)) : result),
+        },
+      ];
+    };
+    const able = sides.filter((side) => SIDES[side][operation] && (!step.needsHooks || WITH_HOOKS.includes(side)));
+    const { ours, baseline: git, ...others } = Object.fromEntries(able.map(entry));
+    const rounds = step.isSlow ? (quick ? 3 : 7) : quick ? 5 : 21;
+    await compare({ operation: label, size, target: target(step), rounds, ours, baseline: git, others });
+  }
+}
+
+/** @param {import('./measure.mjs').Bench} bench */
+export async function run(bench) {
+  const gitAlone = ['ours', 'baseline'];
+  for (const [column, count] of (bench.quick ? [1000] : [1000, 20_000]).entries()) {
+    await runIn(bench, {
+      size: `${count.toLocaleString('en')} files`,
+      build: (origin) => generated(origin, count),
+      target: (step) => step.targets[column],
+      sides: bench.quick ? gitAlone : Object.keys(SIDES),
+    });
+  }
+  if (bench.quick) return;
+  await runIn(bench, {
+    size: 'real history',
+    build: realHistory,
+    target: (step) => Math.min(1, step.targets[0]),
+    sides: gitAlone,
+  });
+}
