@@ -38,6 +38,7 @@ export async function run({ quick, scratch, compare }) {
   };
   for (let index = 0; index < count; index += 1) write(index, index);
   fs.writeFileSync(path.join(workspace, '.gitignore'), '.codeep/\nnode_modules/\n*.log\n');
+  fs.writeFileSync(path.join(workspace, 'debug.log'), 'Ignored, so both sides must consult an index.');
   await git('init', '--quiet');
   await git('add', '-A');
   await git('-c', 'user.name=Bench', '-c', 'user.email=bench@example.com', '-c', 'gc.auto=0', 'commit', '-qm', 'Start');

@@ -61,7 +61,7 @@ function prepare(fields) {
 }
 
 /**
- * @param {string | null} text
+ * @param {string | null | undefined} text
  * @returns {Checkpoint | null}
  */
 function parse(text) {

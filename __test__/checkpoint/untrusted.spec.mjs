@@ -147,6 +147,24 @@ describe.each([
   });
 });
 
+test.each([
+  ['one object was deleted', (dir) => fs.rmSync(objectFile(dir, blobId(dir, 'one')))],
+  ['every object was emptied', (dir) => help.storedObjects(dir).forEach((id) => empty(objectFile(dir, id)))],
+])('a capture stores unchanged files again after %s', async (_, damage) => {
+  const { dir, store, capture } = inFolder({ 'folder/a': 'one', b: 'two' });
+  for (let round = 0; round < 2; round += 1) await settle().then(capture);
+  damage(dir);
+  const { id } = await capture();
+  dir.remove('folder').remove('b');
+  await store.restoreFiles(id);
+  expect(contents(dir)).toEqual({ 'folder/a': 'one', b: 'two' });
+});
+
+function empty(file) {
+  fs.chmodSync(file, 0o600);
+  fs.truncateSync(file);
+}
+
 test('a damaged record of stamps costs only time', async () => {
   const { dir, capture } = inFolder({ a: 'one', b: 'two' });
   await settle();
@@ -166,10 +184,7 @@ test.each([
     'has a link among its objects',
     (store, outside) => fs.symlinkSync(outside, store.remove('objects/ab').path('objects/ab')),
   ],
-  [
-    'has a pipe for an object',
-    (store) => execFileSync('mkfifo', [store.write({ 'objects/ab/x': '' }).path('objects/ab', '1'.repeat(38))]),
-  ],
+  ['has a pipe for an object', (store, _, object) => execFileSync('mkfifo', [store.remove(object).path(object)])],
   [
     'has a pipe for a pack',
     (store) => execFileSync('mkfifo', [store.write({ 'objects/pack/a.pack': '' }).path('objects/pack/a.idx')]),
@@ -178,10 +193,10 @@ test.each([
   ['belongs to another repository', (store, outside) => store.write({ commondir: outside })],
 ])('a store that %s is refused', async (_, tamper) => {
   const { dir, store, capture } = inFolder({ a: '' });
-  const { id } = await capture();
+  const { id, files } = await capture();
   const outside = scratch().write({ ['1'.repeat(38)]: 'theirs' });
-  tamper(objectStoreOf(dir), outside.dir);
-  for (const call of [capture, () => store.restoreFiles(id), () => store.prune({ keepLast: 0 })]) {
+  tamper(objectStoreOf(dir), outside.dir, `objects/${files.id.slice(0, 2)}/${files.id.slice(2)}`);
+  for (const call of [capture, () => store.restoreFiles(id), () => store.prune({ keepLast: 1 })]) {
     await expect(call()).rejects.toMatchObject({ code: 'ERR_UNSAFE_PATH' });
   }
   expect(outside.list()).toEqual(['1'.repeat(38)]);

@@ -23,4 +23,4 @@ pub use model::*;
 pub use native::{id_of, init_libgit2};
 pub use registry::Registration;
 pub use repository::Repository;
-pub use workspace::{Workspace, describe_workspace, short_head};
+pub use workspace::{Workspace, describe_workspace, short_head, tracked_files};

@@ -9,8 +9,6 @@ pub struct Workspace {
     pub top: PathBuf,
     /// The folder that was asked about.
     pub prefix: RepoPath,
-    /// Sorted, and without submodules.
-    pub tracked: Vec<RepoPath>,
     /// The ignore rules that lie outside the working tree, the weakest first.
     pub ignore_texts: Vec<Vec<u8>>,
 }
@@ -24,11 +22,16 @@ pub fn short_head(folder: &Path, environment: &Environment) -> Option<String> {
 /// `None` outside a repository.
 pub fn describe_workspace(folder: &Path, environment: &Environment) -> Result<Option<Workspace>> {
     let Some(repository) = Repository::containing(folder, environment)? else { return Ok(None) };
-    let files = repository.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
     Ok(Some(Workspace {
         top: repository.top().to_owned(),
         prefix: repository.relative(&paths::resolved(folder)).unwrap_or_default(),
-        tracked: files.map(|(path, _)| path).collect(),
         ignore_texts: repository.config()?.ignore_texts(&repository.layout, environment)?,
     }))
+}
+
+/// The index's paths: sorted, and without submodules.
+pub fn tracked_files(folder: &Path, environment: &Environment) -> Result<Vec<RepoPath>> {
+    let Some(repository) = Repository::containing(folder, environment)? else { return Ok(Vec::new()) };
+    let files = repository.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
+    Ok(files.map(|(path, _)| path).collect())
 }

@@ -10,6 +10,7 @@ mod objects;
 mod plan;
 mod prune;
 mod restore;
+mod scope;
 mod stamps;
 mod survey;
 mod tree;
@@ -19,7 +20,8 @@ pub use restore::{Effect, Restored, restore};
 
 use self::{
     objects::Objects,
-    survey::{Scope, Survey},
+    scope::Scope,
+    survey::{Purpose, Survey},
 };
 use super::{Draft, Folder, Header};
 use crate::{environment::Environment, error::Result, fault, fs::atomic::Survives, git, parallel};
@@ -29,11 +31,10 @@ pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
 /// Saves a conversation together with the workspace's files.
 pub fn create(folder: &Folder, draft: &Draft, max_file_bytes: u64, environment: &Environment) -> Result<Header> {
     draft.check_nesting()?;
-    let git_head = git::short_head(folder.workspace(), environment);
     parallel::run(|| {
-        let mut objects = Objects::lock(folder)?;
-        let (listed, scope) = rayon::join(|| objects.list(), || Scope::of(folder, max_file_bytes, environment));
-        let survey = Survey::take(&listed.and(scope)?, &objects, Effect::Change)?;
+        let objects = Objects::lock(folder)?;
+        let git_head = git::short_head(folder.workspace(), environment);
+        let survey = Survey::take(&Scope::of(folder, max_file_bytes, environment)?, &objects, Purpose::Capture)?;
         let files = capture::write(&objects, &survey.tree, &survey.manifest)?;
         fault::point("checkpoint-captured");
         folder.save(draft, git_head, Some(files), Survives::Kill)

@@ -6,7 +6,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, OnceLock, PoisonError},
 };
 
 use git2::{
@@ -25,6 +25,7 @@ use crate::{
         confined,
         mutex::FileMutex,
         platform, remove,
+        stamp::Stamp,
     },
     git, parallel,
 };
@@ -55,8 +56,8 @@ pub fn parse_id(text: &[u8]) -> Option<Id> {
 
 pub struct Objects {
     path: PathBuf,
-    /// What [`list`](Self::list) found, sorted.
-    listed: Vec<Id>,
+    /// By the first byte of an id: what its folder held before this call wrote to it, sorted.
+    groups: Vec<OnceLock<Result<Vec<Id>>>>,
     /// Libgit2 writes one object at a time through a handle, so each thread borrows its own.
     idle: Mutex<Vec<Repository>>,
     _lock: FileMutex,
@@ -85,53 +86,38 @@ impl Objects {
         if let Some(name) = REDIRECTIONS.iter().find(|name| fs::symlink_metadata(path.join(name)).is_ok()) {
             fail!(UnsafePath, "Cannot use {}: its {name} leads to another repository", path.display());
         }
-        Ok(Self { path, listed: Vec::new(), idle: Mutex::default(), _lock: lock })
+        check_and_tidy(&objects)?;
+        Ok(Self { path, groups: vec![OnceLock::new(); 256], idle: Mutex::default(), _lock: lock })
     }
 
-    /// Locks and lists the store, unless there is none.
-    pub fn open_existing(folder: &Folder) -> Result<Option<Self>> {
+    /// As [`lock`](Self::lock), unless there is no store.
+    pub fn lock_existing(folder: &Folder) -> Result<Option<Self>> {
         let path = folder.path().join(NAME);
-        if fs::symlink_metadata(&path).unless_missing("inspect", &path)?.is_none() {
-            return Ok(None);
-        }
-        let mut objects = Self::lock(folder)?;
-        objects.list()?;
-        Ok(Some(objects))
+        fs::symlink_metadata(&path).unless_missing("inspect", &path)?.map(|_| Self::lock(folder)).transpose()
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Learns which objects there are, and deletes those that a killed writer had begun.
-    pub fn list(&mut self) -> Result<()> {
-        let mut groups = Vec::new();
-        for (name, entry) in entries_of(&self.path.join("objects"))? {
-            if name.starts_with(STAGING_PREFIX) {
-                remove::file(&entry.path())?;
-            } else if let Ok([first_byte]) = <[u8; 1] as hex::FromHex>::from_hex(&name) {
-                require(&entry, fs::FileType::is_dir)?;
-                groups.push((first_byte, entry.path()));
-            } else if name == "pack" {
-                // We write none, but libgit2 reads those that someone's `git repack` made.
-                require(&entry, fs::FileType::is_dir)?;
-                entries_of(&entry.path())?.iter().try_for_each(|(_, pack)| require(pack, fs::FileType::is_file))?;
-            }
-        }
-        groups.sort_unstable();
-        let lists: Result<Vec<_>> = groups.par_iter().map(|(first_byte, path)| list_group(*first_byte, path)).collect();
-        self.listed = lists?.concat();
-        Ok(())
+    /// Whether the object was there at the start of this call. It is not read.
+    pub fn has(&self, id: &Id) -> Result<bool> {
+        Ok(self.group(id[0])?.binary_search(id).is_ok())
     }
 
-    /// Whether the object was there at the start of this call. It is not read.
-    pub fn has(&self, id: &Id) -> bool {
-        self.listed.binary_search(id).is_ok()
+    fn group(&self, first_byte: u8) -> Result<&[Id]> {
+        let list = || list_group(first_byte, &self.folder_of(first_byte));
+        self.groups[usize::from(first_byte)].get_or_init(list).as_deref().map_err(Error::clone)
+    }
+
+    /// The stamp of each folder of objects, with the first byte of their ids.
+    pub fn group_stamps(&self) -> impl Iterator<Item = (u8, Stamp)> {
+        (0..=u8::MAX).filter_map(|byte| Some((byte, Stamp::of(&fs::symlink_metadata(self.folder_of(byte)).ok()?))))
     }
 
     /// Afterwards the store holds `content`, even if its copy had been damaged.
     pub fn put(&self, id: &Id, kind: ObjectKind, content: &[u8]) -> Result<()> {
-        if self.has(id) {
+        if self.has(id)? {
             if self.get(id, kind).is_ok_and(|stored| stored == content) {
                 return Ok(());
             }
@@ -145,10 +131,11 @@ impl Objects {
     }
 
     pub fn get(&self, id: &Id, kind: ObjectKind) -> Result<Vec<u8>> {
+        let is_listed = self.has(id)?;
         let read = self.with_database(|database| Ok(database.read(Oid::from_bytes(id)?)?.data().to_vec()))?;
         let fault = match read {
             Ok(content) if id_of(kind, &content) == *id => return Ok(content),
-            Err(cause) if cause.code() == ErrorCode::NotFound && !self.has(id) => "missing",
+            Err(cause) if cause.code() == ErrorCode::NotFound && !is_listed => "missing",
             // These say nothing against the object, and pruning must not take it for lost.
             Err(cause) if cause.code() == ErrorCode::NotFound || matches!(cause.class(), Os | NoMemory) => {
                 return Err(self.failure("read from", &cause));
@@ -172,19 +159,23 @@ impl Objects {
     }
 
     pub fn retain(&self, is_needed: impl Fn(&Id) -> bool + Sync) -> Result<()> {
-        self.listed.par_iter().filter(|id| !is_needed(id)).try_for_each(|id| {
-            fault::point("checkpoint-freeing");
-            remove::file(&self.file_of(id))
-        })?;
-        // Only the empty ones go.
-        for (_, entry) in entries_of(&self.path.join("objects"))? {
-            let _ = fs::remove_dir(entry.path());
-        }
-        Ok(())
+        (0..=u8::MAX).into_par_iter().try_for_each(|first_byte| {
+            for id in self.group(first_byte)?.iter().filter(|id| !is_needed(id)) {
+                fault::point("checkpoint-freeing");
+                remove::file(&self.file_of(id))?;
+            }
+            // It goes only if it is empty.
+            let _ = fs::remove_dir(self.folder_of(first_byte));
+            Ok(())
+        })
+    }
+
+    fn folder_of(&self, first_byte: u8) -> PathBuf {
+        self.path.join(format!("objects/{first_byte:02x}"))
     }
 
     fn file_of(&self, id: &Id) -> PathBuf {
-        self.path.join("objects").join(hex::encode(&id[..1])).join(hex::encode(&id[1..]))
+        self.folder_of(id[0]).join(hex::encode(&id[1..]))
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Odb) -> Result<T, git2::Error>) -> Result<Result<T, git2::Error>> {
@@ -203,6 +194,19 @@ impl Objects {
     }
 }
 
+/// Refuses links among the store's folders, and deletes the objects that a killed writer had begun.
+fn check_and_tidy(objects: &Path) -> Result<()> {
+    for (name, entry) in entries_of(objects)? {
+        if name.starts_with(STAGING_PREFIX) {
+            remove::file(&entry.path())?;
+        } else if name.len() == 2 || name == "pack" {
+            require(&entry, fs::FileType::is_dir)?;
+        }
+    }
+    // We write no packs, but libgit2 reads those that someone's `git repack` made.
+    entries_of(&objects.join("pack"))?.iter().try_for_each(|(_, pack)| require(pack, fs::FileType::is_file))
+}
+
 fn list_group(first_byte: u8, folder: &Path) -> Result<Vec<Id>> {
     let mut ids = Vec::new();
     for (name, entry) in entries_of(folder)? {
@@ -218,7 +222,8 @@ fn list_group(first_byte: u8, folder: &Path) -> Result<Vec<Id>> {
 
 fn entries_of(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>> {
     let named = |entry: fs::DirEntry| (entry.file_name().into_string().unwrap_or_default(), entry);
-    fs::read_dir(folder).and_then(|entries| entries.map(|entry| entry.map(named)).collect()).cannot("list", folder)
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| entry.map(named)).collect());
+    Ok(entries.unless_missing("list", folder)?.unwrap_or_default())
 }
 
 /// Libgit2 would follow a link, and wait for ever on a pipe.

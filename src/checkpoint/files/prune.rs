@@ -21,7 +21,7 @@ pub fn prune(folder: &Folder, keep_last: usize) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     parallel::run(|| {
-        let objects = Objects::open_existing(folder)?;
+        let objects = Objects::lock_existing(folder)?;
         let entries = listing::read(folder)?;
         let old: Vec<_> = entries.iter().filter_map(deletable_id).skip(keep_last).collect();
         let doomed: HashSet<_> = old.iter().copied().collect();

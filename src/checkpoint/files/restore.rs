@@ -8,8 +8,9 @@ use super::{
     capture::{self, Bytes},
     objects::{self, Id, ObjectKind, Objects},
     plan::{self, Selection, Step},
+    scope::Scope,
     stamps::Stamps,
-    survey::{Scope, Survey},
+    survey::{Purpose, Survey},
     tree::Trees,
 };
 use crate::{
@@ -45,7 +46,7 @@ pub fn restore(
 ) -> Result<Restored> {
     let selection = Selection::new(folder.workspace(), paths)?;
     parallel::run(|| {
-        let objects = Objects::open_existing(folder)?;
+        let objects = Objects::lock_existing(folder)?;
         let Some(summary) = folder.read(id)?.and_then(|text| Summary::parse(&text)) else {
             fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
         };
@@ -81,7 +82,7 @@ impl Restore<'_> {
         let then = Trees::read(objects, &tree)?.inventory();
         // A file that is ignored by now is still restored, so the undo must hold it.
         let scope = Scope::of(self.folder, manifest.max_file_bytes, self.environment)?.including(then.files.keys());
-        let mut now = Survey::take(&scope, objects, effect)?;
+        let mut now = Survey::take(&scope, objects, Purpose::Restore(effect))?;
         let steps = plan::steps(workspace, (&then, &manifest), &now, selection)?;
         let needed = steps.par_iter().filter_map(|step| step.to);
         needed.try_for_each(|content| objects.get(&content.id, ObjectKind::Blob).map(drop))?;

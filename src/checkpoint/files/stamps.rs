@@ -1,63 +1,145 @@
-//! Which content each file had at the last capture, so that an unchanged file need not be read.
+//! What the last capture stored for each file and folder, so that an unchanged one need not be read or written.
 //!
-//! It is only a cache: if it is missing, damaged or of another version, every file is read.
+//! It is only a cache: if it is missing, damaged or of another version, every file is read. It also has the stamps
+//! of the store's own folders. While one is unchanged, no object has been deleted from it.
 
-use std::path::PathBuf;
-
-use super::objects::{Id, Objects};
-use crate::fs::{
-    atomic::{self, Survives},
-    confined::{self, Kind},
-    remove,
-    stamp::Stamp,
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
+    path::PathBuf,
+    time::SystemTime,
 };
 
-/// Then sorted records, then the BLAKE3 of those.
+use super::objects::{Id, ObjectKind, Objects};
+use crate::{
+    error::Result,
+    fs::{
+        atomic::{self, Survives},
+        confined::{self, Kind},
+        remove,
+        stamp::Stamp,
+    },
+};
+
+/// Then a section for each folder, then the BLAKE3 of those.
 const HEADER: &[u8] = b"agent-state stamps 1\n";
+/// The section for the store's own folders. No path begins with a slash.
+const STORE_SECTION: &[u8] = b"/";
 
-/// A digest of a path and its stamp.
-pub type Key = [u8; 16];
-/// A key, then the id of the content.
-pub type Record = [u8; size_of::<Key>() + size_of::<Id>()];
+/// A key, then an id. A section is the record of its folder, the count of its files, and their records, sorted.
+type Record = [u8; size_of::<Key>() + size_of::<Id>()];
+pub type Key = u64;
 
-pub fn key(path: &[u8], stamp: &Stamp) -> Key {
-    let Stamp { modified, changed, size, device, inode, .. } = *stamp;
-    let nanoseconds = u64::from(modified.1) << 32 | u64::from(changed.1);
-    let numbers = [modified.0.cast_unsigned(), changed.0.cast_unsigned(), nanoseconds, size, device, inode];
-    let digest = blake3::hash(&[numbers.map(u64::to_le_bytes).as_flattened(), path].concat());
-    std::array::from_fn(|index| digest.as_bytes()[index])
+/// Another Rust release may hash differently, which costs one slow capture.
+fn key(value: impl Hash) -> Key {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
-pub fn record(key: &Key, id: &Id) -> Record {
-    std::array::from_fn(|index| key.get(index).copied().unwrap_or_else(|| id[index - key.len()]))
+pub fn file_key(path: &[u8], stamp: &Stamp) -> Key {
+    key((path, stamp.modified, stamp.changed, stamp.size, stamp.device, stamp.inode))
 }
 
-#[derive(Default)]
-pub struct Stamps(Vec<Record>);
+fn key_of(record: &Record) -> Key {
+    record.first_chunk().copied().map_or(0, Key::from_le_bytes)
+}
 
-impl Stamps {
-    pub fn load(objects: &Objects) -> Self {
-        let bytes = confined::read(&file(objects), Kind::File).unwrap_or_default();
-        match bytes.strip_prefix(HEADER).and_then(<[u8]>::split_last_chunk::<{ blake3::OUT_LEN }>) {
-            Some((records, digest)) if blake3::hash(records) == *digest => Self(records.as_chunks().0.to_vec()),
-            _ => Self::default(),
-        }
+/// A folder's section. Its path is relative to the workspace, and the objects must all be in the store.
+pub fn section(path: &[u8], tree: Id, mut files: Vec<(Key, Id)>) -> Vec<u8> {
+    files.sort_unstable_by_key(|(key, _)| *key);
+    let mut bytes = Vec::with_capacity((files.len() + 2) * size_of::<Record>());
+    for part in [&key(path).to_le_bytes()[..], &tree, &(files.len() as u32).to_le_bytes()] {
+        bytes.extend_from_slice(part);
+    }
+    for (key, id) in files {
+        bytes.extend_from_slice(&key.to_le_bytes());
+        bytes.extend_from_slice(&id);
+    }
+    bytes
+}
+
+/// By each folder's key: its record, and where in `bytes` those of its files are.
+type Sections = HashMap<Key, (Record, Range<usize>)>;
+
+fn find_sections(bytes: &[u8]) -> Option<Sections> {
+    let (body, digest) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
+    let mut rest = body.strip_prefix(HEADER).filter(|sections| blake3::hash(sections) == *digest)?;
+    let mut sections = Sections::new();
+    while let Some((folder, after)) = rest.split_first_chunk() {
+        let (count, files) = after.split_first_chunk()?;
+        rest = files.get((u32::from_le_bytes(*count) as usize).checked_mul(size_of::<Record>())?..)?;
+        sections.insert(key_of(folder), (*folder, body.len() - files.len()..body.len() - rest.len()));
+    }
+    Some(sections)
+}
+
+pub struct Stamps<'a> {
+    objects: &'a Objects,
+    bytes: Vec<u8>,
+    sections: Sections,
+    /// By the first byte of an id.
+    is_group_unchanged: [bool; 256],
+}
+
+/// What is known of one folder.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    folder: Option<&'a Record>,
+    files: &'a [Record],
+}
+
+impl Known<'_> {
+    pub fn tree(&self) -> Option<Id> {
+        self.folder?.last_chunk().copied()
     }
 
-    pub fn content_of(&self, key: &Key) -> Option<Id> {
-        let index = self.0.binary_search_by_key(&as_number(key), |record| as_number(record)).ok()?;
-        self.0[index].last_chunk().copied()
+    pub fn file(&self, key: Key) -> Option<Id> {
+        self.files[self.files.binary_search_by_key(&key, key_of).ok()?].last_chunk().copied()
+    }
+}
+
+impl<'a> Stamps<'a> {
+    pub fn load(objects: &'a Objects) -> Self {
+        let bytes = confined::read(&file(objects), Kind::File).unwrap_or_default();
+        let sections = find_sections(&bytes).unwrap_or_default();
+        let mut stamps = Self { objects, bytes, sections, is_group_unchanged: [false; 256] };
+        // One object is read as a sample: what damages a store seldom damages little.
+        if stamps.of(b"").tree().is_none_or(|top| objects.get(&top, ObjectKind::Tree).is_err()) {
+            stamps.sections.clear();
+        }
+        for (first_byte, stamp) in objects.group_stamps() {
+            let is_unchanged = stamps.of(STORE_SECTION).file(file_key(&[first_byte], &stamp)).is_some();
+            stamps.is_group_unchanged[usize::from(first_byte)] = is_unchanged;
+        }
+        stamps
+    }
+
+    pub fn of(&self, folder: &[u8]) -> Known<'_> {
+        let Some((record, files)) = self.sections.get(&key(folder)) else { return Known::default() };
+        Known { folder: Some(record), files: self.bytes[files.clone()].as_chunks().0 }
+    }
+
+    /// Passes on an id from this cache, unless its object has left the store.
+    pub fn if_still_stored(&self, id: Option<Id>) -> Result<Option<Id>> {
+        let Some(id) = id else { return Ok(None) };
+        Ok((self.is_group_unchanged[usize::from(id[0])] || self.objects.has(&id)?).then_some(id))
     }
 
     /// A failure only costs the next capture time.
-    pub fn replace(&self, objects: &Objects, mut records: Vec<Record>) {
-        records.sort_unstable_by_key(|record| as_number(record));
-        if records != self.0 {
-            let bytes = [HEADER, records.as_flattened(), blake3::hash(records.as_flattened()).as_bytes()].concat();
-            // A rename over an existing file would have ext4 write the new one out first.
-            Self::forget(objects);
-            let _ = atomic::write(&file(objects), &objects.path().join("staging"), &bytes, Survives::Kill);
-        }
+    pub fn replace(self, sections: &[Vec<u8>]) {
+        let (Self { objects, mut bytes, .. }, now) = (self, SystemTime::now());
+        let settled = objects.group_stamps().filter(|(_, stamp)| stamp.is_settled(now));
+        let groups = settled.map(|(first_byte, stamp)| (file_key(&[first_byte], &stamp), Id::default()));
+        bytes.clear();
+        bytes.extend_from_slice(HEADER);
+        bytes.extend(section(STORE_SECTION, Id::default(), groups.collect()));
+        sections.iter().for_each(|section| bytes.extend_from_slice(section));
+        bytes.extend(*blake3::hash(&bytes[HEADER.len()..]).as_bytes());
+        // A rename over an existing file would have ext4 write the new one out first.
+        Self::forget(objects);
+        let _ = atomic::write(&file(objects), &objects.path().join("staging"), &bytes, Survives::Kill);
     }
 
     /// Has the next capture read every file, and so mend what is damaged in the store.
@@ -66,11 +148,28 @@ impl Stamps {
     }
 }
 
-/// A key, or a record's key, in a form that is quick to compare.
-fn as_number(bytes: &[u8]) -> u128 {
-    bytes.first_chunk().copied().map_or(0, u128::from_be_bytes)
-}
-
 fn file(objects: &Objects) -> PathBuf {
     objects.path().join("stamps")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forged_cache_with_a_true_digest_stays_in_bounds() {
+        let mut dice = fastrand::Rng::with_seed(1);
+        let whole = [section(b"", [1; 20], vec![(7, [2; 20])]), section(b"a", [3; 20], Vec::new())].concat();
+        let sealed = |sections: &[u8]| [HEADER, sections, blake3::hash(sections).as_bytes()].concat();
+        assert_eq!(find_sections(&sealed(&whole)).unwrap().len(), 2);
+        for _ in 0..20_000 {
+            let mut forged = whole[..dice.usize(1..=whole.len())].to_vec();
+            let at = dice.usize(..forged.len());
+            forged[at] = dice.u8(..);
+            let bytes = sealed(&forged);
+            assert!(
+                find_sections(&bytes).unwrap_or_default().into_values().all(|(_, files)| bytes.get(files).is_some())
+            );
+        }
+    }
 }

@@ -12,97 +12,52 @@ use rayon::prelude::*;
 use super::{
     Effect,
     capture::{Bytes, Manifest},
-    ignored::RuleFiles,
     objects::{self, Id, ObjectKind, Objects},
-    stamps::{self, Record, Stamps},
-    tree::{self, Content, Entry, Extent, Node},
+    scope::{self, Scope},
+    stamps::{self, Key, Known, Stamps},
+    tree::{self, Content, Extent, Node},
 };
 use crate::{
-    checkpoint::Folder,
-    environment::Environment,
     error::{Error, IoContext, Result},
     fs::{
         confined::{self, Kind},
-        platform,
         stamp::Stamp,
     },
-    git::{
-        self,
-        ignore::{self, Rules},
-    },
+    git::ignore::{self, Rules},
 };
 
-/// What to take in.
-pub struct Scope {
-    workspace: PathBuf,
-    max_file_bytes: u64,
-    /// The rules from outside the workspace, and its own `.gitignore`.
-    rule_files: RuleFiles,
-    /// Taken in even if ignored. Sorted, and relative to the repository's top.
-    wanted: Vec<Vec<u8>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Capture,
+    Restore(Effect),
 }
 
-impl Scope {
-    pub fn of(folder: &Folder, max_file_bytes: u64, environment: &Environment) -> Result<Self> {
-        let workspace = folder.workspace().to_owned();
-        let (top, mut rule_files, wanted) = match git::describe_workspace(&workspace, environment)? {
-            Some(git::Workspace { top, prefix, tracked, ignore_texts }) => {
-                let repository = ignore_texts.into_iter().map(Bytes).collect();
-                (top, RuleFiles { prefix: Bytes(prefix), repository, ..RuleFiles::default() }, tracked)
-            }
-            None => (workspace.clone(), RuleFiles::default(), Vec::new()),
-        };
-        let prefix = &rule_files.prefix.0[..];
-        for above in [b"", prefix].into_iter().chain(confined::parents(prefix)) {
-            rule_files.folders.extend(read_rules(&top, above).map(|text| (Bytes(above.to_vec()), text)));
-        }
-        Ok(Self { workspace, max_file_bytes, rule_files, wanted })
+impl Purpose {
+    fn stores(self) -> bool {
+        self != Self::Restore(Effect::DryRun)
     }
-
-    /// Takes in these files of the workspace too, even if they are ignored.
-    pub fn including<'a>(mut self, paths: impl Iterator<Item = &'a Vec<u8>>) -> Self {
-        self.wanted.extend(paths.map(|path| confined::child(&self.rule_files.prefix.0, path)));
-        self.wanted.sort();
-        self
-    }
-
-    fn wants(&self, path: &[u8], is_folder: bool) -> bool {
-        let start = [path, if is_folder { b"/" } else { b"" }].concat();
-        let next = self.wanted.get(self.wanted.partition_point(|wanted| *wanted < start));
-        next.is_some_and(|next| if is_folder { next.starts_with(&start) } else { *next == start })
-    }
-
-    /// From relative to the top to relative to the workspace.
-    fn local<'a>(&self, path: &'a [u8]) -> &'a [u8] {
-        let prefix = self.rule_files.prefix.0.len();
-        path.get(prefix + usize::from(prefix > 0)..).unwrap_or_default()
-    }
-}
-
-/// Like git, we go on without the rules of a file that cannot be read.
-fn read_rules(root: &Path, folder: &[u8]) -> Option<Bytes> {
-    ignore::read_rule_file(root, folder, ignore::FILE_NAME).ok().flatten().map(Bytes)
 }
 
 /// The workspace as it is now. Paths are relative to it.
 pub struct Survey {
     pub tree: Id,
     pub manifest: Manifest,
+    /// Empty for a plain capture, which needs only the tree.
     pub files: Vec<(Vec<u8>, Content)>,
     /// Staging files of a restore that was killed.
     pub leftovers: Vec<Vec<u8>>,
 }
 
 impl Survey {
-    /// With [`Effect::Change`], all that it finds is in the store afterwards.
-    pub fn take(scope: &Scope, objects: &Objects, effect: Effect) -> Result<Self> {
-        let walk = Walk { scope, objects, effect, stamps: Stamps::load(objects), started: SystemTime::now() };
+    /// Unless it is for a dry run, all that it finds is in the store afterwards.
+    pub fn take(scope: &Scope, objects: &Objects, purpose: Purpose) -> Result<Self> {
+        let walk = Walk { scope, objects, purpose, stamps: Stamps::load(objects), started: SystemTime::now() };
         let prefix = &scope.rule_files.prefix.0;
         let rules = scope.rule_files.judge().rules_above(&confined::child(prefix, ignore::FILE_NAME.as_bytes()));
-        let listing = list(&scope.workspace).cannot("list", &scope.workspace)?;
+        let listing = list(&scope.workspace, prefix).cannot("list", &scope.workspace)?;
         let (tree, found) = walk.folder(prefix, listing, rules.as_ref(), 0)?;
-        if effect == Effect::Change {
-            walk.stamps.replace(objects, found.records);
+        if purpose.stores() {
+            walk.stamps.replace(&found.stamp_sections);
         }
         let mut ignore = scope.rule_files.clone();
         ignore.folders.extend(found.rule_files);
@@ -116,83 +71,99 @@ impl Survey {
 #[derive(Default)]
 struct Found {
     files: Vec<(Vec<u8>, Content)>,
-    records: Vec<Record>,
+    stamp_sections: Vec<Vec<u8>>,
     skipped: Vec<Bytes>,
     rule_files: Vec<(Bytes, Bytes)>,
     leftovers: Vec<Vec<u8>>,
     extent: Extent,
-    /// Whether a file had to be read. If none had, the last capture stored these trees.
-    has_news: bool,
+}
+
+impl Found {
+    fn add(&mut self, path: Vec<u8>, outcome: Outcome, purpose: Purpose) -> Result<()> {
+        match outcome {
+            Outcome::Omitted => {}
+            Outcome::Skipped => self.skipped.push(Bytes(path)),
+            Outcome::Leftover => self.leftovers.push(path),
+            Outcome::File(content, _) => {
+                self.extent.add(name_of(&path), None)?;
+                self.files.extend((purpose != Purpose::Capture).then_some((path, content)));
+            }
+            Outcome::Folder(_, inside) => {
+                self.extent.add(name_of(&path), Some(inside.extent))?;
+                self.files.extend(inside.files);
+                self.stamp_sections.extend(inside.stamp_sections);
+                self.skipped.extend(inside.skipped);
+                self.rule_files.extend(inside.rule_files);
+                self.leftovers.extend(inside.leftovers);
+            }
+        }
+        Ok(())
+    }
 }
 
 enum Outcome {
     Omitted,
     Skipped,
     Leftover,
-    File { content: Content, record: Option<Record>, was_read: bool },
+    /// With its key, if its stamp can vouch for it next time.
+    File(Content, Option<Key>),
     Folder(Id, Box<Found>),
 }
 
+/// Each entry's path and what `lstat` says of it. The folder is closed before any below it is opened.
 type Listing = Vec<(Vec<u8>, io::Result<Metadata>)>;
 
-fn list(folder: &Path) -> io::Result<Listing> {
+fn list(full: &Path, path: &[u8]) -> io::Result<Listing> {
     let describe =
-        |entry: fs::DirEntry| (platform::to_bytes(entry.file_name().as_ref()).into_owned(), entry.metadata());
-    fs::read_dir(folder)?.map(|entry| entry.map(describe)).collect()
+        |entry: fs::DirEntry| (confined::child(path, entry.file_name().as_encoded_bytes()), entry.metadata());
+    fs::read_dir(full)?.map(|entry| entry.map(describe)).collect()
+}
+
+fn name_of(path: &[u8]) -> &[u8] {
+    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
 }
 
 /// Its paths are relative to the repository's top, as ignore rules need them. No `rules` means an ignored folder.
 struct Walk<'a> {
     scope: &'a Scope,
     objects: &'a Objects,
-    effect: Effect,
-    stamps: Stamps,
+    purpose: Purpose,
+    stamps: Stamps<'a>,
     started: SystemTime,
 }
 
 impl Walk<'_> {
     fn folder(&self, path: &[u8], listing: Listing, rules: Option<&Rules>, depth: usize) -> Result<(Id, Found)> {
-        let visit = |(name, metadata): (Vec<u8>, io::Result<Metadata>)| {
-            let path = confined::child(path, &name);
-            let outcome = match metadata {
-                Ok(metadata) => self.entry(&path, &name, &metadata, rules, depth)?,
-                Err(cause) => self.unreadable(&path, &cause)?,
-            };
-            Ok((name, path, outcome))
+        let known = self.stamps.of(self.scope.local(path));
+        let visit = |(path, metadata): &(Vec<u8>, io::Result<Metadata>)| match metadata {
+            Ok(metadata) => self.entry(path, metadata, rules, known, depth),
+            Err(cause) => self.unreadable(path, cause),
         };
-        let outcomes: Vec<_> = listing.into_par_iter().map(visit).collect::<Result<_>>()?;
+        let mut outcomes = Vec::new();
+        listing.par_iter().map(visit).collect_into_vec(&mut outcomes);
+        let outcomes: Vec<_> = outcomes.into_iter().collect::<Result<_>>()?;
 
-        let (mut found, mut entries) = (Found::default(), Vec::<Entry>::with_capacity(outcomes.len()));
-        for (name, mut path, outcome) in outcomes {
-            path.drain(..path.len() - self.scope.local(&path).len());
-            match outcome {
-                Outcome::Omitted => {}
-                Outcome::Skipped => found.skipped.push(Bytes(path)),
-                Outcome::Leftover => found.leftovers.push(path),
-                Outcome::File { content, record, was_read } => {
-                    found.extent.add(&name, None)?;
-                    found.files.push((path, content));
-                    found.records.extend(record);
-                    found.has_news |= was_read;
-                    entries.push((name, Node::File(content)));
-                }
-                Outcome::Folder(id, inside) => {
-                    found.extent.add(&name, Some(inside.extent))?;
-                    found.files.extend(inside.files);
-                    found.records.extend(inside.records);
-                    found.skipped.extend(inside.skipped);
-                    found.rule_files.extend(inside.rule_files);
-                    found.leftovers.extend(inside.leftovers);
-                    found.has_news |= inside.has_news;
-                    entries.push((name, Node::Folder(id)));
-                }
-            }
-        }
-        let is_empty = entries.is_empty();
-        let tree = tree::encode(entries);
+        let nodes = listing.iter().zip(&outcomes).filter_map(|((path, _), outcome)| match outcome {
+            Outcome::File(content, _) => Some((name_of(path), Node::File(*content))),
+            Outcome::Folder(id, _) => Some((name_of(path), Node::Folder(*id))),
+            _ => None,
+        });
+        let tree = tree::encode(nodes.collect());
         let id = objects::id_of(ObjectKind::Tree, &tree);
-        if self.effect == Effect::Change && (found.has_news || is_empty || !self.objects.has(&id)) {
+        if self.purpose.stores() && self.stamps.if_still_stored(known.tree())? != Some(id) {
             self.objects.put(&id, ObjectKind::Tree, &tree)?;
+        }
+
+        let mut vouched = Vec::with_capacity(outcomes.len());
+        vouched.extend(outcomes.iter().filter_map(|outcome| match outcome {
+            Outcome::File(content, key) => key.map(|key| (key, content.id)),
+            _ => None,
+        }));
+        let mut found = Found::default();
+        found.stamp_sections.push(stamps::section(self.scope.local(path), id, vouched));
+        for ((mut path, _), outcome) in listing.into_iter().zip(outcomes) {
+            path.drain(..path.len() - self.scope.local(&path).len());
+            found.add(path, outcome, self.purpose)?;
         }
         Ok((id, found))
     }
@@ -200,54 +171,53 @@ impl Walk<'_> {
     fn entry(
         &self,
         path: &[u8],
-        name: &[u8],
         metadata: &Metadata,
         rules: Option<&Rules>,
+        known: Known,
         depth: usize,
     ) -> Result<Outcome> {
-        let is_folder = metadata.is_dir();
+        let (name, is_folder) = (name_of(path), metadata.is_dir());
         if tree::is_reserved(name) {
             let is_leftover = name == tree::STAGING_NAME.as_bytes() && !is_folder;
             return Ok(if is_leftover { Outcome::Leftover } else { Outcome::Omitted });
         }
         let rules = rules.filter(|rules| !rules.excludes(path, is_folder));
-        if rules.is_none() && !self.scope.wants(path, is_folder) {
+        if rules.is_none() && !self.scope.wants(path, is_folder)? {
             return Ok(Outcome::Omitted);
         }
         match Kind::of(metadata) {
             _ if !tree::is_safe(name) => Ok(Outcome::Skipped),
-            Some(kind) => self.file(path, kind, metadata),
+            Some(kind) => self.file(path, kind, metadata, known),
             None if is_folder && depth < tree::MOST_DEPTH => self.subfolder(path, rules, depth + 1),
             None => Ok(Outcome::Skipped),
         }
     }
 
     fn subfolder(&self, path: &[u8], rules: Option<&Rules>, depth: usize) -> Result<Outcome> {
-        let listing = match list(&self.full(path)) {
+        let listing = match list(&self.full(path), path) {
             Ok(listing) => listing,
             Err(cause) => return self.unreadable(path, &cause),
         };
-        let holds = |wanted: &str| listing.iter().any(|(name, _)| name == wanted.as_bytes());
+        let holds = |wanted: &str| listing.iter().any(|(path, _)| name_of(path) == wanted.as_bytes());
         if holds(".git") {
             return Ok(Outcome::Skipped);
         }
         let has_rules = rules.is_some() && holds(ignore::FILE_NAME);
-        let text = has_rules.then(|| read_rules(&self.scope.workspace, self.scope.local(path))).flatten();
+        let text = has_rules.then(|| scope::read_rules(&self.scope.workspace, self.scope.local(path))).flatten();
         let extended = rules.zip(text.as_ref()).map(|(rules, text)| rules.with(path, &text.0));
         let (id, mut found) = self.folder(path, listing, extended.as_ref().or(rules), depth)?;
         found.rule_files.extend(text.map(|text| (Bytes(path.to_vec()), text)));
         Ok(Outcome::Folder(id, Box::new(found)))
     }
 
-    fn file(&self, path: &[u8], kind: Kind, metadata: &Metadata) -> Result<Outcome> {
+    fn file(&self, path: &[u8], kind: Kind, metadata: &Metadata, known: Known) -> Result<Outcome> {
         let is_too_large = |size: u64| kind != Kind::Symlink && size > self.scope.max_file_bytes;
         if is_too_large(metadata.len()) {
             return Ok(Outcome::Skipped);
         }
         let stamp = Stamp::of(metadata);
-        let key = stamps::key(path, &stamp);
-        let known = self.stamps.content_of(&key).filter(|id| self.objects.has(id));
-        let id = match known {
+        let key = stamps::file_key(path, &stamp);
+        let id = match self.stamps.if_still_stored(known.file(key))? {
             Some(id) => id,
             None => match confined::read(&self.full(path), kind) {
                 Ok(bytes) if is_too_large(bytes.len() as u64) => return Ok(Outcome::Skipped),
@@ -255,13 +225,12 @@ impl Walk<'_> {
                 Err(cause) => return self.unreadable(path, &cause),
             },
         };
-        let record = stamp.is_settled(self.started).then(|| stamps::record(&key, &id));
-        Ok(Outcome::File { content: Content { kind, id }, record, was_read: known.is_none() })
+        Ok(Outcome::File(Content { kind, id }, stamp.is_settled(self.started).then_some(key)))
     }
 
     fn store(&self, bytes: &[u8]) -> Result<Id> {
         let id = objects::id_of(ObjectKind::Blob, bytes);
-        if self.effect == Effect::Change {
+        if self.purpose.stores() {
             self.objects.put(&id, ObjectKind::Blob, bytes)?;
         }
         Ok(id)

@@ -50,14 +50,17 @@ pub enum Node {
     Folder(Id),
 }
 
-pub type Entry = (Vec<u8>, Node);
+type Entry = (Vec<u8>, Node);
 
-pub fn encode(mut entries: Vec<Entry>) -> Vec<u8> {
+pub fn encode(mut entries: Vec<(&[u8], Node)>) -> Vec<u8> {
     // Git orders a folder as if its name ended in a slash.
-    for (name, node) in &mut entries {
-        name.push(if matches!(node, Node::Folder(_)) { b'/' } else { 0 });
-    }
-    entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+    entries.sort_unstable_by(|one, other| {
+        let shared = one.0.len().min(other.0.len());
+        let next = |(name, node): &(&[u8], Node)| {
+            name.get(shared).copied().or(matches!(node, Node::Folder(_)).then_some(b'/'))
+        };
+        one.0[..shared].cmp(&other.0[..shared]).then_with(|| next(one).cmp(&next(other)))
+    });
     let mut tree = Vec::with_capacity(entries.len() * 48);
     for (name, node) in &entries {
         let (mode, id): (&[u8], _) = match node {
@@ -66,7 +69,7 @@ pub fn encode(mut entries: Vec<Entry>) -> Vec<u8> {
             Node::File(Content { kind: Kind::Executable, id }) => (b"100755 ", id),
             Node::File(Content { kind: Kind::Symlink, id }) => (b"120000 ", id),
         };
-        for part in [mode, &name[..name.len() - 1], b"\0", id] {
+        for part in [mode, name, b"\0", id] {
             tree.extend_from_slice(part);
         }
     }
