@@ -4,25 +4,12 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { CheckpointStore } from '../index.js';
+import { sourceName, sourceText } from './source-text.mjs';
 
 export const title = 'Capturing files';
 export const baseline = 'git add -A, git write-tree';
 
 const exec = promisify(execFile);
-const WORDS = 'const return token value index error await string length parse next node state file path'.split(' ');
-
-/**
- * 4 KB of text that no other file has.
- * @param {number} seed
- */
-function text(seed) {
-  let content = `// ${seed}\n`;
-  for (let state = seed + 1; content.length < 4096;) {
-    state = (state * 48_271) % 0x7fffffff;
-    content += `${WORDS[state % WORDS.length]}${state % 97}${state % 7 ? ' ' : '\n'}`;
-  }
-  return content;
-}
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run({ quick, scratch, compare }) {
@@ -32,9 +19,9 @@ export async function run({ quick, scratch, compare }) {
   const git = async (...args) => (await exec('git', args, { cwd: workspace })).stdout.trim();
   /** @type {(index: number, seed: number) => void} */
   const write = (index, seed) => {
-    const folder = path.join(workspace, `package${Math.floor(index / 400)}`, `folder${Math.floor(index / 20)}`);
-    fs.mkdirSync(folder, { recursive: true });
-    fs.writeFileSync(path.join(folder, `file${index}.ts`), text(seed));
+    const file = path.join(workspace, sourceName(index));
+    fs.mkdirSync(path.dirname(file), { recursive: true });
+    fs.writeFileSync(file, sourceText(seed));
   };
   for (let index = 0; index < count; index += 1) write(index, index);
   fs.writeFileSync(path.join(workspace, '.gitignore'), '.codeep/\nnode_modules/\n*.log\n');
