@@ -28,7 +28,7 @@ class SnapshotConflictError extends Error {
 const parse = (json) => (json === null ? null : JSON.parse(json));
 
 /** @type {(sessionDir: unknown) => string} */
-const folder = (sessionDir) => check.string('sessionDir', sessionDir);
+const folder = (sessionDir) => check.path('sessionDir', sessionDir);
 
 /** @type {(epoch: number | undefined) => boolean} */
 function isLegacyEpoch(epoch) {
@@ -88,7 +88,7 @@ function readTurnCommitFile(sessionDir) {
 
 /** @type {(filePath: string) => string} */
 function sha256File(filePath) {
-  return native.sha256File(check.string('filePath', filePath));
+  return native.sha256File(check.path('filePath', filePath));
 }
 
 module.exports = {

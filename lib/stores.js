@@ -18,7 +18,7 @@ const optionalString = (name, value) => check.optional(check.string, name, value
  * @type {(name: string, given: unknown, usual: string) => string}
  */
 function folder(name, given, usual) {
-  return path.resolve(optionalString(name, given) ?? path.join(os.homedir(), '.copilot', usual));
+  return path.resolve(check.optional(check.path, name, given) ?? path.join(os.homedir(), '.copilot', usual));
 }
 
 /** @type {(sessionStateDir: unknown, options?: SessionStoreOptions) => import('../binding.js').StoreSettings} */

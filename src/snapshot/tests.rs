@@ -53,14 +53,14 @@ fn assert_reuse<B: Backend + 'static>(wrap: fn(Filesystem) -> B) {
         fs::write(at("store/s1.tar.gz"), with_marked_segments(&at("store/s1.tar.gz"), MARK)).unwrap();
         sessions.hydrate(&chain).await.unwrap();
         for version in [1, 2] {
-            database[version as usize * 100_000] ^= 1;
+            database[version as usize * 300_000] ^= 1;
             fs::write(at("state/s1/db"), &database).unwrap();
             sessions.commit(&chain, version - 1, TurnKey::from_text("turn").unwrap()).await.unwrap();
         }
         sessions.hydrate(&chain).await.unwrap();
     });
-    // Of the file's 20 pieces, 2 changed. Up to 3 more segments hold the headers and the tar's end.
-    assert!((18..=21).contains(&marks("store/s1.v2.tar.br")));
+    // Of the file's 20 pieces, 2 changed and 2 have those as context. Up to 3 more segments hold the headers and the tar's end.
+    assert!((16..=19).contains(&marks("store/s1.v2.tar.br")));
     assert_eq!(fs::read(at("state/s1/db")).unwrap(), database);
 }
 

@@ -4,6 +4,7 @@
 //! other. An index in a metadata block, which decoders skip, says what each segment was made from. `docs/formats.md`
 //! has the bytes. Any tar in brotli or gzip can be read.
 
+mod body;
 mod decode;
 mod header;
 mod index;

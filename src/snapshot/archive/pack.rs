@@ -14,9 +14,10 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Ancestor, Limits, Tally,
-    index::{self, Index, Record},
+    body::Body,
+    index::{self, Index},
     plan::{self, Piece},
-    scan::{self, Since},
+    scan,
     segment::{self, Reusable, Segment},
 };
 use crate::{
@@ -29,7 +30,7 @@ const MOST_PASSES: u32 = 3;
 /// Small pieces go to a thread in batches of at least this many bytes.
 const BATCH: u64 = 256 << 10;
 /// How many bytes of the tar may be on their way at once. This bounds memory.
-const IN_FLIGHT: u64 = 40 << 20;
+const IN_FLIGHT: u64 = 24 << 20;
 
 pub struct Packing<'a> {
     pub source: &'a Path,
@@ -77,7 +78,8 @@ pub fn pack(packing: &Packing, mut file: &File, path: &Path) -> Result<Packed> {
 fn pass(mut output: Output, reusable: Option<&Reusable>, ancestors: Vec<Ancestor>) -> Result<Packed> {
     let Packing { source, root_name, note, limits, .. } = *output.packing;
     let entries = scan::scan(source, root_name, Tally::new(root_name, limits))?;
-    let pieces = plan::cut(&entries);
+    let bodies: Vec<_> = entries.iter().filter(|entry| entry.has_own_segments()).map(Body::new).collect();
+    let pieces = plan::cut(&entries, &bodies);
     let (mut records, mut raw_size) = (Vec::with_capacity(pieces.len()), 0);
 
     output.write(&index::STREAM_START)?;
@@ -88,7 +90,7 @@ fn pass(mut output: Output, reusable: Option<&Reusable>, ancestors: Vec<Ancestor
         fault::point("commit-packing");
         Ok(())
     })?;
-    check_large_files(&pieces, &records)?;
+    bodies.iter().try_for_each(Body::check_steady)?;
     entries.first().map_or(Ok(()), scan::Entry::check_not_replaced)?;
 
     output.write(&index::metadata_block(note.as_bytes()))?;
@@ -132,23 +134,6 @@ fn next_batch<'a, 'b>(pieces: &mut &'a [Piece<'b>]) -> (&'a [Piece<'b>], u64) {
     let (batch, rest) = pieces.split_at(count);
     *pieces = rest;
     (batch, weight)
-}
-
-/// A large file is read over time. What was read must be one state of it: it is untouched, or has only grown.
-fn check_large_files(pieces: &[Piece], records: &[Record]) -> Result<()> {
-    let mut since = Since::Untouched;
-    for (piece, record) in pieces.iter().zip(records) {
-        let Piece::Body { entry, range, context } = piece else { continue };
-        if range.start == 0 {
-            since = entry.since_listed()?;
-        }
-        if since == Since::Changed
-            || (since == Since::Grown && segment::current_key(entry, range, *context)? != record.key)
-        {
-            return Err(scan::changed(&entry.path));
-        }
-    }
-    Ok(())
 }
 
 struct Output<'a> {

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::{
+    body::{self, Body},
     header::{self, BLOCK},
     scan::{Entry, Kind},
 };
@@ -11,18 +12,21 @@ use super::{
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
-/// A large file is cut into the largest of these that fit, so an append disturbs only small pieces, and rarely others.
-const STRIDES: [u64; 4] = [4 * MIB, MIB, 256 * KIB, 64 * KIB];
-const DATABASE_STRIDE: u64 = 64 * KIB;
-/// How much of the file before a piece it may refer to. Without this, a repetitive transcript grows by a fifth.
-const CONTEXT: u64 = 512 * KIB;
+/// The length of a piece, and how much of the file before it the piece may refer to. Without that context, a
+/// transcript grows by a fifth.
+type Stride = (u64, u64);
+
+/// A file is cut into the longest of these that fit, so that an append disturbs only short pieces, and rarely others.
+const STRIDES: &[Stride] = &[(MIB, MIB), (256 * KIB, MIB), (body::BLOCK, 256 * KIB)];
+/// A changed page also costs every piece that has it as context.
+const DATABASE_STRIDES: &[Stride] = &[(body::BLOCK, body::BLOCK)];
 
 /// What one segment is made from.
 pub enum Piece<'a> {
     /// Zeros that end the body before, then headers with the content of small files, then zeros that end the tar.
     Entries { leading_zeros: usize, entries: &'a [Entry], trailing_zeros: usize },
-    /// Part of a large file, with the `context` bytes before it.
-    Body { entry: &'a Entry, range: Range<u64>, context: u64 },
+    /// Part of a large file. The first `context` bytes of the range belong to the pieces before.
+    Body { body: &'a Body<'a>, range: Range<u64>, context: u64 },
 }
 
 impl Piece<'_> {
@@ -30,7 +34,7 @@ impl Piece<'_> {
     pub fn weight(&self) -> u64 {
         match self {
             Self::Entries { entries, .. } => entries.iter().map(weight).sum(),
-            Self::Body { range, .. } => range.end - range.start,
+            Self::Body { range, context, .. } => range.end - range.start - context,
         }
     }
 }
@@ -39,7 +43,9 @@ fn weight(entry: &Entry) -> u64 {
     BLOCK + if matches!(entry.kind, Kind::SmallFile) { entry.attributes.stamp.size } else { 0 }
 }
 
-pub fn cut(entries: &[Entry]) -> Vec<Piece<'_>> {
+/// `bodies` has one for each entry with segments of its own, in their order.
+pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
+    let mut bodies = bodies.iter();
     // More small files make longer runs, which compress better.
     let usual_run = (entries.iter().map(weight).sum::<u64>() / 8).next_power_of_two().clamp(64 * KIB, MIB);
     let (mut pieces, mut start, mut run, mut leading_zeros) = (Vec::new(), 0, 0, 0);
@@ -49,9 +55,11 @@ pub fn cut(entries: &[Entry]) -> Vec<Piece<'_>> {
             pieces.push(Piece::Entries { leading_zeros, entries: &entries[start..=position], trailing_zeros: 0 });
             (start, run, leading_zeros) = (position + 1, 0, 0);
         }
-        if entry.has_own_segments() {
-            cut_body(entry, &mut pieces);
-            leading_zeros = header::padding(entry.attributes.stamp.size);
+        if entry.has_own_segments()
+            && let Some(body) = bodies.next()
+        {
+            cut_body(body, &mut pieces);
+            leading_zeros = header::padding(body.size());
         }
     }
     pieces.push(Piece::Entries { leading_zeros, entries: &entries[start..], trailing_zeros: 2 * BLOCK as usize });
@@ -65,16 +73,14 @@ fn lot(name: &[u8]) -> u64 {
     u64::from_le_bytes(bytes)
 }
 
-fn cut_body<'a>(entry: &'a Entry, pieces: &mut Vec<Piece<'a>>) {
-    let (strides, context) = match entry.kind {
-        // With context, one changed page would cost the pieces after it too.
-        Kind::Database => (&[DATABASE_STRIDE][..], 0),
-        _ => (&STRIDES[..], CONTEXT),
-    };
-    let (mut start, size) = (0, entry.attributes.stamp.size);
+fn cut_body<'a>(body: &'a Body, pieces: &mut Vec<Piece<'a>>) {
+    let strides = if matches!(body.entry.kind, Kind::Database) { DATABASE_STRIDES } else { STRIDES };
+    let (mut start, size) = (0, body.size());
     while start < size {
-        let length = strides.iter().copied().find(|stride| *stride <= size - start).unwrap_or(size - start);
-        pieces.push(Piece::Body { entry, range: start..start + length, context: context.min(start) });
-        start += length;
+        let fitting = strides.iter().find(|(length, _)| *length <= size - start);
+        let (length, context) = fitting.unwrap_or(&strides[strides.len() - 1]);
+        let (end, context) = (size.min(start + length), start.min(*context));
+        pieces.push(Piece::Body { body, range: start - context..end, context });
+        start = end;
     }
 }

@@ -149,7 +149,6 @@ fn hash_tail(file: &File, size: u64) -> io::Result<blake3::Hash> {
 }
 
 /// What has become of a large file since it was listed.
-#[derive(PartialEq, Eq)]
 pub enum Since {
     Untouched,
     /// It is longer, and what was its end is still there.

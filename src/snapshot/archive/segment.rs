@@ -8,7 +8,7 @@ use super::{
     header,
     index::{self, Digest, Index, Record},
     plan::Piece,
-    scan::{Entry, Kind, reading},
+    scan::{Entry, Kind},
 };
 use crate::{
     error::{Code, Error, Result},
@@ -43,32 +43,30 @@ impl<'a> Reusable<'a> {
 }
 
 pub fn make(piece: &Piece, reusable: Option<&Reusable>) -> Result<Segment> {
-    let (input, context) = match piece {
+    let (key, input, context) = match piece {
         Piece::Entries { leading_zeros, entries, trailing_zeros } => {
             let mut tar = vec![0; *leading_zeros];
             entries.iter().try_for_each(|entry| append_entry(&mut tar, entry))?;
             tar.resize(tar.len() + trailing_zeros, 0);
-            if let Some(reused) = reusable.and_then(|it| it.take(key_of(&tar, 0), tar.len() as u64)) {
+            let key = index::digest(blake3::Hasher::new().update(&tar));
+            if let Some(reused) = reusable.and_then(|it| it.take(key, tar.len() as u64)) {
                 return Ok(reused);
             }
-            (tar, 0)
+            (key, tar, 0)
         }
-        Piece::Body { entry, range, context } => {
+        Piece::Body { body, range, context } => {
             if let Some(reusable) = reusable
-                && let Some(reused) = reusable.take(current_key(entry, range, *context)?, piece.weight())
+                && let Some(reused) = reusable.take(body.key(range, *context)?, piece.weight())
             {
                 return Ok(reused);
             }
-            let (file, offset) = (entry.open_large()?, range.start - context);
-            let mut input = vec![0; (range.end - offset) as usize];
-            reading(ReaderAt { file: &file, offset }.read_exact(&mut input), &entry.path)?;
-            (input, *context as usize)
+            let input = body.read(range)?;
+            (body.key(range, *context)?, input, *context as usize)
         }
     };
-    // The key is taken from the very bytes that are compressed, whatever the file holds by now.
-    let bytes = compress(&input[..context], &input[context..])?;
-    let record = Record::new(key_of(&input, context as u64), &bytes);
-    Ok(Segment { record, bytes, raw_size: (input.len() - context) as u64 })
+    let (context, content) = input.split_at(context);
+    let bytes = compress(context, content)?;
+    Ok(Segment { record: Record::new(key, &bytes), bytes, raw_size: content.len() as u64 })
 }
 
 fn append_entry(tar: &mut Vec<u8>, entry: &Entry) -> Result<()> {
@@ -82,40 +80,18 @@ fn append_entry(tar: &mut Vec<u8>, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-/// Equal keys mean equal context and equal content, so that the same compressed bytes decode to the same.
-fn finish_key(mut hasher: blake3::Hasher, context: u64) -> Digest {
-    // The length goes last, which keeps BLAKE3 on its fast path for whole chunks.
-    index::digest(hasher.update(&context.to_le_bytes()))
-}
-
-fn key_of(input: &[u8], context: u64) -> Digest {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(input);
-    finish_key(hasher, context)
-}
-
-/// The key of a part of a file, through a buffer that stays in the processor's cache.
-pub fn current_key(entry: &Entry, range: &std::ops::Range<u64>, context: u64) -> Result<Digest> {
-    let (file, mut hasher, mut buffer) = (entry.open_large()?, blake3::Hasher::new(), [0; 64 << 10]);
-    let mut reader = ReaderAt { file: &file, offset: range.start - context };
-    while reader.offset < range.end {
-        let length = (range.end - reader.offset).min(buffer.len() as u64) as usize;
-        reading(reader.read_exact(&mut buffer[..length]), &entry.path)?;
-        hasher.update(&buffer[..length]);
-    }
-    Ok(finish_key(hasher, context))
-}
-
 fn compress(context: &[u8], mut content: &[u8]) -> Result<Vec<u8>> {
+    let reach = context.len() + content.len();
     let parameters = BrotliEncoderParams {
         // Never 0 or 1: at those, Node decodes joined segments to wrong bytes without an error.
         quality: 4,
-        lgwin: index::WINDOW_BITS,
+        // No larger than it needs to be: the encoder clears twice this much memory, and far matches miss the cache.
+        lgwin: (reach.next_power_of_two().ilog2() as i32).clamp(16, index::WINDOW_BITS - 1),
         // Together: no stream header, no last block, and nothing that depends on the place in the stream.
         catable: true,
         bare_stream: true,
-        // Keeps the encoder to its small hash table.
-        size_hint: 1,
+        // From 1 MiB on, the encoder takes its large hash table, which finds a tenth more but is slow to set up.
+        size_hint: reach,
         ..BrotliEncoderParams::default()
     };
     let mut compressed = Vec::with_capacity(content.len() / 3);
