@@ -33,6 +33,9 @@ const HOST = '127.0.0.1';
 const SPACE = 'sessions';
 const NOBODY = 65534;
 
+// A proxy in the environment must not see these requests.
+process.env.NO_PROXY = process.env.no_proxy = `${HOST},localhost`;
+
 /** @type {(name: string) => string} */
 const installed = (name) => fileURLToPath(new URL(`../.servers/${name}`, import.meta.url));
 const azuriteScript = installed('azurite/node_modules/azurite/dist/src/blob/main.js');

@@ -29,6 +29,14 @@ describe('a commit that is killed', () => {
     expect(shelf.list()).toEqual(['s1.meta.json', `s1.v${version + 1}.tar.br`]);
   });
 
+  test('after its commit point is tidied up by a retry that has nothing to write', async () => {
+    const { a, shelf } = fleet();
+    await a.turn(0, 't1');
+    expect(await a.elsewhere(commitSecond, null, { killAt: 'commit-meta-placed' })).toEqual(KILLED);
+    expect((await a.commit(1, 't2')).alreadyCommitted).toBe(true);
+    expect(shelf.list()).toEqual(['s1.meta.json', 's1.v2.tar.br']);
+  });
+
   test('as it replaces a snapshot without a version leaves nothing of that one', async () => {
     const { a, shelf } = fleet();
     await a.seed().store.checkpoint('s1');

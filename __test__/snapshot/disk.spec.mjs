@@ -116,6 +116,19 @@ describe('a file that changes during a commit', () => {
     }
   });
 
+  test('dehydrate keeps a folder that was written to after it was read', async () => {
+    const { a, b, shelf } = fleet();
+    shelf.write({ 's1.cas.lock/owner': 'another worker' });
+    const dehydrating = rejection(a.seed('early').store.dehydrate('s1'));
+    const isStaged = () => fs.readdirSync(shelf.dir, { recursive: true }).some((name) => name.endsWith('meta'));
+    await expect.poll(isStaged, { timeout: 8000 }).toBe(true);
+    a.seed('late');
+    shelf.remove('s1.cas.lock');
+    expect([(await dehydrating).code, tree(a.session)]).toEqual(['ERR_FILE_CHANGED', { 'workspace.yaml': 'late' }]);
+    await a.store.dehydrate('s1');
+    expect([a.session.has(), await b.fetch()]).toEqual([false, { 'workspace.yaml': 'late' }]);
+  });
+
   test('one that shrinks is never padded', async () => {
     const shrink = (files, file, count) => files.truncateSync(file, 3_000_000 - count * 10);
     for (const text of await commitWhile(shrink, 'x'.repeat(SIZE))) expect(text.search(/[^x]/)).toBe(-1);

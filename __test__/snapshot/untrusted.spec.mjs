@@ -1,4 +1,5 @@
 // What is stored is not trusted: archives, meta files, and their sizes.
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import zlib from 'node:zlib';
 import { describe, expect, test } from 'vitest';
@@ -149,6 +150,25 @@ describe('limits', () => {
     expect(error).toMatchObject({ code: 'ERR_LIMIT_EXCEEDED', message: expect.stringMatching(message) });
   });
 
+  test('a million entries are refused from their headers, before the entries after the first few are made', async () => {
+    // Making this entry would fail with another code.
+    const trap = hardLink('s1/trap', 's1/missing');
+    const block = zlib.gzipSync(Buffer.concat(Array(20_000).fill(entry('s1/', { type: '5' }))));
+    const { a, shelf } = fleet();
+    shelf.write({ 's1.tar.gz': Buffer.concat([block, zlib.gzipSync(trap), ...Array(50).fill(block)]) });
+    await expect(a.fetch()).rejects.toThrow(/limit of 1000000 entries/);
+    expect(a.state.list()).toEqual([]);
+  });
+
+  test('the deepest folder that is allowed is stored, hydrated and replaced', async () => {
+    const { a } = fleet();
+    const name = `${'d/'.repeat(1500)}file`;
+    await a.seed('seed', { [name]: 'deep' }).commit(0, 't1');
+    await a.store.hydrateSnapshot('s1');
+    expect([a.session.read(name), a.state.list()]).toEqual(['deep', ['s1']]);
+    await a.store.dehydrate('s1');
+  });
+
   test('a commit stores all that the limits allow, and nothing that could not be hydrated', async () => {
     const { worker, shelf } = fleet();
     const a = worker({ maxUnpackedBytes: 100_000, maxEntries: 3 }).seed('', { file: 'x'.repeat(100_000) });
@@ -175,6 +195,15 @@ describe('limits', () => {
     shelf.write({ 's1.meta.json': shelf.read('s1.meta.json').replace('{', `{"deep":${text},`) });
     expect((await a.probe()).version).toBe(1);
   });
+});
+
+test('a snapshot without a version has no hash, but a changed byte in it is noticed', async () => {
+  const { a, b, shelf } = fleet();
+  await a.seed('seed', { noise: randomBytes(200_000) }).store.checkpoint('s1');
+  const archive = fs.readFileSync(shelf.path('s1.tar.gz'));
+  archive[100_000] ^= 1;
+  shelf.write({ 's1.tar.gz': archive });
+  await expect(b.fetch()).rejects.toThrow(/^Snapshot integrity check failed/);
 });
 
 describe('meta files', () => {

@@ -14,6 +14,17 @@ pub fn set_file_modified(file: &File, seconds: i64) -> io::Result<()> {
     filetime::set_file_handle_times(file, None, Some(FileTime::from_unix_time(seconds, 0)))
 }
 
+/// Has the disk start on what was written so far, so that a later `fsync` waits less. It promises nothing.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "rustix has no sync_file_range")]
+pub fn start_flushing(file: &File) {
+    // SAFETY: the call takes no pointer, and `file` keeps the descriptor open.
+    unsafe { libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn start_flushing(_: &File) {}
+
 /// Reads a file from an offset of its own, so that threads can share one handle.
 pub struct ReaderAt<'a> {
     pub file: &'a File,

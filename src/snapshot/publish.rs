@@ -13,7 +13,7 @@ use super::{
     threads::{at_length, briefly},
 };
 use crate::{
-    error::{IoContext, Result, fail},
+    error::{Code, IoContext, Result, fail},
     fault,
 };
 
@@ -80,6 +80,7 @@ impl Publication<'_> {
             return Ok(Some(self.landed(upload).await));
         }
         if let Some(obstacle) = obstacle(stored.as_ref(), self.step.as_ref()) {
+            backend.tidy_up(&self.chain.session).await;
             return Ok(Some(obstacle));
         }
         let upload = match self.upload.take() {
@@ -90,7 +91,7 @@ impl Publication<'_> {
         let swap = backend.swap(self.chain, stored.as_ref(), &upload).await;
         // A folder's swap consumes the staged archive, so after a failure there it is packed anew.
         let is_spent = swap.is_err() && !upload.path.exists();
-        self.in_doubt |= swap.is_err() && !is_spent;
+        self.in_doubt |= swap.as_ref().is_err_and(|error| error.code == Code::StoreUnavailable);
         self.upload = (!is_spent).then(|| upload.clone());
         match swap? {
             Swap::Done => Ok(Some(self.landed(&upload).await)),
@@ -145,6 +146,7 @@ impl Publication<'_> {
         let parent = stored.and_then(|it| Ancestor::new(it.version, it.content_hash.as_ref()?));
         let previous_is_parent = previous.as_ref().zip(stored).is_some_and(|(a, b)| a.content_hash == b.content_hash);
         let (step, remarks, limits) = (self.step.clone(), self.remarks.clone(), settings.limits);
+        let is_durable = matches!(backend.place(), Place::Folder(_));
         at_length(move || {
             let scratch = Claim::scratch(&root)?;
             let path = scratch.path().join("archive");
@@ -158,6 +160,7 @@ impl Publication<'_> {
                 note: step.as_ref().map_or("", |step| step.turn_key.json()),
                 limits,
                 most_bytes,
+                is_durable,
             };
             let packed = archive::pack(&packing, &file, &path)?;
             Ok(Upload { step, remarks, packed, file: Arc::new(file), path, scratch })

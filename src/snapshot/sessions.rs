@@ -100,13 +100,20 @@ impl Sessions {
 
     /// As [`checkpoint`](Self::checkpoint) with the caller's `meta`, and then removes the folder.
     pub async fn dehydrate(&self, chain: &Chain, meta: &str) -> Result<()> {
-        let remarks = Remarks::parse(meta)?;
+        let (remarks, folder) = (Remarks::parse(meta)?, self.folder(chain));
         if !self.has_versions(chain, "dehydrate").await? {
             self.check_ready(chain, "dehydrate").await?;
+            let before = self.fingerprint(chain).await?;
             self.publish(Retry::Outages, chain, None, remarks).await?;
+            if self.fingerprint(chain).await? != before {
+                fail!(
+                    FileChanged,
+                    "{} changed while it was being stored, and so is kept; try again",
+                    folder.path.display()
+                );
+            }
         }
         fault::point("dehydrate-stored");
-        let folder = self.folder(chain);
         cache::shared().forget(&folder.path);
         at_length(move || folder.remove()).await
     }
@@ -142,6 +149,11 @@ impl Sessions {
             fail!(SnapshotNotFound, "{method}() cannot start {chain}: an epoch starts with commitSnapshot()");
         }
         Ok(has_versions)
+    }
+
+    async fn fingerprint(&self, chain: &Chain) -> Result<blake3::Hash> {
+        let (folder, limits) = (self.folder(chain), self.settings.limits);
+        at_length(move || archive::fingerprint(&folder.path, folder.id.as_str(), limits)).await
     }
 
     async fn check_ready(&self, chain: &Chain, during: &'static str) -> Result<()> {

@@ -11,13 +11,15 @@ use std::{
 
 use crate::{
     error::{Code, IoContext, Result},
-    fs::{mutex::FileMutex, remove, special},
+    fs::{mutex::FileMutex, platform, remove, special},
 };
 
 pub const FOLDER: &str = ".agent-state-staging";
 
 /// Inside a claim: what was moved out of the root and has no replacement yet. It is put back, never deleted.
 pub const DISPLACED: &str = "displaced";
+
+const SCRATCH: &str = "scratch-";
 
 /// An exclusive name. Dropping it deletes whatever is at its path.
 #[derive(Debug)]
@@ -32,7 +34,7 @@ impl Claim {
     pub fn scratch(root: &Path) -> Result<Self> {
         collect(root);
         loop {
-            if let Some(claim) = Self::try_named(root, &unique_name())? {
+            if let Some(claim) = Self::try_named(root, &format!("{SCRATCH}{}", unique_name()))? {
                 special::create_private_folder(&claim.path).cannot("create", &claim.path)?;
                 return Ok(claim);
             }
@@ -81,6 +83,12 @@ impl Drop for Claim {
         // What cannot be deleted now is collected later.
         let _ = self.clear();
         self.mutex = None;
+        // Windows keeps a lock's file for its next holder, and a scratch name has none.
+        if !platform::CAN_UNLINK_OPEN_FILES
+            && self.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH))
+        {
+            let _ = fs::remove_file(self.path.with_extension("lock"));
+        }
         let _ = fs::remove_dir(self.root.join(FOLDER));
     }
 }

@@ -59,7 +59,7 @@ fn assert_reuse<B: Backend + 'static>(wrap: fn(Filesystem) -> B) {
         }
         sessions.hydrate(&chain).await.unwrap();
     });
-    // Of the file's 20 pieces, 2 changed and 2 have those as context. Up to 3 more segments hold the headers and the tar's end.
+    // Of the file's 20 pieces, 2 changed and 2 have those as context. The folder's header and the tar's end may be as before.
     assert!((16..=19).contains(&marks("store/s1.v2.tar.br")));
     assert_eq!(fs::read(at("state/s1/db")).unwrap(), database);
 }

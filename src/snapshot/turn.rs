@@ -111,6 +111,7 @@ impl Turn {
                 let (restored, turn_commit) = self.restore().await?;
                 // A twin may also have landed between the probe and the download.
                 if turn_commit.is_some() && (holds_this_turn || self.is_in(&restored)) {
+                    self.sessions.backend.tidy_up(&self.chain.session).await;
                     return Ok(Beginning::Over(Ending::Replayed { version: restored.version, turn_commit }));
                 }
                 (Start::Hydrated, restored.version)

@@ -17,7 +17,7 @@ pub fn append_padded(tar: &mut Vec<u8>, content: &[u8]) {
     tar.resize(tar.len() + padding(content.len() as u64), 0);
 }
 
-pub fn append(tar: &mut Vec<u8>, entry: &Entry, Attributes { stamp, mode }: Attributes) {
+pub fn append(tar: &mut Vec<u8>, entry: &Entry, Attributes { stamp, mode, .. }: Attributes) {
     let (entry_type, size, target): (_, _, &[u8]) = match &entry.kind {
         Kind::Folder => (EntryType::Directory, 0, b""),
         Kind::SmallFile | Kind::LargeFile { .. } | Kind::Database => (EntryType::Regular, stamp.size, b""),

@@ -19,6 +19,8 @@ const FOOTER: usize = size_of::<Digest>() + 4 + MAGIC.len() + 1;
 /// A metadata block holds 16 MiB. Segments beyond these are not listed, and so not reused.
 const MOST_RECORDS: usize = 400_000;
 const MOST_BODY: u64 = 1 << 24;
+/// Well above any that we write. It bounds what a forged index can make us allocate.
+const LARGEST_SEGMENT: u32 = 1 << 26;
 const MOST_ANCESTORS: usize = 16;
 
 /// The first half of a BLAKE3 or SHA-256 hash.
@@ -43,6 +45,13 @@ impl Record {
     pub fn new(key: Digest, compressed: &[u8]) -> Self {
         let check = digest(blake3::Hasher::new().update(compressed).update(&key));
         Self { key, check, size: compressed.len() as u32 }
+    }
+
+    /// The segment's compressed bytes, if they check out.
+    pub fn read(&self, archive: &File, offset: u64) -> Option<Vec<u8>> {
+        let mut bytes = (self.size <= LARGEST_SEGMENT).then(|| vec![0; self.size as usize])?;
+        ReaderAt { file: archive, offset }.read_exact(&mut bytes).ok()?;
+        (Self::new(self.key, &bytes) == *self).then_some(bytes)
     }
 }
 

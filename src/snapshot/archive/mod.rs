@@ -86,6 +86,17 @@ pub fn ancestors(archive: &File) -> Vec<Ancestor> {
     Index::read(archive).map(|index| index.ancestors).unwrap_or_default()
 }
 
+/// Differs once a name or a file that an archive of `source` would hold has changed.
+pub fn fingerprint(source: &Path, root_name: &str, limits: Limits) -> Result<blake3::Hash> {
+    let mut hasher = blake3::Hasher::new();
+    for scan::Entry { name, kind, attributes, .. } in scan::scan(source, root_name, Tally::new(root_name, limits))? {
+        // A folder's own times move with lock files, which are not stored.
+        let stamp = (!matches!(kind, scan::Kind::Folder)).then_some(attributes.stamp);
+        hasher.update(&name).update(format!("\0{stamp:?}\0").as_bytes());
+    }
+    Ok(hasher.finalize())
+}
+
 pub fn sha256_file(path: &Path) -> Result<String> {
     File::open(path).and_then(sha256).cannot("read", path)
 }

@@ -22,7 +22,9 @@ use super::{
 };
 use crate::{
     error::{Code, IoContext, Result, fail},
-    fault, parallel,
+    fault,
+    fs::special,
+    parallel,
 };
 
 /// How often a folder that changes under us is read.
@@ -31,6 +33,7 @@ const MOST_PASSES: u32 = 3;
 const BATCH: u64 = 256 << 10;
 /// How many bytes of the tar may be on their way at once. This bounds memory.
 const IN_FLIGHT: u64 = 24 << 20;
+const FLUSH_EVERY: u64 = 1 << 20;
 
 pub struct Packing<'a> {
     pub source: &'a Path,
@@ -47,6 +50,8 @@ pub struct Packing<'a> {
     pub limits: Limits,
     /// The store's limit on the archive.
     pub most_bytes: u64,
+    /// Whether the file is to be flushed afterwards. The disk then works while we do.
+    pub is_durable: bool,
 }
 
 pub struct Packed {
@@ -156,6 +161,10 @@ impl Output<'_> {
             );
         }
         self.hasher.update(bytes);
-        self.file.write_all(bytes).cannot("write", self.path)
+        self.file.write_all(bytes).cannot("write", self.path)?;
+        if self.packing.is_durable && self.size % FLUSH_EVERY < bytes.len() as u64 {
+            special::start_flushing(self.file);
+        }
+        Ok(())
     }
 }

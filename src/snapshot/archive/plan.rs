@@ -47,11 +47,13 @@ fn weight(entry: &Entry) -> u64 {
 pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
     let mut bodies = bodies.iter();
     // More small files make longer runs, which compress better.
-    let usual_run = (entries.iter().map(weight).sum::<u64>() / 8).next_power_of_two().clamp(64 * KIB, MIB);
+    let usual_run = (entries.iter().map(weight).sum::<u64>() / 8).next_power_of_two().clamp(32 * KIB, MIB);
     let (mut pieces, mut start, mut run, mut leading_zeros) = (Vec::new(), 0, 0, 0);
     for (position, entry) in entries.iter().enumerate() {
         run += weight(entry);
-        if entry.has_own_segments() || run > 4 * usual_run || lot(&entry.name) % usual_run < weight(entry) {
+        // A large file's header changes with nearly every turn, so it stands alone.
+        let is_at_large_file = entries[position..].iter().take(2).any(Entry::has_own_segments);
+        if is_at_large_file || run > 2 * usual_run || lot(&entry.name) % usual_run < weight(entry) {
             pieces.push(Piece::Entries { leading_zeros, entries: &entries[start..=position], trailing_zeros: 0 });
             (start, run, leading_zeros) = (position + 1, 0, 0);
         }

@@ -36,11 +36,16 @@ pub struct Entry {
 pub struct Attributes {
     pub stamp: Stamp,
     pub mode: u32,
+    has_several_names: bool,
 }
 
 impl Attributes {
     fn of(metadata: &Metadata) -> Self {
-        Self { stamp: Stamp::of(metadata), mode: special::mode(metadata) }
+        Self {
+            stamp: Stamp::of(metadata),
+            mode: special::mode(metadata),
+            has_several_names: special::has_several_names(metadata),
+        }
     }
 }
 
@@ -97,7 +102,7 @@ pub fn scan(source: &Path, root_name: &str, mut tally: Tally) -> Result<Vec<Entr
         } else if let Some(first) = first_names.get(&identity) {
             Kind::HardLink(Vec::clone(first))
         } else {
-            if special::has_several_names(&metadata) {
+            if attributes.has_several_names {
                 first_names.insert(identity, name.clone());
             }
             tally.add_bytes(metadata.len())?;
@@ -165,7 +170,10 @@ impl Entry {
     pub fn read_whole(&self) -> Result<(Attributes, Vec<u8>)> {
         for _ in 0..3 {
             let (file, attributes) = open(&self.path)?;
-            if attributes.stamp.size > 2 * LARGE {
+            // Its other names would be stored as links to a file that they are no longer links to.
+            let is_unlinked =
+                self.attributes.has_several_names && !is_same_file(&attributes.stamp, &self.attributes.stamp);
+            if is_unlinked || attributes.stamp.size > 2 * LARGE {
                 break;
             }
             let mut content = vec![0; attributes.stamp.size as usize];

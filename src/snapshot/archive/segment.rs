@@ -1,6 +1,6 @@
 //! Turns one piece of the tar into compressed bytes, taken from the previous archive where it has them.
 
-use std::{collections::HashMap, fs::File, io::Read};
+use std::{collections::HashMap, fs::File};
 
 use brotli::enc::{BrotliEncoderParams, StandardAlloc};
 
@@ -10,10 +10,7 @@ use super::{
     plan::Piece,
     scan::{Entry, Kind},
 };
-use crate::{
-    error::{Code, Error, Result},
-    fs::special::ReaderAt,
-};
+use crate::error::{Code, Error, Result};
 
 pub struct Segment {
     pub record: Record,
@@ -35,10 +32,7 @@ impl<'a> Reusable<'a> {
 
     fn take(&self, key: Digest, raw_size: u64) -> Option<Segment> {
         let &(offset, record) = self.by_key.get(&key)?;
-        // Brotli never grows its input by much, so the index cannot make us allocate more than that.
-        let mut bytes = (u64::from(record.size) <= 2 * raw_size + 1024).then(|| vec![0; record.size as usize])?;
-        ReaderAt { file: self.file, offset }.read_exact(&mut bytes).ok()?;
-        (Record::new(key, &bytes) == record).then_some(Segment { record, bytes, raw_size })
+        Some(Segment { record, bytes: record.read(self.file, offset)?, raw_size })
     }
 }
 

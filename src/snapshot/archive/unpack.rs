@@ -14,7 +14,7 @@ use std::{
 use bstr::ByteSlice;
 
 use super::{
-    Limits, Tally,
+    Index, Limits, Tally,
     decode::{Decoded, decoder},
     reader::{Entry, Kind, TarReader},
     sha256,
@@ -34,27 +34,56 @@ const SET_ID_BITS: u32 = 0o6000;
 const USUAL_HEADERS: u64 = 16 << 10;
 /// Tar pads its output to a whole record. More than this after the end marker counts as unpacked bytes.
 const USUAL_PADDING: u64 = 1 << 20;
+/// More entries than this, or more bytes for each of the archive's, may be a bomb.
+const USUAL_ENTRIES: u64 = 10_000;
+const USUAL_RATIO: u64 = 100;
 
 /// Makes `target`, with what the archive has below `root_name/`.
 pub fn unpack(archive: &File, hash: Option<&str>, root_name: &str, target: &Path, limits: Limits) -> Result<()> {
-    if let Some(expected) = hash {
-        let actual = sha256(ReaderAt { file: archive, offset: 0 }).map_err(|cause| unreadable(root_name, &cause))?;
-        if !actual.eq_ignore_ascii_case(expected) {
-            fail!(
-                SnapshotDamaged,
-                "Snapshot integrity check failed for {root_name}: expected sha256 {expected}, got {actual}"
-            );
+    verify(archive, hash).map_err(|cause| unreadable(root_name, &cause))?;
+    let usual_bytes = archive.metadata().map_or(0, |found| found.len()).saturating_mul(USUAL_RATIO).max(1 << 30);
+    let mut is_surveyed = false;
+    // What may be a bomb is first read to its end without writing, so that it is refused before it fills the disk.
+    let mut watch = |tally: &Tally| {
+        if !is_surveyed && (tally.entries > USUAL_ENTRIES || tally.bytes > usual_bytes) {
+            is_surveyed = true;
+            let (mut tar, mut total) =
+                (TarReader::new(BufReader::new(decoder(archive))), Tally::new(root_name, limits));
+            while next_counted(&mut tar, &mut total)?.is_some() {}
         }
-    }
+        Ok(())
+    };
     std::thread::scope(|scope| {
         let tar = Decoded::start(scope, archive).cannot("start a thread to unpack", target)?;
-        unpack_tar(tar, root_name, target, limits)
+        Unpacker::new(tar, root_name, target, limits).run(&mut watch)
     })
 }
 
+/// As [`unpack`], from a tar that is not compressed.
 pub fn unpack_tar(tar: impl BufRead, root_name: &str, target: &Path, limits: Limits) -> Result<()> {
-    let (tar, tally) = (TarReader::new(tar), Tally::new(root_name, limits));
-    Unpacker { tar, tally, root_name, target, folders: BTreeMap::new() }.run()
+    Unpacker::new(tar, root_name, target, limits).run(&mut |_| Ok(()))
+}
+
+/// Brotli has no checksum, so without a hash, an archive of ours is held to its index.
+fn verify(archive: &File, hash: Option<&str>) -> io::Result<()> {
+    let flaw = match hash {
+        Some(expected) => Some(sha256(ReaderAt { file: archive, offset: 0 })?)
+            .filter(|actual| !actual.eq_ignore_ascii_case(expected))
+            .map(|actual| format!("expected sha256 {expected}, got {actual}")),
+        None => (Index::read(archive).unwrap_or_default().located())
+            .find(|(offset, record)| record.read(archive, *offset).is_none())
+            .map(|(offset, _)| format!("the segment at byte {offset} is damaged")),
+    };
+    flaw.map_or(Ok(()), |flaw| Err(io::Error::new(ErrorKind::InvalidData, flaw)))
+}
+
+/// An entry is counted from its header, before any of it is written.
+fn next_counted(tar: &mut TarReader<impl BufRead>, tally: &mut Tally) -> Result<Option<Entry>> {
+    let Some(entry) = tar.next_entry().map_err(|cause| unreadable(tally.session, &cause))? else { return Ok(None) };
+    tally.add_entry(&entry.name)?;
+    tally.add_bytes(if let Kind::File { size, .. } = entry.kind { size } else { entry.stored_size })?;
+    tally.add_bytes(tar.overhead.saturating_sub(USUAL_HEADERS))?;
+    Ok(Some(entry))
 }
 
 /// Whether the archive starts with the folder `root_name`.
@@ -105,13 +134,22 @@ struct Unpacker<'a, R> {
     folders: BTreeMap<Vec<u8>, Option<(u32, i64)>>,
 }
 
-impl<R: BufRead> Unpacker<'_, R> {
-    fn run(mut self) -> Result<()> {
+impl<'a, R: BufRead> Unpacker<'a, R> {
+    fn new(tar: R, root_name: &'a str, target: &'a Path, limits: Limits) -> Self {
+        Self {
+            tar: TarReader::new(tar),
+            tally: Tally::new(root_name, limits),
+            root_name,
+            target,
+            folders: BTreeMap::new(),
+        }
+    }
+
+    /// `watch` sees the running totals before each entry is written.
+    fn run(mut self, watch: &mut dyn FnMut(&Tally) -> Result<()>) -> Result<()> {
         let root_name = self.root_name;
-        while let Some(entry) = self.tar.next_entry().map_err(|cause| unreadable(root_name, &cause))? {
-            self.tally.add_entry(&entry.name)?;
-            self.tally.add_bytes(if let Kind::File { size, .. } = entry.kind { size } else { entry.stored_size })?;
-            self.tally.add_bytes(self.tar.overhead.saturating_sub(USUAL_HEADERS))?;
+        while let Some(entry) = next_counted(&mut self.tar, &mut self.tally)? {
+            watch(&self.tally)?;
             if let Some(path) = inside(&entry.name, root_name)? {
                 self.place(&path, &entry)?;
                 fault::point("hydrate-unpacking");

@@ -41,6 +41,9 @@ pub trait Backend: Send + Sync {
     /// Called once a write is known to have landed.
     async fn announce(&self, _chain: &Chain, _upload: &Upload) {}
 
+    /// Called in the place of a write that is not needed: the writer before may have died just after its commit point.
+    async fn tidy_up(&self, _session: &SessionId) {}
+
     /// Deletes `only` one epoch, or all.
     async fn delete(&self, session: &SessionId, only: Option<u64>) -> Result<()>;
 

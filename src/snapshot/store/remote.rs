@@ -57,14 +57,6 @@ pub async fn read_archive(upload: &Arc<Upload>) -> Result<Bytes> {
     .await
 }
 
-/// Refuses to download what no writer could have stored.
-pub fn check_download(store: &str, name: &str, size: u64) -> Result<()> {
-    if size > MOST_REMOTE_BYTES {
-        fail!(LimitExceeded, "{name} in {store} passes the size limit of {} MiB", MOST_REMOTE_BYTES >> 20);
-    }
-    Ok(())
-}
-
 /// A download, in a file without a name.
 pub struct Spool {
     file: File,

@@ -91,6 +91,18 @@ impl Backend for Filesystem {
         .await
     }
 
+    async fn tidy_up(&self, session: &SessionId) {
+        let (layout, id) = (self.layout.clone(), session.clone());
+        let _ = briefly(move || {
+            staging::collect(&layout.root);
+            if lock::path(&layout.root, &id).exists() {
+                SessionLock::try_acquire(&layout.root, &id, || layout.remove_orphans(&id))?;
+            }
+            Ok(())
+        })
+        .await;
+    }
+
     async fn delete(&self, session: &SessionId, only: Option<u64>) -> Result<()> {
         let id = session.clone();
         self.locked(session, move |layout, _| {
@@ -148,7 +160,10 @@ impl Staged {
         fault::point("commit-meta-placed");
         sync_folder(&layout.root)?;
         if let Some(previous) = previous.filter(|previous| *previous != archive) {
+            // Freeing a large file takes milliseconds, and happens when its last handle closes.
+            let handle = File::open(&previous);
             let _ = fs::remove_file(previous);
+            tokio::task::spawn_blocking(|| drop(handle));
         }
         fault::point("commit-previous-removed");
         Ok(())

@@ -179,7 +179,6 @@ impl Backend for Objects {
         let key = self.archive_key(chain)?;
         let Some(reply) = self.get(&key, GetOptions::new()).await? else { return Ok(None) };
         let stored = self.describe(&key, &reply.meta, &reply.attributes).await?;
-        remote::check_download(&self.label, key.as_ref(), stored.size)?;
         let (mut spool, mut received) = (Spool::new(scratch_root).await?, 0);
         let mut batches = reply.into_stream().try_ready_chunks(64);
         while let Some(batch) = remote::within(REPLY_TIME, &self.label, batches.next()).await? {

@@ -96,7 +96,6 @@ impl Backend for Postgres {
 
     async fn fetch(&self, chain: &Chain, scratch_root: &Path) -> Result<Option<(Stored, File)>> {
         let Some(Stored { size, .. }) = self.head(chain).await? else { return Ok(None) };
-        remote::check_download(&self.database.label, &chain.to_string(), size)?;
         let _memory = remote::reserve_memory(size).await;
         let columns = format!("{DESCRIPTION}, archive");
         let Some((stored, row)) = self.select(remote::transfer_time(size), &columns, chain).await? else {
