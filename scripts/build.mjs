@@ -1,14 +1,14 @@
 // Installs what is missing, and builds the addon into the package's root if its sources have changed.
 //
 //   --with-fault-points   also build the variant that the crash tests load, into target/fault-points
-//   --with-peers          also install the libraries that the benchmark compares against
+//   --with-peers          also install the libraries that the benchmark compares against, whose types `tsc` reads
 //   --dist TARGET         build the binary to publish for a Rust target; for Linux this needs cargo-zigbuild and zig
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { OLDEST_GLIBC, binariesIn, install, root } from './project.mjs';
+import { OLDEST_GLIBC, binariesIn, install, readManifest, root } from './project.mjs';
 
 const NAPI = path.join(root, 'node_modules/@napi-rs/cli/dist/cli.js');
 
@@ -37,7 +37,7 @@ function sources() {
   const inSrc = fs
     .readdirSync(path.join(root, 'src'), { recursive: true, encoding: 'utf8' })
     .map((name) => `src/${name}`);
-  const files = ['Cargo.toml', 'Cargo.lock', 'build.rs', 'package.json', ...inSrc.sort()];
+  const files = ['Cargo.toml', 'Cargo.lock', 'build.rs', ...inSrc.sort()];
   return files.map((name) => path.join(root, name)).filter((file) => fs.statSync(file).isFile());
 }
 
@@ -48,7 +48,8 @@ function sources() {
 function compileIfChanged(variant, folder, options) {
   fs.mkdirSync(folder, { recursive: true });
   const record = path.join(root, 'target', `${variant}.digest`);
-  const from = `${process.platform} ${process.arch} ${digest(sources())}`;
+  const { napi, version } = readManifest(root);
+  const from = JSON.stringify([process.platform, process.arch, napi, version, digest(sources())]);
   const outputs = () => ['binding.js', 'binding.d.ts', ...binariesIn(folder)].map((name) => path.join(folder, name));
   if (fs.existsSync(record) && fs.readFileSync(record, 'utf8') === `${from} ${digest(outputs())}`) return;
   compile(folder, ['--release', ...options]);
