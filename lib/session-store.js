@@ -6,6 +6,7 @@ const check = require('./check.js');
 const { SnapshotConflictError, turnCommitJson } = require('./snapshot.js');
 
 /** @typedef {import('../binding.js').Snapshot} Snapshot */
+/** @typedef {Exclude<import('../binding.js').TurnState, { status: 'running' }>} Ending */
 
 /**
  * The last turn that was asked for in each session folder. Rust's lock keeps turns apart; this keeps them in order.
@@ -44,6 +45,16 @@ function describe(stored) {
   const { version, contentHash, sizeBytes, rawSizeBytes } = stored;
   const legacy = version === 0 || undefined;
   return withoutUndefined({ version, turnKey: turnKeyOf(stored), contentHash, sizeBytes, rawSizeBytes, legacy });
+}
+
+/** @type {(ending: Ending, ownResult?: unknown) => import('../index.js').TurnOutcome<any>} */
+function outcomeOf(ending, ownResult) {
+  if (ending.status === 'superseded') {
+    const winner = { storedVersion: ending.stored.version, storedTurnKey: turnKeyOf(ending.stored) };
+    return { status: ending.status, ...withoutUndefined(winner), result: ownResult };
+  }
+  const result = ending.status === 'replayed' && ending.turnCommit ? JSON.parse(ending.turnCommit).result : ownResult;
+  return { status: ending.status, version: ending.version, result };
 }
 
 class SessionStore {
@@ -134,20 +145,11 @@ class SessionStore {
     return inOrder(sessionDir, async () => {
       await settled(turn.lock());
       try {
-        let state = await settled(turn.begin());
-        /** @type {any} */
-        let result;
-        while (state.status === 'running') {
-          const { start, baseVersion } = state;
-          result = await body({ sessionDir, start, baseVersion });
-          state = await settled(turn.finish(baseVersion, turnCommitJson(turnKey, result)));
-        }
-        if (state.status === 'superseded') {
-          const winner = { storedVersion: state.stored.version, storedTurnKey: turnKeyOf(state.stored) };
-          return { status: state.status, ...withoutUndefined(winner), result };
-        }
-        if (state.status === 'replayed' && state.turnCommit) ({ result } = JSON.parse(state.turnCommit));
-        return { status: state.status, version: state.version, result };
+        const begun = await settled(turn.begin());
+        if (begun.status !== 'running') return outcomeOf(begun);
+        const { start, baseVersion } = begun;
+        const result = await body({ sessionDir, start, baseVersion });
+        return outcomeOf(await settled(turn.finish(baseVersion, turnCommitJson(turnKey, result))), result);
       } finally {
         await turn.unlock();
       }

@@ -173,5 +173,5 @@ export async function startPostgres() {
     'PostgresSessionStore',
     { connectionString: `${url(detour)}?sslmode=disable`, sessionStateDir, ...options },
   ];
-  return { port, secret, recipe, stop, url, sql, rootCertificate: path.join(cwd, 'root.crt') };
+  return { port, secret, recipe, stop, url, sql, run, rootCertificate: path.join(cwd, 'root.crt') };
 }

@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../parity/support/snapshot.mjs';
 import { rejection } from '../support/index.mjs';
@@ -127,6 +128,20 @@ describe('a file that changes during a commit', () => {
     expect([(await dehydrating).code, tree(a.session)]).toEqual(['ERR_FILE_CHANGED', { 'workspace.yaml': 'late' }]);
     await a.store.dehydrate('s1');
     expect([a.session.has(), await b.fetch()]).toEqual([false, { 'workspace.yaml': 'late' }]);
+  });
+
+  test('a folder that a hydrate replaces meanwhile is stored as the old or the new one', async () => {
+    const { a, b } = fleet();
+    const filled = (label) => Object.fromEntries(Array.from({ length: 200 }, (_, index) => [index, label]));
+    for (const epoch of [1, 2]) await a.seed(`${epoch}`, filled(`${epoch}`)).commit(0, 't1', epoch);
+    for (let round = 0; round < 12; round += 1) {
+      const swapping = a.store.hydrateSnapshot('s1', 1 + (round % 2));
+      await sleep(round * 3);
+      const [landed] = await Promise.all([a.commit(0, 't1').catch((error) => error), swapping]);
+      if (landed instanceof Error) expect(landed.code).toBe('ERR_FILE_CHANGED');
+      else expect(new Set(Object.values(await b.fetch())).size).toBe(1);
+      await a.store.delete('s1');
+    }
   });
 
   test('one that shrinks is never padded', async () => {

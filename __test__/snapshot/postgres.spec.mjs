@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { available, startPostgres } from '../../scripts/servers.mjs';
 import { api, rejection } from '../support/index.mjs';
 import { conformance } from './suites/conformance.mjs';
@@ -69,6 +69,29 @@ describeWithServer('PostgreSQL', available.postgres, startPostgres, (server) => 
     await probe;
     const encrypted = `SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = '${id}'`;
     expect(server.sql(encrypted)).toBe(expected);
+  });
+
+  test.each([
+    ['signed by itself', 'req -x509 -addext subjectAltName=IP:127.0.0.1', 'verify-full&sslrootcert=OWN'],
+    ['of version 1', 'x509 -new', 'require'],
+  ])('TLS with a certificate %s', async (_, how, mode) => {
+    const { worker } = fleet(server);
+    const file = server.rootCertificate.replace('root.crt', 'server.crt');
+    const usual = fs.readFileSync(file);
+    onTestFinished(() => void (fs.writeFileSync(file, usual), server.sql('SELECT pg_reload_conf()')));
+    server.run('openssl', `${how} -subj /CN=other -key server.key -out server.crt`.split(' '));
+    server.sql('SELECT pg_reload_conf()');
+    const connects = (settings) =>
+      worker({ connectionString: `${server.url()}?sslmode=${settings}` })
+        .probe()
+        .then(
+          () => true,
+          () => false,
+        );
+    await expect
+      .poll(() => connects(`verify-ca&sslrootcert=${server.rootCertificate}`), { timeout: 20_000 })
+      .toBe(false);
+    expect(await connects(mode.replace('OWN', file))).toBe(true);
   });
 
   test('a store outlives its connections, and close() ends it', async () => {

@@ -197,13 +197,16 @@ describe('limits', () => {
   });
 });
 
-test('a snapshot without a version has no hash, but a changed byte in it is noticed', async () => {
+test('a snapshot without a version has no hash, but a changed byte or a missing end is noticed', async () => {
   const { a, b, shelf } = fleet();
   await a.seed('seed', { noise: randomBytes(200_000) }).store.checkpoint('s1');
-  const archive = fs.readFileSync(shelf.path('s1.tar.gz'));
+  const whole = fs.readFileSync(shelf.path('s1.tar.gz'));
+  const archive = Buffer.from(whole);
   archive[100_000] ^= 1;
-  shelf.write({ 's1.tar.gz': archive });
-  await expect(b.fetch()).rejects.toThrow(/^Snapshot integrity check failed/);
+  for (const damaged of [archive, whole.subarray(0, -1), whole.subarray(0, 150_000)]) {
+    shelf.write({ 's1.tar.gz': damaged });
+    await expect(b.fetch()).rejects.toThrow(/^Snapshot integrity check failed/);
+  }
 });
 
 describe('meta files', () => {

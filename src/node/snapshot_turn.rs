@@ -91,7 +91,7 @@ impl NativeTurn {
         call(async move { turn.begin().await.map(TurnState::from) }).await
     }
 
-    #[napi]
+    #[napi(ts_return_type = "Promise<Exclude<TurnState, { status: 'running' }>>")]
     pub async fn finish(&self, base_version: f64, turn_commit: String) -> Outcome<TurnState> {
         let turn = self.turn.clone();
         call(async move { turn.finish(base_version as u64, turn_commit).await.map(TurnState::from) }).await

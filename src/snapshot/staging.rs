@@ -44,9 +44,11 @@ impl Claim {
     /// `None` while a live holder has the name. Nothing is at the claim's path yet.
     pub fn try_named(root: &Path, name: &str) -> Result<Option<Self>> {
         let folder = root.join(FOLDER);
+        if !root.is_dir() {
+            fs::create_dir_all(root).cannot("create", root)?;
+        }
         let mutex = loop {
             match fs::create_dir(&folder) {
-                Err(cause) if cause.kind() == ErrorKind::NotFound => fs::create_dir_all(root).cannot("create", root)?,
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
                 created => created.cannot("create", &folder)?,
             }
