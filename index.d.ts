@@ -40,7 +40,7 @@ export type ErrorCode =
   | 'ERR_OUTSIDE_REPOSITORY'
   /** `merge()` met a conflict. The root is as it was, and the branch is kept. */
   | 'ERR_MERGE_CONFLICT'
-  /** Someone's merge, cherry-pick or revert is unfinished, or a conflict is unresolved. */
+  /** Someone's merge, rebase, cherry-pick or revert is unfinished, or a conflict is unresolved. */
   | 'ERR_MERGE_IN_PROGRESS'
   /** A merge or a restore would overwrite a file of which there is no copy. */
   | 'ERR_WOULD_OVERWRITE'

@@ -229,6 +229,13 @@ test('files that were edited in a half-made worktree or a half-merged root are k
   }
 });
 
+test('a file that a kill cut short is not taken for an edit', async () => {
+  const planned = planItem(api, repository(manyFiles('old')));
+  await killedAt('file-checked-out:3', planned, 'create');
+  planned.tree.write({ 'd0/0.txt': 'ol' });
+  expect([await planned.item.open(), status(planned.tree)]).toEqual(['created', []]);
+});
+
 test('the journals of format 1 are still understood', async () => {
   const planned = await readyToMerge(true);
   const creating = planItem(api, repository(manyFiles('old')));

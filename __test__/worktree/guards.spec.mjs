@@ -63,7 +63,36 @@ test('a wrong argument rejects with a clear error that has the caller in its sta
   }
 });
 
+test.each([
+  ['5000000 paths', 4, 100],
+  ['512 nested folders', 600, 1],
+])('a commit past the limit of %s is refused, and leaves nothing', async (limit, depth, width) => {
+  const { item, root, tree } = planItem(api, repository());
+  const names = Array.from({ length: width }, (_, n) => `n${n}`);
+  const mktree = (entry) => execFileSync('git', ['mktree'], { cwd: root.dir, input: names.map((name) => `${entry}\t${name}\n`).join('') });
+  let id = mktree(`100644 blob ${root.git('rev-parse', 'HEAD:a.txt')}`).toString().trim();
+  for (let level = 1; level < depth; level += 1) id = mktree(`040000 tree ${id}`).toString().trim();
+  root.git('branch', 'ws/one', root.git('commit-tree', '-m', 'forged', id));
+  expect((await expectRefusal('ERR_LIMIT_EXCEEDED', [root], () => item.open())).message).toContain(limit);
+  expect(tree.has()).toBe(false);
+});
+
 onBothRoutes(() => {
+  test("nothing is merged or committed into the user's unfinished rebase, whose abort would drop it", async () => {
+    const { root, agents, tree } = await startAgent(api, repository().commit('second'));
+    tree.commit('work', { 'b.txt': 'b\n' });
+    root.git('-c', 'sequence.editor=echo break >', 'rebase', '--interactive', 'HEAD~');
+    await expectRefusal('ERR_MERGE_IN_PROGRESS', [root, tree], () => agents.merge('one'));
+    await expectRefusal('ERR_MERGE_IN_PROGRESS', [root.write({ 'c.txt': 'c\n' })], () => commitIn(api, root));
+  });
+
+  test('evict keeps an edit that core.ignoreStat hides', async () => {
+    const { item, root, tree } = await startItem(api, configure(repository(), { 'core.ignoreStat': true }));
+    tree.write({ 'a.txt': 'edited\n' });
+    await item.evict();
+    expect(root.git('show', 'ws/one:a.txt')).toBe('edited');
+  });
+
   test.each([
     ['a file where the branch adds a folder', { 'out/a.txt': 'i\n' }, { out: 'mine\n' }],
     ['a folder where the branch adds a file', { out: 'i\n' }, { 'out/deep/mine': 'mine\n' }],

@@ -98,12 +98,12 @@ fn reap(path: &Path) -> Result<Holder> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Holder::Nobody),
         Err(_) => return Ok(Holder::AnotherProgram),
     };
-    if file.try_lock().is_err() {
-        return Ok(Holder::Us);
-    }
     let mut start = Vec::new();
     if (&file).take(MARKER.len() as u64 + 1).read_to_end(&mut start).is_err() || start != MARKER {
         return Ok(Holder::AnotherProgram);
+    }
+    if file.try_lock().is_err() {
+        return Ok(Holder::Us);
     }
     if platform::is_file_at(&file, path).unless_missing("inspect", path)? == Some(true) {
         remove::file(path)?;

@@ -83,30 +83,21 @@ pub enum Standing {
 
 /// A git command that stopped half-way and waits for its user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unfinished {
-    Merge,
-    CherryPick,
-    Revert,
+pub struct Unfinished {
+    pub command: &'static str,
+    /// What it leaves in the git folder.
+    pub(super) marker: &'static str,
 }
 
 impl Unfinished {
-    pub const ALL: [Self; 3] = [Self::Merge, Self::CherryPick, Self::Revert];
-
-    pub fn command(self) -> &'static str {
-        match self {
-            Self::Merge => "merge",
-            Self::CherryPick => "cherry-pick",
-            Self::Revert => "revert",
-        }
-    }
-
-    pub fn ref_name(self) -> &'static str {
-        match self {
-            Self::Merge => "MERGE_HEAD",
-            Self::CherryPick => "CHERRY_PICK_HEAD",
-            Self::Revert => "REVERT_HEAD",
-        }
-    }
+    pub const MERGE: Self = Self { command: "merge", marker: "MERGE_HEAD" };
+    pub(super) const ALL: [Self; 5] = [
+        Self::MERGE,
+        Self { command: "cherry-pick", marker: "CHERRY_PICK_HEAD" },
+        Self { command: "revert", marker: "REVERT_HEAD" },
+        Self { command: "rebase", marker: "rebase-merge" },
+        Self { command: "rebase or am", marker: "rebase-apply" },
+    ];
 }
 
 /// The part of the working tree that a commit takes.

@@ -43,6 +43,7 @@ verbs! {
     fn count_commits(tip: Id, beyond: Option<Id>) -> usize;
     /// Whether HEAD, a branch or the stash has a commit that no remote branch or tag has.
     fn has_unpushed_commits() -> bool;
+    fn blob(id: Id) -> Vec<u8>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
     /// `git diff base...tip`.

@@ -81,7 +81,7 @@ fn commit_under_lock(tree: &Repository, head: &Head, request: &Request<'_>) -> R
     drafts.discard()?;
     let staged = tree.stage(head, scope, &drafts)?;
     fault::point("commit-staged");
-    let is_needed = !staged.is_empty || tree.unfinished()? == Some(Unfinished::Merge);
+    let is_needed = !staged.is_empty || tree.unfinished()? == Some(Unfinished::MERGE);
     if is_needed {
         let identities = Identities::configured(&*tree.config()?, &tree.environment).or(name, email);
         tree.record(&Commit { head, message, identities: &identities, verify, staged, drafts: &drafts })?;

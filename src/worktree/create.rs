@@ -138,7 +138,7 @@ fn files_of_others(site: &Site, creation: &Creation) -> Result<Vec<RepoPath>> {
         Ok(true)
     })?;
     match site.tree().or_else(|cause| if cause.code == Code::NotAWorktree { Ok(None) } else { Err(cause) })? {
-        Some(tree) if !checked_out.is_empty() => strangers.extend(tree.differing(&checked_out)?),
+        Some(tree) if !checked_out.is_empty() => strangers.extend(overwrite::not_checked_out(&tree, &checked_out)?),
         _ => strangers.extend(checked_out.iter().map(|(path, _)| path.to_vec())),
     }
     strangers.sort();

@@ -44,7 +44,7 @@ pub fn require_nothing_unfinished(tree: &Repository) -> Result<()> {
             MergeInProgress,
             "{} is in the middle of a {}. Conclude or abort it first",
             tree.top().display(),
-            unfinished.command()
+            unfinished.command
         ),
         None => Ok(()),
     }

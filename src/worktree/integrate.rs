@@ -2,21 +2,17 @@
 
 use std::collections::HashSet;
 
-use bstr::ByteSlice;
-
 use super::{
     guards::{self, listed},
     journal::{Hex, Merging, Step},
-    overwrite::{self, files},
+    overwrite,
     turn::{self, Turn},
+    unmerge,
 };
 use crate::{
     error::{Result, fail},
     fault,
-    fs::confined::{self, STAGING_NAME},
-    git::{
-        Change, ChangedFile, FastForward, Head, Id, Identities, Incoming, Merge, Mode, Prediction, RepoPath, Repository,
-    },
+    git::{Change, ChangedFile, FastForward, Head, Id, Identities, Incoming, Merge, Prediction, RepoPath, Repository},
 };
 
 pub enum Integration {
@@ -117,20 +113,21 @@ pub fn integrate(Turn { tree: root, journal }: &Turn, branch: &str, onto: Option
     let changes = root.changes(from, to)?;
     overwrite::require_none(root, &changes, &staged)?;
 
-    let merging = Merging { from: from.map(Hex), tip: Hex(tip), to: Hex(to), absent: absent_files(root, &changes)? };
+    let merging =
+        Merging { from: from.map(Hex), tip: Hex(tip), to: Hex(to), absent: unmerge::absent_files(root, &changes)? };
     let work = || {
         fault::point("merge-noted");
         let conflicts = root.merge(&Merge { incoming, tree, changes: &changes })?;
         fault::point("merge-made");
         if !conflicts.is_empty() {
-            return undo(root, &merging).map(|()| Integration::Conflict(sorted(conflicts)));
+            return unmerge::undo(root, &merging).map(|()| Integration::Conflict(sorted(conflicts)));
         }
         match root.head()?.commit.filter(|now| from != Some(*now)) {
             Some(merged) => Ok(Integration::Merged(merged)),
             None => fail!(GitFailed, "git merge left {} without the commits of {branch}", root.top().display()),
         }
     };
-    turn::noted(journal, Step::Merge(merging.clone()), work, || undo(root, &merging))
+    turn::noted(journal, Step::Merge(merging.clone()), work, || unmerge::undo(root, &merging))
 }
 
 fn require_ready_for_merge_commit(root: &Repository, staged: &[Change]) -> Result<()> {
@@ -145,63 +142,8 @@ fn require_ready_for_merge_commit(root: &Repository, staged: &[Change]) -> Resul
     Ok(())
 }
 
-fn absent_files(root: &Repository, changes: &[Change]) -> Result<Vec<String>> {
-    let mut absent = Vec::new();
-    for (path, _) in files(changes, |change| change.old) {
-        absent.extend(confined::inspect(root.top(), path)?.is_none().then(|| path.to_str_lossy().into_owned()));
-    }
-    Ok(absent)
-}
-
 fn sorted(mut paths: Vec<RepoPath>) -> Vec<RepoPath> {
     paths.sort();
     paths.dedup();
     paths
-}
-
-/// Takes back a merge that stopped before it moved HEAD, which is its last step. Only files that hold what the merge
-/// wrote are touched.
-pub fn undo(root: &Repository, merging: &Merging) -> Result<()> {
-    let from = merging.from.map(|from| from.0);
-    if root.head()?.commit != from {
-        return root.quit_merge(merging.tip.0);
-    }
-    let changes = root.changes(from, merging.to.0)?;
-    let unlike_old: HashSet<_> = root.differing(&files(&changes, |change| change.old))?.into_iter().collect();
-    let unlike_new: HashSet<_> = root.differing(&files(&changes, |change| change.new))?.into_iter().collect();
-    let absent: HashSet<_> = merging.absent.iter().map(String::as_str).collect();
-    let (mut to_delete, mut to_restore, mut edited) = (Vec::new(), Vec::new(), Vec::new());
-    for Change { path, old, new } in &changes {
-        let belongs = old.is_some_and(|old| old.mode != Mode::Submodule) && !absent.contains(&*path.to_str_lossy());
-        match confined::inspect(root.top(), path)?.filter(|found| !found.is_dir()) {
-            Some(_) if old.is_some() && !unlike_old.contains(path) => continue,
-            // Git makes a file empty, and then fills it.
-            Some(found) if found.len() == 0 || new.is_some() && !unlike_new.contains(path) => to_delete.push(path),
-            Some(_) => edited.push(path.clone()),
-            None => {}
-        }
-        to_restore.extend(belongs.then(|| path.clone()));
-    }
-    if !edited.is_empty() {
-        fail!(
-            Interrupted,
-            "A merge into {} stopped half-way, and these files now hold neither their old nor their merged content: {}. Move them away, then call again to have the merge undone",
-            root.top().display(),
-            listed(&edited)
-        );
-    }
-
-    for folder in changes.iter().map(|change| confined::parent(&change.path)).collect::<HashSet<_>>() {
-        confined::delete(root.top(), &confined::child(folder, STAGING_NAME.as_bytes()))?;
-    }
-    to_delete.into_iter().try_for_each(|path| confined::delete(root.top(), path))?;
-    if root.staged_changes().map_or(true, |staged| !overwrite::overlapping(&changes, &staged).is_empty())
-        || !to_restore.is_empty()
-    {
-        root.unstage(&changes.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
-    }
-    if !to_restore.is_empty() {
-        root.restore_files(&to_restore)?;
-    }
-    root.quit_merge(merging.tip.0)
 }

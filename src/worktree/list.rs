@@ -41,7 +41,10 @@ fn describe(root: &Repository, root_head: Option<Id>, registration: Registration
     Ok(WorktreeInfo {
         condition: site::or_harmless(condition(root, &registration.folder), Condition::Broken)?,
         is_locked: registration.is_locked(),
-        unmerged_commits: head.commit.map_or(Ok(0), |commit| root.count_commits(commit, root_head))?,
+        unmerged_commits: site::or_harmless(
+            head.commit.map_or(Ok(0), |commit| root.count_commits(commit, root_head)),
+            0,
+        )?,
         head,
         folder: registration.folder,
     })

@@ -17,6 +17,7 @@ mod paths;
 mod remove;
 mod site;
 mod turn;
+mod unmerge;
 
 pub use agent::AgentWorktree;
 pub use commit::Committed;

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use super::guards::listed;
 use crate::{
     error::{Result, fail},
-    fs::confined,
+    fs::confined::{self, Kind},
     git::{Change, Entry, Mode, RepoPath, Repository, names},
 };
 
@@ -85,4 +85,19 @@ fn in_the_way(root: &Repository, changes: &[Change]) -> Result<Vec<RepoPath>> {
         }
     }
     Ok(found)
+}
+
+/// The paths among `entries` at which the disk has something that a checkout of them did not write. A kill or a full
+/// disk can leave a file empty or cut short.
+pub fn not_checked_out(tree: &Repository, entries: &[(&[u8], Entry)]) -> Result<HashSet<RepoPath>> {
+    let mut unlike: HashSet<_> = tree.differing(entries)?.into_iter().collect();
+    for (path, entry) in entries {
+        if unlike.contains(*path)
+            && let Ok(start) = confined::read(&confined::join(tree.top(), path), Kind::File)
+            && tree.blob(entry.id)?.starts_with(&start)
+        {
+            unlike.remove(*path);
+        }
+    }
+    Ok(unlike)
 }

@@ -3,10 +3,11 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    commit, create, integrate,
+    commit, create,
     journal::{Journal, Step},
     remove,
     site::Site,
+    unmerge,
 };
 use crate::{
     error::{Code, Error, Result, fail},
@@ -52,7 +53,7 @@ pub fn recover(site: &Site) -> Result<()> {
         Step::Create(creation) => create::recover(site, &creation)?,
         Step::Remove => remove::finish(site)?,
         Step::Commit { from } => tree()?.map_or(Ok(()), |tree| commit::recover(&tree, from.map(|from| from.0)))?,
-        Step::Merge(merging) => tree()?.map_or(Ok(()), |tree| integrate::undo(&tree, &merging))?,
+        Step::Merge(merging) => tree()?.map_or(Ok(()), |tree| unmerge::undo(&tree, &merging))?,
     }
     site.journal.end()
 }

@@ -80,7 +80,8 @@ impl<'a> Cli<'a> {
         // Other worktrees take these locks too, and git's own patience is a second at most.
         command.args(["-c", "core.packedRefsTimeout=10000", "-c", "reftable.lockTimeout=10000"]);
         command.arg("-C").arg(&self.layout.top).args(words.split(' '));
-        Ok(Git { cli: self, verb: words.split(' ').next().unwrap_or(words), command, input: Vec::new() })
+        let verb = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
+        Ok(Git { cli: self, verb: verb.unwrap_or(words), command, input: Vec::new() })
     }
 }
 

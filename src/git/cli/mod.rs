@@ -114,6 +114,10 @@ impl Verbs for Cli<'_> {
         Ok(!self.git("rev-list --max-count=1 --all --not --remotes --tags")?.read()?.is_empty())
     }
 
+    fn blob(&self, id: Id) -> Result<Vec<u8>> {
+        self.git("cat-file blob")?.arg(id.to_string()).read()
+    }
+
     fn changes(&self, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
         let trees = [self.tree_or_empty(from)?.to_string(), to.to_string()];
         output::changes(
@@ -141,9 +145,8 @@ impl Verbs for Cli<'_> {
         // Reftable keeps all but MERGE_HEAD among the refs.
         let has_tables = self.layout.git_dir.join("reftable").exists();
         for kind in Unfinished::ALL {
-            if self.layout.git_dir.join(kind.ref_name()).exists()
-                || has_tables && self.resolve(kind.ref_name())?.is_some()
-            {
+            let is_in_table = has_tables && kind.marker.ends_with("_HEAD") && self.resolve(kind.marker)?.is_some();
+            if is_in_table || self.layout.git_dir.join(kind.marker).exists() {
                 return Ok(Some(kind));
             }
         }

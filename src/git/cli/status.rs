@@ -55,7 +55,11 @@ impl Cli<'_> {
         let lines = entries
             .iter()
             .map(|(path, entry)| [format!("{:o} {}\t", entry.mode.bits(), entry.id).as_bytes(), path].concat());
-        self.git("update-index --no-split-index -z --index-info")?.on_index(&index.path()).records(lines).read()?;
+        // With `core.ignoreStat`, git would flag the entries again.
+        self.git("-c core.ignoreStat=false update-index --no-split-index -z --index-info")?
+            .on_index(&index.path())
+            .records(lines)
+            .read()?;
         let modified = self.git("ls-files -z --modified")?.on_index(&index.path()).read()?;
         Ok(output::records(&modified).map(<[u8]>::to_vec).collect())
     }

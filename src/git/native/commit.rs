@@ -104,13 +104,13 @@ pub fn record(native: &Native, commit: &Commit<'_>) -> Result<()> {
     if commit.verify == Verify::WithHooks {
         native.allow_without_hooks(&["pre-commit", "commit-msg"])?;
     }
-    let left_by_git = Unfinished::ALL.map(Unfinished::ref_name).into_iter().chain(["MERGE_MSG", "SQUASH_MSG"]);
+    let left_by_git = Unfinished::ALL.map(|kind| kind.marker).into_iter().chain(["MERGE_MSG", "SQUASH_MSG"]);
     if let Some(name) = left_by_git.into_iter().find(|name| native.layout.git_dir.join(name).exists()) {
         decline!("concluding what {name} describes");
     }
     let message = names::clean_message(commit.message);
-    if message.starts_with("Signed-off-by: ") {
-        decline!("a message that git may take for empty");
+    if message.starts_with("Signed-off-by: ") || message.contains("--- >8 ---") {
+        decline!("a message that git may take for empty, or cut short");
     }
     let parents = commit.head.commit.as_slice();
     let id = native.write_commit(commit.staged.tree, parents, commit.identities, &message)?;

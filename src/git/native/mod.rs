@@ -136,6 +136,10 @@ impl Verbs for Native {
         decline!("a submodule")
     }
 
+    fn blob(&self, id: Id) -> Result<Vec<u8>> {
+        self.objects.blob(id)
+    }
+
     fn changes(&self, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
         self.allow(&[Topic::History])?;
         tree::changes(&self.objects, from, to)
@@ -154,7 +158,7 @@ impl Verbs for Native {
     }
 
     fn unfinished(&self) -> Result<Option<Unfinished>> {
-        Ok(Unfinished::ALL.into_iter().find(|kind| self.layout.git_dir.join(kind.ref_name()).exists()))
+        Ok(Unfinished::ALL.into_iter().find(|kind| self.layout.git_dir.join(kind.marker).exists()))
     }
 
     fn is_clean(&self) -> Result<bool> {
@@ -190,7 +194,7 @@ impl Verbs for Native {
     }
 
     fn quit_merge(&self, _tip: Id) -> Result<()> {
-        if self.unfinished()? == Some(Unfinished::Merge) {
+        if self.unfinished()? == Some(Unfinished::MERGE) {
             decline!("an unfinished merge");
         }
         Ok(())

@@ -15,6 +15,9 @@ use crate::{
 /// Deeper than any path that a filesystem would take, and shallow enough for the stack.
 const DEEPEST: usize = 512;
 
+/// A few small trees that name each other can stand for billions of paths.
+const MOST_PATHS: usize = 5_000_000;
+
 pub struct Item {
     pub name: Vec<u8>,
     pub entry: Entry,
@@ -66,34 +69,46 @@ pub fn require_shallow(folder: &[u8]) -> Result<()> {
 
 /// From one commit or tree to another, in the index's order.
 pub fn changes(objects: &Objects, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
-    let mut found = Vec::new();
-    compare(objects, b"", from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?), &mut found)?;
-    Ok(found)
+    let mut comparison = Comparison { objects, found: Vec::new(), paths_seen: 0 };
+    comparison.enter(b"", from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?))?;
+    Ok(comparison.found)
 }
 
-fn compare(objects: &Objects, folder: &[u8], old: Option<Id>, new: Option<Id>, found: &mut Vec<Change>) -> Result<()> {
-    if old == new {
-        return Ok(());
-    }
-    require_shallow(folder)?;
-    let (old, new) = (read(objects, old)?, read(objects, new)?);
-    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
-    loop {
-        let (before, after) = match (old.peek(), new.peek()) {
-            (Some(a), Some(b)) if order(a, b).is_eq() => (old.next(), new.next()),
-            (Some(a), b) if b.is_none_or(|b| order(a, b).is_lt()) => (old.next(), None),
-            _ => (None, new.next()),
-        };
-        let Some(item) = before.or(after) else { return Ok(()) };
-        let (before, after) = (before.map(|item| item.entry), after.map(|item| item.entry));
-        if before == after {
-            continue;
+struct Comparison<'a> {
+    objects: &'a Objects,
+    found: Vec<Change>,
+    paths_seen: usize,
+}
+
+impl Comparison<'_> {
+    fn enter(&mut self, folder: &[u8], old: Option<Id>, new: Option<Id>) -> Result<()> {
+        if old == new {
+            return Ok(());
         }
-        let path = confined::child(folder, &item.name);
-        if item.entry.mode == Mode::Tree {
-            compare(objects, &path, before.map(|entry| entry.id), after.map(|entry| entry.id), found)?;
-        } else {
-            found.push(Change { path, old: before, new: after });
+        require_shallow(folder)?;
+        let (old, new) = (read(self.objects, old)?, read(self.objects, new)?);
+        self.paths_seen += old.len().max(new.len());
+        if self.paths_seen > MOST_PATHS {
+            fail!(LimitExceeded, "A commit passes the limit of {MOST_PATHS} paths");
+        }
+        let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
+        loop {
+            let (before, after) = match (old.peek(), new.peek()) {
+                (Some(a), Some(b)) if order(a, b).is_eq() => (old.next(), new.next()),
+                (Some(a), b) if b.is_none_or(|b| order(a, b).is_lt()) => (old.next(), None),
+                _ => (None, new.next()),
+            };
+            let Some(item) = before.or(after) else { return Ok(()) };
+            let (before, after) = (before.map(|item| item.entry), after.map(|item| item.entry));
+            if before == after {
+                continue;
+            }
+            let path = confined::child(folder, &item.name);
+            if item.entry.mode == Mode::Tree {
+                self.enter(&path, before.map(|entry| entry.id), after.map(|entry| entry.id))?;
+            } else {
+                self.found.push(Change { path, old: before, new: after });
+            }
         }
     }
 }
