@@ -448,7 +448,7 @@ export interface SessionStoreOptions {
   requiredFiles?: readonly string[];
   /** The most that a snapshot may unpack to. Default: 64 GiB. */
   maxUnpackedBytes?: number;
-  /** The most files, links and folders that a snapshot may hold. docs/reliability.md has the default. */
+  /** The most files, links and folders that a snapshot may hold. Default: 1,000,000. */
   maxEntries?: number;
 }
 

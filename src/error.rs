@@ -109,6 +109,11 @@ impl Error {
         Self { code, message: message.into() }
     }
 
+    /// The runtime dropped a task before it ran.
+    pub fn cancelled() -> Self {
+        Self::new(Code::Internal, "The call was cancelled because the process is ending")
+    }
+
     /// "Cannot `action` `path`: `cause`", under the cause's own code.
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         Self::new(cause.kind().into(), format!("Cannot {action} {}: {cause}", path.display()))

@@ -9,6 +9,7 @@ mod fault;
 pub mod fs;
 pub mod git;
 pub mod node;
+mod number;
 mod parallel;
 pub mod snapshot;
 mod timestamp;

@@ -46,6 +46,11 @@ pub fn parent(path: &[u8]) -> &[u8] {
     parents(path).next_back().unwrap_or_default()
 }
 
+/// The last part of `path`.
+pub fn name(path: &[u8]) -> &[u8] {
+    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
+}
+
 /// Whether `path` is `folder` or lies below it. The empty folder is the root.
 pub fn is_within(path: &[u8], folder: &[u8]) -> bool {
     folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest[0] == b'/')

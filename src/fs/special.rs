@@ -43,11 +43,11 @@ impl io::Read for ReaderAt<'_> {
 mod imp {
     use std::{
         ffi::CString,
-        fs::{self, DirBuilder, File, Metadata, Permissions},
+        fs::{self, File, Metadata, Permissions},
         io,
         os::unix::{
             ffi::OsStrExt,
-            fs::{DirBuilderExt, FileExt, FileTypeExt, MetadataExt, PermissionsExt},
+            fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt},
         },
         path::Path,
     };
@@ -83,11 +83,6 @@ mod imp {
         let path = CString::new(path.as_os_str().as_bytes())?;
         // SAFETY: `path` ends in NUL and outlives the call.
         if unsafe { libc::mkfifo(path.as_ptr(), 0o600) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    }
-
-    /// A folder that only its owner can enter.
-    pub fn create_private_folder(path: &Path) -> io::Result<()> {
-        DirBuilder::new().mode(0o700).create(path)
     }
 
     pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -139,10 +134,6 @@ mod imp {
 
     pub fn create_fifo(_: &Path) -> io::Result<()> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "Windows has no named pipes in folders"))
-    }
-
-    pub fn create_private_folder(path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
     }
 
     pub(super) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {

@@ -1,4 +1,6 @@
-//! Which branch names, paths and messages git accepts.
+//! Git's rules for branch names, file names and messages.
+
+use std::cmp::Ordering;
 
 use bstr::ByteSlice;
 use gix_validate::path::component;
@@ -30,6 +32,13 @@ pub fn require_safe_path(path: &[u8], mode: Mode) -> Result<()> {
         fail!(UnsafePath, "The path {:?} is not safe to check out", path.as_bstr());
     }
     Ok(())
+}
+
+/// Compares two names, each with whether it is a folder's. Git sorts a folder as if its name ended in a slash.
+pub fn tree_order(a: (&[u8], bool), b: (&[u8], bool)) -> Ordering {
+    let shared = a.0.len().min(b.0.len());
+    let next = |(name, is_folder): (&[u8], bool)| name.get(shared).copied().or(is_folder.then_some(b'/'));
+    a.0[..shared].cmp(&b.0[..shared]).then_with(|| next(a).cmp(&next(b)))
 }
 
 /// Git's whitespace clean-up: no trailing spaces, no blank lines at the ends, and no two in a row.

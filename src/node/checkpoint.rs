@@ -11,8 +11,9 @@ use crate::{
         markdown,
     },
     environment::Environment,
-    error::{self, fail},
+    error,
     fs::atomic::Survives,
+    number,
 };
 
 #[napi(object, object_to_js = false)]
@@ -68,14 +69,6 @@ pub struct RestoredFiles {
     pub written: Vec<String>,
     pub deleted: Vec<String>,
     pub undo_id: Either<String, Null>,
-}
-
-/// A count or a size. `Infinity` is the largest.
-fn whole_number(name: &str, value: f64) -> error::Result<u64> {
-    if value < 0.0 || value.floor() != value {
-        fail!(InvalidArgument, "{name} must be a whole number from 0 up, but got {value}");
-    }
-    Ok(value as u64)
 }
 
 /// UTF-8 as one of the two forms in which V8 keeps a string, since its own decoder is several times slower.
@@ -155,7 +148,7 @@ pub async fn create_checkpoint_with_files(
 ) -> Outcome<CheckpointHeader> {
     with_store(workspace, move |folder| {
         let most =
-            max_file_bytes.map_or(Ok(files::DEFAULT_MAX_FILE_BYTES), |most| whole_number("maxFileBytes", most))?;
+            max_file_bytes.map_or(Ok(files::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
         files::create(folder, &draft.into(), most, &Environment::parse(&environment)).map(Into::into)
     })
     .await
@@ -195,7 +188,7 @@ pub async fn restore_checkpoint_files(
 
 #[napi]
 pub async fn prune_checkpoints(workspace: String, keep_last: f64) -> Outcome<Vec<String>> {
-    with_store(workspace, move |folder| files::prune(folder, whole_number("keepLast", keep_last)? as usize)).await
+    with_store(workspace, move |folder| files::prune(folder, number::limit("keepLast", keep_last)? as usize)).await
 }
 
 /// Runs work that takes the lock of the folder's object store.

@@ -10,7 +10,7 @@ use tokio::{sync::Semaphore, task::JoinError};
 
 use super::outcome::{Outcome, from_panic};
 use crate::{
-    error::{Code, Error, Result},
+    error::{Error, Result},
     fs::platform,
 };
 
@@ -44,7 +44,7 @@ pub async fn task<T: Send + 'static>(work: impl Future<Output = Result<T>> + Sen
 fn joined<T>(result: Result<Result<T>, JoinError>) -> Outcome<T> {
     Outcome(result.unwrap_or_else(|failure| match failure.try_into_panic() {
         Ok(panic) => Err(from_panic(&*panic)),
-        Err(_) => Err(Error::new(Code::Internal, "The call was cancelled because the process is ending")),
+        Err(_) => Err(Error::cancelled()),
     }))
 }
 

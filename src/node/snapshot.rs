@@ -9,7 +9,8 @@ use super::{outcome::Outcome, schedule, snapshot_turn::NativeTurn};
 use crate::{
     error::Result,
     fs::platform,
-    snapshot::{Chain, Commit, SessionId, Sessions, Turn, TurnKey, store::Stored, whole_number},
+    number,
+    snapshot::{Chain, Commit, SessionId, Sessions, Turn, TurnKey, store::Stored},
 };
 
 /// A generous count of the files and sockets that one call has open.
@@ -80,7 +81,7 @@ impl NativeSessions {
     pub async fn commit(&self, chain: ChainName, base_version: f64, turn_key: String) -> Outcome<CommitOutcome> {
         let sessions = self.0.clone();
         call(async move {
-            let (chain, base_version) = (chain.check()?, whole_number("baseVersion", base_version)?);
+            let (chain, base_version) = (chain.check()?, number::whole("baseVersion", base_version)?);
             let (status, stored) = match sessions.commit(&chain, base_version, TurnKey::new(&turn_key)?).await? {
                 Commit::Landed(stored) => ("landed", stored),
                 Commit::Already(stored) => ("already", stored),

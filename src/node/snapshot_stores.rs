@@ -7,11 +7,11 @@ use super::{outcome::Outcome, snapshot::NativeSessions};
 use crate::{
     environment::Environment,
     error::Result,
+    number,
     snapshot::{
         Sessions, Settings,
         archive::Limits,
         store::{AzureAccount, Backend, Filesystem, Objects, Postgres, S3Bucket, S3Credentials},
-        whole_number,
     },
 };
 
@@ -25,7 +25,7 @@ pub struct StoreSettings {
 
 fn open<B: Backend + 'static>(given: StoreSettings, backend: impl FnOnce() -> Result<B>) -> Outcome<NativeSessions> {
     Outcome::of(|| {
-        let limit = |name, given: Option<f64>, default| given.map_or(Ok(default), |value| whole_number(name, value));
+        let limit = |name, given: Option<f64>, default| given.map_or(Ok(default), |value| number::limit(name, value));
         let limits = Limits {
             unpacked_bytes: limit("maxUnpackedBytes", given.max_unpacked_bytes, Limits::default().unpacked_bytes)?,
             entries: limit("maxEntries", given.max_entries, Limits::default().entries)?,

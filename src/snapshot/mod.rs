@@ -20,7 +20,7 @@ mod tests;
 mod threads;
 mod turn;
 
-pub use names::{Chain, SessionId, TurnKey, whole_number};
+pub use names::{Chain, SessionId, TurnKey};
 pub use publish::Commit;
 pub use sessions::{Sessions, Settings};
 pub use turn::{Beginning, Ending, Start, Turn, TurnLock};

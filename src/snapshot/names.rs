@@ -9,23 +9,13 @@ use super::staging;
 use crate::{
     error::{Result, fail},
     fs::special,
+    number,
 };
-
-/// `Number.MAX_SAFE_INTEGER`.
-const LARGEST_NUMBER: f64 = 9_007_199_254_740_991.0;
 
 /// With a suffix, an id must still be a file name.
 const LONGEST_ID: usize = 230;
 
 const LONGEST_TURN_KEY: usize = 1 << 20;
-
-/// A JavaScript number that counts something, and to which one can still be added.
-pub fn whole_number(name: &str, value: f64) -> Result<u64> {
-    if !(0.0..LARGEST_NUMBER).contains(&value) || value.fract() != 0.0 {
-        fail!(InvalidArgument, "{name} must be a whole number from 0 up, below 2^53 - 1, but got {value}");
-    }
-    Ok(value as u64)
-}
 
 /// Splits `s1.e2` at `.e`, into `s1` and `2`.
 pub fn split_number<'a>(name: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
@@ -74,7 +64,7 @@ pub struct Chain {
 impl Chain {
     /// An absent, negative or NaN epoch is epoch 0.
     pub fn new(session: &str, epoch: Option<f64>) -> Result<Self> {
-        let epoch = whole_number("epoch", epoch.filter(|epoch| *epoch > 0.0).unwrap_or(0.0))?;
+        let epoch = number::whole("epoch", epoch.filter(|epoch| *epoch > 0.0).unwrap_or(0.0))?;
         Ok(Self { session: SessionId::new(session)?, epoch })
     }
 

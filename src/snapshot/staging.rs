@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     error::{Code, IoContext, Result},
-    fs::{mutex::FileMutex, platform, remove, special},
+    fs::{mutex::FileMutex, platform, remove},
 };
 
 pub const FOLDER: &str = ".agent-state-staging";
@@ -35,7 +35,7 @@ impl Claim {
         collect(root);
         loop {
             if let Some(claim) = Self::try_named(root, &format!("{SCRATCH}{}", unique_name()))? {
-                special::create_private_folder(&claim.path).cannot("create", &claim.path)?;
+                platform::create_private_folder(&claim.path).cannot("create", &claim.path)?;
                 return Ok(claim);
             }
         }

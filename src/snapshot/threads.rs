@@ -2,7 +2,7 @@
 
 use tokio::sync::Semaphore;
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 /// A few system calls.
 pub async fn briefly<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -20,6 +20,6 @@ async fn run<T: Send + 'static>(slots: &Semaphore, work: impl FnOnce() -> Result
     let _slot = slots.acquire().await;
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| match failure.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
-        Err(_) => Err(Error::new(Code::Internal, "The call was cancelled because the process is ending")),
+        Err(_) => Err(Error::cancelled()),
     })
 }

@@ -15,9 +15,8 @@ use super::{
     staging::{self, Claim},
     store::{Step, Stored},
     threads::{at_length, briefly},
-    whole_number,
 };
-use crate::{error::Result, fault, timestamp};
+use crate::{error::Result, fault, number, timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -160,7 +159,7 @@ impl Turn {
         }
         Ok(match local::read_marker(&self.folder.path) {
             None => (self.chain.epoch == 0).then_some(Clean { version: 0, content_hash: None }),
-            Some(marker) => (whole_number("version", marker.version).ok())
+            Some(marker) => (number::whole("version", marker.version).ok())
                 .filter(|_| marker.epoch == self.chain.epoch as f64)
                 .map(|version| Clean { version, content_hash: marker.content_hash }),
         })

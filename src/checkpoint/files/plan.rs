@@ -5,7 +5,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    path::{Component, Path},
+    path::Path,
 };
 
 use bstr::ByteSlice;
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::{IoContext, Result, fail},
-    fs::{confined, platform},
+    fs::{confined, paths, platform},
     git::ignore,
 };
 
@@ -33,18 +33,11 @@ pub struct Selection(BTreeSet<Vec<u8>>);
 
 impl Selection {
     /// Each path is literal, and relative to the workspace or absolute. A folder stands for what it holds.
-    pub fn new(workspace: &Path, paths: Option<&[String]>) -> Result<Self> {
-        let Some(paths) = paths else { return Ok(Self([Vec::new()].into())) };
+    pub fn new(workspace: &Path, given: Option<&[String]>) -> Result<Self> {
+        let Some(given) = given else { return Ok(Self([Vec::new()].into())) };
         let roots = [workspace.to_owned(), platform::canonicalize(workspace).unwrap_or_else(|_| workspace.to_owned())];
         let relative = |path: &String| {
-            let mut full = workspace.to_owned();
-            for component in Path::new(path).components() {
-                match component {
-                    Component::CurDir => {}
-                    Component::ParentDir => drop(full.pop()),
-                    other => full.push(other),
-                }
-            }
+            let full = paths::normalized(&workspace.join(path));
             match roots.iter().find_map(|root| full.strip_prefix(root).ok()) {
                 Some(inside) if !path.is_empty() => Ok(platform::to_bytes(inside).into_owned()),
                 _ => fail!(
@@ -54,7 +47,7 @@ impl Selection {
                 ),
             }
         };
-        paths.iter().map(relative).collect::<Result<_>>().map(Self)
+        given.iter().map(relative).collect::<Result<_>>().map(Self)
     }
 
     fn holds(&self, path: &[u8]) -> bool {
@@ -92,7 +85,7 @@ pub fn steps(
     let mut others: Vec<_> =
         surplus.iter().copied().filter(|path| !unasked(path)).map(deletion).chain(writes).collect();
     // The ignore rules change last, so that a run after a kill decides as this one did.
-    others.sort_by_key(|step| step.path.rsplit_str("/").next() == Some(ignore::FILE_NAME.as_bytes()));
+    others.sort_by_key(|step| confined::name(&step.path) == ignore::FILE_NAME.as_bytes());
     Ok(way.obstacles.iter().copied().map(deletion).chain(others).collect())
 }
 
@@ -120,20 +113,12 @@ impl<'a> Way<'a> {
                 Some(_) => return self.give_up(part, file),
             }
         }
-        let mut folders = vec![file.to_vec()];
-        while let Some(folder) = folders.pop() {
-            let full = confined::join(self.workspace, &folder);
-            for entry in fs::read_dir(&full).cannot("list", &full)? {
-                let (kind, name) = entry.and_then(|e| Ok((e.file_type()?, e.file_name()))).cannot("list", &full)?;
-                let path = confined::child(&folder, &platform::to_bytes(name.as_ref()));
-                if kind.is_dir() {
-                    folders.push(path);
-                } else if name != tree::STAGING_NAME {
-                    self.give_up(&path, file)?;
-                }
+        confined::walk(self.workspace, file, |path, is_folder| {
+            if !is_folder && confined::name(path) != tree::STAGING_NAME.as_bytes() {
+                self.give_up(path, file)?;
             }
-        }
-        Ok(())
+            Ok(true)
+        })
     }
 
     fn give_up(&mut self, obstacle: &[u8], file: &[u8]) -> Result<()> {

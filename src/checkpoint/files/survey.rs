@@ -85,11 +85,11 @@ impl Found {
             Outcome::Skipped => self.skipped.push(Bytes(path)),
             Outcome::Leftover => self.leftovers.push(path),
             Outcome::File(content, _) => {
-                self.extent.add(name_of(&path), None)?;
+                self.extent.add(confined::name(&path), None)?;
                 self.files.extend((purpose != Purpose::Capture).then_some((path, content)));
             }
             Outcome::Folder(_, inside) => {
-                self.extent.add(name_of(&path), Some(inside.extent))?;
+                self.extent.add(confined::name(&path), Some(inside.extent))?;
                 self.files.extend(inside.files);
                 self.stamp_sections.extend(inside.stamp_sections);
                 self.skipped.extend(inside.skipped);
@@ -119,10 +119,6 @@ fn list(full: &Path, path: &[u8]) -> io::Result<Listing> {
     fs::read_dir(full)?.map(|entry| entry.map(describe)).collect()
 }
 
-fn name_of(path: &[u8]) -> &[u8] {
-    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
-}
-
 /// Its paths are relative to the repository's top, as ignore rules need them. No `rules` means an ignored folder.
 struct Walk<'a> {
     scope: &'a Scope,
@@ -144,8 +140,8 @@ impl Walk<'_> {
         let outcomes: Vec<_> = outcomes.into_iter().collect::<Result<_>>()?;
 
         let nodes = listing.iter().zip(&outcomes).filter_map(|((path, _), outcome)| match outcome {
-            Outcome::File(content, _) => Some((name_of(path), Node::File(*content))),
-            Outcome::Folder(id, _) => Some((name_of(path), Node::Folder(*id))),
+            Outcome::File(content, _) => Some((confined::name(path), Node::File(*content))),
+            Outcome::Folder(id, _) => Some((confined::name(path), Node::Folder(*id))),
             _ => None,
         });
         let tree = tree::encode(nodes.collect());
@@ -176,7 +172,7 @@ impl Walk<'_> {
         known: Known,
         depth: usize,
     ) -> Result<Outcome> {
-        let (name, is_folder) = (name_of(path), metadata.is_dir());
+        let (name, is_folder) = (confined::name(path), metadata.is_dir());
         if tree::is_reserved(name) {
             let is_leftover = name == tree::STAGING_NAME.as_bytes() && !is_folder;
             return Ok(if is_leftover { Outcome::Leftover } else { Outcome::Omitted });
@@ -198,7 +194,7 @@ impl Walk<'_> {
             Ok(listing) => listing,
             Err(cause) => return self.unreadable(path, &cause),
         };
-        let holds = |wanted: &str| listing.iter().any(|(path, _)| name_of(path) == wanted.as_bytes());
+        let holds = |wanted: &str| listing.iter().any(|(path, _)| confined::name(path) == wanted.as_bytes());
         if holds(".git") {
             return Ok(Outcome::Skipped);
         }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 use gix_object::{TreeRefIter, tree::EntryKind};
-use gix_validate::path::component;
 
 use super::objects::{Id, ObjectKind, Objects};
 use crate::{
@@ -13,6 +12,7 @@ use crate::{
         confined::{self, Kind},
         platform,
     },
+    git::{Mode, names},
 };
 
 /// The name under which a restore writes a file before renaming it.
@@ -31,10 +31,8 @@ pub fn is_reserved(name: &[u8]) -> bool {
 
 /// Whether a name means an ordinary entry of its own folder, also where a filesystem ignores case or final dots.
 pub fn is_safe(name: &[u8]) -> bool {
-    let options =
-        component::Options { protect_windows: !platform::HAS_POSIX_MODES, protect_hfs: true, protect_ntfs: true };
     let stem = name.trim_end_with(|last| last == '.' || last == ' ');
-    component(name.as_bstr(), None, options).is_ok()
+    names::is_safe_name(name, Mode::Tree)
         && !RESERVED_NAMES.iter().any(|reserved| reserved.as_bytes().eq_ignore_ascii_case(stem))
 }
 
@@ -53,14 +51,8 @@ pub enum Node {
 type Entry = (Vec<u8>, Node);
 
 pub fn encode(mut entries: Vec<(&[u8], Node)>) -> Vec<u8> {
-    // Git orders a folder as if its name ended in a slash.
-    entries.sort_unstable_by(|one, other| {
-        let shared = one.0.len().min(other.0.len());
-        let next = |(name, node): &(&[u8], Node)| {
-            name.get(shared).copied().or(matches!(node, Node::Folder(_)).then_some(b'/'))
-        };
-        one.0[..shared].cmp(&other.0[..shared]).then_with(|| next(one).cmp(&next(other)))
-    });
+    let is_folder = |node: &Node| matches!(node, Node::Folder(_));
+    entries.sort_unstable_by(|a, b| names::tree_order((a.0, is_folder(&a.1)), (b.0, is_folder(&b.1))));
     let mut tree = Vec::with_capacity(entries.len() * 48);
     for (name, node) in &entries {
         let (mode, id): (&[u8], _) = match node {
@@ -79,10 +71,10 @@ pub fn encode(mut entries: Vec<(&[u8], Node)>) -> Vec<u8> {
 /// Refuses a tree that no capture writes.
 pub fn read(objects: &Objects, id: &Id) -> Result<Vec<Entry>> {
     let bytes = objects.get(id, ObjectKind::Tree)?;
-    let (mut entries, mut names) = (Vec::new(), BTreeSet::new());
+    let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
     for entry in TreeRefIter::from_bytes(&bytes, gix_hash::Kind::Sha1) {
         let Ok(entry) = entry else { fail!(CheckpointDamaged, "The tree {} is malformed", hex::encode(id)) };
-        if !is_safe(entry.filename) || !names.insert(entry.filename) {
+        if !is_safe(entry.filename) || !seen.insert(entry.filename) {
             fail!(UnsafePath, "The tree {} holds the unsafe or repeated name {:?}", hex::encode(id), entry.filename);
         }
         let target = Id::try_from(entry.oid.as_bytes()).unwrap_or_default();

@@ -114,7 +114,7 @@ pub fn new_worktree(root: &Native, &NewWorktree { folder, branch, tip }: &NewWor
     let mut index = Index::empty();
     index.apply(files.iter().map(pending));
     let plan = Plan::new(&linked, &index, &files, Target::EmptyFolder)?;
-    linked.write_tree(&mut index)?;
+    tip.map(|tip| linked.objects.tree_of(tip).and_then(|tree| index.learn_trees(tree))).transpose()?;
 
     fs::create_dir_all(folder).cannot("create", folder)?;
     let git_dir = Registration::create(&root.layout, folder, branch)?.git_dir;

@@ -17,7 +17,7 @@ use gix_index::{
 };
 use sha1::{Digest, Sha1};
 
-use super::{decline, tree};
+use super::{decline, id_of, tree};
 use crate::{
     error::{Code, Error, IoContext, Result},
     fs::{
@@ -220,6 +220,14 @@ impl Index {
         let root = self.complete(&mut trees, b"", self.all(), &store)?;
         self.trees = trees;
         Ok(root)
+    }
+
+    /// Remembers the folders' ids if the entries make up `stored`, whose trees then need not be written.
+    pub fn learn_trees(&mut self, stored: Id) -> Result<()> {
+        if self.write_tree(|content| Ok(id_of(gix_object::Kind::Tree, content)))? != stored {
+            self.trees = unknown_tree(b"");
+        }
+        Ok(())
     }
 
     /// As [`write_tree`](Self::write_tree), but remembers nothing, so `store` need not store.

@@ -9,7 +9,7 @@ use super::objects::Objects;
 use crate::{
     error::{Result, fail},
     fs::confined,
-    git::model::*,
+    git::{model::*, names},
 };
 
 /// Deeper than any path that a filesystem would take, and shallow enough for the stack.
@@ -23,11 +23,8 @@ pub struct Item {
     pub entry: Entry,
 }
 
-/// Git sorts a folder as if its name ended in a slash.
 fn order(a: &Item, b: &Item) -> Ordering {
-    let shared = a.name.len().min(b.name.len());
-    let next = |item: &Item| item.name.get(shared).copied().or((item.entry.mode == Mode::Tree).then_some(b'/'));
-    a.name[..shared].cmp(&b.name[..shared]).then_with(|| next(a).cmp(&next(b)))
+    names::tree_order((&a.name, a.entry.mode == Mode::Tree), (&b.name, b.entry.mode == Mode::Tree))
 }
 
 /// Refuses a tree in which one name could stand for two things, such as a link and a folder to write through it.

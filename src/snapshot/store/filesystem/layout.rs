@@ -11,7 +11,8 @@ use crate::{
     error::{IoContext, Result, fail},
     fault,
     fs::remove,
-    snapshot::{Chain, SessionId, TurnKey, archive, json::Object, names::split_number, store::Stored, whole_number},
+    number,
+    snapshot::{Chain, SessionId, TurnKey, archive, json::Object, names::split_number, store::Stored},
 };
 
 /// Nothing says whether a TypeScript worker's staging file is in use, except its age.
@@ -30,7 +31,7 @@ fn versioned_stem(name: &str) -> Option<&str> {
 /// What a meta file says, with the archive's name as the tag. `None` if it is damaged.
 fn parse_meta(stem: &str, bytes: &[u8]) -> Option<Stored> {
     let meta = Object::parse(bytes)?;
-    let number = |name| whole_number(name, meta.get(name)?).ok();
+    let number = |name| number::whole(name, meta.get(name)?).ok();
     let unversioned_name = format!("{stem}.tar.gz");
     let tag = meta.raw("tarFile").map_or(Some(unversioned_name.clone()), |_| meta.get("tarFile"))?;
     let version = meta.raw("version").map_or(Some(0), |_| number("version"))?;

@@ -5,10 +5,12 @@ use std::ops::Range;
 use object_store::{Attribute, Attributes, ObjectMeta};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::snapshot::{
-    Chain, TurnKey,
-    store::{Stored, Upload},
-    whole_number,
+use crate::{
+    number,
+    snapshot::{
+        Chain, TurnKey,
+        store::{Stored, Upload},
+    },
 };
 
 const VERSION: &str = "psver";
@@ -50,7 +52,7 @@ fn survives_a_header(text: &str) -> bool {
 /// Also gives the range of the archive that holds the turn key, if it is there. `None` if the metadata is damaged.
 pub fn read(object: &ObjectMeta, attributes: &Attributes) -> Option<(Stored, Option<Range<u64>>)> {
     let get = |key: &'static str| attributes.get(&Attribute::Metadata(key.into())).map(AsRef::<str>::as_ref);
-    let number = |text: &str| whole_number("", text.parse().ok()?).ok();
+    let number = |text: &str| number::whole("", text.parse().ok()?).ok();
     let turn_key = match get(ESCAPED_TURN_KEY) {
         Some(escaped) => Some(TurnKey::from_json(&percent_decode_str(escaped).decode_utf8().ok()?)?),
         None => get(TURN_KEY).and_then(TurnKey::from_text),
