@@ -2,6 +2,18 @@
 
 pub use imp::*;
 
+/// A file without a name, which can be written while the disk is full.
+#[cfg(target_os = "linux")]
+pub fn memory_file() -> std::io::Result<std::fs::File> {
+    Ok(rustix::fs::memfd_create("agent-state", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+/// Only Linux has such files. The folder for temporary ones is the next best.
+#[cfg(not(target_os = "linux"))]
+pub fn memory_file() -> std::io::Result<std::fs::File> {
+    tempfile::tempfile()
+}
+
 #[cfg(unix)]
 mod imp {
     use std::{

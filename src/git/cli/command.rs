@@ -178,7 +178,7 @@ impl Git<'_> {
     fn supervise(&mut self) -> Result<Output> {
         let stdin = self.cli.held.map(|mutex| mutex.share()).transpose()?.map_or_else(Stdio::null, Stdio::from);
         let attempt = || {
-            let mut log = tempfile::tempfile_in(&self.cli.layout.common_dir)?;
+            let mut log = platform::memory_file()?;
             let status = self.command.stdin(stdin).stdout(log.try_clone()?).stderr(log.try_clone()?).status()?;
             let mut stderr = Vec::new();
             log.rewind().and_then(|()| log.read_to_end(&mut stderr))?;
