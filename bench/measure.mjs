@@ -7,6 +7,7 @@ import fs from 'node:fs';
  * @typedef {object} Side
  * @property {(round: number) => unknown} [before]
  * @property {(round: number) => unknown} run
+ * @property {boolean} [timesItself] `run` works in another process, and gives what `timed` gave there.
  * @property {(result: any, round: number) => unknown} [after] Gives what must equal the baseline's. Default: the result.
  */
 
@@ -41,6 +42,16 @@ function resetPeakMemory() {
   if (process.platform === 'linux') fs.writeFileSync('/proc/self/clear_refs', '5');
 }
 
+/** @typedef {{ result: unknown, ms: number, peakMegabytes: number }} Timed */
+
+/** @type {(run: () => unknown) => Promise<Timed>} */
+async function timed(run) {
+  resetPeakMemory();
+  const start = performance.now();
+  const result = await run();
+  return { result, ms: performance.now() - start, peakMegabytes: process.resourceUsage().maxRSS / 1024 };
+}
+
 /**
  * @typedef {object} Measured
  * @property {Record<string, number>} times The median milliseconds of each side.
@@ -63,12 +74,10 @@ async function measure({ operation, rounds, ours, baseline, others }) {
       const index = (turn + round) % sides.length;
       const [name, side] = sides[index];
       await side.before?.(round);
-      resetPeakMemory();
-      const start = performance.now();
-      const result = await side.run(round);
-      times[index].push(performance.now() - start);
-      if (name === 'ours') peakMegabytes = Math.max(peakMegabytes, process.resourceUsage().maxRSS / 1024);
-      results[name] = side.after ? await side.after(result, round) : result;
+      const took = /** @type {Timed} */ (await (side.timesItself ? side.run(round) : timed(() => side.run(round))));
+      times[index].push(took.ms);
+      if (name === 'ours') peakMegabytes = Math.max(peakMegabytes, took.peakMegabytes);
+      results[name] = side.after ? await side.after(took.result, round) : took.result;
     }
     for (const [name] of sides) {
       assert.deepStrictEqual(results[name], results.baseline, `${operation}: ${name} and the baseline disagree`);
@@ -77,4 +86,4 @@ async function measure({ operation, rounds, ours, baseline, others }) {
   return { times: Object.fromEntries(sides.map(([name], index) => [name, median(times[index])])), peakMegabytes };
 }
 
-export { measure, median };
+export { measure, timed };

@@ -81,7 +81,7 @@ class Rig {
         return session.fingerprint(this.at(name));
       },
     }));
-    return { ours, baseline: original, others: hasZstd ? { 'tar | zstd -3 -T0': zstd } : undefined };
+    return { ours, baseline: original, others: hasZstd ? { 'tar \\| zstd -3 -T0': zstd } : undefined };
   }
 
   /** @type {(bench: import('./measure.mjs').Bench, name: string) => Promise<void>} */

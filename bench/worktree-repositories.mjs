@@ -40,7 +40,7 @@ function init(folder) {
 export function generated(origin, count) {
   init(origin);
   importCommit(origin, 'main', null, RULES);
-  // In batches, because a large process is slow to start others, which would handicap the baseline.
+  // In batches, to keep this process small: it starts git for every check.
   for (let start = 0; start < count; start += 250) {
     const files = Array.from({ length: 250 }, (_, n) => [sourceName(start + n), sourceText(start + n)]);
     importCommit(origin, 'main', 'main^0', Object.fromEntries(files));

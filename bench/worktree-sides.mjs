@@ -1,10 +1,7 @@
 // Each way to do the worktree operations. A library has only the operations that it offers.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { Repository, Signature } from '@napi-rs/simple-git';
-import { openRepository } from 'es-git';
-import { simpleGit } from 'simple-git';
-import { IsolatedWorktree } from '../index.js';
+
 import { SETTINGS, folderOf } from './worktree-repositories.mjs';
 
 /**
@@ -21,21 +18,23 @@ import { SETTINGS, folderOf } from './worktree-repositories.mjs';
  * @property {(root: string, branch: string) => unknown} [remove]
  */
 
-/** @type {(root: string, branch: string) => IsolatedWorktree} */
-const item = (root, branch) => new IsolatedWorktree(root, folderOf(root, branch), branch, 'main');
-
-/** @type {Operations} */
-const ours = {
-  currentHead: (root, branch) => item(root, branch).currentHead(),
-  isClean: (root, branch) => item(root, branch).isClean(),
-  commit: (root, branch, paths) => item(root, branch).commit('work', paths),
-  sweep: (root, branch) => item(root, branch).commit('work'),
-  diff: async (root, branch) => (await item(root, branch).diff()).unifiedDiff,
-  fastForward: (root, branch) => item(root, branch).integrate(),
-  merge: (root, branch) => item(root, branch).integrate(),
-  create: (root, branch) => item(root, branch).create(),
-  remove: (root, branch) => item(root, branch).remove(),
-};
+/** @returns {Promise<Operations>} */
+async function ours() {
+  const { IsolatedWorktree } = await import('../index.js');
+  /** @type {(root: string, branch: string) => import('../index.js').IsolatedWorktree} */
+  const item = (root, branch) => new IsolatedWorktree(root, folderOf(root, branch), branch, 'main');
+  return {
+    currentHead: (root, branch) => item(root, branch).currentHead(),
+    isClean: (root, branch) => item(root, branch).isClean(),
+    commit: (root, branch, paths) => item(root, branch).commit('work', paths),
+    sweep: (root, branch) => item(root, branch).commit('work'),
+    diff: async (root, branch) => (await item(root, branch).diff()).unifiedDiff,
+    fastForward: (root, branch) => item(root, branch).integrate(),
+    merge: (root, branch) => item(root, branch).integrate(),
+    create: (root, branch) => item(root, branch).create(),
+    remove: (root, branch) => item(root, branch).remove(),
+  };
+}
 
 /**
  * The fewest commands that do each job.
@@ -72,8 +71,8 @@ function commands(git) {
 const exec = promisify(execFile);
 const signature = { name: SETTINGS['user.name'], email: SETTINGS['user.email'] };
 
-/** @type {Operations} */
-const esGit = {
+/** @type {(library: typeof import('es-git')) => Operations} */
+const esGit = ({ openRepository }) => ({
   currentHead: async (root, branch) => (await openRepository(folderOf(root, branch))).head().target(),
   isClean: async (root, branch) => (await openRepository(folderOf(root, branch))).statuses().isEmpty(),
   async commit(root, branch, paths) {
@@ -104,10 +103,10 @@ const esGit = {
     repository.commit(tree, 'merge\n', { updateRef: 'HEAD', author: signature, committer: signature, parents });
     repository.cleanupState();
   },
-};
+});
 
-/** @type {Operations} */
-const napiSimpleGit = {
+/** @type {(library: typeof import('@napi-rs/simple-git')) => Operations} */
+const napiSimpleGit = ({ Repository, Signature }) => ({
   currentHead: (root, branch) => new Repository(folderOf(root, branch)).head().target(),
   isClean: async (root, branch) => (await new Repository(folderOf(root, branch)).statusesAsync()).length === 0,
   commit(root, branch, paths) {
@@ -118,13 +117,16 @@ const napiSimpleGit = {
     index.write();
     return tree && repository.commit('HEAD', author, author, 'work\n', tree, [String(repository.head().target())]);
   },
-};
+});
 
-/** @type {Record<string, Operations>} */
+/**
+ * Each loads only its own library.
+ * @type {Record<string, () => Operations | Promise<Operations>>}
+ */
 export const SIDES = {
   ours,
-  baseline: commands(async (cwd, args) => (await exec('git', args, { cwd })).stdout),
-  'simple-git': commands((cwd, args) => simpleGit(cwd).raw(args)),
-  'es-git': esGit,
-  '@napi-rs/simple-git': napiSimpleGit,
+  baseline: () => commands(async (cwd, args) => (await exec('git', args, { cwd })).stdout),
+  'simple-git': () => import('simple-git').then(({ simpleGit }) => commands((cwd, args) => simpleGit(cwd).raw(args))),
+  'es-git': () => import('es-git').then(esGit),
+  '@napi-rs/simple-git': () => import('@napi-rs/simple-git').then(napiSimpleGit),
 };

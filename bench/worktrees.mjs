@@ -1,5 +1,7 @@
 // The worktree operations against the git executable. Each side has a clone of its own, and gets the same edits.
-import { execFileSync } from 'node:child_process';
+import assert from 'node:assert';
+import { execFileSync, fork } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -129,12 +131,28 @@ function steps(files) {
 }
 
 /**
+ * A side has a process to itself: a large one is slow to start git, and each start costs it page faults afterwards.
+ * @param {string} side
+ */
+async function startWorker(side) {
+  const child = fork(new URL('worktree-worker.mjs', import.meta.url), [side]);
+  child.on('exit', (status) => assert.equal(status, 0, `The side ${side} failed`));
+  const reply = async () => (await once(child, 'message'))[0];
+  return {
+    offers: await reply(),
+    ask: (/** @type {unknown[]} */ request) => (child.send(request), reply()),
+    stop: () => child.disconnect(),
+  };
+}
+
+/**
  * @param {import('./measure.mjs').Bench} bench
  * @param {{ size: string, build: (origin: string) => void, target: (step: Step) => number, sides: string[] }} subject
  */
 async function runIn({ quick, scratch, compare }, { size, build, target, sides }) {
   const home = fs.mkdtempSync(path.join(scratch, 'repositories-'));
   const origin = path.join(home, 'origin');
+  const workers = Object.fromEntries(await Promise.all(sides.map(async (side) => [side, await startWorker(side)])));
   /** @type {(side: string) => string} */
   const rootOf = (side) => path.join(home, String(sides.indexOf(side)));
   build(origin);
@@ -161,16 +179,20 @@ async function runIn({ quick, scratch, compare }, { size, build, target, sides }
         side,
         {
           before: (round) => (paths = before?.(root, round) ?? []),
-          run: (round) => SIDES[side][operation]?.(root, branch(round), paths),
+          timesItself: true,
+          run: (round) => workers[side].ask([operation, root, branch(round), paths]),
           after: (result, round) => (after ? after(root, branch(round)) : result),
         },
       ];
     };
-    const able = sides.filter((side) => SIDES[side][operation] && (!step.needsHooks || WITH_HOOKS.includes(side)));
+    const able = sides.filter(
+      (side) => workers[side].offers.includes(operation) && (!step.needsHooks || WITH_HOOKS.includes(side)),
+    );
     const { ours, baseline: git, ...others } = Object.fromEntries(able.map(entry));
     const rounds = step.isSlow ? (quick ? 3 : 7) : quick ? 5 : 21;
     await compare({ operation: label, size, target: target(step), rounds, ours, baseline: git, others });
   }
+  for (const worker of Object.values(workers)) worker.stop();
 }
 
 /** @param {import('./measure.mjs').Bench} bench */

@@ -13,7 +13,7 @@ use crate::error::{self, Code};
 pub struct Outcome<T>(pub error::Result<T>);
 
 impl<T> Outcome<T> {
-    /// Runs a synchronous export, where a panic would abort the process.
+    /// Turns a panic into an error. In a synchronous export, it would abort the process.
     pub fn of(work: impl FnOnce() -> error::Result<T>) -> Self {
         Self(catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(from_panic(&*panic))))
     }

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
 };
 
-use tokio::{sync::Semaphore, task::JoinError};
+use tokio::sync::Semaphore;
 
 use super::outcome::{Outcome, from_panic};
 use crate::{
@@ -20,10 +20,10 @@ const FILES_PER_CALL: u64 = 32;
 static RUNNING: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new((platform::open_file_limit() / FILES_PER_CALL).clamp(2, 64) as usize));
 
-/// Runs blocking work on a thread.
+/// Runs blocking work on this thread, which hands its other tasks on. That saves waking two threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Outcome<T> {
     let _slot = RUNNING.acquire().await;
-    joined(tokio::task::spawn_blocking(work).await)
+    tokio::task::block_in_place(|| Outcome::of(work))
 }
 
 /// As [`blocking`], after the calls that are queued for the same folder. They would wait on its lock anyway.
@@ -38,11 +38,7 @@ pub async fn blocking_in_turn<T: Send + 'static>(
 
 /// Runs asynchronous work as a task of its own, so that a panic in it becomes an error.
 pub async fn task<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
-    joined(tokio::spawn(work).await)
-}
-
-fn joined<T>(result: Result<Result<T>, JoinError>) -> Outcome<T> {
-    Outcome(result.unwrap_or_else(|failure| match failure.try_into_panic() {
+    Outcome(tokio::spawn(work).await.unwrap_or_else(|failure| match failure.try_into_panic() {
         Ok(panic) => Err(from_panic(&*panic)),
         Err(_) => Err(Error::cancelled()),
     }))
