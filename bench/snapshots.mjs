@@ -118,8 +118,10 @@ async function compareSpeed(bench, megabytes) {
 
 /** @param {import('./measure.mjs').Bench} bench */
 async function compareSizes(bench) {
-  const megabytes = bench.quick ? 5 : 50;
-  await new Rig(path.join(bench.scratch, 'repetitive'), megabytes, true).noteSize(bench, `${megabytes} MB, repetitive`);
+  for (const megabytes of bench.quick ? [5] : [5, 50]) {
+    const rig = new Rig(path.join(bench.scratch, `repetitive-${megabytes}`), megabytes, true);
+    await rig.noteSize(bench, `${megabytes} MB, repetitive`);
+  }
   const [rig, turns] = [new Rig(path.join(bench.scratch, 'aged'), 5), bench.quick ? 20 : 200];
   for (let turn = 0; turn < turns; turn += 1) {
     await rig.commit();

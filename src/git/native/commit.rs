@@ -36,7 +36,7 @@ impl Native {
         atomic::write(&self.layout.index(), &draft, &index.encode()?, Survives::Kill)
     }
 
-    pub(super) fn write_tree(&self, index: &mut Index) -> Result<Id> {
+    fn write_tree(&self, index: &mut Index) -> Result<Id> {
         index.write_tree(|content| self.objects.write(Kind::Tree, content))
     }
 

@@ -224,8 +224,10 @@ impl Index {
 
     /// Remembers the folders' ids if the entries make up `stored`, whose trees then need not be written.
     pub fn learn_trees(&mut self, stored: Id) -> Result<()> {
-        if self.write_tree(|content| Ok(id_of(gix_object::Kind::Tree, content)))? != stored {
-            self.trees = unknown_tree(b"");
+        let mut trees = self.trees.clone();
+        if self.complete(&mut trees, b"", self.all(), &|content| Ok(id_of(gix_object::Kind::Tree, content)))? == stored
+        {
+            self.trees = trees;
         }
         Ok(())
     }

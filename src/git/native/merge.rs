@@ -162,7 +162,7 @@ pub fn run(native: &Native, &Merge { incoming, tree, changes }: &Merge<'_>) -> R
     let mut index = native.take_index_to_write()?;
     native.settle(&mut index, |_| false)?;
     index.apply(changes.iter().map(checkout::pending));
-    native.write_tree(&mut index)?;
+    index.learn_trees(tree.map_or_else(|| native.objects.tree_of(tip), Ok)?)?;
     let plan = Plan::new(native, &index, changes, Target::LiveTree)?;
     let update = HeadUpdate::lock(native, head, &format!("merge {branch}: {reason}"))?;
 

@@ -21,6 +21,7 @@ use crate::{
 
 /// Per thread, for the bases of deltas.
 const DELTA_CACHE_BYTES: usize = 48 << 20;
+const FEW_COMMITS: usize = 4;
 const SHORTEST_ID: usize = 7;
 
 /// Sets libgit2's process-wide options. Call it before any use of git2.
@@ -138,7 +139,21 @@ impl Objects {
         id
     }
 
+    /// Whether `tip` is `base` with a few commits on top, which is the usual case and needs no walk of the history.
+    fn is_just_ahead(&self, tip: Id, base: Id) -> bool {
+        let first_parent = |id: &Id| {
+            let commit = self.read(Kind::Commit, *id).ok()?;
+            gix_object::CommitRefIter::from_bytes(&commit, id.kind()).parent_ids().next()
+        };
+        // A shallow clone has commits whose parents do not count.
+        !self.common_dir.join("shallow").exists()
+            && std::iter::successors(Some(tip), first_parent).take(FEW_COMMITS).any(|id| id == base)
+    }
+
     pub fn merge_bases(&self, one: Id, other: Id) -> Result<Vec<Id>> {
+        if self.is_just_ahead(other, one) {
+            return Ok(vec![one]);
+        }
         let repository = self.libgit2()?;
         match to_libgit2(one).and_then(|one| repository.merge_bases(one, to_libgit2(other)?)) {
             Ok(bases) => Ok(bases.iter().copied().map(from_libgit2).collect()),

@@ -17,7 +17,7 @@ const MIB: u64 = 1 << 20;
 type Stride = (u64, u64);
 
 /// A file is cut into the longest of these that fit, so that an append disturbs only short pieces, and rarely others.
-const STRIDES: &[Stride] = &[(MIB, MIB), (256 * KIB, MIB), (body::BLOCK, 256 * KIB)];
+const STRIDES: &[Stride] = &[(2 * MIB, 512 * KIB), (MIB, MIB), (256 * KIB, MIB), (body::BLOCK, 256 * KIB)];
 /// A changed page also costs every piece that has it as context.
 const DATABASE_STRIDES: &[Stride] = &[(body::BLOCK, body::BLOCK)];
 
