@@ -25,7 +25,7 @@ postgres_folder() {
 
 if [ ! -x "$servers/postgres/bin/initdb" ]; then
   if [ -z "$(postgres_folder)" ]; then
-    if [ "$(id -u)" = 0 ]; then as_root=env; else as_root="sudo env"; fi
+    if [ "$(id -u)" = 0 ]; then as_root="env"; else as_root="sudo env"; fi
     $as_root apt-get update
     $as_root DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends postgresql openssl
   fi

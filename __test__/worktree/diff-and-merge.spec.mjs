@@ -13,7 +13,7 @@ for (const seed of seeds(4)) {
     const agents = new api.AgentWorktree(root.dir);
     const regularFiles = (dir) =>
       Object.entries(filesIn(dir)).flatMap(([file, content]) =>
-        content.startsWith("-> ") || file.includes(".git") ? [] : file,
+        content.startsWith('-> ') || file.includes('.git') ? [] : file,
       );
     const throughGit = (call) => withEnvironment({ AGENT_STATE_GIT: 'cli' }, call);
     let merges = 0;

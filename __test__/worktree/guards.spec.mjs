@@ -69,8 +69,11 @@ test.each([
 ])('a commit past the limit of %s is refused, and leaves nothing', async (limit, depth, width) => {
   const { item, root, tree } = planItem(api, repository());
   const names = Array.from({ length: width }, (_, n) => `n${n}`);
-  const mktree = (entry) => execFileSync('git', ['mktree'], { cwd: root.dir, input: names.map((name) => `${entry}\t${name}\n`).join('') });
-  let id = mktree(`100644 blob ${root.git('rev-parse', 'HEAD:a.txt')}`).toString().trim();
+  const mktree = (entry) =>
+    execFileSync('git', ['mktree'], { cwd: root.dir, input: names.map((name) => `${entry}\t${name}\n`).join('') });
+  let id = mktree(`100644 blob ${root.git('rev-parse', 'HEAD:a.txt')}`)
+    .toString()
+    .trim();
   for (let level = 1; level < depth; level += 1) id = mktree(`040000 tree ${id}`).toString().trim();
   root.git('branch', 'ws/one', root.git('commit-tree', '-m', 'forged', id));
   expect((await expectRefusal('ERR_LIMIT_EXCEEDED', [root], () => item.open())).message).toContain(limit);
