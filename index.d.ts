@@ -8,7 +8,7 @@ export type ErrorCode =
   | 'ERR_INVALID_ARGUMENT'
   /** A documented limit was passed. The message says which. */
   | 'ERR_LIMIT_EXCEEDED'
-  /** Another program holds a lock, such as git's `index.lock`. The lock is left in place. */
+  /** Another program holds a lock, such as git's `index.lock`, or a turn is running in the folder. The lock stays. */
   | 'ERR_LOCKED'
   /** A path would lead out of its folder, into `.git`, or through a symbolic link. */
   | 'ERR_UNSAFE_PATH'

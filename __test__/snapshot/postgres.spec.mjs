@@ -94,6 +94,24 @@ describeWithServer('PostgreSQL', available.postgres, startPostgres, (server) => 
     expect(await connects(mode.replace('OWN', file))).toBe(true);
   });
 
+  test("a URL's settings may hold an at sign, and those of libpq that ask for nothing", async () => {
+    const { worker } = fleet(server);
+    server.sql(`CREATE ROLE "me@there" SUPERUSER LOGIN PASSWORD 'hun@ter2'`);
+    const url = `postgres://127.0.0.1:${server.port}/postgres?gssencmode=disable&user=me@there&password=`;
+    expect((await worker({ connectionString: `${url}hun@ter2` }).probe()).exists).toBe(false);
+    const { code, message } = await rejection(worker({ connectionString: `${url}wr@ong2` }).probe());
+    expect([code, message.includes('ong2')]).toEqual(['ERR_STORE_ACCESS_DENIED', false]);
+  });
+
+  test('sslrootcert may have a byte order mark, but must hold a certificate', async () => {
+    const { worker, root } = fleet(server);
+    root.write({ marked: `\ufeff${fs.readFileSync(server.rootCertificate, 'utf8')}`, empty: '' });
+    const open = (name) =>
+      worker({ connectionString: `${server.url()}?sslmode=verify-ca&sslrootcert=${root.path(name)}` });
+    expect((await open('marked').probe()).exists).toBe(false);
+    expect(() => open('empty')).toThrow(/^Cannot read sslrootcert .*empty/);
+  });
+
   test('a store outlives its connections, and close() ends it', async () => {
     const { a } = fleet(server);
     await a.turn(0, 't1');
@@ -113,6 +131,7 @@ test('a malformed connection string or schema is refused without being quoted', 
     'hunter2',
     'host=127.0.0.1 password=a hunter2=b',
     'postgres://u:a@hunter2@127.0.0.1/d',
+    'postgres://u:a@127.0.0.1/hunter2@127.0.0.1/d',
     'host=127.0.0.1 sslmode=hunter2',
   ];
   const schemas = ['', 'x'.repeat(64)].map((schema) => ({ connectionString: 'host=127.0.0.1', schema }));

@@ -209,6 +209,14 @@ test('a snapshot without a version has no hash, but a changed byte or a missing 
   }
 });
 
+test('a gzip archive may have several members, and zeros after them', async () => {
+  const { b, shelf } = fleet();
+  const tar = ustar({ 's1/workspace.yaml': 'stored' });
+  const members = [tar.subarray(0, 700), tar.subarray(700)].map((part) => zlib.gzipSync(part));
+  shelf.write({ 's1.tar.gz': Buffer.concat([...members, Buffer.alloc(10_000)]) });
+  expect(await b.fetch()).toEqual({ 'workspace.yaml': 'stored' });
+});
+
 describe('meta files', () => {
   const withMeta = (change) => {
     const world = fleet();

@@ -4,10 +4,12 @@ use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use super::{
     SessionId, local,
+    retry::lock_pause,
     staging::{self, Claim},
 };
 use crate::{
@@ -17,16 +19,42 @@ use crate::{
     timestamp,
 };
 
+const PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Clone)]
 pub struct SessionFolder {
     pub state_dir: PathBuf,
     pub id: SessionId,
     pub path: PathBuf,
+    /// Whether this value belongs to a turn, which has the folder to itself.
+    pub is_in_turn: bool,
 }
 
 impl SessionFolder {
     pub fn new(state_dir: &Path, id: &SessionId) -> Self {
-        Self { state_dir: state_dir.to_owned(), id: id.clone(), path: state_dir.join(id.as_str()) }
+        Self { state_dir: state_dir.to_owned(), id: id.clone(), path: state_dir.join(id.as_str()), is_in_turn: false }
+    }
+
+    /// `None` while a turn runs in the folder.
+    pub fn try_lock(&self) -> Result<Option<Claim>> {
+        Claim::try_named(&self.state_dir, &format!("turn-{}", self.id))
+    }
+
+    /// Taking the folder from under a turn would lose its work. The wait is short, since that turn may be the caller.
+    fn keep_turns_out(&self) -> Result<Option<Claim>> {
+        if self.is_in_turn {
+            return Ok(None);
+        }
+        let started = Instant::now();
+        loop {
+            match self.try_lock()? {
+                None if started.elapsed() > PATIENCE => {
+                    fail!(Locked, "A turn is running in {}, so it was kept", self.path.display())
+                }
+                None => std::thread::sleep(lock_pause(started.elapsed())),
+                held => return Ok(held),
+            }
+        }
     }
 
     pub fn exists(&self) -> Result<bool> {
@@ -61,11 +89,9 @@ impl SessionFolder {
         let new = scratch.path().join("new");
         fill(&new)?;
         fault::point("hydrate-unpacked");
+        let _held = self.keep_turns_out()?;
         let swapped = match swap::exchange(&new, &self.path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                // Another hydrate may get there first.
-                fs::rename(&new, &self.path).or_else(|cause| swap::exchange(&new, &self.path).map_err(|_| cause))
-            }
+            Err(cause) if cause.kind() == ErrorKind::NotFound => fs::rename(&new, &self.path),
             Err(cause) if cause.kind() == ErrorKind::Unsupported => {
                 self.move_into(&scratch.path().join(staging::DISPLACED))?;
                 fs::rename(&new, &self.path)
@@ -78,22 +104,24 @@ impl SessionFolder {
 
     pub fn remove(&self) -> Result<()> {
         let scratch = Claim::scratch(&self.state_dir)?;
+        let _held = self.keep_turns_out()?;
         self.move_into(scratch.path())?;
         fault::point("dehydrate-moved");
         Ok(())
     }
 
-    /// Leaves an empty folder. One with content is renamed, since no store has a copy of it.
-    pub fn start_afresh(&self) -> Result<()> {
+    /// Whether it is there, and holds nothing that a snapshot would.
+    pub fn is_bare(&self) -> bool {
         let is_bookkeeping = |entry: fs::DirEntry| {
             entry.file_type().is_ok_and(|kind| kind.is_file())
                 && local::is_local_only(&platform::to_bytes(Path::new(&entry.file_name())))
         };
-        let is_disposable = match fs::read_dir(&self.path) {
-            Ok(mut entries) => entries.all(|entry| entry.is_ok_and(is_bookkeeping)),
-            Err(_) => false,
-        };
-        if is_disposable {
+        fs::read_dir(&self.path).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_bookkeeping)))
+    }
+
+    /// Clears the folder's place. One with content is renamed, since no store has a copy of it.
+    pub fn start_afresh(&self) -> Result<()> {
+        if self.is_bare() {
             self.remove()?;
         } else {
             fs::rename(&self.path, self.aside()).unless_missing("set aside", &self.path)?;

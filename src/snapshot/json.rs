@@ -16,7 +16,7 @@ pub struct Object {
 impl Object {
     /// `None` for anything but a JSON object.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let text = String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned();
+        let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
         Some(Self { fields: serde_json::from_str(&text).ok()?, text })
     }
 

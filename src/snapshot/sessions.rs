@@ -67,11 +67,15 @@ impl Sessions {
 
     /// Replaces the session's folder with the stored snapshot.
     pub async fn hydrate(&self, chain: &Chain) -> Result<Stored> {
+        self.hydrate_into(chain, self.folder(chain)).await
+    }
+
+    pub(super) async fn hydrate_into(&self, chain: &Chain, folder: SessionFolder) -> Result<Stored> {
         let Some((stored, file)) = self.download(chain).await? else {
             fail!(SnapshotNotFound, "Session archive not found: {chain}");
         };
         let recent = Recent { file: Arc::new(file), size: stored.size, content_hash: stored.content_hash.clone() };
-        let (folder, limits, archive) = (self.folder(chain), self.settings.limits, recent.clone());
+        let (limits, archive) = (self.settings.limits, recent.clone());
         at_length(move || {
             let expected_hash = archive.content_hash.as_deref();
             folder.replace(|new| archive::unpack(&archive.file, expected_hash, folder.id.as_str(), new, limits))
@@ -92,7 +96,10 @@ impl Sessions {
     /// Stores the folder, if there is one, without a version. Does nothing once the chain has versions.
     pub async fn checkpoint(&self, chain: &Chain) -> Result<()> {
         let folder = self.folder(chain);
-        if !self.has_versions(chain, "checkpoint").await? && briefly(move || folder.exists()).await? {
+        let stored = self.probe_to_write_unversioned(chain, "checkpoint").await?;
+        let (has_versions, has_snapshot) = (stored.as_ref().is_some_and(Stored::is_versioned), stored.is_some());
+        // A marker or a sentinel that is written after `dehydrate` brings the folder back, but not the session.
+        if !has_versions && briefly(move || Ok(folder.exists()? && !(has_snapshot && folder.is_bare()))).await? {
             self.publish(Retry::Outages, chain, None, Remarks::reason("checkpoint")).await?;
         }
         Ok(())
@@ -101,7 +108,7 @@ impl Sessions {
     /// As [`checkpoint`](Self::checkpoint) with the caller's `meta`, and then removes the folder.
     pub async fn dehydrate(&self, chain: &Chain, meta: &str) -> Result<()> {
         let (remarks, folder) = (Remarks::parse(meta)?, self.folder(chain));
-        if !self.has_versions(chain, "dehydrate").await? {
+        if !self.probe_to_write_unversioned(chain, "dehydrate").await?.is_some_and(|stored| stored.is_versioned()) {
             self.check_ready(chain, "dehydrate").await?;
             let before = self.fingerprint(chain).await?;
             self.publish(Retry::Outages, chain, None, remarks).await?;
@@ -143,12 +150,12 @@ impl Sessions {
     }
 
     /// Only epoch 0 has a place for a snapshot without a version.
-    async fn has_versions(&self, chain: &Chain, method: &str) -> Result<bool> {
-        let has_versions = self.probe(chain).await?.is_some_and(|stored| stored.is_versioned());
-        if !has_versions && chain.epoch > 0 {
+    async fn probe_to_write_unversioned(&self, chain: &Chain, method: &str) -> Result<Option<Stored>> {
+        let stored = self.probe(chain).await?;
+        if !stored.as_ref().is_some_and(Stored::is_versioned) && chain.epoch > 0 {
             fail!(SnapshotNotFound, "{method}() cannot start {chain}: an epoch starts with commitSnapshot()");
         }
-        Ok(has_versions)
+        Ok(stored)
     }
 
     async fn fingerprint(&self, chain: &Chain) -> Result<blake3::Hash> {

@@ -74,7 +74,8 @@ impl Clean {
 
 impl Turn {
     pub fn new(sessions: &Sessions, chain: Chain, key: TurnKey) -> Self {
-        Self { folder: sessions.folder(&chain), sessions: sessions.clone(), chain, key }
+        let folder = SessionFolder { is_in_turn: true, ..sessions.folder(&chain) };
+        Self { folder, sessions: sessions.clone(), chain, key }
     }
 
     pub fn session_dir(&self) -> &Path {
@@ -85,9 +86,7 @@ impl Turn {
     pub async fn lock(&self) -> Result<TurnLock> {
         let started = Instant::now();
         loop {
-            let claim =
-                self.locally(|turn| Claim::try_named(&turn.folder.state_dir, &format!("turn-{}", turn.folder.id)));
-            if let Some(claim) = claim.await? {
+            if let Some(claim) = self.locally(|turn| turn.folder.try_lock()).await? {
                 return Ok(TurnLock { _claim: claim });
             }
             tokio::time::sleep(lock_pause(started.elapsed())).await;
@@ -167,7 +166,7 @@ impl Turn {
 
     /// Gives what was restored, and its turn-commit file if that is this turn's.
     async fn restore(&self) -> Result<(Stored, Option<String>)> {
-        let restored = self.sessions.hydrate(&self.chain).await?;
+        let restored = self.sessions.hydrate_into(&self.chain, self.folder.clone()).await?;
         self.locally(move |turn| {
             turn.mark_clean(&restored)?;
             let own = local::read_turn_commit(&turn.folder.path).filter(|commit| commit.turn_key == turn.key);

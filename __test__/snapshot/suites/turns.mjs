@@ -113,6 +113,25 @@ export function turns(server) {
       expect(a.session.read('log')).toBe('t1;t2;');
     });
 
+    test('no hydrate or dehydrate takes the folder from under a turn', async () => {
+      const { a, b } = fleet(server);
+      await a.run('t1');
+      const meanwhile = async () => {
+        const errors = await Promise.all([rejection(a.store.dehydrate(a.id)), rejection(a.fetch())]);
+        expect(errors.map(({ code }) => code)).toEqual(['ERR_LOCKED', 'ERR_LOCKED']);
+      };
+      await a.run('t2', { meanwhile });
+      expect((await b.fetch()).log).toBe('t1;t2;');
+    });
+
+    test('a sentinel alone does not replace a dehydrated session', async () => {
+      const { a, b } = fleet(server);
+      await a.seed('kept').store.dehydrate(a.id);
+      api.writeTurnSentinel(a.session.dir);
+      await a.store.checkpoint(a.id);
+      expect(await b.fetch()).toEqual({ 'workspace.yaml': 'kept' });
+    });
+
     test('with requiredFiles: [] it serves any folder', async () => {
       const { worker, id } = fleet(server);
       const [a, b] = [worker({ requiredFiles: [] }), worker({ requiredFiles: [] })];

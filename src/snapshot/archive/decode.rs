@@ -2,10 +2,12 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, Read},
+    io::{self, BufRead, BufReader, Read},
     sync::mpsc::{self, Receiver, Sender},
     thread::{Builder, Scope},
 };
+
+use flate2::bufread::GzDecoder;
 
 use crate::fs::special::ReaderAt;
 
@@ -18,9 +20,26 @@ pub fn decoder(archive: &File) -> Box<dyn Read + '_> {
     let from_start = || ReaderAt { file: archive, offset: 0 };
     let mut magic = [0; GZIP_MAGIC.len()];
     if from_start().read_exact(&mut magic).is_ok() && magic == GZIP_MAGIC {
-        Box::new(flate2::read::MultiGzDecoder::new(from_start()))
+        Box::new(Gzip(Some(GzDecoder::new(BufReader::new(from_start())))))
     } else {
         Box::new(brotli::Decompressor::new(from_start(), CHUNK))
+    }
+}
+
+/// One member after another, up to any zeros: bsdtar pads its output, which `MultiGzDecoder` takes for damage.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            let has_more = member.get_mut().fill_buf()?.first().is_some_and(|next| *next != 0);
+            self.0 = self.0.take().filter(|_| has_more).map(|ended| GzDecoder::new(ended.into_inner()));
+        }
+        Ok(0)
     }
 }
 

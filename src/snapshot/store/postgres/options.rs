@@ -4,10 +4,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use percent_encoding::percent_decode_str;
 use regex_lite::Regex;
-use tokio_postgres::{
-    Config,
-    config::{Host, SslMode},
-};
+use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, Check};
@@ -25,6 +22,9 @@ impl TlsSettings {
         let slot = match name {
             "sslmode" => &mut self.mode,
             "sslrootcert" => &mut self.root_certificate,
+            // The driver does not know these, and they ask for nothing that it must do.
+            "client_encoding" | "sslcompression" | "sslsni" => return true,
+            "gssencmode" => return value != "require",
             _ => return false,
         };
         *slot = Some(value.into_owned());
@@ -36,13 +36,14 @@ impl TlsSettings {
 pub fn parse(connection_string: &str) -> Result<(Config, MakeRustlsConnect)> {
     let (rest, settings) = split(connection_string.trim_start_matches('\u{feff}').trim());
     let is_addressed = |config: &Config| {
-        let is_mangled = |host: &Host| matches!(host, Host::Tcp(name) if name.contains('@'));
-        config.get_hosts().len() + config.get_hostaddrs().len() > 0 && !config.get_hosts().iter().any(is_mangled)
+        // After a stray at sign, the rest of a password would pass for a host or a database, which errors name.
+        let is_mangled = is_url(&rest) && rest.matches('@').count() > 1;
+        config.get_hosts().len() + config.get_hostaddrs().len() > 0 && !is_mangled
     };
     let Some(mut config) = rest.parse().ok().filter(is_addressed) else {
         fail!(
             InvalidArgument,
-            "connectionString must be a postgres:// URL or key=value pairs, with a host and known settings only"
+            "connectionString must be a postgres:// URL or key=value pairs, with a host, known settings only, and any @ in a URL's password as %40"
         );
     };
     let roots = settings.root_certificate.as_deref();
@@ -62,6 +63,10 @@ pub fn parse(connection_string: &str) -> Result<(Config, MakeRustlsConnect)> {
     Ok((config, tls::connector(check, roots.filter(|path| *path != "system"))?))
 }
 
+fn is_url(text: &str) -> bool {
+    text.starts_with("postgres://") || text.starts_with("postgresql://")
+}
+
 fn split(text: &str) -> (String, TlsSettings) {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?s)(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s\\])+))").expect("the pattern is valid")
@@ -69,15 +74,16 @@ fn split(text: &str) -> (String, TlsSettings) {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\\(.)").expect("the pattern is valid"));
 
     let mut settings = TlsSettings::default();
-    if !text.starts_with("postgres://") && !text.starts_with("postgresql://") {
+    if !is_url(text) {
         let rest = PAIR.replace_all(text, |pair: &regex_lite::Captures| {
             let value = pair.get(2).or(pair.get(3)).map_or("", |found| found.as_str());
             if settings.take(&pair[1], ESCAPE.replace_all(value, "$1")) { String::new() } else { pair[0].to_owned() }
         });
         return (rest.into_owned(), settings);
     }
-    // A password may hold a question mark.
-    let after_password = text.find('@').unwrap_or(0);
+    // As in libpq, a password may hold a question mark, and a setting an at sign.
+    let authority = text.find("//").map_or(0, |at| at + 2);
+    let after_password = authority + text[authority..].find(['@', '/']).unwrap_or(0);
     let Some(query_at) = text[after_password..].find('?').map(|at| after_password + at) else {
         return (text.to_owned(), settings);
     };
@@ -88,7 +94,7 @@ fn split(text: &str) -> (String, TlsSettings) {
                 .is_some_and(|(name, it)| settings.take(name, percent_decode_str(it).decode_utf8_lossy()))
         })
         .collect();
-    (format!("{}?{}", &text[..query_at], kept.join("&")), settings)
+    (format!("{}?{}", &text[..query_at], kept.join("&").replace('@', "%40")), settings)
 }
 
 #[cfg(test)]

@@ -11,7 +11,10 @@ use rustls::{
     crypto::{
         WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature, verify_tls13_signature_with_raw_key,
     },
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{
+        CertificateDer, ServerName, UnixTime,
+        pem::{self, PemObject},
+    },
     server::ParsedCertificate,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -37,8 +40,7 @@ pub fn connector(check: Check, root_file: Option<&str>) -> Result<MakeRustlsConn
     let trusted = match (check, root_file) {
         (Check::Nothing, _) => Vec::new(),
         (_, None) => rustls_native_certs::load_native_certs().certs,
-        (_, Some(path)) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
+        (_, Some(path)) => read_certificates(path)
             .map_err(|cause| Error::new(Code::InvalidArgument, format!("Cannot read sslrootcert {path}: {cause}")))?,
     };
     let mut roots = RootCertStore::empty();
@@ -53,6 +55,13 @@ pub fn connector(check: Check, root_file: Option<&str>) -> Result<MakeRustlsConn
         .with_no_client_auth();
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(MakeRustlsConnect::new(config))
+}
+
+fn read_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
+    let bytes = std::fs::read(path).map_err(pem::Error::Io)?;
+    let found: Vec<_> =
+        CertificateDer::pem_slice_iter(encoding_rs::UTF_8.decode(&bytes).0.as_bytes()).collect::<Result<_, _>>()?;
+    if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) }
 }
 
 #[derive(Debug)]
