@@ -46,6 +46,14 @@ test('after everything was freed, a capture stores unchanged files again', async
   expect(stored()).toEqual(['1']);
 });
 
+test('a checkpoint that was saved as UTF-16 is listed, and keeps its contents', async () => {
+  const { dir, store, ids, stored } = await history('1');
+  const [name, loaded] = [`${ids[0]}.json`, await store.load(ids[0])];
+  folderOf(dir).write({ [name]: Buffer.from(`\ufeff${folderOf(dir).read(name)}`, 'utf16le') });
+  expect([await store.prune({ keepLast: 1 }), stored(), await store.load(ids[0])]).toEqual([[], ['1'], loaded]);
+  expect(await store.list()).toMatchObject([{ id: ids[0] }]);
+});
+
 test("it keeps a user's copy and a file that can be mended, with their contents", async () => {
   const { dir, store, ids, stored } = await history('1', '2', '3');
   const file = (name) => folderOf(dir).path(`${name}.json`);

@@ -113,6 +113,14 @@ describe('it leaves alone', () => {
     expect(dir.read('.env')).toBe('secret');
   });
 
+  test('a file that git ignores because it ignores case', async () => {
+    const { dir, store, capture } = inRepository({ '.gitignore': '*.log\nbuild/\n' });
+    dir.git('config', 'core.ignoreCase', 'true');
+    const { id } = await capture();
+    dir.write({ 'X.LOG': '', 'Build/out': '' });
+    expect(await store.restoreFiles(id)).toEqual(NOTHING);
+  });
+
   test('a folder that was there, empty', async () => {
     const { dir, store, capture } = inFolder({ 'logs/a': '' });
     dir.remove('logs/a');
@@ -137,6 +145,8 @@ test.each([
   ['an ignored file inside a folder', { swap: 'then' }, { 'swap/new': '', 'swap/deep/x.log': 'work' }],
   ['a repository inside a folder', { swap: 'then' }, { 'swap/lib/.git/HEAD': 'work' }],
   ['a large file inside a folder', { swap: 'then' }, { 'swap/large': 'x'.repeat(200) }],
+  ['a large file in place of a folder', { 'swap/a': 'then' }, { swap: 'x'.repeat(200) }],
+  ['an ignored file that a new one resembles', { 'swap/a': 'then' }, { swap: '', SWAP: '', '.gitignore': 'swap' }],
   ['an ignored file in place of a folder', { 'swap/a': 'then' }, { swap: 'work', '.gitignore': 'swap' }],
 ])('it rejects, with nothing changed, when %s is in the way', async (_, then, now) => {
   const { dir, store, capture } = inFolder({ '.gitignore': '*.log', a: 'then', ...then });
@@ -147,6 +157,22 @@ test.each([
     await expect(store.restoreFiles(id, { dryRun })).rejects.toMatchObject(refusal);
   }
   expect([contents(dir), (await store.list()).length]).toEqual([before, 1]);
+});
+
+test('an undo deletes the ignored file that its restore brought back', async () => {
+  const { dir, store, capture } = inRepository({ 'dist/x.js': 'x' });
+  dir.commit('ignore', { '.gitignore': 'dist/' });
+  const { id } = await capture();
+  dir.git('rm', '--quiet', 'dist/x.js');
+  const { undoId } = await store.restoreFiles(id);
+  expect([await store.restoreFiles(undoId), dir.has('dist')]).toMatchObject([{ deleted: ['dist/x.js'] }, false]);
+});
+
+test('a path may reach the workspace through a link', async () => {
+  const { dir, store, capture } = inFolder({ a: 'then' });
+  const { id } = await capture();
+  fs.symlinkSync(dir.write({ a: 'now' }).dir, dir.path('../alias'));
+  expect((await store.restoreFiles(id, { paths: [dir.path('../alias/a')] })).written).toEqual(['a']);
 });
 
 test('it never writes through a symlink or a hard link', async () => {

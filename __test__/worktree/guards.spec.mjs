@@ -9,6 +9,7 @@ import {
   commitIn,
   configure,
   divergedItem,
+  expectRefusal,
   expectSound,
   hook,
   onBothRoutes,
@@ -16,15 +17,7 @@ import {
   startAgent,
   startItem,
   status,
-  watching,
 } from './support.mjs';
-
-/** Expects `call` to reject with `code`, and to leave `dirs` as they were. */
-async function expectRefusal(code, dirs, call) {
-  const { error, unchanged } = await watching(dirs, async () => ({ error: await rejection(call()) }));
-  expect({ code: error.code, unchanged }, error.message).toEqual({ code, unchanged: true });
-  return error;
-}
 
 /** Stores a tree whatever it holds. An entry is `[mode, name, text or entries]`. */
 function forge(root, entries) {
@@ -134,18 +127,6 @@ onBothRoutes(() => {
     );
   });
 
-  test("evict keeps a submodule's unpushed commit, and files put in one that is not checked out", async () => {
-    const [root, lib] = [repository(), repository()];
-    const submodule = (dir, ...args) => dir.git('-c', 'protocol.file.allow=always', 'submodule', ...args);
-    submodule(root, 'add', lib.dir, 'lib');
-    const { item, tree } = await startItem(api, root.commit('add lib'));
-    tree.write({ 'lib/draft.txt': 'd\n' });
-    await expectRefusal('ERR_NESTED_REPOSITORY', [root, tree], () => item.evict());
-    submodule(tree.remove('lib/draft.txt'), 'update', '--init');
-    configure(tree.at('lib'), { 'user.name': 'Test', 'user.email': 'test@example.com' }).commit('only here');
-    await expectRefusal('ERR_NESTED_REPOSITORY', [root, tree], () => item.evict());
-  });
-
   test('evict keeps what is written while it commits', async () => {
     const { item, tree } = await startItem(api, hook(repository(), 'post-commit', 'echo late >late.txt'));
     tree.write({ 'draft.txt': 'd\n' });
@@ -165,6 +146,45 @@ onBothRoutes(() => {
       commitIn(api, tree, [root.path('b.txt')]),
     );
     expect(await new api.AgentWorktree(tree.dir).currentHead()).toBeNull();
+    root.git('worktree', 'prune');
+    await expectRefusal('ERR_NOT_A_WORKTREE', [root], () => commitIn(api, tree));
+  });
+
+  test("a commit in another repository's folder rejects, whatever its branch is called", async () => {
+    const { item, root, tree } = planItem(api, repository());
+    repository(undefined, tree).write({ 'b.txt': 'b\n' }).git('switch', '--create', 'ws/one');
+    await expectRefusal('ERR_NOT_A_WORKTREE', [root, tree], () => item.commit('work'));
+  });
+
+  test('a name that git refuses is reported, not passed over', async () => {
+    const root = repository().write({ 'GIT~1/f': 'f\n', 'b.txt': 'b\n' });
+    await expectRefusal('ERR_UNSAFE_PATH', [root], () => commitIn(api, root, ['GIT~1/f', 'b.txt']));
+  });
+
+  test('a branch that is being rebased elsewhere is neither checked out nor deleted', async () => {
+    const { item, root } = await divergedItem(api, repository());
+    await item.evict();
+    root.git('-c', 'sequence.editor=sed -i.old s/^pick/edit/', 'rebase', '--interactive', 'main', 'ws/one');
+    await expectRefusal('ERR_BRANCH_EXISTS', [root], () => item.open());
+    await item.remove();
+    expect(branches(root)).toEqual(['main', 'ws/one']);
+  });
+
+  test('a damaged branch is not taken for one with nothing to merge', async () => {
+    const { item, root } = await divergedItem(api, repository());
+    root.write({ '.git/refs/heads/ws/one': '' });
+    expect((await rejection(item.integrate())).message).toContain('ws/one is damaged');
+    expect((await api.listWorktrees(root.dir))[0].state).toBe('broken');
+  });
+
+  test('commits are counted past an author line that only git can read', async () => {
+    const root = repository();
+    const odd = `tree ${root.git('rev-parse', 'HEAD^{tree}')}\nauthor nobody\ncommitter nobody\n\nodd\n`;
+    root.write({ '.git/odd': odd });
+    root.git('update-ref', 'HEAD', root.git('hash-object', '-w', '--literally', '-t', 'commit', '.git/odd'));
+    const { item, tree } = await startItem(api, root);
+    tree.commit('work');
+    expect([await item.branchHasCommits(), (await api.listWorktrees(root.dir))[0].unmergedCommits]).toEqual([true, 1]);
   });
 
   test("a sweep leaves the user's staged changes outside it, and the user's merge, alone", async () => {

@@ -101,6 +101,28 @@ onBothRoutes(() => {
     expect([(await rejection(started.item.open())).code, filesIn(started.tree)]).toEqual([code, files]);
   });
 
+  test.each(['open', 'commit', 'evict'])('with the index lost, %s takes no file for deleted', async (method) => {
+    const root = repository({ 'a.txt': 'a\n', 'deep/b.txt': 'b\n', 'x.log': 'old\n' });
+    const { item, tree } = await startItem(api, root.commit('ignore', { '.gitignore': '.goodvibes/\n*.log\n' }));
+    const files = filesIn(tree.write({ 'x.log': 'edited\n' }));
+    tree.remove('deep');
+    root.remove('.git/worktrees/one/index');
+    await (method === 'commit' ? item.commit('work') : item[method]());
+    await item.open();
+    expect(filesIn(tree)).toEqual(files);
+  });
+
+  test('a worktree that git did not finish checking out is broken, and is not adopted', async () => {
+    const { item, root, tree } = planItem(api, repository());
+    root.git('worktree', 'add', '--no-checkout', '--lock', '--reason=initializing', '-b', 'ws/one', tree.dir);
+    expect((await api.listWorktrees(root.dir))[0].state).toBe('broken');
+    for (const call of [() => item.open(), () => item.commit('work'), () => item.evict()]) {
+      expect((await rejection(call())).code).toBe('ERR_INTERRUPTED');
+    }
+    root.git('worktree', 'remove', '--force', '--force', tree.dir);
+    expect([await item.open(), status(tree)]).toEqual(['restored', []]);
+  });
+
   test('open does not check a branch out twice', async () => {
     const { root } = await startItem(api, repository());
     for (const branch of ['ws/one', 'main']) {
@@ -139,6 +161,13 @@ onBothRoutes(() => {
     expect(await item.integrate()).toEqual({ status: 'conflict', files: ['a.txt'] });
   });
 
+  test('preview shows all as new to a base branch without commits', async () => {
+    const { item, root } = await startItem(api, repository());
+    root.git('update-ref', '-d', 'refs/heads/main');
+    const files = ['.gitignore', 'a.txt'].map((path) => ({ path, added: 1, removed: 0 }));
+    expect(await item.preview()).toEqual({ files, conflicts: [] });
+  });
+
   test('preview rejects where integrate would, because the root has left the base branch', async () => {
     const { item, root } = await divergedItem(api, repository());
     root.git('switch', '--create', 'elsewhere');
@@ -169,6 +198,16 @@ onBothRoutes(() => {
     });
     const { mode, nlink } = fs.statSync(tree.path('.env'));
     expect([mode & 0o777, nlink, tree.has('.goodvibes'), await item.isClean()]).toEqual([0o600, 1, false, true]);
+  });
+
+  test('copyIgnored brings nothing that the worktree would commit, and keeps a private folder private', async () => {
+    const root = repository({ '.gitignore': '.goodvibes/\nkeys/\n' });
+    root.write({ '.gitignore': '.goodvibes/\nkeys/\n.env\n', '.env': 'KEY=1\n', 'keys/id': 'k\n' });
+    fs.chmodSync(root.path('keys'), 0o700);
+    (await startItem(api, root, 'lost')).tree.remove('.git').write({ 'keys/theirs': 't\n' });
+    const { item, tree } = planItem(api, root);
+    await item.create({ copyIgnored: ['.env', 'keys/'] });
+    expect([tree.list(), fs.statSync(tree.path('keys')).mode & 0o777]).toEqual([['.git', '.gitignore', 'keys'], 0o700]);
   });
 
   test('open copies into a new or restored folder, and leaves an adopted one alone', async () => {

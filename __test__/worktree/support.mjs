@@ -2,7 +2,8 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { scratch, testWith } from '../support/index.mjs';
+import { watching } from '../parity/support/worktree.mjs';
+import { rejection, scratch, testWith } from '../support/index.mjs';
 import { parityTests } from '../support/parity.mjs';
 
 export * from '../parity/support/worktree.mjs';
@@ -57,6 +58,13 @@ export async function watchingGit(call) {
   const log = scratch().path('log');
   const value = await withGitAs(`echo "$*" >>"${log}"; exec $REAL "$@"`, call);
   return { value, commands: fs.existsSync(log) ? fs.readFileSync(log, 'utf8').trim().split('\n') : [] };
+}
+
+/** Expects `call` to reject with `code`, and to leave `dirs` as they were. */
+export async function expectRefusal(code, dirs, call) {
+  const { error, unchanged } = await watching(dirs, async () => ({ error: await rejection(call()) }));
+  expect({ code: error.code, unchanged }, error.message).toEqual({ code, unchanged: true });
+  return error;
 }
 
 /** Git finds nothing wrong, and no file of ours or lock is left. */

@@ -133,16 +133,15 @@ impl Folder {
     }
 }
 
-/// Fills `text` with a file's bytes, less a byte order mark. What cannot be a checkpoint gives no bytes: a pipe would
+/// Fills `text` with a file's text, as UTF-8. What cannot be a checkpoint gives no bytes: a pipe would
 /// never end, and a UTF-16 unit takes three bytes at most.
 pub(super) fn read_text(file: &Path, metadata: &fs::Metadata, text: &mut Vec<u8>) -> io::Result<()> {
-    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
     text.clear();
     if metadata.is_file() && metadata.len() <= 3 * document::MOST_BYTES as u64 {
         File::open(file)?.read_to_end(text)?;
     }
-    if text.starts_with(BYTE_ORDER_MARK) {
-        text.drain(..BYTE_ORDER_MARK.len());
+    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(text) {
+        *text = encoding.decode(text).0.into_owned().into_bytes();
     }
     Ok(())
 }

@@ -20,3 +20,17 @@ pub fn resolved(path: &Path) -> PathBuf {
     let from = |existing: &Path| Some(platform::canonicalize(existing).ok()?.join(path.strip_prefix(existing).ok()?));
     normalized(&path.ancestors().find_map(from).unwrap_or_else(|| path.to_owned()))
 }
+
+/// Where `path` lies in the resolved folder `top`, with forward slashes. Links may lead there, but none inside it is
+/// followed.
+pub fn below(top: &Path, path: &Path) -> Option<Vec<u8>> {
+    let through_links = || {
+        let above: Vec<_> = path.ancestors().collect();
+        above.into_iter().rev().find_map(|start| {
+            let inside = resolved(start).strip_prefix(top).ok()?.join(path.strip_prefix(start).ok()?);
+            Some(normalized(&inside))
+        })
+    };
+    let inside = path.strip_prefix(top).ok().map(Path::to_owned).or_else(through_links)?;
+    Some(platform::to_bytes(&inside).into_owned())
+}

@@ -60,8 +60,8 @@ mod imp {
     }
 
     /// Whether git would run this file, as a hook or from the `PATH`.
-    pub fn is_program(metadata: &Metadata) -> bool {
-        metadata.is_file() && metadata.mode() & 0o111 != 0
+    pub fn is_program(path: &Path) -> bool {
+        path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
     }
 
     /// Creates a file that must not exist yet, with the mode that the umask allows.
@@ -154,8 +154,8 @@ mod imp {
         false
     }
 
-    pub fn is_program(metadata: &Metadata) -> bool {
-        metadata.is_file()
+    pub fn is_program(path: &Path) -> bool {
+        path.is_file()
     }
 
     pub fn create_new(path: &Path, _executable: bool) -> io::Result<File> {

@@ -93,7 +93,7 @@ mod imp {
 #[cfg(windows)]
 mod imp {
     use std::{
-        fs::{self, File, Metadata},
+        fs::{File, Metadata},
         io,
         os::windows::fs::FileExt,
         path::Path,

@@ -14,7 +14,10 @@ pub const FILE_NAME: &str = ".gitignore";
 
 /// The rules in force in one folder: a stack of ignore files, of which the last added wins. Cheap to clone.
 #[derive(Clone, Default)]
-pub struct Rules(Option<Arc<Layer>>);
+pub struct Rules {
+    top: Option<Arc<Layer>>,
+    ignores_case: bool,
+}
 
 struct Layer {
     folder: Vec<u8>,
@@ -23,10 +26,16 @@ struct Layer {
 }
 
 impl Rules {
+    /// No rules yet, under this value of `core.ignoreCase`.
+    pub fn new(ignores_case: bool) -> Self {
+        Self { top: None, ignores_case }
+    }
+
     /// Adds the text of an ignore file that lies in `folder`, which is relative to the top and empty for the top.
     pub fn with(&self, folder: &[u8], text: &[u8]) -> Self {
-        let patterns = gix_ignore::parse(text, false).map(|(pattern, ..)| pattern).collect();
-        Self(Some(Arc::new(Layer { folder: folder.to_vec(), patterns, below: self.clone() })))
+        // Git ends the last line too, which makes a CR there part of a line ending.
+        let patterns = gix_ignore::parse(&[text, b"\n"].concat(), false).map(|(pattern, ..)| pattern).collect();
+        Self { top: Some(Arc::new(Layer { folder: folder.to_vec(), patterns, below: self.clone() })), ..*self }
     }
 
     /// Adds the `.gitignore` of `folder`, if it has one.
@@ -37,8 +46,11 @@ impl Rules {
     /// Whether the rules exclude this very path. All that lies in an excluded folder is ignored too: the caller,
     /// walking down, keeps track of that.
     pub fn excludes(&self, path: &[u8], is_folder: bool) -> bool {
-        std::iter::successors(self.0.as_deref(), |layer| layer.below.0.as_deref())
-            .find_map(|layer| layer.patterns.iter().rfind(|pattern| matches(pattern, &layer.folder, path, is_folder)))
+        let case = if self.ignores_case { Case::Fold } else { Case::Sensitive };
+        std::iter::successors(self.top.as_deref(), |layer| layer.below.top.as_deref())
+            .find_map(|layer| {
+                layer.patterns.iter().rfind(|pattern| matches(pattern, &layer.folder, path, is_folder, case))
+            })
             .is_some_and(|pattern| !pattern.is_negative())
     }
 
@@ -56,13 +68,13 @@ impl Rules {
 }
 
 /// Whether a pattern from an ignore or attributes file in `folder` matches `path`.
-pub(super) fn matches(pattern: &Pattern, folder: &[u8], path: &[u8], is_folder: bool) -> bool {
+pub(super) fn matches(pattern: &Pattern, folder: &[u8], path: &[u8], is_folder: bool, case: Case) -> bool {
     let inside =
         if folder.is_empty() { Some(path) } else { path.strip_prefix(folder).and_then(|p| p.strip_prefix(b"/")) };
     inside.is_some_and(|inside| {
         let name_start = inside.rfind_byte(b'/').map(|slash| slash + 1);
         let mode = Mode::NO_MATCH_SLASH_LITERAL;
-        pattern.matches_repo_relative_path(inside.as_bstr(), name_start, Some(is_folder), Case::Sensitive, mode)
+        pattern.matches_repo_relative_path(inside.as_bstr(), name_start, Some(is_folder), case, mode)
     })
 }
 

@@ -70,7 +70,7 @@ impl Layout {
         }
     }
 
-    fn with_git_dir(top: &Path, git_dir: &Path) -> Result<Option<Self>> {
+    pub(super) fn with_git_dir(top: &Path, git_dir: &Path) -> Result<Option<Self>> {
         let head = git_dir.join("HEAD");
         if fs::symlink_metadata(&head).unless_missing("inspect", &head)?.is_none_or(|head| head.is_dir()) {
             return Ok(None);

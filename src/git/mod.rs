@@ -2,6 +2,7 @@
 
 mod cli;
 mod config;
+mod drafts;
 pub mod failure;
 mod identity;
 pub mod ignore;

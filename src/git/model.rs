@@ -1,18 +1,13 @@
 //! The values that git's verbs take and give, the same on both routes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// A SHA-1 or SHA-256 object id.
 pub use gix_hash::ObjectId as Id;
 
-use super::{identity::Identities, layout::Layout};
-use crate::{
-    error::Result,
-    fs::{
-        confined::{self, Kind},
-        remove,
-    },
-};
+pub use super::drafts::Drafts;
+use super::identity::Identities;
+use crate::fs::confined::{self, Kind};
 
 /// A path from the top of the working tree: bytes, with forward slashes. The top itself is empty.
 pub type RepoPath = Vec<u8>;
@@ -78,6 +73,8 @@ pub enum Standing {
     Tracked,
     /// It exists, is not tracked, and an ignore rule covers it.
     Ignored,
+    /// It lies below a submodule's path, checked out or not.
+    InSubmodule,
     Other,
 }
 
@@ -151,26 +148,6 @@ impl Scope {
     }
 }
 
-/// The index files that a commit works on, so that a failure leaves the real one untouched.
-pub struct Drafts {
-    /// What the index becomes once the commit stands. Absent if the index needs no change.
-    pub next: PathBuf,
-    /// What is committed, when that is less than `next`.
-    pub partial: PathBuf,
-}
-
-impl Drafts {
-    pub fn of(layout: &Layout) -> Self {
-        Self { next: layout.git_dir.join("agent-state-next"), partial: layout.git_dir.join("agent-state-partial") }
-    }
-
-    /// Removes the drafts, and the locks that a killed git may have left on them.
-    pub fn discard(&self) -> Result<()> {
-        let with_lock = |draft: &PathBuf| [draft.clone(), draft.with_added_extension("lock")];
-        [&self.next, &self.partial].into_iter().flat_map(with_lock).try_for_each(|file| remove::file(&file))
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct Staged {
     pub tree: Id,
@@ -194,6 +171,8 @@ pub struct Commit<'a> {
     pub verify: Verify,
     pub staged: Staged,
     pub drafts: &'a Drafts,
+    /// The real index has what is staged, and is not locked.
+    pub is_published: bool,
 }
 
 /// A branch that is to be merged into HEAD.

@@ -29,7 +29,11 @@ pub fn require_safe_path(path: &[u8], mode: Mode) -> Result<()> {
     let mut names = path.rsplit_str("/");
     if !(names.next().is_some_and(|last| is_safe_name(last, mode)) && names.all(|name| is_safe_name(name, Mode::Tree)))
     {
-        fail!(UnsafePath, "The path {:?} is not safe to check out", path.as_bstr());
+        fail!(
+            UnsafePath,
+            "The path {:?} is one that git refuses, since some filesystem would take it for another",
+            path.as_bstr()
+        );
     }
     Ok(())
 }

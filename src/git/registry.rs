@@ -65,6 +65,15 @@ impl Registration {
         fs::write(&file, [b"gitdir: ", &*platform::to_bytes(&self.git_dir), b"\n"].concat()).cannot("write", &file)
     }
 
+    /// A rebase or a bisection detaches HEAD, and later returns to the branch.
+    pub fn will_return_to(&self, branch: &str) -> bool {
+        let names = |file| {
+            fs::read_to_string(self.git_dir.join(file))
+                .is_ok_and(|text| text.trim().trim_start_matches("refs/heads/") == branch)
+        };
+        ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].into_iter().any(names)
+    }
+
     pub fn is_locked(&self) -> bool {
         self.git_dir.join("locked").exists()
     }

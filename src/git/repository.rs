@@ -30,6 +30,11 @@ impl Repository {
         Ok(Layout::at(top)?.map(|layout| Self::open(layout, environment)))
     }
 
+    /// The repository in this very folder, without a working tree.
+    pub fn bare(git_dir: &Path, environment: &Environment) -> Result<Option<Self>> {
+        Ok(Layout::with_git_dir(git_dir, git_dir)?.map(|layout| Self::open(layout, environment)))
+    }
+
     /// The working tree that holds `folder`. A worktree that has lost its `.git` never passes for the one around it.
     pub fn containing(folder: &Path, environment: &Environment) -> Result<Option<Self>> {
         let Some((layout, folder)) = Layout::containing(folder, environment)? else { return Ok(None) };

@@ -27,6 +27,7 @@ macro_rules! verbs {
 
 verbs! {
     fn config() -> Arc<Config>;
+    fn has_hook(name: &str) -> bool;
 
     fn head() -> Head;
     /// The branch's commit, even if a tag has the same name.
@@ -41,13 +42,13 @@ verbs! {
     fn merge_bases(one: Id, other: Id) -> Vec<Id>;
     /// How many commits `tip` has that `beyond` lacks.
     fn count_commits(tip: Id, beyond: Option<Id>) -> usize;
-    /// Whether HEAD, a branch or the stash has a commit that no remote branch or tag has.
+    /// Whether HEAD, a branch or the stash has a commit that did not come from a remote, and has not gone to one.
     fn has_unpushed_commits() -> bool;
     fn blob(id: Id) -> Vec<u8>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
-    /// `git diff base...tip`.
-    fn diff(base: Id, tip: Id) -> Diff;
+    /// `git diff base...tip`. Without a base, all of `tip` is new.
+    fn diff(base: Option<Id>, tip: Id) -> Diff;
 
     /// The index's paths, sorted.
     fn tracked() -> Vec<(RepoPath, Mode)>;

@@ -11,6 +11,7 @@ pub struct Workspace {
     pub prefix: RepoPath,
     /// The ignore rules that lie outside the working tree, the weakest first.
     pub ignore_texts: Vec<Vec<u8>>,
+    pub ignores_case: bool,
 }
 
 /// `git rev-parse --short HEAD`, or `None` if that would fail.
@@ -22,10 +23,12 @@ pub fn short_head(folder: &Path, environment: &Environment) -> Option<String> {
 /// `None` outside a repository.
 pub fn describe_workspace(folder: &Path, environment: &Environment) -> Result<Option<Workspace>> {
     let Some(repository) = Repository::containing(folder, environment)? else { return Ok(None) };
+    let config = repository.config()?;
     Ok(Some(Workspace {
         top: repository.top().to_owned(),
         prefix: repository.relative(&paths::resolved(folder)).unwrap_or_default(),
-        ignore_texts: repository.config()?.ignore_texts(&repository.layout, environment)?,
+        ignore_texts: config.ignore_texts(&repository.layout, environment)?,
+        ignores_case: config.is_true("core.ignorecase"),
     }))
 }
 

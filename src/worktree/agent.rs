@@ -7,7 +7,7 @@ use super::{
     create::{self, Branch},
     guards,
     integrate::{self, Integration},
-    paths::BOOKKEEPING,
+    paths::AGENTS_FOLDER,
     remove,
     site::{self, Site, State},
     turn,
@@ -27,7 +27,7 @@ pub struct AgentWorktree {
 
 impl AgentWorktree {
     pub fn folder(&self, agent: &str) -> PathBuf {
-        self.cwd.join(BOOKKEEPING).join(".worktrees").join(format!("agent-{agent}"))
+        self.cwd.join(AGENTS_FOLDER).join(format!("agent-{agent}"))
     }
 
     pub fn create(&self, agent: &str) -> Result<PathBuf> {

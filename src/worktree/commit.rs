@@ -1,6 +1,6 @@
 //! Committing. The work is done on draft index files, and the real one is replaced only once the commit stands.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{collections::HashMap, path::Path};
 
 use super::{
     guards,
@@ -9,7 +9,7 @@ use super::{
     turn::{self, Turn},
 };
 use crate::{
-    error::{Code, IoContext, Result, fail},
+    error::{Code, Result, fail},
     fault,
     git::{
         Change, Commit, Drafts, GitLock, Head, Id, Identities, RepoPath, Repository, Scope, Staged, Unfinished, Verify,
@@ -76,18 +76,27 @@ fn commit(tree: &Repository, journal: &Journal, request: &Request<'_>) -> Result
 /// `None` if there was nothing to commit.
 fn commit_under_lock(tree: &Repository, head: &Head, request: &Request<'_>) -> Result<Option<Staged>> {
     let Request { scope, message, fallback: (name, email), verify } = *request;
-    let (index, drafts) = (tree.layout.index(), Drafts::of(&tree.layout));
-    let _lock = GitLock::acquire(&tree.layout, &index)?;
+    let (drafts, lock) = (Drafts::of(&tree.layout), || GitLock::acquire(&tree.layout, &tree.layout.index()));
+    let held = lock()?;
     drafts.discard()?;
     let staged = tree.stage(head, scope, &drafts)?;
     fault::point("commit-staged");
     let is_needed = !staged.is_empty || tree.unfinished()? == Some(Unfinished::MERGE);
     if is_needed {
         let identities = Identities::configured(&*tree.config()?, &tree.environment).or(name, email);
-        tree.record(&Commit { head, message, identities: &identities, verify, staged, drafts: &drafts })?;
+        // This hook, and any job that it leaves running, must find the real index, up to date and unlocked.
+        let is_published = tree.has_hook("post-commit")?;
+        let commit = Commit { head, message, identities: &identities, verify, staged, drafts: &drafts, is_published };
+        if is_published {
+            drafts.publish_on_trial()?;
+            drop(held);
+            tree.record(&commit).or_else(|refusal| lock().and_then(|_held| drafts.take_back()).and(Err(refusal)))?;
+        } else {
+            tree.record(&commit)?;
+        }
         fault::point("commit-recorded");
     }
-    fs::rename(&drafts.next, &index).unless_missing("write", &index)?;
+    drafts.publish()?;
     drafts.discard()?;
     Ok(is_needed.then_some(staged))
 }

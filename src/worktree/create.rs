@@ -67,7 +67,7 @@ pub fn create(site: &Site, branch: &str, kind: Branch, copy_patterns: &[String])
         fault::point("branch-created");
         root.check_out(&NewWorktree { folder, branch, tip })?;
         fault::point("worktree-filled");
-        copy_ignored::copy(root, folder, copy_patterns)
+        copy_ignored::copy(site, copy_patterns)
     };
     turn::noted(&site.journal, Step::Create(creation.clone()), work, || {
         undo(site, &Creation { is_new_branch: has_branch.get(), ..creation.clone() })?;

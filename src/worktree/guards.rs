@@ -1,14 +1,11 @@
 //! The checks that keep work from being lost. Each rejects, and changes nothing.
 
-use std::{collections::HashSet, path::Path};
-
 use bstr::ByteSlice;
 
-use super::site;
+use super::{nested, site};
 use crate::{
     error::{Result, fail},
-    fs::confined,
-    git::{Mode, Registration, RepoPath, Repository},
+    git::{Registration, RepoPath, Repository},
 };
 
 /// A few paths, for a message.
@@ -61,7 +58,8 @@ pub fn require_clean(tree: &Repository) -> Result<()> {
 pub fn require_removable(tree: &Repository, registration: &Registration, branch: &str) -> Result<()> {
     require_unlocked(registration)?;
     require_on_branch(tree, branch)?;
-    require_no_nested_work(tree)
+    nested::require_no_work(tree)?;
+    nested::require_submodules_pushed(tree, registration)
 }
 
 /// The registration of a deleted folder may be all that still refers to the commits made on its detached HEAD.
@@ -77,42 +75,7 @@ pub fn require_forgettable(root: &Repository, registration: &Registration, branc
             registration.folder.display()
         );
     }
-    Ok(())
-}
-
-/// A commit holds only a pointer to a repository inside the tree, ignored or not. So none may be there, but for a
-/// submodule that is clean and has pushed all of its commits.
-fn require_no_nested_work(tree: &Repository) -> Result<()> {
-    let tracked = tree.tracked()?.into_iter().filter(|(_, mode)| *mode == Mode::Submodule);
-    let submodules: HashSet<_> = tracked.map(|(path, _)| path).collect();
-    confined::walk(tree.top(), b"", |path, is_folder| {
-        let full = || confined::join(tree.top(), path);
-        if is_folder && submodules.contains(path) {
-            return require_submodule_saved(tree, &full()).map(|()| false);
-        }
-        if path.ends_with(b"/.git") {
-            fail!(
-                NestedRepository,
-                "{} is a nested repository, which no commit can preserve. Move it away first",
-                full().with_file_name("").display()
-            );
-        }
-        Ok(path != b".git")
-    })
-}
-
-fn require_submodule_saved(tree: &Repository, folder: &Path) -> Result<()> {
-    let is_saved = match Repository::at(folder, &tree.environment)? {
-        None => site::is_vacant(folder)?,
-        Some(submodule) => {
-            require_no_nested_work(&submodule)?;
-            submodule.is_clean()? && !submodule.has_unpushed_commits()?
-        }
-    };
-    if !is_saved {
-        fail!(NestedRepository, "The submodule {} has uncommitted or unpushed work", folder.display());
-    }
-    Ok(())
+    nested::require_submodules_pushed(root, registration)
 }
 
 /// Other worktrees can lie inside this one, and the caller has not asked to discard their work.

@@ -81,11 +81,7 @@ pub fn preview(root: &Repository, branch: &str, onto: &str) -> Result<Preview> {
     let Some(approach) = Approach::find(root, branch, Some(onto))? else { return Ok(Preview::default()) };
     let prediction = (!approach.is_fast_forward).then(|| root.predict_merge(approach.incoming(branch))).transpose()?;
     let conflicts = if let Some(Prediction::Conflicts(paths)) = prediction { sorted(paths) } else { Vec::new() };
-    let files = match approach.head.commit {
-        Some(head) => root.diff(head, approach.tip)?.files,
-        None => fail!(WrongBranch, "The branch {onto} has no commit to compare {branch} with"),
-    };
-    Ok(Preview { files, conflicts })
+    Ok(Preview { files: root.diff(approach.head.commit, approach.tip)?.files, conflicts })
 }
 
 pub fn integrate(Turn { tree: root, journal }: &Turn, branch: &str, onto: Option<&str>) -> Result<Integration> {
@@ -117,7 +113,8 @@ pub fn integrate(Turn { tree: root, journal }: &Turn, branch: &str, onto: Option
         Merging { from: from.map(Hex), tip: Hex(tip), to: Hex(to), absent: unmerge::absent_files(root, &changes)? };
     let work = || {
         fault::point("merge-noted");
-        let conflicts = root.merge(&Merge { incoming, tree, changes: &changes })?;
+        let merged = root.merge(&Merge { incoming, tree, changes: &changes });
+        let conflicts = merged.map_err(|refusal| unmerge::set_edits_aside(root, &merging, refusal))?;
         fault::point("merge-made");
         if !conflicts.is_empty() {
             return unmerge::undo(root, &merging).map(|()| Integration::Conflict(sorted(conflicts)));

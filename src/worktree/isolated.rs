@@ -16,7 +16,7 @@ use crate::{
     error::{Result, fail},
     fault,
     fs::paths,
-    git::{Diff, Id, RepoPath, Repository},
+    git::{Diff, Id, Repository},
 };
 
 pub struct IsolatedWorktree {
@@ -52,9 +52,7 @@ impl IsolatedWorktree {
             State::Foreign(cause) => self.relink(&site)?.ok_or(cause)?,
         };
         guards::require_on_branch(&tree, &self.branch)?;
-        if !tree.layout.index().exists() {
-            tree.unstage(&[RepoPath::new()])?;
-        }
+        site::mend_index(&tree)?;
         // Fails if git cannot use the folder.
         tree.is_clean()?;
         Ok(Opened::Adopted)
@@ -81,6 +79,10 @@ impl IsolatedWorktree {
         commit::require_message(message)?;
         let turn = turn::take(|| self.tree())?;
         guards::require_on_branch(&turn.tree, &self.branch)?;
+        if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != turn.tree.layout.common_dir) {
+            fail!(NotAWorktree, "{} belongs to another repository than {}", self.folder.display(), self.root.display());
+        }
+        site::mend_index(&turn.tree)?;
         commit::paths(&turn, &self.folder, message, paths)
     }
 
@@ -104,7 +106,8 @@ impl IsolatedWorktree {
         let diff = || {
             let root = site::root_around(&self.root, &self.environment)?;
             let Some(tip) = root.branch_tip(&self.branch)? else { return Ok(Diff::default()) };
-            integrate::base_commit(&root, &self.base)?.map_or_else(|| Ok(Diff::default()), |base| root.diff(base, tip))
+            integrate::base_commit(&root, &self.base)?
+                .map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
         };
         or_harmless(diff(), Diff::default())
     }
@@ -143,6 +146,7 @@ impl IsolatedWorktree {
                 guards::require_forgettable(&site.root, &stale, &self.branch).map(|()| (None, stale))?
             }
             State::Live(tree, registration) => {
+                site::mend_index(&tree)?;
                 guards::require_removable(&tree, &registration, &self.branch)?;
                 let preserved = commit::preserve(&tree, &site.journal)?;
                 fault::point("work-preserved");

@@ -12,6 +12,9 @@ use crate::{
     git::{Head, Id, Registration, Repository},
 };
 
+/// What a damaged HEAD or branch comes to.
+const NOWHERE: Head = Head { branch: None, commit: None };
+
 pub enum Condition {
     Clean,
     Dirty,
@@ -37,7 +40,7 @@ pub fn list(root: &Path, environment: &Environment) -> Result<Vec<WorktreeInfo>>
 }
 
 fn describe(root: &Repository, root_head: Option<Id>, registration: Registration) -> Result<WorktreeInfo> {
-    let head = site::or_harmless(root.registered(&registration).head(), Head { branch: None, commit: None })?;
+    let head = site::or_harmless(root.registered(&registration).head(), NOWHERE)?;
     Ok(WorktreeInfo {
         condition: site::or_harmless(condition(root, &registration.folder), Condition::Broken)?,
         is_locked: registration.is_locked(),
@@ -56,6 +59,7 @@ fn condition(root: &Repository, folder: &Path) -> Result<Condition> {
         State::Missing(_) => Condition::Missing,
         State::Foreign(_) => Condition::Broken,
         State::Live(tree, _) if !tree.layout.index().exists() && is_being_created()? => Condition::Broken,
+        State::Live(tree, _) if site::is_half_made(&tree)? || tree.head()? == NOWHERE => Condition::Broken,
         State::Live(tree, _) if tree.is_clean()? => Condition::Clean,
         State::Live(..) => Condition::Dirty,
     })

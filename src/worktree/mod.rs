@@ -12,6 +12,7 @@ mod integrate;
 mod isolated;
 mod journal;
 mod list;
+mod nested;
 mod overwrite;
 mod paths;
 mod remove;

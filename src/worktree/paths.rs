@@ -7,11 +7,12 @@ use bstr::ByteSlice;
 use crate::{
     error::{Result, fail},
     fs::{confined, paths},
-    git::{RepoPath, Repository, Scope, Standing},
+    git::{Mode, RepoPath, Repository, Scope, Standing, names},
 };
 
 /// Where agents' bookkeeping and worktrees live, inside the caller's folder.
-pub const BOOKKEEPING: &str = ".goodvibes";
+const BOOKKEEPING: &str = ".goodvibes";
+pub const AGENTS_FOLDER: &str = ".goodvibes/.worktrees";
 
 /// Also gives the paths that were left out because git ignores them, as the caller spelled them.
 pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, Vec<String>)> {
@@ -32,6 +33,8 @@ pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, 
         match standing {
             Standing::Ignored => ignored.push(spelling.clone()),
             Standing::Tracked => kept.push(path),
+            Standing::InSubmodule if fs::symlink_metadata(confined::join(tree.top(), &path)).is_err() => {}
+            Standing::InSubmodule => fail!(NestedRepository, "{spelling} lies in a submodule. Commit it there"),
             // One that does not exist may still be a deletion that is already staged.
             Standing::Other => kept.extend(is_committable(tree, &path)?.then_some(path)),
         }
@@ -49,15 +52,7 @@ fn locate(tree: &Repository, cwd: &Path, spelling: &str) -> Result<Option<RepoPa
     {
         return Ok(None);
     }
-    // The caller may reach the working tree through a link. Links inside it are not followed.
-    let through_links = || {
-        let above: Vec<_> = full.ancestors().collect();
-        above.into_iter().rev().find_map(|start| {
-            tree.relative(&paths::resolved(start))?;
-            tree.relative(&paths::normalized(&paths::resolved(start).join(full.strip_prefix(start).ok()?)))
-        })
-    };
-    match tree.relative(&full).or_else(through_links) {
+    match paths::below(tree.top(), &full) {
         None if found.is_ok() => {
             fail!(OutsideRepository, "{spelling} is outside the repository {}", tree.top().display())
         }
@@ -71,6 +66,9 @@ fn is_committable(tree: &Repository, path: &[u8]) -> Result<bool> {
     let exists = fs::symlink_metadata(&full).is_ok();
     if exists && confined::inspect(tree.top(), path)?.is_none() {
         fail!(UnsafePath, "{} lies beyond a symbolic link. Give its real path", full.display());
+    }
+    if exists && !path.is_empty() {
+        names::require_safe_path(path, Mode::Tree)?;
     }
     let is_repository =
         |folder: &&[u8]| matches!(Repository::at(&confined::join(tree.top(), folder), &tree.environment), Ok(Some(_)));

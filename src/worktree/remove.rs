@@ -78,7 +78,8 @@ pub fn holder_of(root: &Repository, branch: &str, except: &Path) -> Result<Optio
     let main = Registration { git_dir: common_dir.clone(), folder: common_dir.with_file_name("") };
     let others = Registration::all(&root.layout)?.into_iter().filter(|other| other.folder != except);
     // A neighbour that is being removed has no HEAD to read.
-    let is_holder =
-        |other: &Registration| root.branch_of(other).is_ok_and(|current| current.as_deref() == Some(branch));
+    let is_holder = |other: &Registration| {
+        other.will_return_to(branch) || root.branch_of(other).is_ok_and(|current| current.as_deref() == Some(branch))
+    };
     Ok([main].into_iter().chain(others).find(is_holder).map(|holder| holder.folder))
 }

@@ -2,16 +2,19 @@
 
 use std::{
     fs,
+    io::ErrorKind,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use super::journal::Journal;
+use bstr::ByteSlice;
+
+use super::{journal::Journal, paths::AGENTS_FOLDER};
 use crate::{
     environment::Environment,
-    error::{Code, Error, IoContext, Result},
-    fs::mutex::FileMutex,
-    git::{Registration, Repository},
+    error::{Code, Error, IoContext, Result, fail},
+    fs::{confined, mutex::FileMutex, paths},
+    git::{Mode, Registration, RepoPath, Repository},
 };
 
 /// A folder whose turn this call has.
@@ -78,6 +81,34 @@ pub fn state(root: &Repository, folder: &Path) -> Result<State> {
     })
 }
 
+/// Git locks a worktree while it fills it, and writes the index last.
+pub fn is_half_made(tree: &Repository) -> Result<bool> {
+    Ok(!tree.layout.index().exists() && Registration::read(&tree.layout.git_dir)?.is_some_and(|it| it.is_locked()))
+}
+
+/// Without an index, a commit would take every missing or ignored file for deleted. So both are brought back.
+pub fn mend_index(tree: &Repository) -> Result<()> {
+    if is_half_made(tree)? {
+        fail!(
+            Interrupted,
+            "Git has not finished checking {} out. If it is no longer running, move your files away, run git worktree remove --force --force on the folder, and call again",
+            tree.top().display()
+        );
+    }
+    if tree.layout.index().exists() {
+        return Ok(());
+    }
+    tree.unstage(&[RepoPath::new()])?;
+    let is_free = |path: &RepoPath| {
+        // Also where a folder is missing, but not where a file or a link has taken its place.
+        fs::symlink_metadata(confined::join(tree.top(), path)).is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
+            && !confined::parents(path).any(|above| confined::join(tree.top(), above).is_symlink())
+    };
+    let files = tree.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
+    let missing: Vec<_> = files.map(|(path, _)| path).filter(is_free).collect();
+    if missing.is_empty() { Ok(()) } else { tree.restore_files(&missing) }
+}
+
 pub fn is_vacant(folder: &Path) -> Result<bool> {
     let Some(metadata) = fs::symlink_metadata(folder).unless_missing("inspect", folder)? else { return Ok(true) };
     Ok(metadata.is_dir()
@@ -90,7 +121,13 @@ pub fn not_a_worktree(folder: &Path) -> Error {
 
 pub fn root_around(folder: &Path, environment: &Environment) -> Result<Repository> {
     let missing = || Error::new(Code::NotARepository, format!("{} is not inside a git repository", folder.display()));
-    Repository::containing(folder, environment)?.ok_or_else(missing)
+    let root = Repository::containing(folder, environment)?.ok_or_else(missing)?;
+    // Once git has pruned a worktree that lost its `.git`, only its place still says what it was.
+    let inside = root.relative(&paths::resolved(folder)).unwrap_or_default();
+    if [b"/", &inside[..]].concat().contains_str(format!("/{AGENTS_FOLDER}/")) {
+        return Err(not_a_worktree(folder));
+    }
+    Ok(root)
 }
 
 /// The contract has some reads answer `harmless` when they fail. A missing git is no answer about the repository.

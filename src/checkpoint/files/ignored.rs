@@ -18,6 +18,8 @@ pub struct RuleFiles {
     pub repository: Vec<Bytes>,
     /// Each `.gitignore`, by its folder relative to the top.
     pub folders: BTreeMap<Bytes, Bytes>,
+    #[serde(rename = "ignoresCase", default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_case: bool,
 }
 
 impl RuleFiles {
@@ -46,7 +48,8 @@ impl Judge<'_> {
             Some(text) => outside.with(folder, &text.0),
             None => outside,
         };
-        let at_top = || files.repository.iter().fold(Rules::default(), |rules, text| rules.with(b"", &text.0));
+        let at_top =
+            || files.repository.iter().fold(Rules::new(files.ignores_case), |rules, text| rules.with(b"", &text.0));
         let mut rules = self.inside.entry(Vec::new()).or_insert_with(|| Some(entering(at_top(), b""))).clone()?;
         for folder in confined::parents(path) {
             let step = || (!rules.excludes(folder, true)).then(|| entering(rules.clone(), folder));

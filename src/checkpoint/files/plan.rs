@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     error::{IoContext, Result, fail},
-    fs::{confined, paths, platform},
+    fs::{confined, paths, stamp::Stamp},
     git::ignore,
 };
 
@@ -35,17 +35,10 @@ impl Selection {
     /// Each path is literal, and relative to the workspace or absolute. A folder stands for what it holds.
     pub fn new(workspace: &Path, given: Option<&[String]>) -> Result<Self> {
         let Some(given) = given else { return Ok(Self([Vec::new()].into())) };
-        let roots = [workspace.to_owned(), platform::canonicalize(workspace).unwrap_or_else(|_| workspace.to_owned())];
-        let relative = |path: &String| {
-            let full = paths::normalized(&workspace.join(path));
-            match roots.iter().find_map(|root| full.strip_prefix(root).ok()) {
-                Some(inside) if !path.is_empty() => Ok(platform::to_bytes(inside).into_owned()),
-                _ => fail!(
-                    InvalidArgument,
-                    "The path {path:?} is empty or outside the workspace {}",
-                    workspace.display()
-                ),
-            }
+        let top = paths::resolved(workspace);
+        let relative = |path: &String| match paths::below(&top, &paths::normalized(&top.join(path))) {
+            Some(inside) if !path.is_empty() => Ok(inside),
+            _ => fail!(InvalidArgument, "The path {path:?} is empty or outside the workspace {}", workspace.display()),
         };
         given.iter().map(relative).collect::<Result<_>>().map(Self)
     }
@@ -71,9 +64,15 @@ pub fn steps(
     };
     let surplus: BTreeSet<&[u8]> = current.keys().copied().filter(|path| was_absent(path)).collect();
 
+    // A skipped file that stands where a folder belongs does not excuse what that folder held: it is in the way.
+    let is_left_alone = |path: &[u8]| {
+        let is_skipped = |path: &[u8]| now.manifest.skipped.contains(path);
+        is_skipped(path)
+            || confined::parents(path).any(|above| is_skipped(above) && confined::join(workspace, above).is_dir())
+    };
     let writes: Vec<_> = (then.files.iter())
         .map(|(path, content)| (path, current.get(&path[..]).copied(), Some(*content)))
-        .filter(|(path, from, to)| from != to && selection.holds(path) && !now.manifest.skips(path))
+        .filter(|(path, from, to)| from != to && selection.holds(path) && !is_left_alone(path))
         .map(|(path, from, to)| Step { path: path.clone(), from, to })
         .collect();
 
@@ -122,7 +121,10 @@ impl<'a> Way<'a> {
     }
 
     fn give_up(&mut self, obstacle: &[u8], file: &[u8]) -> Result<()> {
-        let Some(&held) = self.surplus.get(obstacle).or_else(|| self.by_lowercase.get(&obstacle.to_lowercase())) else {
+        let stamp = |path| fs::symlink_metadata(confined::join(self.workspace, path)).ok().map(|it| Stamp::of(&it));
+        let respelled =
+            || self.by_lowercase.get(&obstacle.to_lowercase()).filter(|held| stamp(held) == stamp(obstacle));
+        let Some(&held) = self.surplus.get(obstacle).or_else(respelled) else {
             let (file, obstacle) = (file.as_bstr(), obstacle.as_bstr());
             fail!(
                 WouldOverwrite,

@@ -81,7 +81,8 @@ impl Restore<'_> {
         let capture::Capture { tree, manifest } = capture::read(objects, capture)?;
         let then = Trees::read(objects, &tree)?.inventory();
         // A file that is ignored by now is still restored, so the undo must hold it.
-        let scope = Scope::of(self.folder, manifest.max_file_bytes, self.environment)?.including(then.files.keys());
+        let touchable = then.files.keys().chain(manifest.absent.iter().map(|path| &path.0));
+        let scope = Scope::of(self.folder, manifest.max_file_bytes, self.environment)?.including(touchable);
         let mut now = Survey::take(&scope, objects, Purpose::Restore(effect))?;
         let steps = plan::steps(workspace, (&then, &manifest), &now, selection)?;
         let needed = steps.par_iter().filter_map(|step| step.to);

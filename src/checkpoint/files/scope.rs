@@ -31,9 +31,9 @@ impl Scope {
     pub fn of(folder: &Folder, max_file_bytes: u64, environment: &Environment) -> Result<Self> {
         let (workspace, environment) = (folder.workspace().to_owned(), environment.clone());
         let (top, mut rule_files) = match git::describe_workspace(&workspace, &environment)? {
-            Some(git::Workspace { top, prefix, ignore_texts }) => {
+            Some(git::Workspace { top, prefix, ignore_texts, ignores_case }) => {
                 let repository = ignore_texts.into_iter().map(Bytes).collect();
-                (top, RuleFiles { prefix: Bytes(prefix), repository, ..RuleFiles::default() })
+                (top, RuleFiles { prefix: Bytes(prefix), repository, ignores_case, ..RuleFiles::default() })
             }
             None => (workspace.clone(), RuleFiles::default()),
         };
@@ -44,9 +44,11 @@ impl Scope {
         Ok(Self { workspace, max_file_bytes, rule_files, environment, tracked: OnceLock::new(), included: Vec::new() })
     }
 
-    /// Takes in these files too, even if they are ignored. They are sorted, and relative to the workspace.
+    /// Takes in these files too, even if they are ignored. They are relative to the workspace.
     pub fn including<'a>(self, paths: impl Iterator<Item = &'a Vec<u8>>) -> Self {
-        Self { included: paths.map(|path| confined::child(&self.rule_files.prefix.0, path)).collect(), ..self }
+        let mut included: Vec<_> = paths.map(|path| confined::child(&self.rule_files.prefix.0, path)).collect();
+        included.sort_unstable();
+        Self { included, ..self }
     }
 
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.

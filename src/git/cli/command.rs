@@ -45,7 +45,7 @@ pub fn find_git(environment: &Environment) -> Option<PathBuf> {
     let name = format!("git{}", std::env::consts::EXE_SUFFIX);
     let mut candidates =
         std::env::split_paths(search_path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(&name));
-    candidates.find(|file| file.metadata().is_ok_and(|metadata| platform::is_program(&metadata)))
+    candidates.find(|file| platform::is_program(file))
 }
 
 pub struct Git<'a> {

@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, fs, path::Path};
 use super::{Cli, output, status};
 use crate::{
     error::{IoContext, Result},
-    fs::{platform, remove},
-    git::model::*,
+    fs::platform,
+    git::{drafts::copy_index, model::*, verbs::Verbs},
 };
 
 /// Well below the length of a command line on Windows.
@@ -75,31 +75,37 @@ fn changed_files(cli: &Cli<'_>, scope: &Scope, index: &Path) -> Result<BTreeSet<
 
 pub fn record(cli: &Cli<'_>, commit: &Commit<'_>) -> Result<()> {
     let Commit { staged, drafts, .. } = commit;
-    if !drafts.next.exists() {
-        copy_index(&cli.layout.index(), &drafts.next)?;
-    }
+
     let message_file = cli.layout.git_dir.join("COMMIT_EDITMSG");
     fs::write(&message_file, commit.message).cannot("write", &message_file)?;
     let mut command = cli.git("commit --quiet --file")?.arg(&message_file);
     for identity in [&commit.identities.author, &commit.identities.committer] {
         for (field, value) in [("NAME", &identity.name), ("EMAIL", &identity.email)] {
-            command = command.env(format!("GIT_{}_{field}", identity.role), value.as_deref().unwrap_or_default());
+            // A setting that is not UTF-8 reaches git intact only from its own files.
+            if let Some(value) = value.as_ref().filter(|value| !value.contains(char::REPLACEMENT_CHARACTER)) {
+                command = command.env(format!("GIT_{}_{field}", identity.role), value);
+            }
         }
     }
     let command = command.args((commit.verify == Verify::Skip).then_some("--no-verify"));
-    command.on_index(if staged.is_partial { &drafts.partial } else { &drafts.next }).run()
+    match (commit.is_published, staged.is_partial) {
+        (true, false) => command.run(),
+        (true, true) => {
+            let changes = cli.changes(commit.head.commit, staged.tree)?;
+            let pathspecs: Vec<_> = changes.iter().map(|change| literal(&change.path)).collect();
+            fs::write(&drafts.paths, pathspecs.join(&0)).cannot("write", &drafts.paths)?;
+            command.args(["--only", "--pathspec-file-nul", "--pathspec-from-file"]).arg(&drafts.paths).run()
+        }
+        (false, true) => command.on_index(&drafts.partial).run(),
+        (false, false) => {
+            if !drafts.next.exists() {
+                copy_index(&cli.layout.index(), &drafts.next)?;
+            }
+            command.on_index(&drafts.next).run()
+        }
+    }
 }
 
 fn literal(path: &[u8]) -> Vec<u8> {
     if path.is_empty() { b".".to_vec() } else { [b":(literal)", path].concat() }
-}
-
-/// With its time, by which git knows which files it must read again.
-fn copy_index(from: &Path, to: &Path) -> Result<()> {
-    let Some(metadata) = fs::metadata(from).unless_missing("read", from)? else { return remove::file(to) };
-    let copy = || {
-        fs::copy(from, to)?;
-        fs::File::options().write(true).open(to)?.set_modified(metadata.modified()?)
-    };
-    copy().cannot("write", to)
 }

@@ -6,7 +6,7 @@ mod merge;
 mod output;
 mod status;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc};
 
 use bstr::ByteSlice;
 pub use command::{IGNORED_VARIABLES, find_git};
@@ -14,8 +14,8 @@ pub use command::{IGNORED_VARIABLES, find_git};
 use super::{config::Config, layout::Layout, lock::GitLock, model::*, verbs::Verbs};
 use crate::{
     environment::Environment,
-    error::{Code, Error, IoContext, Result},
-    fs::mutex::FileMutex,
+    error::{Code, Error, IoContext, Result, fail},
+    fs::{confined, mutex::FileMutex, platform},
 };
 
 pub struct Cli<'a> {
@@ -62,6 +62,11 @@ impl Verbs for Cli<'_> {
         )))
     }
 
+    fn has_hook(&self, name: &str) -> Result<bool> {
+        let file = self.git("rev-parse --git-path")?.arg(format!("hooks/{name}")).read()?;
+        Ok(platform::is_program(&confined::join(&self.layout.top, file.trim_ascii_end())))
+    }
+
     fn head(&self) -> Result<Head> {
         let name = output::text(&self.git("symbolic-ref --quiet HEAD")?.answer(&[0, 1])?.stdout);
         Ok(Head { branch: name.strip_prefix("refs/heads/").map(str::to_owned), commit: self.resolve("HEAD")? })
@@ -71,7 +76,13 @@ impl Verbs for Cli<'_> {
         if !super::names::is_branch_name(branch) {
             return Ok(None);
         }
-        self.resolve(&format!("refs/heads/{branch}"))
+        let name = format!("refs/heads/{branch}");
+        let (tip, file) = (self.resolve(&name)?, self.layout.common_dir.join(&name));
+        // Git takes a damaged ref for none. The second look is for one that has only just been made.
+        if tip.is_none() && file.is_file() && self.resolve(&name)?.is_none() && file.is_file() {
+            fail!(GitFailed, "{} is damaged. The reflog of {branch} has its last commit", file.display());
+        }
+        Ok(tip)
     }
 
     fn resolve(&self, revision: &str) -> Result<Option<Id>> {
@@ -111,7 +122,17 @@ impl Verbs for Cli<'_> {
     }
 
     fn has_unpushed_commits(&self) -> Result<bool> {
-        Ok(!self.git("rev-list --max-count=1 --all --not --remotes --tags")?.read()?.is_empty())
+        let Layout { top, git_dir, common_dir } = self.layout;
+        // A commit that was fetched by its id is on no remote branch. Each line of these files starts with one.
+        let fetched =
+            [common_dir.join("shallow"), git_dir.join("FETCH_HEAD")].map(|file| fs::read(file).unwrap_or_default());
+        let fetched =
+            fetched.iter().flat_map(|text| text.lines()).filter_map(|line| output::id(line.fields().next()?).ok());
+        let command =
+            self.git("rev-list --max-count=1 --ignore-missing --exclude=refs/tags/* --all --not --remotes")?;
+        // The working tree that its settings name may be gone.
+        let command = command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", top);
+        Ok(!command.args(fetched.map(|id| id.to_string())).read()?.is_empty())
     }
 
     fn blob(&self, id: Id) -> Result<Vec<u8>> {
@@ -125,9 +146,10 @@ impl Verbs for Cli<'_> {
         )
     }
 
-    fn diff(&self, base: Id, tip: Id) -> Result<Diff> {
+    fn diff(&self, base: Option<Id>, tip: Id) -> Result<Diff> {
         let command = self.git("diff --no-color --no-ext-diff -z --numstat --stat=80 --patch")?;
-        output::diff(&command.arg(format!("{base}...{tip}")).arg("--").read()?)
+        let range = format!("{}{}{tip}", self.tree_or_empty(base)?, if base.is_some() { "..." } else { ".." });
+        output::diff(&command.arg(range).arg("--").read()?)
     }
 
     fn tracked(&self) -> Result<Vec<(RepoPath, Mode)>> {

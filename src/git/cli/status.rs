@@ -14,7 +14,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     fs::confined,
-    git::{failure, model::*},
+    git::{failure, model::*, verbs::Verbs},
 };
 
 impl Cli<'_> {
@@ -104,9 +104,11 @@ pub fn differing(cli: &Cli<'_>, entries: &[(&[u8], Entry)]) -> Result<Vec<RepoPa
 }
 
 pub fn standings(cli: &Cli<'_>, paths: &[RepoPath]) -> Result<Vec<Standing>> {
-    let index = cli.git("ls-files -z")?.read()?;
+    let index = cli.tracked()?;
     let tracked: HashSet<&[u8]> =
-        output::records(&index).flat_map(|path| confined::parents(path).chain([path])).collect();
+        index.iter().flat_map(|(path, _)| confined::parents(path).chain([&path[..]])).collect();
+    let submodules: HashSet<_> =
+        index.iter().filter(|(_, mode)| *mode == Mode::Submodule).map(|(path, _)| &path[..]).collect();
     // `check-ignore` has no literal mode, but nothing after "./" is read as magic.
     let spelled = |path: &[u8]| [b"./", path].concat();
     let mut questions = Vec::new();
@@ -121,6 +123,7 @@ pub fn standings(cli: &Cli<'_>, paths: &[RepoPath]) -> Result<Vec<Standing>> {
     let ignored: HashSet<_> = output::records(&answers).collect();
     let standing = |path: &RepoPath| match () {
         () if tracked.contains(&path[..]) => Standing::Tracked,
+        () if confined::parents(path).any(|above| submodules.contains(above)) => Standing::InSubmodule,
         () if ignored.contains(&spelled(path)[..]) => Standing::Ignored,
         () => Standing::Other,
     };

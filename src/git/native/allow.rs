@@ -144,12 +144,14 @@ impl Native {
 
     /// Declines if any of these hooks would run.
     pub(super) fn allow_without_hooks(&self, names: &[&str]) -> Result<()> {
-        let chosen = self.config.path("core.hookspath", &self.layout, &self.environment);
-        let folder = chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks"));
-        let is_active = |name: &&&str| fs::metadata(folder.join(name)).is_ok_and(|file| platform::is_program(&file));
-        match names.iter().find(is_active) {
+        match names.iter().find(|name| self.would_run(name)) {
             Some(name) => decline!("its {name} hook"),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn would_run(&self, hook: &str) -> bool {
+        let chosen = self.config.path("core.hookspath", &self.layout, &self.environment);
+        platform::is_program(&chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks")).join(hook))
     }
 }

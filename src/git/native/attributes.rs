@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::HashMap, fs, rc::Rc};
 
 use bstr::ByteSlice;
 use gix_attributes::{StateRef, parse::Kind};
-use gix_glob::Pattern;
+use gix_glob::{Pattern, pattern::Case};
 
 use super::{Native, decline, eol::Endings, settings};
 use crate::{
@@ -49,7 +49,9 @@ impl Values {
 
     /// Takes from the rules that match, last first, whatever is still undecided.
     fn fill(&mut self, rules: &[Rule], folder: &[u8], path: &[u8]) {
-        for (_, values) in rules.iter().rev().filter(|(pattern, _)| ignore::matches(pattern, folder, path, false)) {
+        for (_, values) in
+            rules.iter().rev().filter(|(pattern, _)| ignore::matches(pattern, folder, path, false, Case::Sensitive))
+        {
             self.0
                 .iter_mut()
                 .zip(&values.0)

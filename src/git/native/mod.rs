@@ -98,6 +98,10 @@ impl Verbs for Native {
         Ok(self.config.clone())
     }
 
+    fn has_hook(&self, name: &str) -> Result<bool> {
+        Ok(self.would_run(name))
+    }
+
     fn head(&self) -> Result<Head> {
         refs::head(&self.layout)
     }
@@ -145,7 +149,7 @@ impl Verbs for Native {
         tree::changes(&self.objects, from, to)
     }
 
-    fn diff(&self, base: Id, tip: Id) -> Result<Diff> {
+    fn diff(&self, base: Option<Id>, tip: Id) -> Result<Diff> {
         diff::run(self, base, tip)
     }
 

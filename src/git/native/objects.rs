@@ -168,7 +168,7 @@ impl Objects {
             beyond.map(|beyond| walk.hide(to_libgit2(beyond)?)).transpose()?;
             walk.try_fold(0, |count, commit| commit.map(|_| count + 1))
         };
-        count(self.libgit2()?).map_err(|cause| self.failed(format!("walk back from {tip}"), cause.message()))
+        count(self.libgit2()?).or_else(|cause| decline!("a history that libgit2 cannot read ({})", cause.message()))
     }
 
     /// As long as `core.abbrev` says or the number of packed objects suggests, and then until it is unique.

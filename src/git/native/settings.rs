@@ -76,12 +76,9 @@ impl Reader<'_> {
             decline!("the unreadable {}", path.display())
         };
         let Some(mut text) = text else { return Ok(()) };
-        let lowered = text.to_ascii_lowercase();
-        if lowered.contains_str("hasconfig:") {
-            decline!("an include that depends on a remote");
-        }
+
         // Git compares real paths in `includeIf`.
-        let home = self.home.filter(|_| lowered.contains_str("include")).map(paths::resolved);
+        let home = self.home.filter(|_| text.contains_str("include")).map(paths::resolved);
         let places = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
         let conditions = includes::conditional::Context {
             git_dir: Some(&self.layout.git_dir),
@@ -97,6 +94,15 @@ impl Reader<'_> {
             let header = section.header();
             let subsection = header.subsection_name().map(|name| format!("{name}.")).unwrap_or_default();
             let prefix = format!("{}.{subsection}", header.name().to_str_lossy().to_lowercase());
+            // Gix-config follows only these spellings, and takes a section's several paths in the wrong order.
+            let is_plain_include = || {
+                matches!(&**header.name(), b"include" | b"includeIf")
+                    && section.value_names().eq(["path"])
+                    && !subsection.starts_with("hasconfig:")
+            };
+            if (prefix.starts_with("include.") || prefix.starts_with("includeif.")) && !is_plain_include() {
+                decline!("an include in {} that is unusual or depends on a remote", path.display());
+            }
             for name in section.value_names() {
                 let value =
                     section.value_implicit(&name).flatten().map_or_else(|| "true".into(), |value| value.to_string());

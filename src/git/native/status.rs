@@ -68,6 +68,12 @@ pub fn standings(native: &Native, index: &Index, paths: &[RepoPath]) -> Result<V
         if index.find(path).is_some() || !index.below(path).is_empty() {
             return Ok(Standing::Tracked);
         }
+        if confined::parents(path)
+            .filter_map(|above| index.find(above))
+            .any(|at| index.entry(at).mode == Mode::Submodule)
+        {
+            return Ok(Standing::InSubmodule);
+        }
         let Some(metadata) = confined::inspect(top, path)?.filter(|_| !path.is_empty()) else {
             return Ok(Standing::Other);
         };

@@ -39,8 +39,9 @@ impl Pair {
     }
 }
 
-pub fn run(native: &Native, base: Id, tip: Id) -> Result<Diff> {
+pub fn run(native: &Native, base: Option<Id>, tip: Id) -> Result<Diff> {
     native.allow(&[Topic::Diff, Topic::History])?;
+    let Some(base) = base else { decline!("a diff against a branch without commits") };
     let [base] = native.objects.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
     let attributes = Attributes::on_disk(native)?;
     let mut pairs = Vec::new();

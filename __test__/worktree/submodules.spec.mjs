@@ -1,0 +1,67 @@
+// Submodules and other repositories inside a worktree.
+import { expect, test } from 'vitest';
+import { api, rejection, repository } from '../support/index.mjs';
+import { configure, expectRefusal, onBothRoutes, startAgent, startItem, status } from './support.mjs';
+
+const NESTED = 'ERR_NESTED_REPOSITORY';
+const submodule = (dir, ...args) => dir.git('-c', 'protocol.file.allow=always', 'submodule', ...args);
+
+function withSubmodule() {
+  const [root, lib] = [repository(), repository()];
+  submodule(root, 'add', `file://${lib.dir}`, 'lib');
+  return { root: root.commit('add lib'), lib };
+}
+
+/** Commits in the worktree's submodule, and pins that commit on the worktree's branch. */
+function commitInSubmodule(tree) {
+  submodule(tree, 'update', '--init');
+  configure(tree.at('lib'), { 'user.name': 'Test', 'user.email': 'test@example.com' }).commit('only here');
+  return tree.commit('pin');
+}
+
+onBothRoutes(() => {
+  test('files in a submodule that is not checked out are neither evicted nor committed in its place', async () => {
+    const { item, root, tree } = await startItem(api, withSubmodule().root);
+    tree.write({ 'lib/draft.txt': 'd\n' });
+    await expectRefusal(NESTED, [root, tree], () => item.evict());
+    await expectRefusal(NESTED, [root, tree], () => item.commit('work', ['lib/draft.txt']));
+    expect((await item.commit('work', ['lib/invented.txt'])).hash).toBeNull();
+  });
+
+  test.each([
+    ['checked out', () => {}],
+    ['tagged', (tree) => tree.at('lib').git('tag', 'v1')],
+    ['no longer checked out', (tree) => submodule(tree, 'deinit', '--force', 'lib')],
+  ])("a submodule's unpushed commit stops a merge and an evict when it is %s", async (_, change) => {
+    const { agents, root, tree } = await startAgent(api, withSubmodule().root);
+    change(commitInSubmodule(tree));
+    await expectRefusal(NESTED, [root, tree], () => agents.merge('one'));
+    const item = new api.IsolatedWorktree(root.dir, tree.dir, 'agent/one', 'main');
+    await expectRefusal(NESTED, [root, tree], () => item.evict());
+  });
+
+  test("open keeps the unpushed commit of a deleted folder's submodule, until that is pushed", async () => {
+    const { root, lib } = withSubmodule();
+    const { item, tree } = await startItem(api, root);
+    const commit = commitInSubmodule(tree).at('lib').git('rev-parse', 'HEAD');
+    tree.remove();
+    const gitDir = root.path('.git/worktrees/one/modules/lib');
+    expect(await rejection(item.open())).toMatchObject({ code: NESTED, message: expect.stringContaining(gitDir) });
+    root.git('--git-dir', gitDir, '--work-tree', '.', 'push', 'origin', 'HEAD:refs/heads/saved');
+    expect([await item.open(), lib.git('rev-parse', 'saved')]).toEqual(['restored', commit]);
+  });
+
+  test('a shallow submodule whose commit was only fetched holds no work', async () => {
+    const { root, lib } = withSubmodule();
+    lib.commit('later').commit('latest');
+    const { item, tree } = await startItem(api, root);
+    submodule(tree, 'update', '--init', '--depth=1');
+    expect([await item.evict(), tree.has()]).toEqual([{ preservedCommit: null }, false]);
+  });
+
+  test('an empty .git file in an ignored cache is no repository', async () => {
+    const { item, root, tree } = await startItem(api, repository({ '.gitignore': '.goodvibes/\n.cache/\n' }));
+    tree.write({ '.cache/uv/.git': '' });
+    expect([await item.evict(), tree.has(), status(root)]).toEqual([{ preservedCommit: null }, false, []]);
+  });
+});

@@ -1,0 +1,64 @@
+//! The index files that a commit works on, so that a failure leaves the real one as it was.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::layout::Layout;
+use crate::{
+    error::{IoContext, Result},
+    fs::remove,
+};
+
+/// Whoever changes the real index through these holds its lock.
+pub struct Drafts {
+    index: PathBuf,
+    /// What the index becomes once the commit stands. Absent if the index needs no change.
+    pub(super) next: PathBuf,
+    /// What is committed, when that is less than `next`.
+    pub(super) partial: PathBuf,
+    /// The paths of such a commit, when git is to pick them from the real index.
+    pub(super) paths: PathBuf,
+    previous: PathBuf,
+}
+
+impl Drafts {
+    pub fn of(layout: &Layout) -> Self {
+        let [next, partial, paths, previous] =
+            ["next", "partial", "paths", "previous"].map(|name| layout.git_dir.join(format!("agent-state-{name}")));
+        Self { index: layout.index(), next, partial, paths, previous }
+    }
+
+    pub fn publish(&self) -> Result<()> {
+        fs::rename(&self.next, &self.index).unless_missing("write", &self.index).map(drop)
+    }
+
+    /// As [`publish`](Self::publish), but [`take_back`](Self::take_back) can undo it.
+    pub fn publish_on_trial(&self) -> Result<()> {
+        copy_index(&self.index, &self.previous)?;
+        self.publish()
+    }
+
+    pub fn take_back(&self) -> Result<()> {
+        let restored = fs::rename(&self.previous, &self.index).unless_missing("write", &self.index)?;
+        restored.map_or_else(|| remove::file(&self.index), Ok)
+    }
+
+    /// Removes the drafts, and the locks that a killed git may have left on them.
+    pub fn discard(&self) -> Result<()> {
+        let locks = [&self.next, &self.partial].map(|draft| draft.with_added_extension("lock"));
+        let drafts = [&self.next, &self.partial, &self.paths, &self.previous];
+        drafts.into_iter().chain(&locks).try_for_each(|file| remove::file(file))
+    }
+}
+
+/// With its time, by which git knows which files it must read again.
+pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    let Some(metadata) = fs::metadata(from).unless_missing("read", from)? else { return remove::file(to) };
+    let copy = || {
+        fs::copy(from, to)?;
+        fs::File::options().write(true).open(to)?.set_modified(metadata.modified()?)
+    };
+    copy().cannot("write", to)
+}
