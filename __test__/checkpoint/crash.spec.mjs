@@ -163,9 +163,13 @@ describe('a failing disk', () => {
   });
 
   const mayMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt']).status === 0;
-  test.runIf(mayMount)('that is really full gives ENOSPC, and keeps the earlier checkpoints', async () => {
+  const onSmallDisk = (work) => {
     const { dir } = inFolder({ a: '' });
     const wrapper = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o size=1m none "$0" && exec "$@"', dir.dir];
+    return inProcess(work, { root: dir.dir, fields: FIELDS }, { wrapper });
+  };
+
+  test.runIf(mayMount)('that is really full gives ENOSPC, and keeps the earlier checkpoints', async () => {
     const fill = async (api, { root, fields }) => {
       const [fs, store] = [require('node:fs'), new api.CheckpointStore(root)];
       fs.writeFileSync(`${root}/a`, 'then');
@@ -181,8 +185,24 @@ describe('a failing disk', () => {
       fs.rmSync(`${root}/a`);
       return [codes, (await store.restoreFiles(id)).written];
     };
-    const { value } = await inProcess(fill, { root: dir.dir, fields: FIELDS }, { wrapper });
-    expect(value).toEqual([['ENOSPC', 'ENOSPC', 'ENOSPC'], ['a']]);
+    expect((await onSmallDisk(fill)).value).toEqual([['ENOSPC', 'ENOSPC', 'ENOSPC'], ['a']]);
+  });
+
+  test.runIf(mayMount)('on which another writer takes and frees the last space still gives ENOSPC', async () => {
+    const race = async (api, { root, fields }) => {
+      const [store, codes] = [new api.CheckpointStore(root), new Set()];
+      for (let round = 0; round < 120; round += 1) {
+        require('node:fs').writeFileSync(`${root}/noise`, require('node:crypto').randomBytes(700_000));
+        const pause = require('node:timers/promises').setTimeout(round % 12);
+        const calls = [
+          store.create({ ...fields, captureFiles: true }),
+          pause.then(() => store.create({ ...fields, name: 'x'.repeat(1e6) })),
+        ];
+        for (const { reason } of await Promise.allSettled(calls)) codes.add(reason.code);
+      }
+      return [...codes];
+    };
+    expect((await onSmallDisk(race)).value).toEqual(['ENOSPC']);
   });
 
   test.each([

@@ -16,7 +16,10 @@ const CAUSES: &[(&str, Code)] = &[
     ("error: unable to write file", Code::NoSpace),
 ];
 
+pub fn cause_in(message: &str) -> Option<Code> {
+    CAUSES.iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, code)| *code)
+}
+
 pub fn from_text(message: String) -> Error {
-    let cause = CAUSES.iter().find(|(phrase, _)| message.contains(phrase));
-    Error::new(cause.map_or(Code::GitFailed, |(_, code)| *code), message)
+    Error::new(cause_in(&message).unwrap_or(Code::GitFailed), message)
 }

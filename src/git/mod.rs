@@ -21,7 +21,7 @@ pub use identity::Identities;
 pub use layout::Layout;
 pub use lock::GitLock;
 pub use model::*;
-pub use native::{id_of, init_libgit2};
+pub use native::{id_of, init_libgit2, write_object};
 pub use registry::Registration;
 pub use repository::Repository;
 pub use workspace::{Workspace, describe_workspace, short_head, tracked_files};

@@ -11,7 +11,7 @@ use std::{
 
 use git2::{
     ErrorClass::{NoMemory, Os},
-    ErrorCode, ObjectType, Odb, Oid, Repository,
+    ErrorCode, Odb, Oid, Repository,
 };
 pub use gix_object::Kind as ObjectKind;
 use rayon::prelude::*;
@@ -123,8 +123,7 @@ impl Objects {
             }
             remove::file(&self.file_of(id))?;
         }
-        let kind = ObjectType::from_str(&kind.to_string()).unwrap_or(ObjectType::Any);
-        let written = self.with_database(|database| database.write(kind, content))?;
+        let written = self.with_database(|database| git::write_object(database, kind, content))?;
         written.map_err(|cause| self.failure("write to", &cause))?;
         fault::point("checkpoint-object-written");
         Ok(())
@@ -189,8 +188,8 @@ impl Objects {
     }
 
     fn failure(&self, action: &str, cause: &git2::Error) -> Error {
-        let error = git::failure::from_text(format!("Cannot {action} {}: {}", self.path.display(), cause.message()));
-        if error.code == Code::GitFailed { Error { code: Code::Io, ..error } } else { error }
+        let code = git::failure::cause_in(cause.message()).unwrap_or(Code::Io);
+        Error::new(code, format!("Cannot {action} {}: {}", self.path.display(), cause.message()))
     }
 }
 

@@ -26,7 +26,7 @@ use std::{cell::Cell, sync::Arc};
 use allow::Topic;
 use index::Index;
 use objects::Objects;
-pub use objects::{id_of, init_libgit2};
+pub use objects::{id_of, init_libgit2, write_object};
 pub use refs::head_branch;
 
 use super::{config::Config, layout::Layout, model::*, verbs::Verbs};

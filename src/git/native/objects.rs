@@ -45,6 +45,20 @@ pub fn id_of(kind: Kind, content: &[u8]) -> Id {
     Id::Sha1(Sha1::new_with_prefix(format!("{kind} {}\0", content.len())).chain_update(content).finalize().into())
 }
 
+pub fn write_object(database: &git2::Odb, kind: Kind, content: &[u8]) -> Result<git2::Oid, git2::Error> {
+    let kind = match kind {
+        Kind::Blob => ObjectType::Blob,
+        Kind::Tree => ObjectType::Tree,
+        Kind::Commit => ObjectType::Commit,
+        Kind::Tag => ObjectType::Tag,
+    };
+    match database.write(kind, content) {
+        // Libgit2 reads `errno` some calls after a write has failed, and loses the cause if space was freed meanwhile.
+        Err(failure) if failure::cause_in(failure.message()).is_none() => database.write(kind, content),
+        outcome => outcome,
+    }
+}
+
 /// For one thread. Nothing is opened until it is needed.
 pub struct Objects {
     common_dir: PathBuf,
@@ -122,13 +136,7 @@ impl Objects {
     }
 
     pub fn write(&self, kind: Kind, content: &[u8]) -> Result<Id> {
-        let kind = match kind {
-            Kind::Blob => ObjectType::Blob,
-            Kind::Tree => ObjectType::Tree,
-            Kind::Commit => ObjectType::Commit,
-            Kind::Tag => ObjectType::Tag,
-        };
-        let written = self.libgit2()?.odb().and_then(|database| database.write(kind, content));
+        let written = self.libgit2()?.odb().and_then(|database| write_object(&database, kind, content));
         written.map(from_libgit2).map_err(|cause| self.failed(format!("write a {kind}"), cause.message()))
     }
 
