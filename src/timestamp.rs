@@ -10,3 +10,8 @@ pub fn iso(time: SystemTime) -> String {
 pub fn now() -> String {
     iso(SystemTime::now())
 }
+
+/// Without the colons, which Windows does not allow in a name.
+pub fn now_for_file_name() -> String {
+    now().replace(':', "-")
+}

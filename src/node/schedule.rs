@@ -14,14 +14,17 @@ use crate::{
     fs::platform,
 };
 
-/// A generous count of the files that one running call has open: locks, packs, pipes and its threads' files.
+/// A generous count of what one running call has open: locks, packs, pipes, sockets and its threads' files.
 const FILES_PER_CALL: u64 = 32;
 
-static RUNNING: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new((platform::open_file_limit() / FILES_PER_CALL).clamp(2, 64) as usize));
+/// A slot for each call that there are file descriptors for.
+fn slots(most: u64) -> Semaphore {
+    Semaphore::new((platform::open_file_limit() / FILES_PER_CALL).clamp(2, most) as usize)
+}
 
 /// Runs blocking work on this thread, which hands its other tasks on. That saves waking two threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Outcome<T> {
+    static RUNNING: LazyLock<Semaphore> = LazyLock::new(|| slots(64));
     let _slot = RUNNING.acquire().await;
     tokio::task::block_in_place(|| Outcome::of(work))
 }
@@ -34,6 +37,13 @@ pub async fn blocking_in_turn<T: Send + 'static>(
     let queue = queue_for(folder);
     let _turn = queue.lock().await;
     blocking(work).await
+}
+
+/// As [`task`], in a slot among the stores' running calls.
+pub async fn store_call<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
+    static RUNNING: LazyLock<Semaphore> = LazyLock::new(|| slots(256));
+    let _slot = RUNNING.acquire().await;
+    task(work).await
 }
 
 /// Runs asynchronous work as a task of its own, so that a panic in it becomes an error.

@@ -1,28 +1,13 @@
 //! Bindings for the session stores. Turn keys cross as JSON text, since any JavaScript string is one.
 
-use std::sync::LazyLock;
-
 use napi_derive::napi;
-use tokio::sync::Semaphore;
 
-use super::{outcome::Outcome, schedule, snapshot_turn::NativeTurn};
+use super::{outcome::Outcome, schedule::store_call, snapshot_turn::NativeTurn};
 use crate::{
     error::Result,
-    fs::platform,
     number,
     snapshot::{Chain, Commit, SessionId, Sessions, Turn, TurnKey, store::Stored},
 };
-
-/// A generous count of the files and sockets that one call has open.
-const FILES_PER_CALL: u64 = 32;
-
-/// Runs a store's call as a task, as soon as there are file descriptors for it.
-pub async fn call<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
-    static RUNNING: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new((platform::open_file_limit() / FILES_PER_CALL).clamp(2, 256) as usize));
-    let _slot = RUNNING.acquire().await;
-    schedule::task(work).await
-}
 
 #[napi(object)]
 pub struct ChainName {
@@ -74,13 +59,13 @@ impl NativeSessions {
     #[napi]
     pub async fn probe(&self, chain: ChainName) -> Outcome<Option<Snapshot>> {
         let sessions = self.0.clone();
-        call(async move { Ok(sessions.probe(&chain.check()?).await?.map(Snapshot::from)) }).await
+        store_call(async move { Ok(sessions.probe(&chain.check()?).await?.map(Snapshot::from)) }).await
     }
 
     #[napi]
     pub async fn commit(&self, chain: ChainName, base_version: f64, turn_key: String) -> Outcome<CommitOutcome> {
         let sessions = self.0.clone();
-        call(async move {
+        store_call(async move {
             let (chain, base_version) = (chain.check()?, number::whole("baseVersion", base_version)?);
             let (status, stored) = match sessions.commit(&chain, base_version, TurnKey::new(&turn_key)?).await? {
                 Commit::Landed(stored) => ("landed", stored),
@@ -95,37 +80,37 @@ impl NativeSessions {
     #[napi]
     pub async fn hydrate(&self, chain: ChainName) -> Outcome<Snapshot> {
         let sessions = self.0.clone();
-        call(async move { sessions.hydrate(&chain.check()?).await.map(Snapshot::from) }).await
+        store_call(async move { sessions.hydrate(&chain.check()?).await.map(Snapshot::from) }).await
     }
 
     #[napi]
     pub async fn hydrate_first_epoch(&self, chain: ChainName) -> Outcome<()> {
         let sessions = self.0.clone();
-        call(async move { sessions.hydrate_first_epoch(&chain.check()?).await }).await
+        store_call(async move { sessions.hydrate_first_epoch(&chain.check()?).await }).await
     }
 
     #[napi]
     pub async fn checkpoint(&self, chain: ChainName) -> Outcome<()> {
         let sessions = self.0.clone();
-        call(async move { sessions.checkpoint(&chain.check()?).await }).await
+        store_call(async move { sessions.checkpoint(&chain.check()?).await }).await
     }
 
     #[napi]
     pub async fn dehydrate(&self, chain: ChainName, meta: String) -> Outcome<()> {
         let sessions = self.0.clone();
-        call(async move { sessions.dehydrate(&chain.check()?, &meta).await }).await
+        store_call(async move { sessions.dehydrate(&chain.check()?, &meta).await }).await
     }
 
     #[napi]
     pub async fn delete(&self, chain: ChainName) -> Outcome<()> {
         let sessions = self.0.clone();
-        call(async move { sessions.delete(&chain.check()?).await }).await
+        store_call(async move { sessions.delete(&chain.check()?).await }).await
     }
 
     #[napi]
     pub async fn delete_all_epochs(&self, session_id: String) -> Outcome<()> {
         let sessions = self.0.clone();
-        call(async move { sessions.delete_all_epochs(&SessionId::new(&session_id)?).await }).await
+        store_call(async move { sessions.delete_all_epochs(&SessionId::new(&session_id)?).await }).await
     }
 
     #[napi]

@@ -6,8 +6,8 @@ use napi_derive::napi;
 
 use super::{
     outcome::Outcome,
-    schedule,
-    snapshot::{Snapshot, call},
+    schedule::{store_call, task},
+    snapshot::Snapshot,
 };
 use crate::snapshot::{Beginning, Ending, Start, Turn, TurnLock};
 
@@ -82,19 +82,19 @@ impl NativeTurn {
     #[napi]
     pub async fn lock(&self) -> Outcome<()> {
         let turn = self.turn.clone();
-        Outcome(schedule::task(async move { turn.lock().await }).await.0.map(|lock| self.hold(Some(lock))))
+        Outcome(task(async move { turn.lock().await }).await.0.map(|lock| self.hold(Some(lock))))
     }
 
     #[napi]
     pub async fn begin(&self) -> Outcome<TurnState> {
         let turn = self.turn.clone();
-        call(async move { turn.begin().await.map(TurnState::from) }).await
+        store_call(async move { turn.begin().await.map(TurnState::from) }).await
     }
 
     #[napi(ts_return_type = "Promise<Exclude<TurnState, { status: 'running' }>>")]
     pub async fn finish(&self, base_version: f64, turn_commit: String) -> Outcome<TurnState> {
         let turn = self.turn.clone();
-        call(async move { turn.finish(base_version as u64, turn_commit).await.map(TurnState::from) }).await
+        store_call(async move { turn.finish(base_version as u64, turn_commit).await.map(TurnState::from) }).await
     }
 
     #[napi]

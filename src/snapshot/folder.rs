@@ -131,7 +131,7 @@ impl SessionFolder {
 
     fn aside(&self) -> PathBuf {
         let id = self.id.as_str();
-        let (id, time) = (&id[..id.floor_char_boundary(200)], timestamp::now().replace(':', "-"));
+        let (id, time) = (&id[..id.floor_char_boundary(200)], timestamp::now_for_file_name());
         self.state_dir.join(format!("{id}.set-aside-{time}-{}", &staging::unique_name()[..6]))
     }
 

@@ -55,7 +55,7 @@ fn assess(root: &Repository, merging: &Merging, changes: &[Change]) -> Result<Da
 /// A hook that edits merged files and then refuses, as formatters do, keeps git from aborting. Those files are moved
 /// into the git folder, so that the merge can be undone. Gives `refusal`, with their place added.
 pub fn set_edits_aside(root: &Repository, merging: &Merging, refusal: Error) -> Error {
-    let place = root.layout.git_dir.join(format!("refused-merge-{}", timestamp::now().replace(':', "-")));
+    let place = root.layout.git_dir.join(format!("refused-merge-{}", timestamp::now_for_file_name()));
     let mut moved = Vec::new();
     let mut attempt = || -> Result<()> {
         if root.unfinished()? != Some(Unfinished::MERGE) || root.resolve("MERGE_HEAD")? != Some(merging.tip.0) {
