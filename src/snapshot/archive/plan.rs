@@ -17,9 +17,11 @@ const MIB: u64 = 1 << 20;
 type Stride = (u64, u64);
 
 /// A file is cut into the longest of these that fit, so that an append disturbs only short pieces, and rarely others.
-const STRIDES: &[Stride] = &[(2 * MIB, 512 * KIB), (MIB, MIB), (256 * KIB, MIB), (body::BLOCK, 256 * KIB)];
+const STRIDES: &[Stride] = &[(2 * MIB, 512 * KIB), (MIB, MIB), (256 * KIB, MIB), (body::BLOCK, MIB)];
+/// Every append makes this piece again, and context takes time too.
+const REMAINDER: Stride = (body::BLOCK, 512 * KIB);
 /// A changed page also costs every piece that has it as context.
-const DATABASE_STRIDES: &[Stride] = &[(body::BLOCK, body::BLOCK)];
+const DATABASE_STRIDE: Stride = (body::BLOCK, body::BLOCK);
 
 /// What one segment is made from.
 pub enum Piece<'a> {
@@ -47,7 +49,7 @@ fn weight(entry: &Entry) -> u64 {
 pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
     let mut bodies = bodies.iter();
     // More small files make longer runs, which compress better.
-    let usual_run = (entries.iter().map(weight).sum::<u64>() / 8).next_power_of_two().clamp(32 * KIB, MIB);
+    let usual_run = (entries.iter().map(weight).sum::<u64>() / 8).next_power_of_two().clamp(128 * KIB, MIB);
     let (mut pieces, mut start, mut run, mut leading_zeros) = (Vec::new(), 0, 0, 0);
     for (position, entry) in entries.iter().enumerate() {
         run += weight(entry);
@@ -76,11 +78,13 @@ fn lot(name: &[u8]) -> u64 {
 }
 
 fn cut_body<'a>(body: &'a Body, pieces: &mut Vec<Piece<'a>>) {
-    let strides = if matches!(body.entry.kind, Kind::Database) { DATABASE_STRIDES } else { STRIDES };
+    let (strides, remainder) = match body.entry.kind {
+        Kind::Database => (&[][..], DATABASE_STRIDE),
+        _ => (STRIDES, REMAINDER),
+    };
     let (mut start, size) = (0, body.size());
     while start < size {
-        let fitting = strides.iter().find(|(length, _)| *length <= size - start);
-        let (length, context) = fitting.unwrap_or(&strides[strides.len() - 1]);
+        let (length, context) = strides.iter().find(|(length, _)| *length <= size - start).unwrap_or(&remainder);
         let (end, context) = (size.min(start + length), start.min(*context));
         pieces.push(Piece::Body { body, range: start - context..end, context });
         start = end;
