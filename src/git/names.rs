@@ -1,4 +1,4 @@
-//! Git's rules for branch names, file names and messages.
+//! Git's rules for branch names, file names, trees and messages.
 
 use std::cmp::Ordering;
 
@@ -43,6 +43,20 @@ pub fn tree_order(a: (&[u8], bool), b: (&[u8], bool)) -> Ordering {
     let shared = a.0.len().min(b.0.len());
     let next = |(name, is_folder): (&[u8], bool)| name.get(shared).copied().or(is_folder.then_some(b'/'));
     a.0[..shared].cmp(&b.0[..shared]).then_with(|| next(a).cmp(&next(b)))
+}
+
+/// Adds one line to a tree's content. Lines must come in [`tree_order`].
+pub fn push_tree_line(content: &mut Vec<u8>, mode: Mode, name: &[u8], id: &[u8]) {
+    let mode: &[u8] = match mode {
+        Mode::Tree => b"40000 ",
+        Mode::Blob(Kind::File) => b"100644 ",
+        Mode::Blob(Kind::Executable) => b"100755 ",
+        Mode::Blob(Kind::Symlink) => b"120000 ",
+        Mode::Submodule => b"160000 ",
+    };
+    for part in [mode, name, b"\0", id] {
+        content.extend_from_slice(part);
+    }
 }
 
 /// Git's whitespace clean-up: no trailing spaces, no blank lines at the ends, and no two in a row.

@@ -55,14 +55,9 @@ pub fn encode(mut entries: Vec<(&[u8], Node)>) -> Vec<u8> {
     entries.sort_unstable_by(|a, b| names::tree_order((a.0, is_folder(&a.1)), (b.0, is_folder(&b.1))));
     let mut tree = Vec::with_capacity(entries.len() * 48);
     for (name, node) in &entries {
-        let (mode, id): (&[u8], _) = match node {
-            Node::Folder(id) => (b"40000 ", id),
-            Node::File(Content { kind: Kind::File, id }) => (b"100644 ", id),
-            Node::File(Content { kind: Kind::Executable, id }) => (b"100755 ", id),
-            Node::File(Content { kind: Kind::Symlink, id }) => (b"120000 ", id),
-        };
-        for part in [mode, name, b"\0", id] {
-            tree.extend_from_slice(part);
+        match node {
+            Node::Folder(id) => names::push_tree_line(&mut tree, Mode::Tree, name, id),
+            Node::File(Content { kind, id }) => names::push_tree_line(&mut tree, Mode::Blob(*kind), name, id),
         }
     }
     tree

@@ -134,10 +134,11 @@ impl Native {
                 decline!("a working tree that lies elsewhere");
             }
         }
-        if topics.contains(&Topic::History)
-            && (common_dir.join("info/grafts").exists() || refs::has_replacements(&self.layout)?)
-        {
-            decline!("replaced commits");
+        if topics.contains(&Topic::History) && !self.has_plain_history.get() {
+            if common_dir.join("info/grafts").exists() || refs::has_replacements(&self.layout)? {
+                decline!("replaced commits");
+            }
+            self.has_plain_history.set(true);
         }
         Ok(())
     }

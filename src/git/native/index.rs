@@ -24,7 +24,7 @@ use crate::{
         confined::{self, Kind},
         stamp::{self, Stamp},
     },
-    git::model::*,
+    git::{model::*, names},
 };
 
 #[derive(Clone)]
@@ -271,7 +271,7 @@ impl Index {
                     Entry { mode: Mode::Tree, id }
                 }
             };
-            tree::encode(&mut content, name, entry);
+            names::push_tree_line(&mut content, entry.mode, name, entry.id.as_bytes());
         }
         node.children.sort_by(|a, b| a.name.cmp(&b.name));
         (node.id, node.num_entries) = (store(&content)?, Some(range.len() as u32));

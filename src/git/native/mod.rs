@@ -48,6 +48,8 @@ pub struct Native {
     objects: Objects,
     /// Saves a later verb from parsing an unchanged index again.
     spare_index: Cell<Option<Index>>,
+    /// Saves a later verb from searching all refs for replacements again.
+    has_plain_history: Cell<bool>,
 }
 
 impl Native {
@@ -61,7 +63,8 @@ impl Native {
     fn on_branch(layout: Layout, environment: &Environment, branch: Option<&str>) -> Result<Self> {
         let config = Arc::new(settings::load(&layout, environment, branch)?);
         let objects = Objects::new(&layout.common_dir);
-        let native = Self { layout, environment: environment.clone(), config, objects, spare_index: Cell::default() };
+        let (environment, spare_index, has_plain_history) = (environment.clone(), Cell::default(), Cell::default());
+        let native = Self { layout, environment, config, objects, spare_index, has_plain_history };
         native.allow(&[Topic::Everything])?;
         Ok(native)
     }

@@ -1,13 +1,16 @@
 //! The object database. Libgit2 writes objects and walks history; gix-odb reads, which it does about twice as fast.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::HashMap,
     fmt::Display,
+    fs::File,
+    io::Read,
     path::{Path, PathBuf},
     sync::Once,
 };
 
+use flate2::read::ZlibDecoder;
 use git2::{ConfigLevel, ObjectType, RepositoryOpenFlags};
 use gix_object::{FindExt, Kind};
 use gix_odb::store::prefix::disambiguate::Candidate;
@@ -21,6 +24,9 @@ use crate::{
 
 /// Per thread, for the bases of deltas.
 const DELTA_CACHE_BYTES: usize = 48 << 20;
+const SMALL_OBJECT: u64 = 64 << 10;
+/// After this many in a row, the objects are taken to be packed.
+const MOST_LOOSE_MISSES: u32 = 32;
 const FEW_COMMITS: usize = 4;
 const SHORTEST_ID: usize = 7;
 
@@ -64,6 +70,7 @@ pub struct Objects {
     common_dir: PathBuf,
     libgit2: OnceCell<git2::Repository>,
     reader: OnceCell<gix_odb::Handle>,
+    loose_misses: Cell<u32>,
     imagined_trees: RefCell<HashMap<Id, Vec<u8>>>,
 }
 
@@ -73,6 +80,7 @@ impl Objects {
             common_dir: common_dir.to_owned(),
             libgit2: OnceCell::new(),
             reader: OnceCell::new(),
+            loose_misses: Cell::new(0),
             imagined_trees: RefCell::default(),
         }
     }
@@ -108,9 +116,30 @@ impl Objects {
         if let Some(tree) = self.imagined_trees.borrow().get(&id) {
             return Ok((Kind::Tree, tree.clone()));
         }
+        if let Some(loose) = self.read_loose(id) {
+            return Ok(loose);
+        }
         let mut content = Vec::new();
         let found = self.reader()?.find(&id, &mut content).map_err(|cause| self.failed(format!("read {id}"), cause))?;
         Ok((found.kind, found.data.to_vec()))
+    }
+
+    /// Gix-odb maps a loose object into memory, which for a small one costs more than all the rest. Whatever is not
+    /// plainly there is left to it.
+    fn read_loose(&self, id: Id) -> Option<(Kind, Vec<u8>)> {
+        let misses = self.loose_misses.get();
+        if misses == MOST_LOOSE_MISSES {
+            return None;
+        }
+        self.loose_misses.set(misses + 1);
+        let hex = id.to_string();
+        let file = File::open(self.common_dir.join("objects").join(&hex[..2]).join(&hex[2..])).ok()?;
+        self.loose_misses.set(0);
+        let mut object = Vec::new();
+        ZlibDecoder::new(file).take(SMALL_OBJECT).read_to_end(&mut object).ok()?;
+        let (kind, size, start) = gix_object::decode::loose_header(&object).ok()?;
+        let is_whole = (object.len() - start) as u64 == size && (object.len() as u64) < SMALL_OBJECT;
+        is_whole.then(|| (kind, object.split_off(start)))
     }
 
     pub fn read(&self, expected: Kind, id: Id) -> Result<Vec<u8>> {

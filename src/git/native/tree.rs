@@ -1,6 +1,6 @@
 //! Reading, comparing and rewriting trees, without ever entering a subtree that is the same on both sides.
 
-use std::{cmp::Ordering, io::Write};
+use std::cmp::Ordering;
 
 use bstr::ByteSlice;
 use gix_object::Kind;
@@ -47,14 +47,6 @@ fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Item>> {
         Some(items) => Ok(items),
         None => fail!(UnsafePath, "The tree {id} is malformed: its names are invalid, repeated or out of order"),
     }
-}
-
-/// Adds one line to a tree's content. Lines must come in git's order.
-pub fn encode(content: &mut Vec<u8>, name: &[u8], entry: Entry) {
-    let _ = write!(content, "{:o} ", entry.mode.bits());
-    content.extend(name);
-    content.push(0);
-    content.extend(entry.id.as_bytes());
 }
 
 pub fn require_shallow(folder: &[u8]) -> Result<()> {
@@ -145,6 +137,8 @@ fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Ch
         }
     }
     let mut content = Vec::new();
-    items.iter().for_each(|item| encode(&mut content, &item.name, item.entry));
+    for Item { name, entry } in &items {
+        names::push_tree_line(&mut content, entry.mode, name, entry.id.as_bytes());
+    }
     (!items.is_empty()).then(|| objects.write(Kind::Tree, &content)).transpose()
 }
