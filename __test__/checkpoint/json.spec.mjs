@@ -119,6 +119,14 @@ describe('the list', () => {
     expect(names()).toEqual(['two']);
   });
 
+  test('orders times by their UTF-16 units, half surrogate pairs included', () => {
+    const [dir, times] = [scratch(), ['\uffff', '\ufffd', '\udc00', '\ud83d\ude00', '\ud83da', '\ud83d', 'é']];
+    for (const [number, createdAt] of times.entries()) {
+      folderOf(dir).write({ [`${idOf(number)}.json`]: JSON.stringify({ id: idOf(number), createdAt }) });
+    }
+    expect(api.listCheckpoints(dir.dir).map(({ createdAt }) => createdAt)).toEqual(times);
+  });
+
   test('orders checkpoints as they were made, however quickly', () => {
     const dir = scratch();
     const ids = Array.from({ length: 50 }, () => create(dir).id);

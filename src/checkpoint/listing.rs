@@ -52,8 +52,7 @@ pub fn read(folder: &Folder) -> Result<Vec<Entry>> {
     entries.extend(summarize(unknown)?);
     remember(folder.path(), &entries, started);
 
-    // JavaScript compares strings by their UTF-16 units.
-    entries.sort_by_cached_key(|entry| (entry.created_at().encode_utf16().collect::<Vec<_>>(), entry.file.clone()));
+    entries.sort_by_cached_key(|entry| (entry.created_at(), entry.file.clone()));
     entries.reverse();
     Ok(entries)
 }
@@ -140,8 +139,8 @@ impl Entry {
         serde_json::to_string(&meta).ok()
     }
 
-    fn created_at(&self) -> String {
-        self.stated_time().and_then(summary::text_of).unwrap_or_else(|| self.time_of_file())
+    fn created_at(&self) -> Vec<u16> {
+        self.stated_time().and_then(summary::units_of).unwrap_or_else(|| self.time_of_file().encode_utf16().collect())
     }
 
     fn stated_time(&self) -> Option<&RawValue> {

@@ -41,22 +41,35 @@ pub fn is_string(json: &RawValue) -> bool {
     json.get().starts_with('"')
 }
 
-/// The text of a JSON string, in which half a surrogate pair has become replacement characters.
+/// The text of a JSON string, in which half a surrogate pair has become a replacement character.
 pub fn text_of(json: &RawValue) -> Option<String> {
-    json.deserialize_bytes(LossyText).ok()
+    units_of(json).map(|units| String::from_utf16_lossy(&units))
 }
 
-struct LossyText;
+/// A JSON string as JavaScript holds and compares it.
+pub fn units_of(json: &RawValue) -> Option<Vec<u16>> {
+    json.deserialize_bytes(Units).ok()
+}
 
-impl Visitor<'_> for LossyText {
-    type Value = String;
+struct Units;
+
+impl Visitor<'_> for Units {
+    type Value = Vec<u16>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a string")
     }
 
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+    /// The bytes are UTF-8, in which half a surrogate pair is encoded as if it were a character.
+    fn visit_bytes<E>(self, mut bytes: &[u8]) -> Result<Vec<u16>, E> {
+        let mut units = Vec::new();
+        while let Some(chunk) = bytes.utf8_chunks().next() {
+            units.extend(chunk.valid().encode_utf16());
+            let Some((&[_, high, low], rest)) = bytes[chunk.valid().len()..].split_first_chunk() else { break };
+            units.push(0xd000 | u16::from(high & 0x3f) << 6 | u16::from(low & 0x3f));
+            bytes = rest;
+        }
+        Ok(units)
     }
 }
 
