@@ -36,7 +36,7 @@ for (const seed of seeds(4)) {
       expect(preview).toEqual(await throughGit(() => item.preview()));
       if (ours.hash && preview.files.length > 0 && preview.conflicts.length === 0) {
         const expected = root.git('merge-tree', '--write-tree', 'main', 'ws/one');
-        const outcome = await item.integrate().catch((error) => expect(error.code).toBe('ERR_WOULD_OVERWRITE'));
+        const outcome = await item.integrate().catch((error) => void expect(error.code).toBe('ERR_WOULD_OVERWRITE'));
         if (outcome?.hash) expect(root.git('rev-parse', `${outcome.hash}^{tree}`)).toBe(expected);
         merges += outcome?.hash ? 1 : 0;
       }

@@ -1,4 +1,5 @@
 // The same random history, once in process and once through git, must give the same results and the same repository.
+import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { api, random, repository, scratch, seeds } from '../support/index.mjs';
 import { editor } from './random-edits.mjs';
@@ -15,6 +16,7 @@ const SETTINGS = [
   { 'merge.ff': false },
 ];
 const tally = { inProcess: 0, throughGit: 0 };
+let touches = 0;
 
 function twin(settings) {
   const home = scratch();
@@ -29,6 +31,20 @@ const seen = (dir) =>
     files: filesIn(dir),
   };
 
+/**
+ * Git applies new attributes to an untouched file only if it distrusts the file's times, which depends on the clock.
+ * So where attributes have changed, or have met files that were `checkedOut`, every file is touched.
+ */
+function takeClockOut(dir, checkedOut) {
+  const files = Object.entries(dir.has() ? filesIn(dir) : {}).filter(([, content]) => !content.startsWith('-> '));
+  const onDisk = files.filter(([file]) => file.endsWith('.gitattributes'));
+  const attributes = dir.has() ? onDisk + dir.git('ls-files', '--stage', '*.gitattributes') : '';
+  if (attributes !== (dir.attributes ?? '') || (checkedOut && attributes)) {
+    for (const [file] of files) fs.utimesSync(dir.path(file), 0, (touches += 1));
+  }
+  dir.attributes = attributes;
+}
+
 test.each(seeds(8))('random edits give the same on both routes (seed %i)', async (seed) => {
   const dice = random(seed);
   const { edit, name, newFile } = editor(dice);
@@ -40,6 +56,8 @@ test.each(seeds(8))('random edits give the same on both routes (seed %i)', async
     const { value, commands } = await watchingGit(() => outcome(fast));
     tally[commands.length === 0 ? 'inProcess' : 'throughGit'] += 1;
     expect(value, label).toEqual(await withEnvironment({ AGENT_STATE_GIT: 'cli' }, () => outcome(plain)));
+    for (const dir of [fast.root, fast.tree, plain.root, plain.tree])
+      takeClockOut(dir, /^(open|integrate)/.test(label));
     expect([seen(fast.root), seen(fast.tree)], label).toEqual([seen(plain.root), seen(plain.tree)]);
     return value;
   }
@@ -50,6 +68,7 @@ test.each(seeds(8))('random edits give the same on both routes (seed %i)', async
       const next = edit(files.map(([file]) => file).filter((file) => !file.includes('.git')));
       for (const side of [fast, plain]) next(side[where]);
     }
+    for (const side of [fast, plain]) takeClockOut(side[where]);
   }
 
   function somePaths(where) {

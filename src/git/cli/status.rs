@@ -65,9 +65,12 @@ impl Cli<'_> {
     }
 }
 
-/// Git only warns of a folder that it cannot read, and carries on as if it were empty.
+/// Git only warns of a folder that it cannot read, and carries on as if it were empty. It also warns of one that a
+/// made-up path leads through, which hides nothing.
 pub fn unreadable_folder(stderr: &[u8]) -> Option<Error> {
-    let warning = stderr.lines().find(|line| line.contains_str("could not open directory"))?;
+    let is_absence =
+        |line: &[u8]| line.ends_with_str(": No such file or directory") || line.ends_with_str(": Not a directory");
+    let warning = stderr.lines().find(|line| line.contains_str("could not open directory") && !is_absence(line))?;
     Some(failure::from_text(format!("git {}", warning.as_bstr())))
 }
 

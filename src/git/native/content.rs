@@ -79,7 +79,9 @@ impl Native {
 
     pub(super) fn indexed_attributes(&self, index: &Index, folder: &[u8]) -> Result<Option<Vec<u8>>> {
         let entry = index.find(&confined::child(folder, attributes::FILE_NAME.as_bytes())).map(|at| index.entry(at));
-        entry.filter(|entry| entry.mode.is_regular_file()).map(|entry| self.objects.blob(entry.id)).transpose()
+        // Git skips a byte order mark only in a file on disk. After a blank line, so does our parser.
+        let read = |entry: Entry| Ok([&b"\n"[..], &self.objects.blob(entry.id)?].concat());
+        entry.filter(|entry| entry.mode.is_regular_file()).map(read).transpose()
     }
 
     /// Makes the index safe to write again: each recent entry is checked against its file, and loses its `stat` data
@@ -90,7 +92,7 @@ impl Native {
         let doubtful = self.map(&recent, recent.len() / 8, |_, &at| {
             let metadata = fs::symlink_metadata(confined::join(top, settled.path(at))).ok();
             Ok(metadata
-                .filter(|found| !found.is_dir() && !settled.is_fresh(at, found))
+                .filter(|found| !found.is_dir() && !settled.is_fresh(at, found) && !settled.has_other_size(at, found))
                 .map(|found| (at, Box::new(found))))
         })?;
         let files: Vec<_> = (doubtful.iter().flatten())

@@ -25,6 +25,11 @@ struct Version {
     is_binary: bool,
 }
 
+/// Empty for the side that lacks the file.
+fn content_of(side: Option<&Version>) -> &[u8] {
+    side.map_or(&[], |version| &version.content)
+}
+
 #[derive(Default)]
 struct Pair {
     old: Option<Version>,

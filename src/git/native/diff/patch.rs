@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use git2::{DiffOptions, Patch};
 
-use super::{Pair, Version, quoted};
+use super::{Pair, Version, content_of, quoted};
 use crate::{
     error::Result,
     git::{
@@ -63,7 +63,7 @@ fn write_file(
     let mut hunks = Vec::new();
     let lines = write_hunks(old, new, &mut hunks)?;
     let (old_name, new_name) = (old.map_or("/dev/null", |_| &old_name), new.map_or("/dev/null", |_| &new_name));
-    if lines.is_none() && old_id != new_id {
+    if lines.is_none() && content_of(old) != content_of(new) {
         header += &format!("Binary files {old_name} and {new_name} differ\n");
     } else if !hunks.is_empty() {
         let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
@@ -78,7 +78,7 @@ fn write_hunks(old: Option<&Version>, new: Option<&Version>, out: &mut Vec<u8>) 
     if old.iter().chain(&new).any(|version| version.is_binary) {
         return Ok(None);
     }
-    let [before, after] = [old, new].map(|side| side.map_or(&[][..], |version| &version.content));
+    let (before, after) = (content_of(old), content_of(new));
     init_libgit2();
     let mut attempt = || -> Result<_, git2::Error> {
         let patch = Patch::from_buffers(

@@ -1,6 +1,6 @@
 //! `--stat=80`, laid out by the arithmetic of git's `show_stats`.
 
-use super::{Pair, quoted};
+use super::{Pair, content_of, quoted};
 use crate::git::model::{ChangedFile, LineCounts};
 
 const WIDTH: usize = 80;
@@ -70,7 +70,7 @@ fn shortened(name: &str, width: usize) -> String {
 }
 
 fn sizes(pair: &Pair) -> String {
-    let [old, new] = [&pair.old, &pair.new].map(|side| side.as_ref().map_or(&[][..], |version| &version.content));
+    let (old, new) = (content_of(pair.old.as_ref()), content_of(pair.new.as_ref()));
     if old == new { String::new() } else { format!(" {} -> {} bytes", old.len(), new.len()) }
 }
 
