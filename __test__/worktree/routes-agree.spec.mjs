@@ -1,9 +1,9 @@
 // The same random history, once in process and once through git, must give the same results and the same repository.
 import fs from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { api, random, repository, scratch, seeds } from '../support/index.mjs';
 import { editor } from './random-edits.mjs';
-import { configure, expectSound, filesIn, watchingGit, withEnvironment } from './support.mjs';
+import { configure, expectSound, filesIn, testWithNewGit, watchingGit, withEnvironment } from './support.mjs';
 
 const SETTINGS = [
   {},
@@ -45,7 +45,7 @@ function takeClockOut(dir, checkedOut) {
   dir.attributes = attributes;
 }
 
-test.each(seeds(8))('random edits give the same on both routes (seed %i)', async (seed) => {
+async function playRandomHistory(seed) {
   const dice = random(seed);
   const { edit, name, newFile } = editor(dice);
   const settings = dice.pick(SETTINGS);
@@ -99,8 +99,13 @@ test.each(seeds(8))('random edits give the same on both routes (seed %i)', async
   }
   expectSound(fast.root);
   expectSound(plain.root);
-});
+}
 
-test('most of those calls really ran in process', () => {
+// Older gits score a rename without a last line that has no newline.
+for (const seed of seeds(8)) {
+  testWithNewGit(`random edits give the same on both routes (seed ${seed})`, () => playRandomHistory(seed));
+}
+
+testWithNewGit('most of those calls really ran in process', () => {
   expect(tally.inProcess).toBeGreaterThan(tally.throughGit * 5);
 });
