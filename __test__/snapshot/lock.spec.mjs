@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { staysPending } from '../parity/support/snapshot.mjs';
-import { inProcess, rejection } from '../support/index.mjs';
+import { api, inProcess, rejection, scratch } from '../support/index.mjs';
 import { fleet } from './support/workers.mjs';
 
 const age = (path, seconds) => fs.utimesSync(path, 0, Date.now() / 1000 - seconds);
@@ -90,3 +90,18 @@ test('racing an old worker, each version has one winner, and a reader never find
   const all = [...won, ...(await old).value].toSorted((x, y) => x - y);
   expect(all).toEqual(Array.from({ length: 79 }, (_, index) => index + 2));
 });
+
+test.each(['probeSnapshot', 'hydrateSnapshot'])(
+  "%s waits for a meta file that the lock's holder is writing",
+  async (method) => {
+    const dir = scratch().write({ 'state/s1/workspace.yaml': 'id: s1' });
+    const store = new api.FilesystemSessionStore(dir.path('store'), dir.path('state'));
+    await store.commitSnapshot('s1', { baseVersion: 0, turnKey: 'first' });
+    const meta = dir.read('store/s1.meta.json');
+    dir.write({ 'store/s1.cas.lock/owner': 'another worker', 'store/s1.meta.json': '' });
+    const reading = store[method]('s1').catch((error) => error);
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    dir.write({ 'store/s1.meta.json': meta }).remove('store/s1.cas.lock');
+    expect(await reading).toMatchObject({ version: 1, turnKey: 'first' });
+  },
+);

@@ -1,4 +1,4 @@
-//! A folder as a store. Writers take the session's lock; readers take none.
+//! A folder as a store. Writers take the session's lock; readers need none while the store is sound.
 
 mod layout;
 mod lock;
@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use self::{layout::Layout, lock::SessionLock};
 use super::{Backend, Place, Stored, Swap, Upload};
 use crate::{
-    error::{IoContext, Result, fail},
+    error::{Code, IoContext, Result, fail},
     fault,
     fs::{atomic::sync_folder, remove},
     snapshot::{Chain, SessionId, meta, retry::lock_pause, staging, threads::briefly},
@@ -31,6 +31,17 @@ impl Filesystem {
     pub fn open(root: PathBuf) -> Result<Self> {
         fs::create_dir_all(&root).cannot("create", &root)?;
         Ok(Self { layout: Layout { root } })
+    }
+
+    /// What looks damaged may be half written by the lock's holder, so it is read again under the lock.
+    async fn read<T: Send + 'static>(&self, chain: &Chain, look: fn(&Layout, &Chain) -> Result<T>) -> Result<T> {
+        let (layout, first, second) = (self.layout.clone(), chain.clone(), chain.clone());
+        match briefly(move || look(&layout, &first)).await {
+            Err(damage) if damage.code == Code::SnapshotDamaged => {
+                self.locked(&chain.session, move |layout, _| look(layout, &second)).await.or(Err(damage))
+            }
+            outcome => outcome,
+        }
     }
 
     /// Runs `work` under the session's lock. No thread is held while waiting for it.
@@ -65,13 +76,11 @@ impl Backend for Filesystem {
     }
 
     async fn head(&self, chain: &Chain) -> Result<Option<Stored>> {
-        let (layout, chain) = (self.layout.clone(), chain.clone());
-        briefly(move || layout.describe(&chain)).await
+        self.read(chain, Layout::describe).await
     }
 
     async fn fetch(&self, chain: &Chain, _: &Path) -> Result<Option<(Stored, File)>> {
-        let (layout, chain) = (self.layout.clone(), chain.clone());
-        briefly(move || layout.open(&chain)).await
+        self.read(chain, Layout::open).await
     }
 
     async fn swap(&self, chain: &Chain, seen: Option<&Stored>, upload: &Arc<Upload>) -> Result<Swap> {
