@@ -124,7 +124,7 @@ impl Objects {
         Ok((found.kind, found.data.to_vec()))
     }
 
-    /// Gix-odb maps a loose object into memory, which for a small one costs more than all the rest. Whatever is not
+    /// Gix-odb maps a loose object into memory, which for a small one is slower than reading it. Whatever is not
     /// plainly there is left to it.
     fn read_loose(&self, id: Id) -> Option<(Kind, Vec<u8>)> {
         let misses = self.loose_misses.get();
