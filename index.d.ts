@@ -2,7 +2,7 @@
 
 // Errors
 
-/** Every error has one of these as its `code`. A code never changes its meaning; messages may. */
+/** Every error but an {@link AbortError} has one of these as its `code`. A code never changes its meaning; messages may. */
 export type ErrorCode =
   /** An argument has the wrong type or an impossible value. Nothing was changed. */
   | 'ERR_INVALID_ARGUMENT'
@@ -90,9 +90,55 @@ export type ErrorCode =
   | 'ENAMETOOLONG'
   | 'EIO';
 
-/** What every call throws or rejects with. */
+/** What every call throws or rejects with, unless it was aborted. */
 export interface AgentStateError extends Error {
   code: ErrorCode;
+  /** The paths that the message lists, all of them, relative to the working tree or the workspace. */
+  paths?: string[];
+  /**
+   * The error behind this one. One from the operating system has `code` and `errno`. One from the `git` executable has
+   * its exit `status` and its `stderr`.
+   */
+  cause?: unknown;
+}
+
+/** What a call rejects with when its `signal` stops it. */
+export interface AbortError extends Error {
+  name: 'AbortError';
+  code: 'ABORT_ERR';
+  /** The signal's reason. */
+  cause: unknown;
+}
+
+// Every asynchronous call
+
+declare global {
+  // Merges with Node's or the DOM's, and lets these declarations compile where neither is loaded.
+  interface AbortSignal {
+    readonly aborted: boolean;
+  }
+}
+
+export interface Progress {
+  /** What the call is doing, in a word or two. A later release may add phases. */
+  phase: string;
+  done: number;
+  /** Absent while it is not known. */
+  total?: number;
+}
+
+/** A call that has options takes these among them. Any other takes them as its last argument. */
+export interface CallOptions {
+  /**
+   * Stops the call, also while it waits, and undoes what it has done. It then rejects with an {@link AbortError}.
+   * A call that can no longer turn back finishes, and resolves.
+   */
+  signal?: AbortSignal;
+  /**
+   * Called about 20 times a second at most, and never once the call has settled. The last report of a completed phase
+   * has `done === total`. If it throws, the call goes on without it.
+   */
+  onProgress?: (progress: Progress) => void;
 }
 
 // Worktrees
@@ -120,12 +166,12 @@ export declare class AgentWorktree {
    * Checks HEAD out on a new branch, and returns the folder's absolute path. A failure leaves nothing behind.
    * Rejects with `ERR_FOLDER_OCCUPIED` or `ERR_BRANCH_EXISTS` if the id is in use.
    */
-  create(agentId: string): Promise<string>;
+  create(agentId: string, options?: CallOptions): Promise<string>;
   /**
    * Merges the agent's commits into the current branch, then removes its worktree and branch. Returns false if it had
    * none. Rejects, keeping both, with `ERR_MERGE_CONFLICT` or `ERR_UNCOMMITTED_WORK`.
    */
-  merge(agentId: string): Promise<boolean>;
+  merge(agentId: string, options?: CallOptions): Promise<boolean>;
   /**
    * Commits in `cwd`'s own working tree. Anything else that is staged stays staged, and a failure leaves the index
    * as it was.
@@ -133,11 +179,11 @@ export declare class AgentWorktree {
    * @param paths Literal paths, absolute or relative to `cwd`. Those that name nothing are dropped. Without any, the
    * commit takes all of `cwd` except its `.goodvibes` folder.
    */
-  commitWorkingTree(message: string, paths?: string[]): Promise<CommitWorkingTreeResult>;
+  commitWorkingTree(message: string, paths?: string[], options?: CallOptions): Promise<CommitWorkingTreeResult>;
   /** Null before the first commit, and outside a repository. */
-  currentHead(): Promise<string | null>;
+  currentHead(options?: CallOptions): Promise<string | null>;
   /** Discards the agent's worktree and branch, with all their work. Rejects if the worktree is locked. */
-  cleanup(agentId: string): Promise<void>;
+  cleanup(agentId: string, options?: CallOptions): Promise<void>;
 }
 
 export type IntegrationOutcome =
@@ -148,7 +194,7 @@ export type IntegrationOutcome =
   /** The item has no commit that the base branch lacks. */
   | { readonly status: 'empty' };
 
-export interface WorktreeSetup {
+export interface WorktreeSetup extends CallOptions {
   /** The root's ignored files that match these gitignore patterns are copied into a new worktree. */
   copyIgnored?: readonly string[];
 }
@@ -189,34 +235,34 @@ export declare class IsolatedWorktree {
    * As {@link AgentWorktree.commitWorkingTree}, in the item's folder. Rejects with `ERR_WRONG_BRANCH` if that is no
    * longer on the item's branch.
    */
-  commit(message: string, paths?: string[]): Promise<CommitWorkingTreeResult>;
+  commit(message: string, paths?: string[], options?: CallOptions): Promise<CommitWorkingTreeResult>;
   /** The worktree's HEAD. Null if the folder is not a worktree, or has no commit. */
-  currentHead(): Promise<string | null>;
+  currentHead(options?: CallOptions): Promise<string | null>;
   /** Whether nothing is staged, edited or untracked. A missing folder is clean, and an unreadable one is not. */
-  isClean(): Promise<boolean>;
+  isClean(options?: CallOptions): Promise<boolean>;
   /** Whether the item's branch has a commit that the base branch lacks. */
-  branchHasCommits(): Promise<boolean>;
+  branchHasCommits(options?: CallOptions): Promise<boolean>;
   /**
    * Merges the item's branch into the base branch, in the root. Removes nothing. Rejects, with the root as it was,
    * with `ERR_WRONG_BRANCH`, `ERR_WOULD_OVERWRITE`, `ERR_UNCOMMITTED_WORK`, `ERR_MERGE_IN_PROGRESS` or
    * `ERR_NO_IDENTITY`.
    */
-  integrate(): Promise<IntegrationOutcome>;
+  integrate(options?: CallOptions): Promise<IntegrationOutcome>;
   /** `git diff base...branch`, with its names and its stat. All are empty if it cannot be read. */
-  diff(): Promise<{ files: string[]; unifiedDiff: string; stat: string }>;
+  diff(options?: CallOptions): Promise<{ files: string[]; unifiedDiff: string; stat: string }>;
   /** What `integrate()` would bring in, and the paths that it would report as conflicts. Changes no ref or file. */
-  preview(): Promise<{
+  preview(options?: CallOptions): Promise<{
     /** A binary file has null for both counts. */
     files: { path: string; added: number | null; removed: number | null }[];
     conflicts: string[];
   }>;
   /** Discards the folder and the branch, with all their work. Rejects if the folder is locked or is no worktree. */
-  remove(): Promise<void>;
+  remove(options?: CallOptions): Promise<void>;
   /**
    * Frees the disk and keeps the work: commits all that git does not ignore, then removes the folder but not the
    * branch. If any work would not reach the branch, it rejects and keeps the folder.
    */
-  evict(): Promise<{ preservedCommit: string | null }>;
+  evict(options?: CallOptions): Promise<{ preservedCommit: string | null }>;
 }
 
 export interface WorktreeInfo {
@@ -232,6 +278,7 @@ export interface WorktreeInfo {
 }
 
 /** The repository's linked worktrees, sorted by path. Changes nothing. Empty outside a repository. */
+export declare function listWorktrees(rootDir: string, options: CallOptions | undefined): Promise<WorktreeInfo[]>;
 export declare function listWorktrees(rootDir: string): Promise<WorktreeInfo[]>;
 
 // Checkpoints
@@ -311,28 +358,30 @@ export interface RestoreResult {
 export declare class CheckpointStore {
   constructor(workspaceRoot: string);
   /** `files.skipped` names what was not captured: nested repositories, and files too large or unreadable. */
-  create(options: {
-    sessionId: string;
-    provider: string;
-    model: string;
-    messages: Message[];
-    filesTouched: string[];
-    name?: string;
-    /** Capture every file that is tracked or not ignored. Default: false. */
-    captureFiles?: boolean;
-    /** A larger file is not captured, and a restore leaves it alone. Default: 20 MiB. */
-    maxFileBytes?: number;
-  }): Promise<Checkpoint & { files?: { id: string; skipped: string[] } }>;
-  load(id: string): Promise<(Checkpoint & { files?: { id: string; skipped: string[] } }) | null>;
-  list(): Promise<CheckpointMeta[]>;
-  delete(id: string): Promise<boolean>;
+  create(
+    options: {
+      sessionId: string;
+      provider: string;
+      model: string;
+      messages: Message[];
+      filesTouched: string[];
+      name?: string;
+      /** Capture every file that is tracked or not ignored. Default: false. */
+      captureFiles?: boolean;
+      /** A larger file is not captured, and a restore leaves it alone. Default: 20 MiB. */
+      maxFileBytes?: number;
+    } & CallOptions,
+  ): Promise<Checkpoint & { files?: { id: string; skipped: string[] } }>;
+  load(id: string, options?: CallOptions): Promise<(Checkpoint & { files?: { id: string; skipped: string[] } }) | null>;
+  list(options?: CallOptions): Promise<CheckpointMeta[]>;
+  delete(id: string, options?: CallOptions): Promise<boolean>;
   /**
    * Puts the captured files back, or only those under `paths`. It first takes an undo checkpoint, and changes nothing
    * that this does not hold. Rejects with `ERR_CHECKPOINT_NOT_FOUND` or `ERR_CHECKPOINT_WITHOUT_FILES`.
    */
-  restoreFiles(id: string, options?: { paths?: string[]; dryRun?: boolean }): Promise<RestoreResult>;
+  restoreFiles(id: string, options?: { paths?: string[]; dryRun?: boolean } & CallOptions): Promise<RestoreResult>;
   /** Keeps the newest `keepLast` checkpoints, frees the contents that none of them needs, and returns the deleted ids. */
-  prune(options: { keepLast: number }): Promise<string[]>;
+  prune(options: { keepLast: number } & CallOptions): Promise<string[]>;
 }
 
 // A session folder's own files
@@ -416,8 +465,9 @@ export interface SnapshotHydrateResult {
   legacy?: boolean;
 }
 
-/** The store no longer holds the version that a commit was based on. Its `code` is `ERR_SNAPSHOT_CONFLICT`. */
+/** The store no longer holds the version that a commit was based on. */
 export declare class SnapshotConflictError extends Error {
+  code: 'ERR_SNAPSHOT_CONFLICT';
   storedVersion: number;
   storedTurnKey?: string;
   constructor(sessionId: string, baseVersion: number, storedVersion: number, storedTurnKey?: string);
@@ -426,14 +476,19 @@ export declare class SnapshotConflictError extends Error {
 /** Each epoch of a session is a chain of versions of its own. The default epoch is 0. */
 export interface VersionedSnapshotStore {
   /** Reads what is stored, but not the archive. */
-  probeSnapshot(sessionId: string, epoch?: number): Promise<SnapshotProbe>;
+  probeSnapshot(sessionId: string, epoch?: number, options?: CallOptions): Promise<SnapshotProbe>;
   /**
    * Stores the session folder as the version after `baseVersion`, and leaves the folder in place.
    * Rejects with a {@link SnapshotConflictError} if another turn got there first.
    */
-  commitSnapshot(sessionId: string, input: SnapshotCommitInput, epoch?: number): Promise<SnapshotCommitResult>;
+  commitSnapshot(
+    sessionId: string,
+    input: SnapshotCommitInput,
+    epoch?: number,
+    options?: CallOptions,
+  ): Promise<SnapshotCommitResult>;
   /** Checks the stored snapshot, and swaps it in for the session folder. Writes no marker. */
-  hydrateSnapshot(sessionId: string, epoch?: number): Promise<SnapshotHydrateResult>;
+  hydrateSnapshot(sessionId: string, epoch?: number, options?: CallOptions): Promise<SnapshotHydrateResult>;
 }
 
 /** Whether this is epoch 0, whose stored names carry no epoch. */
@@ -452,6 +507,13 @@ export interface SessionStoreOptions {
   maxEntries?: number;
 }
 
+export interface Turn extends CallOptions {
+  /** The same for every attempt at one turn, and for no other turn. */
+  turnKey: string;
+  /** Default: 0. */
+  epoch?: number;
+}
+
 export type TurnOutcome<T> =
   /** The body ran, and the store has its files and its result. */
   | { status: 'committed'; version: number; result: T }
@@ -463,17 +525,17 @@ export type TurnOutcome<T> =
 /** The methods of all four stores. A session's folder is `<sessionStateDir>/<sessionId>`. */
 export interface SessionStore extends VersionedSnapshotStore {
   /** Stores the folder without a version, then deletes it. Over a versioned snapshot it only deletes the folder. */
-  dehydrate(sessionId: string, meta?: Record<string, unknown>, epoch?: number): Promise<void>;
+  dehydrate(sessionId: string, meta?: Record<string, unknown>, epoch?: number, options?: CallOptions): Promise<void>;
   /** As `hydrateSnapshot`, without the result. */
-  hydrate(sessionId: string, epoch?: number): Promise<void>;
+  hydrate(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   /** Stores the folder without a version, and keeps it. Over a versioned snapshot it does nothing. */
-  checkpoint(sessionId: string, epoch?: number): Promise<void>;
+  checkpoint(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   /** The compressed size, or undefined if nothing is stored. */
-  getSnapshotSizeBytes(sessionId: string, epoch?: number): Promise<number | undefined>;
-  exists(sessionId: string, epoch?: number): Promise<boolean>;
+  getSnapshotSizeBytes(sessionId: string, epoch?: number, options?: CallOptions): Promise<number | undefined>;
+  exists(sessionId: string, epoch?: number, options?: CallOptions): Promise<boolean>;
   /** Deletes one epoch's snapshot from the store. */
-  delete(sessionId: string, epoch?: number): Promise<void>;
-  deleteAllEpochs(sessionId: string): Promise<void>;
+  delete(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
+  deleteAllEpochs(sessionId: string, options?: CallOptions): Promise<void>;
   /**
    * Brings the session folder up to date, runs `body`, and stores the folder with the result, which must be JSON.
    * A turn key is stored once, however often and wherever it is tried. If `body` throws, so does this.
@@ -483,11 +545,13 @@ export interface SessionStore extends VersionedSnapshotStore {
    */
   runTurn<T>(
     sessionId: string,
-    turn: { turnKey: string; epoch?: number },
+    turn: Turn,
     body: (context: {
       sessionDir: string;
       start: 'fresh' | 'warm' | 'hydrated';
       baseVersion: number;
+      /** The turn's own. */
+      signal?: AbortSignal;
     }) => T | Promise<T>,
   ): Promise<TurnOutcome<T>>;
 }

@@ -56,6 +56,23 @@ function object(name, value) {
   return value;
 }
 
+/** @type {<T>(name: string, value: T) => T} */
+function callback(name, value) {
+  if (typeof value !== 'function') throw invalid(name, 'a function', value);
+  return value;
+}
+
+/**
+ * By its shape, as Node checks it, since it may come from another realm.
+ * @type {(name: string, value: AbortSignal) => AbortSignal}
+ */
+function signal(name, value) {
+  if (typeof value.aborted !== 'boolean' || typeof value.addEventListener !== 'function') {
+    throw invalid(name, 'an AbortSignal', value);
+  }
+  return value;
+}
+
 /**
  * Lets `undefined` and `null` through as `undefined`.
  * @type {<V, T>(check: (name: string, value: V) => T, name: string, value: V | null | undefined) => T | undefined}
@@ -64,4 +81,4 @@ function optional(check, name, value) {
   return value === undefined || value === null ? undefined : check(name, value);
 }
 
-module.exports = { array, boolean, invalid, number, object, optional, path, string, strings };
+module.exports = { array, boolean, callback, invalid, number, object, optional, path, signal, string, strings };

@@ -3,7 +3,7 @@
 
 const { randomUUID } = require('node:crypto');
 const path = require('node:path');
-const { environment, settled, stringify } = require('./calls.js');
+const { invoke, invokeSync, stringify } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 
@@ -83,7 +83,7 @@ const shown = (value) => (!value || typeof value === 'object' ? '' : String(valu
 function createCheckpoint(options) {
   const workspace = workspaceOf(check.object('options', options).workspaceRoot);
   const { draft, complete } = prepare(options);
-  return complete(native.createCheckpointSync(workspace, draft, environment()));
+  return complete(invokeSync('createCheckpoint', (call) => native.createCheckpointSync(call, workspace, draft)));
 }
 
 /** @type {typeof import('../index.js').loadCheckpoint} */
@@ -136,25 +136,41 @@ class CheckpointStore {
     const captureFiles = check.optional(check.boolean, 'captureFiles', check.object('options', options).captureFiles);
     const maxFileBytes = check.optional(check.number, 'maxFileBytes', options.maxFileBytes);
     const { draft, complete } = prepare(options);
-    const saving = captureFiles
-      ? native.createCheckpointWithFiles(this.#workspace, draft, maxFileBytes, environment())
-      : native.createCheckpoint(this.#workspace, draft, environment());
-    return complete(await settled(saving));
+    const saving = invoke('CheckpointStore.create', options, (call) =>
+      captureFiles
+        ? native.createCheckpointWithFiles(call, this.#workspace, draft, maxFileBytes)
+        : native.createCheckpoint(call, this.#workspace, draft),
+    );
+    return complete(await saving);
   }
 
   /** @type {Declared['load']} */
-  async load(id) {
-    return parse(await settled(native.readCheckpoint(this.#workspace, check.string('id', id))));
+  async load(id, options) {
+    return parse(
+      await invoke(
+        'CheckpointStore.load',
+        options,
+        (call) => native.readCheckpoint(call, this.#workspace, check.string('id', id)),
+        '',
+      ),
+    );
   }
 
   /** @type {Declared['list']} */
-  async list() {
-    return JSON.parse(await settled(native.listCheckpoints(this.#workspace)));
+  async list(options) {
+    return JSON.parse(
+      await invoke('CheckpointStore.list', options, (call) => native.listCheckpoints(call, this.#workspace), ''),
+    );
   }
 
   /** @type {Declared['delete']} */
-  async delete(id) {
-    return await settled(native.deleteCheckpoint(this.#workspace, check.string('id', id)));
+  async delete(id, options) {
+    return await invoke(
+      'CheckpointStore.delete',
+      options,
+      (call) => native.deleteCheckpoint(call, this.#workspace, check.string('id', id)),
+      '',
+    );
   }
 
   /** @type {Declared['restoreFiles']} */
@@ -163,13 +179,20 @@ class CheckpointStore {
     check.optional(check.object, 'options', options);
     const paths = check.optional(check.strings, 'paths', options?.paths);
     const dryRun = check.optional(check.boolean, 'dryRun', options?.dryRun) ?? false;
-    return await settled(native.restoreCheckpointFiles(this.#workspace, id, paths, dryRun, environment()));
+    return await invoke('CheckpointStore.restoreFiles', options, (call) =>
+      native.restoreCheckpointFiles(call, this.#workspace, id, paths, dryRun),
+    );
   }
 
   /** @type {Declared['prune']} */
   async prune(options) {
     const keepLast = check.number('keepLast', check.object('options', options).keepLast);
-    return await settled(native.pruneCheckpoints(this.#workspace, keepLast));
+    return await invoke(
+      'CheckpointStore.prune',
+      options,
+      (call) => native.pruneCheckpoints(call, this.#workspace, keepLast),
+      '',
+    );
   }
 }
 

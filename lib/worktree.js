@@ -2,7 +2,7 @@
 // AgentWorktree, IsolatedWorktree and listWorktrees. The constructors never throw: a wrong argument rejects each call.
 
 const { resolve } = require('node:path');
-const { environment, settled } = require('./calls.js');
+const { invoke } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 
@@ -30,35 +30,41 @@ class AgentWorktree {
     this.#cwd = pinned(cwd);
   }
 
-  #agents() {
-    return { cwd: check.path('cwd', this.#cwd), environment: environment() };
+  #folder() {
+    return check.path('cwd', this.#cwd);
   }
 
-  /** @param {string} agentId */
-  async create(agentId) {
-    return await settled(native.agentCreate(this.#agents(), check.string('agentId', agentId)));
+  /** @type {api.AgentWorktree['create']} */
+  async create(agentId, options) {
+    return await invoke('AgentWorktree.create', options, (call) =>
+      native.agentCreate(call, this.#folder(), check.string('agentId', agentId)),
+    );
   }
 
-  /** @param {string} agentId */
-  async merge(agentId) {
-    return await settled(native.agentMerge(this.#agents(), check.string('agentId', agentId)));
+  /** @type {api.AgentWorktree['merge']} */
+  async merge(agentId, options) {
+    return await invoke('AgentWorktree.merge', options, (call) =>
+      native.agentMerge(call, this.#folder(), check.string('agentId', agentId)),
+    );
   }
 
-  /**
-   * @param {string} message
-   * @param {string[]} [paths]
-   */
-  async commitWorkingTree(message, paths) {
-    return await settled(native.agentCommit(this.#agents(), check.string('message', message), pathsOf(paths)));
+  /** @type {api.AgentWorktree['commitWorkingTree']} */
+  async commitWorkingTree(message, paths, options) {
+    return await invoke('AgentWorktree.commitWorkingTree', options, (call) =>
+      native.agentCommit(call, this.#folder(), check.string('message', message), pathsOf(paths)),
+    );
   }
 
-  async currentHead() {
-    return await settled(native.agentHead(this.#agents()));
+  /** @type {api.AgentWorktree['currentHead']} */
+  async currentHead(options) {
+    return await invoke('AgentWorktree.currentHead', options, (call) => native.agentHead(call, this.#folder()));
   }
 
-  /** @param {string} agentId */
-  async cleanup(agentId) {
-    await settled(native.agentCleanup(this.#agents(), check.string('agentId', agentId)));
+  /** @type {api.AgentWorktree['cleanup']} */
+  async cleanup(agentId, options) {
+    await invoke('AgentWorktree.cleanup', options, (call) =>
+      native.agentCleanup(call, this.#folder(), check.string('agentId', agentId)),
+    );
   }
 }
 
@@ -86,63 +92,78 @@ class IsolatedWorktree {
       path: check.path('path', this.path),
       branch: check.string('branch', this.branch),
       base: check.string('baseBranch', this.#baseBranch),
-      environment: environment(),
     };
   }
 
-  /** @param {api.WorktreeSetup} [setup] */
+  /** @type {api.IsolatedWorktree['create']} */
   async create(setup) {
-    await settled(native.itemCreate(this.#item(), patternsOf(setup)));
+    await invoke('IsolatedWorktree.create', setup, (call) => native.itemCreate(call, this.#item(), patternsOf(setup)));
   }
 
-  /** @param {api.WorktreeSetup} [setup] */
+  /** @type {api.IsolatedWorktree['open']} */
   async open(setup) {
-    return await settled(native.itemOpen(this.#item(), patternsOf(setup)));
+    return await invoke('IsolatedWorktree.open', setup, (call) =>
+      native.itemOpen(call, this.#item(), patternsOf(setup)),
+    );
   }
 
-  /**
-   * @param {string} message
-   * @param {string[]} [paths]
-   */
-  async commit(message, paths) {
-    return await settled(native.itemCommit(this.#item(), check.string('message', message), pathsOf(paths)));
+  /** @type {api.IsolatedWorktree['commit']} */
+  async commit(message, paths, options) {
+    return await invoke('IsolatedWorktree.commit', options, (call) =>
+      native.itemCommit(call, this.#item(), check.string('message', message), pathsOf(paths)),
+    );
   }
 
-  async currentHead() {
-    return await settled(native.itemHead(this.#item()));
+  /** @type {api.IsolatedWorktree['currentHead']} */
+  async currentHead(options) {
+    return await invoke('IsolatedWorktree.currentHead', options, (call) => native.itemHead(call, this.#item()));
   }
 
-  async isClean() {
-    return await settled(native.itemIsClean(this.#item()));
+  /** @type {api.IsolatedWorktree['isClean']} */
+  async isClean(options) {
+    return await invoke('IsolatedWorktree.isClean', options, (call) => native.itemIsClean(call, this.#item()));
   }
 
-  async branchHasCommits() {
-    return await settled(native.itemHasCommits(this.#item()));
+  /** @type {api.IsolatedWorktree['branchHasCommits']} */
+  async branchHasCommits(options) {
+    return await invoke('IsolatedWorktree.branchHasCommits', options, (call) =>
+      native.itemHasCommits(call, this.#item()),
+    );
   }
 
-  async diff() {
-    return await settled(native.itemDiff(this.#item()));
+  /** @type {api.IsolatedWorktree['diff']} */
+  async diff(options) {
+    return await invoke('IsolatedWorktree.diff', options, (call) => native.itemDiff(call, this.#item()));
   }
 
-  async preview() {
-    return await settled(native.itemPreview(this.#item()));
+  /** @type {api.IsolatedWorktree['preview']} */
+  async preview(options) {
+    return await invoke('IsolatedWorktree.preview', options, (call) => native.itemPreview(call, this.#item()));
   }
 
-  async integrate() {
-    return await settled(native.itemIntegrate(this.#item()));
+  /** @type {api.IsolatedWorktree['integrate']} */
+  async integrate(options) {
+    return await invoke('IsolatedWorktree.integrate', options, (call) => native.itemIntegrate(call, this.#item()));
   }
 
-  async remove() {
-    await settled(native.itemRemove(this.#item()));
+  /** @type {api.IsolatedWorktree['remove']} */
+  async remove(options) {
+    await invoke('IsolatedWorktree.remove', options, (call) => native.itemRemove(call, this.#item()));
   }
 
-  async evict() {
-    return { preservedCommit: await settled(native.itemEvict(this.#item())) };
+  /** @type {api.IsolatedWorktree['evict']} */
+  async evict(options) {
+    return {
+      preservedCommit: await invoke('IsolatedWorktree.evict', options, (call) => native.itemEvict(call, this.#item())),
+    };
   }
 }
 
-/** @type {typeof api.listWorktrees} */
-const listWorktrees = async (rootDir) =>
-  await settled(native.listWorktrees(resolve(check.path('rootDir', rootDir)), environment()));
+/** @type {(rootDir: unknown) => string} */
+const rootOf = (rootDir) => resolve(check.path('rootDir', rootDir));
+
+/** @type {(rootDir: string, options?: api.CallOptions) => Promise<api.WorktreeInfo[]>} */
+const listWorktrees = async (rootDir, options) =>
+  await invoke('listWorktrees', options, (call) => native.listWorktrees(call, rootOf(rootDir)));
 
 module.exports = { AgentWorktree, IsolatedWorktree, listWorktrees };

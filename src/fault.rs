@@ -1,18 +1,49 @@
-//! Named points at which the crash tests kill the process. Without the `fault-points` feature they compile to nothing.
+//! Named points at which the tests kill the process or abort its calls. Without the `fault-points` feature they compile
+//! to nothing.
 
-/// Dies by SIGKILL when `AGENT_STATE_KILL_AT` is `name`, or is `name:N` and this is its Nth time here.
+pub use imp::*;
+
 #[cfg(all(feature = "fault-points", unix))]
-pub fn point(name: &str) {
-    use rustix::process::{Signal, getpid, kill_process};
-    use std::sync::atomic::{AtomicU32, Ordering};
+mod imp {
+    use std::sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU32, Ordering},
+    };
 
-    static VISITS: AtomicU32 = AtomicU32::new(0);
-    let Ok(wanted) = std::env::var("AGENT_STATE_KILL_AT") else { return };
-    let (wanted, visit) = wanted.split_once(':').unwrap_or((&wanted, "1"));
-    if wanted == name && visit.parse() == Ok(VISITS.fetch_add(1, Ordering::SeqCst) + 1) {
-        let _ = kill_process(getpid(), Signal::KILL);
+    use rustix::process::{Signal, getpid, kill_process};
+    use tokio_util::sync::CancellationToken;
+
+    static WATCHED: Mutex<Vec<CancellationToken>> = Mutex::new(Vec::new());
+
+    /// `AGENT_STATE_KILL_AT` has the process die here by SIGKILL. `AGENT_STATE_ABORT_AT` aborts each call that has a
+    /// signal.
+    pub fn point(name: &str) {
+        if is_reached("AGENT_STATE_KILL_AT", name) {
+            let _ = kill_process(getpid(), Signal::KILL);
+        }
+        if is_reached("AGENT_STATE_ABORT_AT", name) {
+            WATCHED.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(|token| token.cancel());
+            // Tells the test that the point lies on the call's way.
+            let _ = std::io::Write::write_all(&mut std::io::stdout(), b"aborted at the fault point\n");
+        }
+    }
+
+    pub fn watch(token: &CancellationToken) {
+        WATCHED.lock().unwrap_or_else(PoisonError::into_inner).push(token.clone());
+    }
+
+    /// Whether `variable` is `name`, or is `name:N` and this is the Nth time here.
+    fn is_reached(variable: &str, name: &str) -> bool {
+        static VISITS: AtomicU32 = AtomicU32::new(0);
+        let Ok(wanted) = std::env::var(variable) else { return false };
+        let (wanted, visit) = wanted.split_once(':').unwrap_or((&wanted, "1"));
+        wanted == name && visit.parse() == Ok(VISITS.fetch_add(1, Ordering::SeqCst) + 1)
     }
 }
 
 #[cfg(not(all(feature = "fault-points", unix)))]
-pub fn point(_name: &str) {}
+mod imp {
+    pub fn point(_name: &str) {}
+
+    pub fn watch(_token: &tokio_util::sync::CancellationToken) {}
+}

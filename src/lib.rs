@@ -1,9 +1,9 @@
 //! Keeps a coding agent's work safe: git worktrees, conversation checkpoints and session snapshots.
 //!
-//! Imports run one way: `node` → `worktree`, `checkpoint`, `snapshot` → `git` → `fs` → `error`.
+//! Imports run one way: `node` → `worktree`, `checkpoint`, `snapshot` → `git` → `fs` → `call` → `error`.
 
+pub mod call;
 pub mod checkpoint;
-pub mod environment;
 pub mod error;
 mod fault;
 pub mod fs;

@@ -8,6 +8,15 @@ import type * as worktree from './worktree.js';
 /** Stricter than assignability, which lets an optional field or a narrower parameter through. */
 type Same<A, B> = (<T>() => T extends Spelled<A> ? 1 : 2) extends <T>() => T extends Spelled<B> ? 1 : 2 ? true : false;
 type Spelled<T> = T extends (...args: never[]) => unknown ? T : { [K in keyof T]: T[K] };
+/** Each of the contract's methods still takes its arguments and gives the same result. It may take further ones. */
+type Keeps<Ours, Theirs> = {
+  [K in keyof Theirs]-?: K extends keyof Ours ? KeepsMember<Ours[K], Theirs[K]> : false;
+}[keyof Theirs];
+type KeepsMember<Ours, Theirs> = Theirs extends (...args: infer Arguments) => infer Promised
+  ? Ours extends (...args: Arguments) => infer Given
+    ? Same<Awaited<Given>, Awaited<Promised>>
+    : false
+  : Same<Ours, Theirs>;
 type All<T extends true[]> = T;
 
 declare const api: typeof ours;
@@ -16,19 +25,26 @@ export const values: [typeof worktree, typeof checkpoints, typeof snapshots, typ
 declare const item: ours.IsolatedWorktree;
 export const added: additions.IsolatedWorktreeAdditions = item;
 
+// A store that a caller wrote against the contract is still one of ours.
+declare const callersOwn: additions.SessionStore;
+export const implemented: ours.SessionStore = callersOwn;
+
+// `map` passes an index where the options go.
+export const listed = ['.'].map(api.listWorktrees);
+
 export type Types = All<
   [
     Same<ours.CommitWorkingTreeResult, worktree.CommitWorkingTreeResult>,
     Same<ours.IntegrationOutcome, worktree.IntegrationOutcome>,
-    Same<ours.AgentWorktree, worktree.AgentWorktree>,
-    Same<Omit<ours.IsolatedWorktree, 'create' | 'open' | 'preview'>, Omit<worktree.IsolatedWorktree, 'create'>>,
-    Same<Pick<ours.IsolatedWorktree, 'create' | 'open' | 'preview'>, additions.IsolatedWorktreeAdditions>,
+    Keeps<ours.AgentWorktree, worktree.AgentWorktree>,
+    Keeps<ours.IsolatedWorktree, worktree.IsolatedWorktree>,
+    Keeps<ours.IsolatedWorktree, additions.IsolatedWorktreeAdditions>,
     Same<ours.WorktreeInfo, additions.WorktreeInfo>,
-    Same<ours.WorktreeSetup, additions.WorktreeSetup>,
+    Same<Omit<ours.WorktreeSetup, keyof ours.CallOptions>, additions.WorktreeSetup>,
     Same<ours.Message, additions.Message>,
     Same<ours.Checkpoint, checkpoints.Checkpoint>,
     Same<ours.CheckpointMeta, checkpoints.CheckpointMeta>,
-    Same<ours.CheckpointStore, additions.CheckpointStore>,
+    Keeps<ours.CheckpointStore, additions.CheckpointStore>,
     Same<ours.RestoreResult, additions.RestoreResult>,
     Same<ours.SnapshotMarker, snapshots.SnapshotMarker>,
     Same<ours.TurnSentinel, snapshots.TurnSentinel>,
@@ -36,10 +52,10 @@ export type Types = All<
     Same<ours.SnapshotCommitInput, snapshots.SnapshotCommitInput>,
     Same<ours.SnapshotCommitResult, snapshots.SnapshotCommitResult>,
     Same<ours.SnapshotHydrateResult, snapshots.SnapshotHydrateResult>,
-    Same<ours.SnapshotConflictError, snapshots.SnapshotConflictError>,
-    Same<ours.VersionedSnapshotStore, snapshots.VersionedSnapshotStore>,
+    Same<Omit<ours.SnapshotConflictError, 'code'>, snapshots.SnapshotConflictError>,
+    Keeps<ours.VersionedSnapshotStore, snapshots.VersionedSnapshotStore>,
     Same<Pick<ours.SessionStoreOptions, 'requiredFiles'>, additions.SessionStoreOptions>,
     Same<ours.TurnOutcome<string>, additions.TurnOutcome<string>>,
-    Same<ours.SessionStore, additions.SessionStore>,
+    Keeps<ours.SessionStore, additions.SessionStore>,
   ]
 >;

@@ -30,7 +30,7 @@ test('index.d.ts can stand in for the contract', () => {
 
 test.each([
   ['a wider result', 'readonly hash: string | null;', 'readonly hash?: string | null;'],
-  ['a narrower parameter', 'merge(agentId: string)', "merge(agentId: 'one')"],
+  ['a narrower parameter', 'merge(agentId: string', "merge(agentId: 'one'"],
   ['a missing function', 'function sha256File', 'function sha512File'],
 ])('the check notices %s', (_, from, to) => {
   expect(complaints((text) => text.replace(from, to))).not.toEqual([]);
@@ -59,7 +59,7 @@ test('every declared method exists', () => {
 
 test('ErrorCode lists exactly the codes that can be thrown', () => {
   const union = types.getDeclaredTypeOfSymbol(declared.find(({ name }) => name === 'ErrorCode'));
-  const sources = ['src/error.rs', ...fs.readdirSync(path.join(packageRoot, 'lib')).map((name) => `lib/${name}`)];
+  const sources = ['src/error/code.rs', ...fs.readdirSync(path.join(packageRoot, 'lib')).map((name) => `lib/${name}`)];
   const text = sources.map((file) => fs.readFileSync(path.join(packageRoot, file), 'utf8')).join('\n');
   const thrown = new Set([...text.matchAll(/(?:= "|code: ')(E[A-Z_]+)['"]/g)].map(([, code]) => code));
   expect(union.types.map(({ value }) => value).toSorted()).toEqual([...thrown].toSorted());

@@ -54,10 +54,11 @@ function faultPointBuild() {
 
 /**
  * Runs `work(api, input)` in a new Node process. `work` travels as source text, so it can use no outer variable, but
- * it has `require`. Options: `killAt` names a fault point; `user` is a uid to become once the addon is loaded;
+ * it has `require`. Options: `killAt` names a fault point to die at, and `abortAt` one at which
+ * each call that has a signal is aborted, which adds `wasAborted` to the outcome; `user` is a uid to become once the addon is loaded;
  * `wrapper` is a command to run Node under. `done` gives `{ value }`, `{ error: { code, message } }` or `{ signal }`.
  */
-export function startProcess(work, input, { killAt, env, user, wrapper = [] } = {}) {
+export function startProcess(work, input, { killAt, abortAt, env, user, wrapper = [] } = {}) {
   const source = `
     const api = require(${JSON.stringify(packageRoot)});
     const report = (outcome) => require('node:fs').writeFileSync(3, JSON.stringify(outcome));
@@ -66,7 +67,11 @@ export function startProcess(work, input, { killAt, env, user, wrapper = [] } = 
       (value) => report({ value }),
       ({ code, message }) => report({ error: { code, message } }),
     );`;
-  const faults = killAt && { NAPI_RS_NATIVE_LIBRARY_PATH: faultPointBuild(), AGENT_STATE_KILL_AT: killAt };
+  const faults = (killAt ?? abortAt) && {
+    NAPI_RS_NATIVE_LIBRARY_PATH: faultPointBuild(),
+    AGENT_STATE_KILL_AT: killAt,
+    AGENT_STATE_ABORT_AT: abortAt,
+  };
   const [command, ...args] = [...wrapper, process.execPath, '--eval', source];
   const child = spawn(command, args, {
     env: { ...process.env, ...faults, ...env },
@@ -74,12 +79,13 @@ export function startProcess(work, input, { killAt, env, user, wrapper = [] } = 
   });
   onTestFinished(() => void child.kill('SIGKILL'));
   const chunks = [];
-  child.stdout.resume();
+  const marks = abortAt && { wasAborted: false };
+  child.stdout.on('data', (text) => marks && (marks.wasAborted ||= text.includes('aborted at the fault point')));
   child.stdio[3].on('data', (chunk) => chunks.push(chunk));
   const done = new Promise((resolve, reject) => {
     child.on('error', reject).on('close', (status, signal) => {
       if (signal) resolve({ signal });
-      else if (chunks.length > 0) resolve(JSON.parse(Buffer.concat(chunks).toString()));
+      else if (chunks.length > 0) resolve({ ...JSON.parse(Buffer.concat(chunks).toString()), ...marks });
       else reject(new Error(`The process ended with status ${status} and no result`));
     });
   });

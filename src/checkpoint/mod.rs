@@ -11,12 +11,12 @@ mod summary;
 pub use document::{Conversation, Draft, Header};
 pub use folder::Folder;
 
-use crate::{environment::Environment, error::Result, fs::atomic::Survives, git};
+use crate::{call::Call, error::Result, fs::atomic::Survives, git};
 
 /// Saves a conversation.
-pub fn create(folder: &Folder, draft: &Draft, survives: Survives, environment: &Environment) -> Result<Header> {
+pub fn create(folder: &Folder, draft: &Draft, survives: Survives, call: &Call) -> Result<Header> {
     draft.check_nesting()?;
-    let git_head = git::short_head(folder.workspace(), environment);
+    let git_head = git::short_head(folder.workspace(), call);
     folder.save(draft, git_head, None, survives)
 }
 

@@ -6,6 +6,9 @@ pub mod mutex;
 pub mod paths;
 pub mod platform;
 pub mod remove;
+mod repo_path;
 pub mod special;
 pub mod stamp;
 pub mod swap;
+
+pub use repo_path::{RepoPath, RepoPathBuf};

@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::platform;
-use crate::error::{IoContext, Result};
+use crate::{
+    call::Call,
+    error::{IoContext, Result},
+};
 
 /// Held until dropped. Its file exists only while it is held, or after its holder was killed.
 #[derive(Debug)]
@@ -18,17 +21,8 @@ pub struct FileMutex {
 
 impl FileMutex {
     /// Waits for as long as a live holder has it.
-    pub fn acquire(path: &Path) -> Result<Self> {
-        loop {
-            let file = open(path).cannot("create the lock", path)?;
-            match file.lock() {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                locked => locked.cannot("lock", path)?,
-            }
-            if let Some(held) = Self::if_current(file, path)? {
-                return Ok(held);
-            }
-        }
+    pub fn acquire(call: &Call, path: &Path) -> Result<Self> {
+        call.wait_until(format_args!("the lock {}", path.display()), || Self::try_acquire(path))
     }
 
     /// `None` while a live holder has it.
@@ -84,7 +78,7 @@ mod tests {
             for _ in 0..8 {
                 scope.spawn(|| {
                     for _ in 0..50 {
-                        let _held = FileMutex::acquire(&lock).unwrap();
+                        let _held = FileMutex::acquire(&Call::default(), &lock).unwrap();
                         assert!(FileMutex::try_acquire(&lock).unwrap().is_none());
                         let count: u32 = fs::read_to_string(&counter).unwrap().parse().unwrap();
                         fs::write(&counter, (count + 1).to_string()).unwrap();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::layout::Layout;
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{IoContext, Result},
 };
 

@@ -1,7 +1,7 @@
 //! Who a commit is by. Git's guess from the host's name does not count as an identity.
 
 use super::config::Config;
-use crate::environment::Environment;
+use crate::call::Environment;
 
 #[derive(Clone, Debug)]
 pub struct Identity {

@@ -8,7 +8,7 @@ use std::{
 use bstr::ByteSlice;
 
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{IoContext, Result, fail},
     fs::{platform, stamp::Stamp},
 };

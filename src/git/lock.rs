@@ -37,7 +37,7 @@ enum Holder {
 impl GitLock {
     pub fn acquire(layout: &Layout, guarded: &Path) -> Result<Self> {
         let path = lock_path(guarded);
-        let cannot_lock = |cause| Error::io("lock", guarded, &cause);
+        let cannot_lock = |cause| Error::io("lock", guarded, cause);
         let mut marked = tempfile::Builder::new()
             .prefix("agent-state-")
             .make_in(&layout.common_dir, |path| platform::create_new(path, false))

@@ -11,14 +11,14 @@ use super::{
     verbs::Verbs,
 };
 use crate::{
-    environment::Environment,
+    call::Call,
     error::{Code, Result, fail},
     fs::{mutex::FileMutex, platform},
 };
 
 pub struct Repository {
     pub layout: Layout,
-    pub environment: Environment,
+    pub call: Call,
     /// The error says what keeps every verb from running in process.
     native: OnceCell<Result<Native>>,
     held: Option<Arc<FileMutex>>,
@@ -26,31 +26,31 @@ pub struct Repository {
 
 impl Repository {
     /// The working tree whose top is this very folder.
-    pub fn at(top: &Path, environment: &Environment) -> Result<Option<Self>> {
-        Ok(Layout::at(top)?.map(|layout| Self::open(layout, environment)))
+    pub fn at(top: &Path, call: &Call) -> Result<Option<Self>> {
+        Ok(Layout::at(top)?.map(|layout| Self::open(layout, call)))
     }
 
     /// The repository in this very folder, without a working tree.
-    pub fn bare(git_dir: &Path, environment: &Environment) -> Result<Option<Self>> {
-        Ok(Layout::with_git_dir(git_dir, git_dir)?.map(|layout| Self::open(layout, environment)))
+    pub fn bare(git_dir: &Path, call: &Call) -> Result<Option<Self>> {
+        Ok(Layout::with_git_dir(git_dir, git_dir)?.map(|layout| Self::open(layout, call)))
     }
 
     /// The working tree that holds `folder`. A worktree that has lost its `.git` never passes for the one around it.
-    pub fn containing(folder: &Path, environment: &Environment) -> Result<Option<Self>> {
-        let Some((layout, folder)) = Layout::containing(folder, environment)? else { return Ok(None) };
+    pub fn containing(folder: &Path, call: &Call) -> Result<Option<Self>> {
+        let Some((layout, folder)) = Layout::containing(folder, call.environment())? else { return Ok(None) };
         let is_between = |inner: &Path| folder.starts_with(inner) && !layout.top.starts_with(inner);
         if folder != layout.top
             && let Some(lost) = Registration::all(&layout)?.iter().find(|known| is_between(&known.folder))
         {
             fail!(NotAWorktree, "{} is no longer a worktree: its .git file is gone", lost.folder.display());
         }
-        Ok(Some(Self::open(layout, environment)))
+        Ok(Some(Self::open(layout, call)))
     }
 
     /// A linked worktree as the repository knows it, whatever became of its folder. Only its refs can be used.
     pub fn registered(&self, registration: &Registration) -> Self {
         let (top, git_dir) = (registration.git_dir.clone(), registration.git_dir.clone());
-        Self::open(Layout { top, git_dir, common_dir: self.layout.common_dir.clone() }, &self.environment)
+        Self::open(Layout { top, git_dir, common_dir: self.layout.common_dir.clone() }, &self.call)
     }
 
     /// The branch that a worktree is on. Unless the refs are in a reftable, its HEAD file says so, on either route.
@@ -59,8 +59,8 @@ impl Repository {
         native::head_branch(&tree.layout).or_else(|_| Ok(tree.head()?.branch))
     }
 
-    fn open(layout: Layout, environment: &Environment) -> Self {
-        Self { layout, environment: environment.clone(), native: OnceCell::new(), held: None }
+    fn open(layout: Layout, call: &Call) -> Self {
+        Self { layout, call: call.clone(), native: OnceCell::new(), held: None }
     }
 
     pub fn top(&self) -> &Path {
@@ -78,12 +78,12 @@ impl Repository {
     }
 
     pub(super) fn route<T>(&self, verb: impl Fn(&dyn Verbs) -> Result<T>) -> Result<T> {
-        let native = self.native.get_or_init(|| Native::open(&self.layout, &self.environment));
+        let native = self.native.get_or_init(|| Native::open(&self.layout, &self.call));
         match native.as_ref().map_err(Clone::clone).and_then(|native| verb(native)) {
             Err(declined) if declined.code == Code::GitRequired => verb(&Cli {
                 layout: &self.layout,
-                environment: &self.environment,
-                needed_for: &declined.message,
+                call: &self.call,
+                needed_for: &declined.to_string(),
                 held: self.held.as_deref(),
             }),
             outcome => outcome,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Mode, RepoPath, Repository};
-use crate::{environment::Environment, error::Result, fs::paths};
+use crate::{call::Call, error::Result, fs::paths};
 
 pub struct Workspace {
     pub top: PathBuf,
@@ -15,26 +15,26 @@ pub struct Workspace {
 }
 
 /// `git rev-parse --short HEAD`, or `None` if that would fail.
-pub fn short_head(folder: &Path, environment: &Environment) -> Option<String> {
-    let repository = Repository::containing(folder, environment).ok()??;
+pub fn short_head(folder: &Path, call: &Call) -> Option<String> {
+    let repository = Repository::containing(folder, call).ok()??;
     repository.abbreviate(repository.head().ok()?.commit?).ok()
 }
 
 /// `None` outside a repository.
-pub fn describe_workspace(folder: &Path, environment: &Environment) -> Result<Option<Workspace>> {
-    let Some(repository) = Repository::containing(folder, environment)? else { return Ok(None) };
+pub fn describe_workspace(folder: &Path, call: &Call) -> Result<Option<Workspace>> {
+    let Some(repository) = Repository::containing(folder, call)? else { return Ok(None) };
     let config = repository.config()?;
     Ok(Some(Workspace {
         top: repository.top().to_owned(),
         prefix: repository.relative(&paths::resolved(folder)).unwrap_or_default(),
-        ignore_texts: config.ignore_texts(&repository.layout, environment)?,
+        ignore_texts: config.ignore_texts(&repository.layout, call.environment())?,
         ignores_case: config.is_true("core.ignorecase"),
     }))
 }
 
 /// The index's paths: sorted, and without submodules.
-pub fn tracked_files(folder: &Path, environment: &Environment) -> Result<Vec<RepoPath>> {
-    let Some(repository) = Repository::containing(folder, environment)? else { return Ok(Vec::new()) };
+pub fn tracked_files(folder: &Path, call: &Call) -> Result<Vec<RepoPath>> {
+    let Some(repository) = Repository::containing(folder, call)? else { return Ok(Vec::new()) };
     let files = repository.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
     Ok(files.map(|(path, _)| path).collect())
 }

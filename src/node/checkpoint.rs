@@ -3,14 +3,14 @@
 use napi::bindgen_prelude::{Either, Latin1String, Null, Utf16String};
 use napi_derive::napi;
 
-use super::{outcome::Outcome, schedule};
+use super::{call::NativeCall, outcome::Outcome, schedule};
 use crate::{
+    call::Call,
     checkpoint::{
         self, Conversation, Draft, Folder, Header,
         files::{self, Effect},
         markdown,
     },
-    environment::Environment,
     error,
     fs::atomic::Survives,
     number,
@@ -84,12 +84,12 @@ fn decode(text: Vec<u8>) -> Either<Latin1String, Utf16String> {
 
 #[napi]
 pub fn create_checkpoint_sync(
+    call: &NativeCall,
     workspace: String,
     draft: CheckpointDraft,
-    environment: String,
 ) -> Outcome<CheckpointHeader> {
-    let (folder, environment) = (Folder::new(workspace.into()), Environment::parse(&environment));
-    Outcome::of(|| checkpoint::create(&folder, &draft.into(), Survives::Kill, &environment).map(Into::into))
+    let folder = Folder::new(workspace.into());
+    Outcome::of(|| checkpoint::create(&folder, &draft.into(), Survives::Kill, call.call()).map(Into::into))
 }
 
 #[napi]
@@ -128,74 +128,85 @@ pub fn build_rewind_git_hint(git_head: String, files_touched: Vec<String>) -> Ou
 
 #[napi]
 pub async fn create_checkpoint(
+    call: &NativeCall,
     workspace: String,
     draft: CheckpointDraft,
-    environment: String,
 ) -> Outcome<CheckpointHeader> {
-    let (folder, environment) = (Folder::new(workspace.into()), Environment::parse(&environment));
-    schedule::blocking(move || {
-        checkpoint::create(&folder, &draft.into(), Survives::PowerLoss, &environment).map(Into::into)
+    let folder = Folder::new(workspace.into());
+    schedule::blocking(call.call(), move |call| {
+        checkpoint::create(&folder, &draft.into(), Survives::PowerLoss, call).map(Into::into)
     })
     .await
 }
 
 #[napi]
 pub async fn create_checkpoint_with_files(
+    call: &NativeCall,
     workspace: String,
     draft: CheckpointDraft,
     max_file_bytes: Option<f64>,
-    environment: String,
 ) -> Outcome<CheckpointHeader> {
-    with_store(workspace, move |folder| {
+    with_store(call, workspace, move |folder, call| {
         let most =
             max_file_bytes.map_or(Ok(files::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
-        files::create(folder, &draft.into(), most, &Environment::parse(&environment)).map(Into::into)
+        files::create(folder, &draft.into(), most, call).map(Into::into)
     })
     .await
 }
 
 #[napi]
-pub async fn read_checkpoint(workspace: String, id: String) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
-    schedule::blocking(move || Ok(Folder::new(workspace.into()).read(&id).unwrap_or_default().map(decode))).await
+pub async fn read_checkpoint(
+    call: &NativeCall,
+    workspace: String,
+    id: String,
+) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
+    schedule::blocking(call.call(), move |_| {
+        Ok(Folder::new(workspace.into()).read(&id).unwrap_or_default().map(decode))
+    })
+    .await
 }
 
 #[napi]
-pub async fn list_checkpoints(workspace: String) -> Outcome<String> {
-    schedule::blocking(move || checkpoint::list(&Folder::new(workspace.into()))).await
+pub async fn list_checkpoints(call: &NativeCall, workspace: String) -> Outcome<String> {
+    schedule::blocking(call.call(), move |_| checkpoint::list(&Folder::new(workspace.into()))).await
 }
 
 #[napi]
-pub async fn delete_checkpoint(workspace: String, id: String) -> Outcome<bool> {
-    schedule::blocking(move || Folder::new(workspace.into()).delete(&id)).await
+pub async fn delete_checkpoint(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
+    schedule::blocking(call.call(), move |_| Folder::new(workspace.into()).delete(&id)).await
 }
 
 #[napi]
 pub async fn restore_checkpoint_files(
+    call: &NativeCall,
     workspace: String,
     id: String,
     paths: Option<Vec<String>>,
     dry_run: bool,
-    environment: String,
 ) -> Outcome<RestoredFiles> {
     let effect = if dry_run { Effect::DryRun } else { Effect::Change };
-    with_store(workspace, move |folder| {
+    with_store(call, workspace, move |folder, call| {
         let files::Restored { written, deleted, undo_id } =
-            files::restore(folder, &id, paths.as_deref(), effect, &Environment::parse(&environment))?;
+            files::restore(folder, &id, paths.as_deref(), effect, call)?;
         Ok(RestoredFiles { written, deleted, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
     })
     .await
 }
 
 #[napi]
-pub async fn prune_checkpoints(workspace: String, keep_last: f64) -> Outcome<Vec<String>> {
-    with_store(workspace, move |folder| files::prune(folder, number::limit("keepLast", keep_last)? as usize)).await
+pub async fn prune_checkpoints(call: &NativeCall, workspace: String, keep_last: f64) -> Outcome<Vec<String>> {
+    with_store(call, workspace, move |folder, call| {
+        files::prune(folder, number::limit("keepLast", keep_last)? as usize, call)
+    })
+    .await
 }
 
 /// Runs work that takes the lock of the folder's object store.
 async fn with_store<T: Send + 'static>(
+    call: &NativeCall,
     workspace: String,
-    work: impl FnOnce(&Folder) -> error::Result<T> + Send + 'static,
+    work: impl FnOnce(&Folder, &Call) -> error::Result<T> + Send + 'static,
 ) -> Outcome<T> {
     let folder = Folder::new(workspace.into());
-    schedule::blocking_in_turn(folder.path().to_owned(), move || work(&folder)).await
+    schedule::queued(call.call(), folder.path().to_owned(), move |call| work(&folder, call)).await
 }

@@ -1,5 +1,6 @@
 //! The only code that names napi: it maps arguments and results, and keeps work off the event loop.
 
+pub mod call;
 pub mod checkpoint;
 pub mod outcome;
 pub mod schedule;

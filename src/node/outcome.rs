@@ -30,12 +30,31 @@ impl<T: ToNapiValue> ToNapiValue for Outcome<T> {
         match outcome.0 {
             // SAFETY: `env` is the one that napi passed to this call.
             Ok(value) => unsafe { T::to_napi_value(env, value) },
-            Err(failure) => {
-                let env = Env::from_raw(env);
-                let mut thrown = env.create_error(Error::from_reason(failure.message))?;
-                thrown.set("code", failure.code.as_str())?;
-                Err(thrown.to_unknown().into())
-            }
+            Err(failure) => Err(to_js(&Env::from_raw(env), &failure)?.to_unknown().into()),
         }
     }
+}
+
+/// An `Error` with whatever facts this one has, and its source as `cause`.
+fn to_js<'env>(env: &'env Env, failure: &(dyn std::error::Error + 'static)) -> Result<Object<'env>> {
+    let mut thrown = env.create_error(Error::from_reason(failure.to_string()))?;
+    let mut source = failure.source();
+    if let Some(ours) = failure.downcast_ref::<error::Error>() {
+        thrown.set("code", ours.code.as_str())?;
+        if !ours.paths().is_empty() {
+            thrown.set("paths", ours.paths().to_vec())?;
+        }
+    } else if let Some(system) = failure.downcast_ref::<std::io::Error>() {
+        thrown.set("code", Code::from(system.kind()).as_str())?;
+        // Negative, as Node has it.
+        system.raw_os_error().map(|number| thrown.set("errno", -number)).transpose()?;
+    } else {
+        thrown.delete_named_property("code")?;
+        // Another crate's deeper errors were not written to be shown, and may quote a signed URL.
+        source = None;
+    }
+    if let Some(source) = source {
+        thrown.set("cause", to_js(env, source)?)?;
+    }
+    Ok(thrown)
 }

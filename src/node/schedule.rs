@@ -1,15 +1,12 @@
-//! Where asynchronous calls run. A call that waits for its turn holds no thread and no file.
+//! Where asynchronous calls run.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
-};
+use std::{path::PathBuf, sync::LazyLock};
 
 use tokio::sync::Semaphore;
 
 use super::outcome::{Outcome, from_panic};
 use crate::{
+    call::{Call, Queue, Slots},
     error::{Error, Result},
     fs::platform,
 };
@@ -18,30 +15,32 @@ use crate::{
 const FILES_PER_CALL: u64 = 32;
 
 /// A slot for each call that there are file descriptors for.
-fn slots(most: u64) -> Semaphore {
-    Semaphore::new((platform::open_file_limit() / FILES_PER_CALL).clamp(2, most) as usize)
+pub fn slot_count(most: u64) -> usize {
+    (platform::open_file_limit() / FILES_PER_CALL).clamp(2, most) as usize
 }
 
 /// Runs blocking work on this thread, which hands its other tasks on. That saves waking two threads.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Outcome<T> {
-    static RUNNING: LazyLock<Semaphore> = LazyLock::new(|| slots(64));
-    let _slot = RUNNING.acquire().await;
-    tokio::task::block_in_place(|| Outcome::of(work))
+pub async fn blocking<T>(call: &Call, work: impl FnOnce(&Call) -> Result<T>) -> Outcome<T> {
+    static RUNNING: LazyLock<Slots> = LazyLock::new(|| Slots::new(slot_count(64)));
+    match call.in_slot(&RUNNING).await {
+        Ok(call) => tokio::task::block_in_place(|| Outcome::of(|| work(&call))),
+        Err(aborted) => Outcome(Err(aborted)),
+    }
 }
 
 /// As [`blocking`], after the calls that are queued for the same folder. They would wait on its lock anyway.
-pub async fn blocking_in_turn<T: Send + 'static>(
-    folder: PathBuf,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Outcome<T> {
-    let queue = queue_for(folder);
-    let _turn = queue.lock().await;
-    blocking(work).await
+pub async fn queued<T>(call: &Call, folder: PathBuf, work: impl FnOnce(&Call) -> Result<T>) -> Outcome<T> {
+    static WRITERS: Queue = Queue::new();
+    let place = WRITERS.join(folder);
+    if let Err(aborted) = place.reach_front(call).await {
+        return Outcome(Err(aborted));
+    }
+    blocking(call, work).await
 }
 
 /// As [`task`], in a slot among the stores' running calls.
 pub async fn store_call<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
-    static RUNNING: LazyLock<Semaphore> = LazyLock::new(|| slots(256));
+    static RUNNING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(slot_count(256)));
     let _slot = RUNNING.acquire().await;
     task(work).await
 }
@@ -50,20 +49,6 @@ pub async fn store_call<T: Send + 'static>(work: impl Future<Output = Result<T>>
 pub async fn task<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
     Outcome(tokio::spawn(work).await.unwrap_or_else(|failure| match failure.try_into_panic() {
         Ok(panic) => Err(from_panic(&*panic)),
-        Err(_) => Err(Error::cancelled()),
+        Err(_) => Err(Error::process_is_ending()),
     }))
-}
-
-type Queue = tokio::sync::Mutex<()>;
-
-fn queue_for(folder: PathBuf) -> Arc<Queue> {
-    static QUEUES: LazyLock<Mutex<HashMap<PathBuf, Weak<Queue>>>> = LazyLock::new(Mutex::default);
-
-    let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
-    queues.retain(|_, queue| queue.strong_count() > 0);
-    queues.get(&folder).and_then(Weak::upgrade).unwrap_or_else(|| {
-        let queue = Arc::default();
-        queues.insert(folder, Arc::downgrade(&queue));
-        queue
-    })
 }

@@ -5,7 +5,7 @@ use napi_derive::napi;
 
 use super::{outcome::Outcome, snapshot::NativeSessions};
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::Result,
     number,
     snapshot::{

@@ -6,27 +6,16 @@ use bstr::ByteSlice;
 use napi_derive::napi;
 
 use super::{
+    call::NativeCall,
     outcome::Outcome,
-    schedule::{blocking, blocking_in_turn},
+    schedule::{blocking, queued},
 };
 use crate::{
-    environment::Environment,
+    call::Call,
     error::Result,
     git::{Id, RepoPath},
     worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened},
 };
-
-#[napi(object, object_to_js = false)]
-pub struct Agents {
-    pub cwd: String,
-    pub environment: String,
-}
-
-impl From<Agents> for AgentWorktree {
-    fn from(Agents { cwd, environment }: Agents) -> Self {
-        Self { cwd: cwd.into(), environment: Environment::parse(&environment) }
-    }
-}
 
 #[napi(object, object_to_js = false)]
 pub struct Item {
@@ -34,18 +23,16 @@ pub struct Item {
     pub path: String,
     pub branch: String,
     pub base: String,
-    pub environment: String,
 }
 
-impl From<Item> for IsolatedWorktree {
-    fn from(Item { root, path, branch, base, environment }: Item) -> Self {
-        Self {
-            folder: Path::new(&root).join(path),
-            root: root.into(),
-            branch,
-            base,
-            environment: Environment::parse(&environment),
-        }
+impl Item {
+    fn folder(&self) -> PathBuf {
+        Path::new(&self.root).join(&self.path)
+    }
+
+    fn for_call(self, call: &Call) -> IsolatedWorktree {
+        let (folder, Self { root, branch, base, .. }) = (self.folder(), self);
+        IsolatedWorktree { folder, root: root.into(), branch, base, call: call.clone() }
     }
 }
 
@@ -115,61 +102,65 @@ fn path_text(path: PathBuf) -> String {
     path.to_string_lossy().into_owned()
 }
 
-async fn on_agent<T: Send + 'static>(
-    agents: Agents,
+fn agents(cwd: &str, call: &Call) -> AgentWorktree {
+    AgentWorktree { cwd: cwd.into(), call: call.clone() }
+}
+
+async fn on_agent<T>(
+    call: &NativeCall,
+    cwd: String,
     id: String,
-    call: fn(&AgentWorktree, &str) -> Result<T>,
+    method: fn(&AgentWorktree, &str) -> Result<T>,
 ) -> Outcome<T> {
-    let agents = AgentWorktree::from(agents);
-    blocking_in_turn(agents.folder(&id), move || call(&agents, &id)).await
+    queued(call.call(), agents(&cwd, call.call()).folder(&id), |call| method(&agents(&cwd, call), &id)).await
 }
 
-async fn changing<T: Send + 'static>(
-    item: Item,
-    call: impl FnOnce(&IsolatedWorktree) -> Result<T> + Send + 'static,
-) -> Outcome<T> {
-    let item = IsolatedWorktree::from(item);
-    blocking_in_turn(item.folder.clone(), move || call(&item)).await
+async fn changing<T>(call: &NativeCall, item: Item, method: impl FnOnce(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
+    queued(call.call(), item.folder(), |call| method(&item.for_call(call))).await
 }
 
-async fn reading<T: Send + 'static>(item: Item, call: fn(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
-    blocking(move || call(&item.into())).await
+async fn reading<T>(call: &NativeCall, item: Item, method: fn(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
+    blocking(call.call(), |call| method(&item.for_call(call))).await
 }
 
 #[napi]
-pub async fn agent_create(agents: Agents, id: String) -> Outcome<String> {
-    on_agent(agents, id, |agents, id| agents.create(id).map(path_text)).await
+pub async fn agent_create(call: &NativeCall, cwd: String, id: String) -> Outcome<String> {
+    on_agent(call, cwd, id, |agents, id| agents.create(id).map(path_text)).await
 }
 
 #[napi]
-pub async fn agent_merge(agents: Agents, id: String) -> Outcome<bool> {
-    on_agent(agents, id, AgentWorktree::merge).await
+pub async fn agent_merge(call: &NativeCall, cwd: String, id: String) -> Outcome<bool> {
+    on_agent(call, cwd, id, AgentWorktree::merge).await
 }
 
 #[napi]
-pub async fn agent_cleanup(agents: Agents, id: String) -> Outcome<()> {
-    on_agent(agents, id, AgentWorktree::cleanup).await
+pub async fn agent_cleanup(call: &NativeCall, cwd: String, id: String) -> Outcome<()> {
+    on_agent(call, cwd, id, AgentWorktree::cleanup).await
 }
 
 #[napi]
-pub async fn agent_commit(agents: Agents, message: String, paths: Vec<String>) -> Outcome<CommitResult> {
-    let agents = AgentWorktree::from(agents);
-    blocking_in_turn(agents.cwd.clone(), move || agents.commit(&message, &paths).map(Into::into)).await
+pub async fn agent_commit(
+    call: &NativeCall,
+    cwd: String,
+    message: String,
+    paths: Vec<String>,
+) -> Outcome<CommitResult> {
+    queued(call.call(), cwd.clone().into(), |call| agents(&cwd, call).commit(&message, &paths).map(Into::into)).await
 }
 
 #[napi]
-pub async fn agent_head(agents: Agents) -> Outcome<Option<String>> {
-    blocking(move || AgentWorktree::from(agents).head().map(hex)).await
+pub async fn agent_head(call: &NativeCall, cwd: String) -> Outcome<Option<String>> {
+    blocking(call.call(), |call| agents(&cwd, call).head().map(hex)).await
 }
 
 #[napi]
-pub async fn item_create(item: Item, copy_ignored: Vec<String>) -> Outcome<()> {
-    changing(item, move |item| item.create(&copy_ignored)).await
+pub async fn item_create(call: &NativeCall, item: Item, copy_ignored: Vec<String>) -> Outcome<()> {
+    changing(call, item, move |item| item.create(&copy_ignored)).await
 }
 
 #[napi(ts_return_type = "Promise<'created' | 'adopted' | 'restored'>")]
-pub async fn item_open(item: Item, copy_ignored: Vec<String>) -> Outcome<&'static str> {
-    changing(item, move |item| {
+pub async fn item_open(call: &NativeCall, item: Item, copy_ignored: Vec<String>) -> Outcome<&'static str> {
+    changing(call, item, move |item| {
         Ok(match item.open(&copy_ignored)? {
             Opened::Created => "created",
             Opened::Adopted => "adopted",
@@ -180,28 +171,28 @@ pub async fn item_open(item: Item, copy_ignored: Vec<String>) -> Outcome<&'stati
 }
 
 #[napi]
-pub async fn item_commit(item: Item, message: String, paths: Vec<String>) -> Outcome<CommitResult> {
-    changing(item, move |item| item.commit(&message, &paths).map(Into::into)).await
+pub async fn item_commit(call: &NativeCall, item: Item, message: String, paths: Vec<String>) -> Outcome<CommitResult> {
+    changing(call, item, move |item| item.commit(&message, &paths).map(Into::into)).await
 }
 
 #[napi]
-pub async fn item_head(item: Item) -> Outcome<Option<String>> {
-    reading(item, |item| item.head().map(hex)).await
+pub async fn item_head(call: &NativeCall, item: Item) -> Outcome<Option<String>> {
+    reading(call, item, |item| item.head().map(hex)).await
 }
 
 #[napi]
-pub async fn item_is_clean(item: Item) -> Outcome<bool> {
-    reading(item, IsolatedWorktree::is_clean).await
+pub async fn item_is_clean(call: &NativeCall, item: Item) -> Outcome<bool> {
+    reading(call, item, IsolatedWorktree::is_clean).await
 }
 
 #[napi]
-pub async fn item_has_commits(item: Item) -> Outcome<bool> {
-    reading(item, IsolatedWorktree::has_commits).await
+pub async fn item_has_commits(call: &NativeCall, item: Item) -> Outcome<bool> {
+    reading(call, item, IsolatedWorktree::has_commits).await
 }
 
 #[napi]
-pub async fn item_diff(item: Item) -> Outcome<BranchDiff> {
-    reading(item, |item| {
+pub async fn item_diff(call: &NativeCall, item: Item) -> Outcome<BranchDiff> {
+    reading(call, item, |item| {
         let diff = item.diff()?;
         let files = diff.files.iter().map(|file| text(&file.path)).collect();
         Ok(BranchDiff { files, unified_diff: text(&diff.patch), stat: text(diff.stat.trim_ascii()) })
@@ -210,8 +201,8 @@ pub async fn item_diff(item: Item) -> Outcome<BranchDiff> {
 }
 
 #[napi]
-pub async fn item_preview(item: Item) -> Outcome<Preview> {
-    reading(item, |item| {
+pub async fn item_preview(call: &NativeCall, item: Item) -> Outcome<Preview> {
+    reading(call, item, |item| {
         let preview = item.preview()?;
         let files = preview.files.iter().map(|file| PreviewFile {
             path: text(&file.path),
@@ -224,10 +215,9 @@ pub async fn item_preview(item: Item) -> Outcome<Preview> {
 }
 
 #[napi]
-pub async fn item_integrate(item: Item) -> Outcome<IntegrationOutcome> {
-    let item = IsolatedWorktree::from(item);
-    blocking_in_turn(item.root.clone(), move || {
-        Ok(match item.integrate()? {
+pub async fn item_integrate(call: &NativeCall, item: Item) -> Outcome<IntegrationOutcome> {
+    queued(call.call(), item.root.clone().into(), |call| {
+        Ok(match item.for_call(call).integrate()? {
             Integration::Merged(id) => IntegrationOutcome::Merged { hash: id.to_string() },
             Integration::Conflict(paths) => IntegrationOutcome::Conflict { files: texts(&paths) },
             Integration::Empty => IntegrationOutcome::Empty,
@@ -237,17 +227,17 @@ pub async fn item_integrate(item: Item) -> Outcome<IntegrationOutcome> {
 }
 
 #[napi]
-pub async fn item_remove(item: Item) -> Outcome<()> {
-    changing(item, IsolatedWorktree::remove).await
+pub async fn item_remove(call: &NativeCall, item: Item) -> Outcome<()> {
+    changing(call, item, IsolatedWorktree::remove).await
 }
 
 #[napi]
-pub async fn item_evict(item: Item) -> Outcome<Option<String>> {
-    changing(item, |item| item.evict().map(hex)).await
+pub async fn item_evict(call: &NativeCall, item: Item) -> Outcome<Option<String>> {
+    changing(call, item, |item| item.evict().map(hex)).await
 }
 
 #[napi]
-pub async fn list_worktrees(root: String, environment: String) -> Outcome<Vec<WorktreeInfo>> {
+pub async fn list_worktrees(call: &NativeCall, root: String) -> Outcome<Vec<WorktreeInfo>> {
     let mirror = |info: worktree::WorktreeInfo| WorktreeInfo {
         path: path_text(info.folder),
         branch: info.head.branch,
@@ -261,8 +251,5 @@ pub async fn list_worktrees(root: String, environment: String) -> Outcome<Vec<Wo
         locked: info.is_locked,
         unmerged_commits: info.unmerged_commits as f64,
     };
-    blocking(move || {
-        Ok(worktree::list(root.as_ref(), &Environment::parse(&environment))?.into_iter().map(mirror).collect())
-    })
-    .await
+    blocking(call.call(), |call| Ok(worktree::list(root.as_ref(), call)?.into_iter().map(mirror).collect())).await
 }

@@ -20,6 +20,6 @@ async fn run<T: Send + 'static>(slots: &Semaphore, work: impl FnOnce() -> Result
     let _slot = slots.acquire().await;
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| match failure.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
-        Err(_) => Err(Error::cancelled()),
+        Err(_) => Err(Error::process_is_ending()),
     })
 }

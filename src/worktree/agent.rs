@@ -13,7 +13,7 @@ use super::{
     turn,
 };
 use crate::{
-    environment::Environment,
+    call::Call,
     error::{Result, fail},
     fs::paths,
     git::{Id, Repository, names},
@@ -22,7 +22,7 @@ use crate::{
 pub struct AgentWorktree {
     /// Absolute.
     pub cwd: PathBuf,
-    pub environment: Environment,
+    pub call: Call,
 }
 
 impl AgentWorktree {
@@ -85,13 +85,13 @@ impl AgentWorktree {
     }
 
     fn root(&self) -> Result<Repository> {
-        site::root_around(&self.cwd, &self.environment)
+        site::root_around(&self.cwd, &self.call)
     }
 
     /// `None` where no such agent can exist.
     fn claim(&self, agent: &str) -> Result<Option<(Site, String)>> {
         let branch = branch_of(agent)?;
-        let root = Repository::containing(&self.cwd, &self.environment)?.filter(|_| names::is_branch_name(&branch));
+        let root = Repository::containing(&self.cwd, &self.call)?.filter(|_| names::is_branch_name(&branch));
         root.map(|root| Ok((turn::claim(root, &paths::resolved(&self.folder(agent)))?, branch))).transpose()
     }
 }

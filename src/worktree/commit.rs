@@ -83,7 +83,7 @@ fn commit_under_lock(tree: &Repository, head: &Head, request: &Request<'_>) -> R
     fault::point("commit-staged");
     let is_needed = !staged.is_empty || tree.unfinished()? == Some(Unfinished::MERGE);
     if is_needed {
-        let identities = Identities::configured(&*tree.config()?, &tree.environment).or(name, email);
+        let identities = Identities::configured(&*tree.config()?, tree.call.environment()).or(name, email);
         // This hook, and any job that it leaves running, must find the real index, up to date and unlocked.
         let is_published = tree.has_hook("post-commit")?;
         let commit = Commit { head, message, identities: &identities, verify, staged, drafts: &drafts, is_published };

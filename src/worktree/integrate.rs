@@ -129,7 +129,7 @@ pub fn integrate(Turn { tree: root, journal }: &Turn, branch: &str, onto: Option
 
 fn require_ready_for_merge_commit(root: &Repository, staged: &[Change]) -> Result<()> {
     let top = root.top().display();
-    if !Identities::configured(&*root.config()?, &root.environment).are_known() {
+    if !Identities::configured(&*root.config()?, root.call.environment()).are_known() {
         fail!(NoIdentity, "A merge commit needs an identity. Set user.name and user.email in {top}");
     }
     if !staged.is_empty() {

@@ -12,7 +12,7 @@ use super::{
     turn,
 };
 use crate::{
-    environment::Environment,
+    call::Call,
     error::{Result, fail},
     fault,
     fs::paths,
@@ -25,7 +25,7 @@ pub struct IsolatedWorktree {
     pub folder: PathBuf,
     pub branch: String,
     pub base: String,
-    pub environment: Environment,
+    pub call: Call,
 }
 
 pub enum Opened {
@@ -104,7 +104,7 @@ impl IsolatedWorktree {
 
     pub fn diff(&self) -> Result<Diff> {
         let diff = || {
-            let root = site::root_around(&self.root, &self.environment)?;
+            let root = site::root_around(&self.root, &self.call)?;
             let Some(tip) = root.branch_tip(&self.branch)? else { return Ok(Diff::default()) };
             integrate::base_commit(&root, &self.base)?
                 .map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
@@ -121,11 +121,7 @@ impl IsolatedWorktree {
         if self.root_if_any()?.is_none() {
             return Ok(Integration::Empty);
         }
-        integrate::integrate(
-            &turn::take(|| site::root_around(&self.root, &self.environment))?,
-            &self.branch,
-            Some(&self.base),
-        )
+        integrate::integrate(&turn::take(|| site::root_around(&self.root, &self.call))?, &self.branch, Some(&self.base))
     }
 
     pub fn remove(&self) -> Result<()> {
@@ -159,11 +155,11 @@ impl IsolatedWorktree {
     }
 
     fn tree(&self) -> Result<Repository> {
-        Repository::at(&self.folder, &self.environment)?.ok_or_else(|| not_a_worktree(&self.folder))
+        Repository::at(&self.folder, &self.call)?.ok_or_else(|| not_a_worktree(&self.folder))
     }
 
     fn root_if_any(&self) -> Result<Option<Repository>> {
-        Repository::containing(&self.root, &self.environment)
+        Repository::containing(&self.root, &self.call)
     }
 
     /// `None` if there is neither a repository nor a folder.
@@ -172,12 +168,12 @@ impl IsolatedWorktree {
         if self.root_if_any()?.is_none() && site::is_vacant(&folder)? {
             return Ok(None);
         }
-        turn::claim(site::root_around(&self.root, &self.environment)?, &folder).map(Some)
+        turn::claim(site::root_around(&self.root, &self.call)?, &folder).map(Some)
     }
 
     fn claim_to_create(&self) -> Result<Site> {
         create::require_branch_name(&self.branch)?;
-        let site = turn::claim(site::root_around(&self.root, &self.environment)?, &paths::resolved(&self.folder))?;
+        let site = turn::claim(site::root_around(&self.root, &self.call)?, &paths::resolved(&self.folder))?;
         turn::recover(&site)?;
         Ok(site)
     }

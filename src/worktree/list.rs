@@ -7,7 +7,7 @@ use super::{
     site::{self, State},
 };
 use crate::{
-    environment::Environment,
+    call::Call,
     error::Result,
     git::{Head, Id, Registration, Repository},
 };
@@ -32,8 +32,8 @@ pub struct WorktreeInfo {
 }
 
 /// Every linked worktree, sorted by path. None outside a repository.
-pub fn list(root: &Path, environment: &Environment) -> Result<Vec<WorktreeInfo>> {
-    let Some(root) = Repository::containing(root, environment)? else { return Ok(Vec::new()) };
+pub fn list(root: &Path, call: &Call) -> Result<Vec<WorktreeInfo>> {
+    let Some(root) = Repository::containing(root, call)? else { return Ok(Vec::new()) };
     let (mut registrations, root_head) = (Registration::all(&root.layout)?, root.head()?.commit);
     registrations.sort_by(|a, b| a.folder.as_os_str().cmp(b.folder.as_os_str()));
     registrations.into_iter().map(|registration| describe(&root, root_head, registration)).collect()

@@ -32,7 +32,7 @@ pub fn require_no_work(tree: &Repository) -> Result<()> {
 }
 
 fn require_submodule_saved(tree: &Repository, folder: &Path) -> Result<()> {
-    let is_saved = match Repository::at(folder, &tree.environment)? {
+    let is_saved = match Repository::at(folder, &tree.call)? {
         None => site::is_vacant(folder)?,
         Some(submodule) => {
             require_no_work(&submodule)?;
@@ -49,7 +49,7 @@ fn require_submodule_saved(tree: &Repository, folder: &Path) -> Result<()> {
 pub fn require_submodules_pushed(root: &Repository, registration: &Registration) -> Result<()> {
     confined::walk(&registration.git_dir, b"modules", |path, is_folder| {
         let git_dir = confined::join(&registration.git_dir, path);
-        if let Some(submodule) = Repository::bare(&git_dir, &root.environment)?
+        if let Some(submodule) = Repository::bare(&git_dir, &root.call)?
             && submodule.has_unpushed_commits()?
         {
             fail!(

@@ -71,7 +71,7 @@ fn is_committable(tree: &Repository, path: &[u8]) -> Result<bool> {
         names::require_safe_path(path, Mode::Tree)?;
     }
     let is_repository =
-        |folder: &&[u8]| matches!(Repository::at(&confined::join(tree.top(), folder), &tree.environment), Ok(Some(_)));
+        |folder: &&[u8]| matches!(Repository::at(&confined::join(tree.top(), folder), &tree.call), Ok(Some(_)));
     match confined::parents(path).find(is_repository) {
         Some(nested) if exists => {
             fail!(NestedRepository, "{} belongs to the nested repository {}", full.display(), nested.as_bstr())

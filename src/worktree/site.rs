@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use super::{journal::Journal, paths::AGENTS_FOLDER};
 use crate::{
-    environment::Environment,
+    call::Call,
     error::{Code, Error, IoContext, Result, fail},
     fs::{confined, mutex::FileMutex, paths},
     git::{Mode, Registration, RepoPath, Repository},
@@ -43,7 +43,7 @@ impl Site {
     }
 
     pub fn tree(&self) -> Result<Option<Repository>> {
-        Ok(Repository::at(&self.folder, &self.root.environment)?.map(|tree| tree.holding(&self.mutex)))
+        Ok(Repository::at(&self.folder, &self.root.call)?.map(|tree| tree.holding(&self.mutex)))
     }
 
     pub fn registration(&self) -> Result<Option<Registration>> {
@@ -59,7 +59,7 @@ pub fn state(root: &Repository, folder: &Path) -> Result<State> {
     if is_vacant(folder)? {
         return Ok(State::Missing(Registration::find(&root.layout, folder)?));
     }
-    let tree = match Repository::at(folder, &root.environment) {
+    let tree = match Repository::at(folder, &root.call) {
         Ok(Some(tree)) => tree,
         Ok(None) => return Ok(State::Foreign(not_a_worktree(folder))),
         Err(cause) => return Ok(State::Foreign(cause)),
@@ -119,9 +119,9 @@ pub fn not_a_worktree(folder: &Path) -> Error {
     Error::new(Code::NotAWorktree, format!("{} is not a git worktree", folder.display()))
 }
 
-pub fn root_around(folder: &Path, environment: &Environment) -> Result<Repository> {
+pub fn root_around(folder: &Path, call: &Call) -> Result<Repository> {
     let missing = || Error::new(Code::NotARepository, format!("{} is not inside a git repository", folder.display()));
-    let root = Repository::containing(folder, environment)?.ok_or_else(missing)?;
+    let root = Repository::containing(folder, call)?.ok_or_else(missing)?;
     // Once git has pruned a worktree that lost its `.git`, only its place still says what it was.
     let inside = root.relative(&paths::resolved(folder)).unwrap_or_default();
     if [b"/", &inside[..]].concat().contains_str(format!("/{AGENTS_FOLDER}/")) {

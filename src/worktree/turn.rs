@@ -36,7 +36,7 @@ pub fn take(open: impl Fn() -> Result<Repository>) -> Result<Turn> {
 
 /// Waits for the turn of `folder`, which need not exist. The caller then calls [`recover`].
 pub fn claim(root: Repository, folder: &Path) -> Result<Site> {
-    let mutex = Arc::new(FileMutex::acquire(&root.layout.private_file(folder, "mutex"))?);
+    let mutex = Arc::new(FileMutex::acquire(&root.call, &root.layout.private_file(folder, "mutex"))?);
     let journal = Journal::of(&root.layout, folder);
     Ok(Site { root: root.holding(&mutex), folder: folder.to_owned(), journal, mutex })
 }

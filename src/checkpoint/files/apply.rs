@@ -15,7 +15,7 @@ use super::{
     tree::{self, Content, Folders},
 };
 use crate::{
-    error::{Error, IoContext, Result, fail},
+    error::{IoContext, Result, fail},
     fault,
     fs::{
         confined::{self, Kind},
@@ -54,14 +54,14 @@ pub fn run(workspace: &Path, objects: &Objects, steps: &[Step], folders_to_keep:
         fault::point("restore-step");
         match writer.change(&step.path, step.from, step.to, None) {
             Ok(previous) => taken.push((step, previous)),
-            Err(Error { code, message }) => {
+            Err(cause) => {
                 let turn_back = |(step, previous): (&Step, _)| writer.change(&step.path, step.to, step.from, previous);
                 let state = match taken.into_iter().rev().map(turn_back).filter(Result::is_err).count() {
                     0 => "The files are as they were".to_owned(),
                     stuck => format!("{stuck} files stay changed: restore the checkpoint {} to undo that", undo.id),
                 };
                 writer.remove_emptied(steps[..=index].iter().filter(|step| step.from.is_none()), &undo.folders);
-                return Err(Error::new(code, format!("{message}. {state}")));
+                return Err(cause.advising(state));
             }
         }
     }

@@ -24,17 +24,17 @@ use self::{
     survey::{Purpose, Survey},
 };
 use super::{Draft, Folder, Header};
-use crate::{environment::Environment, error::Result, fault, fs::atomic::Survives, git, parallel};
+use crate::{call::Call, error::Result, fault, fs::atomic::Survives, git, parallel};
 
 pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
 
 /// Saves a conversation together with the workspace's files.
-pub fn create(folder: &Folder, draft: &Draft, max_file_bytes: u64, environment: &Environment) -> Result<Header> {
+pub fn create(folder: &Folder, draft: &Draft, max_file_bytes: u64, call: &Call) -> Result<Header> {
     draft.check_nesting()?;
     parallel::run(|| {
-        let objects = Objects::lock(folder)?;
-        let git_head = git::short_head(folder.workspace(), environment);
-        let survey = Survey::take(&Scope::of(folder, max_file_bytes, environment)?, &objects, Purpose::Capture)?;
+        let objects = Objects::lock(folder, call)?;
+        let git_head = git::short_head(folder.workspace(), call);
+        let survey = Survey::take(&Scope::of(folder, max_file_bytes, call)?, &objects, Purpose::Capture)?;
         let files = capture::write(&objects, &survey.tree, &survey.manifest)?;
         fault::point("checkpoint-captured");
         folder.save(draft, git_head, Some(files), Survives::Kill)

@@ -17,6 +17,7 @@ pub use gix_object::Kind as ObjectKind;
 use rayon::prelude::*;
 
 use crate::{
+    call::Call,
     checkpoint::Folder,
     error::{Code, Error, IoContext, Result, fail},
     fault,
@@ -65,12 +66,12 @@ pub struct Objects {
 
 impl Objects {
     /// Waits for the store, and makes whatever it lacks.
-    pub fn lock(folder: &Folder) -> Result<Self> {
+    pub fn lock(folder: &Folder, call: &Call) -> Result<Self> {
         git::init_libgit2();
         folder.make()?;
         let path = folder.path().join(NAME);
         confined::make_folder(&path)?;
-        let lock = FileMutex::acquire(&path.join("mutex"))?;
+        let lock = FileMutex::acquire(call, &path.join("mutex"))?;
         for (name, text) in FIXED_FILES {
             let file = path.join(name);
             if confined::read(&file, confined::Kind::File).ok().as_deref() != Some(text.as_bytes()) {
@@ -91,9 +92,9 @@ impl Objects {
     }
 
     /// As [`lock`](Self::lock), unless there is no store.
-    pub fn lock_existing(folder: &Folder) -> Result<Option<Self>> {
+    pub fn lock_existing(folder: &Folder, call: &Call) -> Result<Option<Self>> {
         let path = folder.path().join(NAME);
-        fs::symlink_metadata(&path).unless_missing("inspect", &path)?.map(|_| Self::lock(folder)).transpose()
+        fs::symlink_metadata(&path).unless_missing("inspect", &path)?.map(|_| Self::lock(folder, call)).transpose()
     }
 
     pub fn path(&self) -> &Path {

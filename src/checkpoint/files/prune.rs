@@ -8,6 +8,7 @@ use super::{
     tree::{self, Node},
 };
 use crate::{
+    call::Call,
     checkpoint::{Folder, folder, id, listing},
     error::{Code, Error, IoContext, Result},
     fault,
@@ -16,12 +17,12 @@ use crate::{
 };
 
 /// Returns the ids of the deleted checkpoints, newest first.
-pub fn prune(folder: &Folder, keep_last: usize) -> Result<Vec<String>> {
+pub fn prune(folder: &Folder, keep_last: usize, call: &Call) -> Result<Vec<String>> {
     if !folder.is_real()? {
         return Ok(Vec::new());
     }
     parallel::run(|| {
-        let objects = Objects::lock_existing(folder)?;
+        let objects = Objects::lock_existing(folder, call)?;
         let entries = listing::read(folder)?;
         let old: Vec<_> = entries.iter().filter_map(deletable_id).skip(keep_last).collect();
         let doomed: HashSet<_> = old.iter().copied().collect();
@@ -29,8 +30,8 @@ pub fn prune(folder: &Folder, keep_last: usize) -> Result<Vec<String>> {
         let mut needed = Needed::default();
         if let Some(objects) = &objects {
             for entry in entries.iter().filter(|entry| deletable_id(entry).is_none_or(|id| !doomed.contains(id))) {
-                needed.add_checkpoint(objects, entry).map_err(|Error { code, message }| {
-                    Error::new(code, format!("Cannot tell which contents {} needs. {message}", entry.file.display()))
+                needed.add_checkpoint(objects, entry).map_err(|cause| {
+                    cause.context(format!("Cannot tell which contents {} needs", entry.file.display()))
                 })?;
             }
         }

@@ -14,12 +14,12 @@ use super::{
     tree::Trees,
 };
 use crate::{
+    call::Call,
     checkpoint::{
         Conversation, Draft, Folder,
         summary::{self, Json, Summary},
     },
-    environment::Environment,
-    error::{Code, Error, Result, fail},
+    error::{Code, Result, fail},
     fault,
     fs::{atomic::Survives, confined, remove},
     git, parallel,
@@ -37,16 +37,10 @@ pub struct Restored {
     pub undo_id: Option<String>,
 }
 
-pub fn restore(
-    folder: &Folder,
-    id: &str,
-    paths: Option<&[String]>,
-    effect: Effect,
-    environment: &Environment,
-) -> Result<Restored> {
+pub fn restore(folder: &Folder, id: &str, paths: Option<&[String]>, effect: Effect, call: &Call) -> Result<Restored> {
     let selection = Selection::new(folder.workspace(), paths)?;
     parallel::run(|| {
-        let objects = Objects::lock_existing(folder)?;
+        let objects = Objects::lock_existing(folder, call)?;
         let Some(summary) = folder.read(id)?.and_then(|text| Summary::parse(&text)) else {
             fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
         };
@@ -56,13 +50,13 @@ pub fn restore(
         let (Some(objects), Some(capture)) = (objects, capture::named_by(&summary)) else {
             fail!(CheckpointDamaged, "The files of the checkpoint {id} are missing from {}", folder.path().display());
         };
-        let restore = Restore { folder, objects: &objects, environment, id, summary: &summary };
-        restore.run(&capture, &selection, effect).map_err(|Error { code, message }| {
+        let restore = Restore { folder, objects: &objects, call, id, summary: &summary };
+        restore.run(&capture, &selection, effect).map_err(|cause| {
             // The stamps may have vouched for what turned out wrong.
-            if effect == Effect::Change && matches!(code, Code::CheckpointDamaged | Code::FileChanged) {
+            if effect == Effect::Change && matches!(cause.code, Code::CheckpointDamaged | Code::FileChanged) {
                 Stamps::forget(&objects);
             }
-            Error::new(code, format!("The checkpoint {id} was not restored. {message}"))
+            cause.context(format!("The checkpoint {id} was not restored"))
         })
     })
 }
@@ -70,7 +64,7 @@ pub fn restore(
 struct Restore<'a> {
     folder: &'a Folder,
     objects: &'a Objects,
-    environment: &'a Environment,
+    call: &'a Call,
     id: &'a str,
     summary: &'a Summary,
 }
@@ -82,7 +76,7 @@ impl Restore<'_> {
         let then = Trees::read(objects, &tree)?.inventory();
         // A file that is ignored by now is still restored, so the undo must hold it.
         let touchable = then.files.keys().chain(manifest.absent.iter().map(|path| &path.0));
-        let scope = Scope::of(self.folder, manifest.max_file_bytes, self.environment)?.including(touchable);
+        let scope = Scope::of(self.folder, manifest.max_file_bytes, self.call)?.including(touchable);
         let mut now = Survey::take(&scope, objects, Purpose::Restore(effect))?;
         let steps = plan::steps(workspace, (&then, &manifest), &now, selection)?;
         let needed = steps.par_iter().filter_map(|step| step.to);
@@ -127,7 +121,7 @@ impl Restore<'_> {
         ids.extend(trees.ids().chain(objects::parse_id(files.id.as_bytes())));
         objects.flush(&ids)?;
 
-        let git_head = git::short_head(workspace, self.environment);
+        let git_head = git::short_head(workspace, self.call);
         let saved = self.folder.save(&self.undo_draft(steps), git_head, Some(files), Survives::PowerLoss)?;
         Ok(apply::Undo { id: saved.id, folders: trees.inventory().folders })
     }

@@ -7,8 +7,8 @@ use std::{
 
 use super::{capture::Bytes, ignored::RuleFiles};
 use crate::{
+    call::Call,
     checkpoint::Folder,
-    environment::Environment,
     error::{Error, Result},
     fs::confined,
     git::{self, ignore},
@@ -20,7 +20,7 @@ pub struct Scope {
     pub max_file_bytes: u64,
     /// The rules from outside the workspace, and its own `.gitignore`.
     pub rule_files: RuleFiles,
-    environment: Environment,
+    call: Call,
     /// Sorted. The index is read only once something is ignored, and while other threads walk on.
     tracked: OnceLock<Result<Vec<Vec<u8>>>>,
     /// Sorted.
@@ -28,9 +28,9 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn of(folder: &Folder, max_file_bytes: u64, environment: &Environment) -> Result<Self> {
-        let (workspace, environment) = (folder.workspace().to_owned(), environment.clone());
-        let (top, mut rule_files) = match git::describe_workspace(&workspace, &environment)? {
+    pub fn of(folder: &Folder, max_file_bytes: u64, call: &Call) -> Result<Self> {
+        let (workspace, call) = (folder.workspace().to_owned(), call.clone());
+        let (top, mut rule_files) = match git::describe_workspace(&workspace, &call)? {
             Some(git::Workspace { top, prefix, ignore_texts, ignores_case }) => {
                 let repository = ignore_texts.into_iter().map(Bytes).collect();
                 (top, RuleFiles { prefix: Bytes(prefix), repository, ignores_case, ..RuleFiles::default() })
@@ -41,7 +41,7 @@ impl Scope {
         for above in [b"", prefix].into_iter().chain(confined::parents(prefix)) {
             rule_files.folders.extend(read_rules(&top, above).map(|text| (Bytes(above.to_vec()), text)));
         }
-        Ok(Self { workspace, max_file_bytes, rule_files, environment, tracked: OnceLock::new(), included: Vec::new() })
+        Ok(Self { workspace, max_file_bytes, rule_files, call, tracked: OnceLock::new(), included: Vec::new() })
     }
 
     /// Takes in these files too, even if they are ignored. They are relative to the workspace.
@@ -53,7 +53,7 @@ impl Scope {
 
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.
     pub fn wants(&self, path: &[u8], is_folder: bool) -> Result<bool> {
-        let tracked = self.tracked.get_or_init(|| git::tracked_files(&self.workspace, &self.environment));
+        let tracked = self.tracked.get_or_init(|| git::tracked_files(&self.workspace, &self.call));
         let start = [path, if is_folder { b"/" } else { b"" }].concat();
         let is_among = |sorted: &[Vec<u8>]| {
             let next = sorted.get(sorted.partition_point(|wanted| *wanted < start));

@@ -242,7 +242,7 @@ impl Walk<'_> {
             // It has become another kind of thing since it was listed.
             IsADirectory | NotADirectory | InvalidInput => Ok(Outcome::Skipped),
             _ if full.is_symlink() => Ok(Outcome::Skipped),
-            _ => Err(Error::io("read", &full, cause)),
+            _ => Err(Error::io("read", &full, io::Error::new(cause.kind(), cause.to_string()))),
         }
     }
 

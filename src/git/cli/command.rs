@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 
 use super::Cli;
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{Code, Error, IoContext, Result},
     fs::platform,
     git::failure,
@@ -64,7 +64,7 @@ pub struct Output {
 impl<'a> Cli<'a> {
     /// `words` is the command and its fixed options, split at spaces.
     pub(super) fn git(&'a self, words: &'static str) -> Result<Git<'a>> {
-        let program = find_git(self.environment).ok_or_else(|| {
+        let program = find_git(self.call.environment()).ok_or_else(|| {
             let (top, feature) = (self.layout.top.display(), self.needed_for);
             Error::new(
                 Code::GitRequired,
@@ -72,7 +72,7 @@ impl<'a> Cli<'a> {
             )
         })?;
         let mut command = Command::new(program);
-        command.env_clear().envs(self.environment.iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)));
+        command.env_clear().envs(self.call.environment().iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)));
         // Causes are recognised by their English text.
         command.env("LANGUAGE", "en");
         // Nobody is there to answer.

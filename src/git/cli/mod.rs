@@ -13,14 +13,14 @@ pub use command::{IGNORED_VARIABLES, find_git};
 
 use super::{config::Config, layout::Layout, lock::GitLock, model::*, verbs::Verbs};
 use crate::{
-    environment::Environment,
+    call::Call,
     error::{Code, Error, IoContext, Result, fail},
     fs::{confined, mutex::FileMutex, platform},
 };
 
 pub struct Cli<'a> {
     pub layout: &'a Layout,
-    pub environment: &'a Environment,
+    pub call: &'a Call,
     /// The feature that kept this verb from running in process.
     pub needed_for: &'a str,
     pub held: Option<&'a FileMutex>,
@@ -97,8 +97,8 @@ impl Verbs for Cli<'_> {
         let (name, reason) = (format!("refs/heads/{branch}"), "branch: Created from HEAD");
         self.git("update-ref -m")?.args([reason, &name, &tip.to_string(), ""]).run().map_err(|refused| {
             let is_taken =
-                ["exists; cannot create", "already exists"].iter().any(|sign| refused.message.contains(sign));
-            if is_taken { Error::new(Code::BranchExists, refused.message) } else { refused }
+                ["exists; cannot create", "already exists"].iter().any(|sign| refused.to_string().contains(sign));
+            if is_taken { Error::new(Code::BranchExists, refused.to_string()) } else { refused }
         })
     }
 

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use super::{Native, decline, refs};
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::Result,
     fs::{paths, platform},
     git::{cli::IGNORED_VARIABLES, config::boolean, layout::Layout},
@@ -152,7 +152,7 @@ impl Native {
     }
 
     pub(super) fn would_run(&self, hook: &str) -> bool {
-        let chosen = self.config.path("core.hookspath", &self.layout, &self.environment);
+        let chosen = self.config.path("core.hookspath", &self.layout, self.call.environment());
         platform::is_program(&chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks")).join(hook))
     }
 }

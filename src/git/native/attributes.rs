@@ -76,7 +76,8 @@ pub struct Attributes<'a> {
 impl<'a> Attributes<'a> {
     /// `read` gives the text of a folder's attributes file, from wherever git would take it for the job at hand.
     pub fn new(native: &'a Native, read: impl Fn(&[u8]) -> Result<Option<Vec<u8>>> + 'a) -> Result<Self> {
-        let Native { layout, environment, config, .. } = native;
+        let Native { layout, call, config, .. } = native;
+        let environment = call.environment();
         if !config::is_true(environment.get("GIT_ATTR_NOSYSTEM"))
             && let Some(file) = settings::system_files(environment, "gitattributes").iter().find(|file| file.exists())
         {

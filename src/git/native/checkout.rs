@@ -106,8 +106,7 @@ pub fn new_worktree(root: &Native, &NewWorktree { folder, branch, tip }: &NewWor
     let log_checkout = refs::log_checkout(root)?;
     let common_dir = root.layout.common_dir.clone();
     let git_dir = common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
-    let linked =
-        Native::on_branch(Layout { top: folder.to_owned(), git_dir, common_dir }, &root.environment, Some(branch))?;
+    let linked = Native::on_branch(Layout { top: folder.to_owned(), git_dir, common_dir }, &root.call, Some(branch))?;
     linked.allow(&[Topic::Files, Topic::History])?;
 
     let files = tip.map(|tip| tree::changes(&linked.objects, None, tip)).transpose()?.unwrap_or_default();

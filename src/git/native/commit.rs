@@ -43,8 +43,8 @@ impl Native {
     pub(super) fn write_commit(&self, tree: Id, parents: &[Id], identities: &Identities, message: &str) -> Result<Id> {
         self.allow(&[Topic::Commit])?;
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
-        let author = signature::of(&identities.author, &self.environment)?;
-        let committer = signature::of(&identities.committer, &self.environment)?;
+        let author = signature::of(&identities.author, self.call.environment())?;
+        let committer = signature::of(&identities.committer, self.call.environment())?;
         let content = format!("tree {tree}\n{parents}author {author}\ncommitter {committer}\n\n{message}");
         self.objects.write(Kind::Commit, content.as_bytes())
     }

@@ -152,7 +152,7 @@ pub fn run(native: &Native, &Merge { incoming, tree, changes }: &Merge<'_>) -> R
     let (result, reason) = match (tree, head.commit) {
         (Some(tree), Some(parent)) => {
             native.allow_without_hooks(&["pre-merge-commit", "prepare-commit-msg", "commit-msg"])?;
-            let identities = Identities::configured(&native.config, &native.environment);
+            let identities = Identities::configured(&native.config, native.call.environment());
             (native.write_commit(tree, &[parent, tip], &identities, &incoming.message())?, "Merge made")
         }
         _ => (tip, "Fast-forward"),

@@ -30,7 +30,7 @@ pub use objects::{id_of, init_libgit2, write_object};
 pub use refs::head_branch;
 
 use super::{config::Config, layout::Layout, model::*, verbs::Verbs};
-use crate::{environment::Environment, error::Result, parallel};
+use crate::{call::Call, error::Result, parallel};
 
 /// Leaves this verb to git. The text completes "needs the git executable for ...".
 macro_rules! decline {
@@ -43,7 +43,7 @@ const FILES_FOR_THREADS: usize = 48;
 
 pub struct Native {
     layout: Layout,
-    environment: Environment,
+    call: Call,
     config: Arc<Config>,
     objects: Objects,
     /// Saves a later verb from parsing an unchanged index again.
@@ -53,18 +53,18 @@ pub struct Native {
 }
 
 impl Native {
-    pub fn open(layout: &Layout, environment: &Environment) -> Result<Self> {
-        allow::environment(environment)?;
+    pub fn open(layout: &Layout, call: &Call) -> Result<Self> {
+        allow::environment(call.environment())?;
         allow::owner(layout)?;
-        Self::on_branch(layout.clone(), environment, refs::head_branch(layout)?.as_deref())
+        Self::on_branch(layout.clone(), call, refs::head_branch(layout)?.as_deref())
     }
 
     /// Settings can depend on the branch.
-    fn on_branch(layout: Layout, environment: &Environment, branch: Option<&str>) -> Result<Self> {
-        let config = Arc::new(settings::load(&layout, environment, branch)?);
+    fn on_branch(layout: Layout, call: &Call, branch: Option<&str>) -> Result<Self> {
+        let config = Arc::new(settings::load(&layout, call.environment(), branch)?);
         let objects = Objects::new(&layout.common_dir);
-        let (environment, spare_index, has_plain_history) = (environment.clone(), Cell::default(), Cell::default());
-        let native = Self { layout, environment, config, objects, spare_index, has_plain_history };
+        let (call, spare_index, has_plain_history) = (call.clone(), Cell::default(), Cell::default());
+        let native = Self { layout, call, config, objects, spare_index, has_plain_history };
         native.allow(&[Topic::Everything])?;
         Ok(native)
     }

@@ -99,9 +99,9 @@ struct LogEntry(String);
 
 impl LogEntry {
     fn new(native: &Native, reason: &str) -> Result<Self> {
-        let identities = Identities::configured(&native.config, &native.environment).or("unknown", "unknown");
+        let identities = Identities::configured(&native.config, native.call.environment()).or("unknown", "unknown");
         let reason = reason.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
-        Ok(Self(format!("{}\t{reason}\n", signature::of(&identities.committer, &native.environment)?)))
+        Ok(Self(format!("{}\t{reason}\n", signature::of(&identities.committer, native.call.environment())?)))
     }
 
     fn append(&self, log: &Path, old: Option<Id>, new: Id) -> Result<()> {

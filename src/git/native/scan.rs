@@ -59,7 +59,7 @@ struct Scan<'a> {
 impl Native {
     /// The ignore rules that are in force above the top.
     pub(super) fn outer_rules(&self) -> Result<Rules> {
-        let texts = self.config.ignore_texts(&self.layout, &self.environment)?;
+        let texts = self.config.ignore_texts(&self.layout, self.call.environment())?;
         Ok(texts.iter().fold(Rules::default(), |rules, text| rules.with(b"", text)))
     }
 

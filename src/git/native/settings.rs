@@ -14,7 +14,7 @@ use gix_config::{
 
 use super::{allow, decline};
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{IoContext, Result},
     fs::paths,
     git::{

@@ -7,7 +7,7 @@ use jiff::{
 };
 
 use super::decline;
-use crate::{environment::Environment, error::Result, git::identity::Identity};
+use crate::{call::Environment, error::Result, git::identity::Identity};
 
 /// Git reads a smaller number as a date's digits, and refuses years from 2100 on.
 const PLAIN_SECONDS: std::ops::Range<i64> = 100_000_000..4_102_358_400;

@@ -12,7 +12,7 @@ use url::{Host, Url};
 
 use super::{Client, Objects, Service, check_name, client_settings, configure, failure, parse_endpoint};
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{Result, fail},
 };
 

@@ -25,7 +25,7 @@ use super::{
     remote::{self, REPLY_TIME, Spool},
 };
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{Code, Error, Result, fail},
     snapshot::{Chain, SessionId, TurnKey, meta},
 };

@@ -7,7 +7,7 @@ use object_store::{
 
 use super::{Client, Objects, Service, check_name, client_settings, configure, failure, parse_endpoint};
 use crate::{
-    environment::Environment,
+    call::Environment,
     error::{Result, fail},
 };
 

@@ -1,8 +1,6 @@
-//! The one error type. Callers branch on its [`Code`], which never changes meaning; the message is for people.
+//! The stable codes that callers branch on.
 
-use std::{fmt, io, path::Path};
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+use std::io;
 
 macro_rules! codes {
     ($($variant:ident = $text:literal,)*) => {
@@ -30,6 +28,7 @@ codes! {
     FileChanged = "ERR_FILE_CHANGED",
     UnsupportedFormat = "ERR_UNSUPPORTED_FORMAT",
     Internal = "ERR_INTERNAL",
+    Aborted = "ABORT_ERR",
 
     NotARepository = "ERR_NOT_A_REPOSITORY",
     NotAWorktree = "ERR_NOT_A_WORKTREE",
@@ -93,66 +92,6 @@ impl From<io::ErrorKind> for Code {
             ReadOnlyFilesystem => Self::ReadOnly,
             InvalidFilename => Self::NameTooLong,
             _ => Self::Io,
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Error {
-    pub code: Code,
-    /// Names the cause and the object.
-    pub message: String,
-}
-
-impl Error {
-    pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
-    }
-
-    /// The runtime dropped a task before it ran.
-    pub fn cancelled() -> Self {
-        Self::new(Code::Internal, "The call was cancelled because the process is ending")
-    }
-
-    /// "Cannot `action` `path`: `cause`", under the cause's own code.
-    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
-        Self::new(cause.kind().into(), format!("Cannot {action} {}: {cause}", path.display()))
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
-
-/// `fail!(Locked, "...")` returns an error with that code and formatted message.
-macro_rules! fail {
-    ($code:ident, $($message:tt)*) => {
-        return Err($crate::error::Error::new($crate::error::Code::$code, format!($($message)*)))
-    };
-}
-pub(crate) use fail;
-
-/// Says what an I/O call was doing, and to what: `fs::read(path).cannot("read", path)?`.
-pub trait IoContext<T> {
-    fn cannot(self, action: &str, path: &Path) -> Result<T>;
-
-    /// As [`cannot`](Self::cannot), but a path that leads nowhere gives `None`.
-    fn unless_missing(self, action: &str, path: &Path) -> Result<Option<T>>;
-}
-
-impl<T> IoContext<T> for io::Result<T> {
-    fn cannot(self, action: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::io(action, path, &cause))
-    }
-
-    fn unless_missing(self, action: &str, path: &Path) -> Result<Option<T>> {
-        match self {
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-            other => other.map(Some).cannot(action, path),
         }
     }
 }

@@ -1,0 +1,94 @@
+//! One call of the public API, as the code that does its work sees it.
+//!
+//! A [`Call`] is made where a request comes in, and is passed down to everything that reads the environment, waits, or
+//! works for long. An abort is cooperative: work [`check`](Call::check)s between its steps, and fails with
+//! [`Code::Aborted`](crate::error::Code::Aborted) like any other error, so the undo that follows a failure also
+//! follows an abort. The undo itself, and whatever lies past a point of no return, runs on a
+//! [`shielded`](Call::shielded) call.
+
+mod environment;
+mod logging;
+mod progress;
+mod queue;
+mod slots;
+mod wait;
+
+use std::sync::Arc;
+
+pub use environment::Environment;
+pub(crate) use logging::log;
+pub use progress::{Phase, Progress, Report};
+pub use queue::{Place, Queue};
+use slots::Slot;
+pub use slots::Slots;
+pub use tokio_util::sync::CancellationToken;
+
+use crate::error::{Error, Result};
+
+/// Cheap to clone. The default has no variables, cannot be aborted, and reports nothing.
+#[derive(Clone, Default)]
+pub struct Call {
+    environment: Environment,
+    abort: Option<CancellationToken>,
+    progress: Option<Progress>,
+    log: Option<Arc<logging::Log>>,
+    slot: Option<Arc<Slot>>,
+}
+
+impl Call {
+    pub fn new(environment: Environment) -> Self {
+        Self { environment, ..Self::default() }
+    }
+
+    pub fn aborted_by(self, token: CancellationToken) -> Self {
+        crate::fault::watch(&token);
+        Self { abort: Some(token), ..self }
+    }
+
+    pub fn reporting_to(self, progress: Progress) -> Self {
+        Self { progress: Some(progress), ..self }
+    }
+
+    /// The same call, deaf to an abort.
+    pub fn shielded(&self) -> Self {
+        Self { abort: None, ..self.clone() }
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    pub fn can_be_aborted(&self) -> bool {
+        self.abort.is_some()
+    }
+
+    /// Fails if the caller has aborted.
+    pub fn check(&self) -> Result<()> {
+        if self.abort.as_ref().is_some_and(CancellationToken::is_cancelled) { Err(Error::aborted()) } else { Ok(()) }
+    }
+
+    /// Drops `work` half-way if the caller aborts, so it must be safe to drop.
+    pub async fn unless_aborted<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        match &self.abort {
+            Some(token) => token.run_until_cancelled(work).await.ok_or_else(Error::aborted),
+            None => Ok(work.await),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Code;
+
+    #[test]
+    fn an_abort_reaches_clones_but_not_a_shielded_call() {
+        let token = CancellationToken::new();
+        let call = Call::default().aborted_by(token.clone());
+        let (clone, shielded) = (call.clone(), call.shielded());
+        assert!(clone.check().is_ok());
+        token.cancel();
+        assert_eq!(clone.check().unwrap_err().code, Code::Aborted);
+        assert!(shielded.check().is_ok());
+    }
+}

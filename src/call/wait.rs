@@ -1,0 +1,95 @@
+//! How a call waits. Every wait is logged, ends with an abort, and leaves the call's slot to others meanwhile.
+
+use std::{
+    fmt::Display,
+    thread,
+    time::{Duration, Instant},
+};
+
+use futures_executor::block_on;
+
+use super::{Call, log};
+use crate::error::Result;
+
+const FIRST_PAUSE: Duration = Duration::from_micros(500);
+/// Bounds how long a freed lock lies idle, and how late a sleeping thread notices an abort.
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+
+impl Call {
+    /// Waits for `event`, which is dropped if the caller aborts. `what` completes "waiting for ...".
+    pub async fn wait<T>(&self, what: impl Display, event: impl Future<Output = T>) -> Result<T> {
+        log!(self, "waiting for {what}");
+        let started = Instant::now();
+        self.release_slot();
+        let value = self.unless_aborted(event).await?;
+        self.take_slot().await?;
+        log!(self, "waited {} ms for {what}", started.elapsed().as_millis());
+        Ok(value)
+    }
+
+    /// Blocks this thread until `attempt` gives a value or fails. This is how every lock on disk is taken, since
+    /// a thread that blocks in the operating system cannot be aborted.
+    pub fn wait_until<T>(&self, what: impl Display, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        self.check()?;
+        if let Some(value) = attempt()? {
+            return Ok(value);
+        }
+        // The future never yields, so the abort is looked for here.
+        let polling = async {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                thread::sleep(pause);
+                self.check()?;
+                if let Some(value) = attempt()? {
+                    return Ok(value);
+                }
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+        };
+        block_on(self.wait(what, polling))?
+    }
+
+    /// Blocks this thread for a while, as before a retry.
+    pub fn pause(&self, what: impl Display, duration: Duration) -> Result<()> {
+        let end = Instant::now() + duration;
+        self.wait_until(what, || Ok((Instant::now() >= end).then_some(())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+    use crate::{
+        call::{CancellationToken, Slots},
+        error::Code,
+    };
+
+    #[test]
+    fn a_waiting_call_leaves_its_slot_to_another() {
+        let (slots, is_done) = (Slots::new(1), AtomicBool::new(false));
+        let waiting = block_on(Call::default().in_slot(&slots)).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                waiting.wait_until("the other", || Ok(is_done.load(Ordering::SeqCst).then_some(()))).unwrap()
+            });
+            let _other = block_on(Call::default().in_slot(&slots)).unwrap();
+            is_done.store(true, Ordering::SeqCst);
+        });
+    }
+
+    #[test]
+    fn an_abort_ends_a_wait() {
+        let token = CancellationToken::new();
+        let (call, mut attempts) = (Call::default().aborted_by(token.clone()), 0);
+        let outcome = call.wait_until("nothing", || {
+            attempts += 1;
+            if attempts == 3 {
+                token.cancel();
+            }
+            Ok(None::<()>)
+        });
+        assert_eq!((outcome.unwrap_err().code, attempts), (Code::Aborted, 3));
+    }
+}
