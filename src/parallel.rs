@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Result, error};
 
 /// Beyond this, the work here is bound by the filesystem, and many calls at once would only add threads.
 const MOST_THREADS: usize = 8;
@@ -17,7 +17,7 @@ pub fn thread_count() -> usize {
 
 pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
     let built = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
-    built.map_err(|cause| Error::new(Code::Io, format!("Cannot start {threads} threads: {cause}")))
+    built.map_err(|cause| error!(Io, "Cannot start {threads} threads").caused_by(cause))
 }
 
 /// Runs `work`, and rayon's iterators inside it, on threads of its own: in a shared pool a small call would queue

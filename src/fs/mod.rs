@@ -1,5 +1,6 @@
 //! Filesystem building blocks. Everything that differs between platforms lives here.
 
+pub mod apply;
 pub mod atomic;
 pub mod confined;
 pub mod mutex;
@@ -10,5 +11,8 @@ mod repo_path;
 pub mod special;
 pub mod stamp;
 pub mod swap;
+#[cfg(test)]
+pub mod testing;
+pub mod walk;
 
 pub use repo_path::{RepoPath, RepoPathBuf};

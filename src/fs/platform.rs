@@ -14,6 +14,20 @@ pub fn memory_file() -> std::io::Result<std::fs::File> {
     tempfile::tempfile()
 }
 
+/// Whether something is mounted at `folder`. A bind mount has the device of the folder around it, so only this tells.
+#[cfg(target_os = "linux")]
+pub fn is_mount_point(folder: &std::path::Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    let found = statx(CWD, folder, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+    found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+/// Elsewhere a mount has a device of its own, or is a link.
+#[cfg(not(target_os = "linux"))]
+pub fn is_mount_point(_: &std::path::Path) -> bool {
+    false
+}
+
 #[cfg(unix)]
 mod imp {
     use std::{
@@ -79,6 +93,13 @@ mod imp {
             mode if executable => mode | 0o100 | (mode & 0o044) >> 2,
             mode => mode & 0o666,
         };
+        file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
+    }
+
+    /// Creates a file with this very mode, and with the owner of `like` where we may say so.
+    pub fn create_new_with_mode(path: &Path, mode: u32, like: Option<&Metadata>) -> io::Result<File> {
+        let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        let _ = like.map(|like| std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid())));
         file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
     }
 
@@ -163,6 +184,10 @@ mod imp {
     }
 
     pub fn create_new_like(path: &Path, _like: &Metadata, _executable: bool) -> io::Result<File> {
+        File::create_new(path)
+    }
+
+    pub fn create_new_with_mode(path: &Path, _mode: u32, _like: Option<&Metadata>) -> io::Result<File> {
         File::create_new(path)
     }
 

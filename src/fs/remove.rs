@@ -1,32 +1,47 @@
-//! Deleting a folder and all that it holds.
+//! Deleting a folder and all that it holds. It follows no link, enters no other mount, and empties read-only folders.
 
-use std::{fs, io, path::Path, sync::OnceLock};
+use std::{
+    fs, io,
+    path::Path,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use rayon::prelude::*;
-
-use super::platform;
+use super::{
+    RepoPath, platform, special,
+    stamp::Stamp,
+    walk::{Listing, Lstat, Visitor, Walk},
+};
 use crate::{
+    call::Call,
     error::{IoContext, Result},
     parallel,
 };
 
 /// Unlinking waits on the disk rather than the processor, so many more threads than cores pay off.
 const THREADS: usize = 32;
+/// In milliseconds, before each further try at a folder that a program writes to.
+const PAUSES: [u64; 3] = [5, 20, 50];
 
-/// Follows no link, and empties read-only folders too. A missing path is no error.
+/// A missing path is no error. What it cannot delete does not keep it from deleting the rest.
 pub fn tree(path: &Path) -> Result<()> {
-    static POOL: OnceLock<rayon::ThreadPool> = OnceLock::new();
+    Remover::default().remove(path)
+}
 
-    let Some(metadata) = fs::symlink_metadata(path).unless_missing("delete", path)? else { return Ok(()) };
-    if !metadata.is_dir() {
-        return file(path);
+/// Deletes all that it can, and says whether all is gone.
+pub fn as_much_as_possible(path: &Path) -> bool {
+    let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
+    loop {
+        let remover = Remover::default();
+        let is_gone = remover.remove(path).is_ok();
+        match pauses.next().filter(|_| !is_gone && remover.met_a_writer.into_inner()) {
+            Some(pause) => drop(Call::default().pause("a program to stop writing", pause)),
+            None => return is_gone,
+        }
     }
-    let pool = match POOL.get() {
-        Some(pool) => pool,
-        None => parallel::pool(THREADS).map(|pool| POOL.get_or_init(|| pool))?,
-    };
-    pool.install(|| empty(path))?;
-    fs::remove_dir(path).unless_missing("delete", path).map(drop)
 }
 
 /// A missing file is no error.
@@ -34,23 +49,101 @@ pub fn file(path: &Path) -> Result<()> {
     fs::remove_file(path).unless_missing("delete", path).map(drop)
 }
 
-fn empty(path: &Path) -> Result<()> {
-    let list = || fs::read_dir(path)?.map(|entry| entry.and_then(|e| Ok((e.path(), e.file_type()?)))).collect();
-    let entries: Vec<_> = with_access(path, list)?.unwrap_or_default();
-    entries.par_iter().try_for_each(|(entry, kind)| {
-        if kind.is_dir() {
-            empty(entry)?;
-        }
-        with_access(path, || if kind.is_dir() { fs::remove_dir(entry) } else { fs::remove_file(entry) }).map(drop)
-    })
+#[derive(Default)]
+struct Remover {
+    met_a_writer: AtomicBool,
 }
 
-fn with_access<T>(folder: &Path, action: impl Fn() -> io::Result<T>) -> Result<Option<T>> {
-    match action() {
-        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && platform::make_writable(folder).is_ok() => {
-            action()
+impl Remover {
+    fn remove(&self, path: &Path) -> Result<()> {
+        static POOL: OnceLock<rayon::ThreadPool> = OnceLock::new();
+
+        let Some(metadata) = fs::symlink_metadata(path).unless_missing("delete", path)? else { return Ok(()) };
+        if !metadata.is_dir() {
+            return file(path);
         }
-        outcome => outcome,
+        let pool = match POOL.get() {
+            Some(pool) => pool,
+            None => parallel::pool(THREADS).map(|pool| POOL.get_or_init(|| pool))?,
+        };
+        let (call, device) = (Call::default(), Stamp::of(&metadata).device);
+        pool.install(|| self.folder(&Walk::new(&call, path, self), RepoPath::TOP, device))
     }
-    .unless_missing("delete from", folder)
+
+    fn folder(&self, walk: &Walk<Self>, folder: &RepoPath, device: u64) -> Result<()> {
+        let full = walk.on_disk(folder);
+        let Some(metadata) = fs::symlink_metadata(&full).unless_missing("delete", &full)? else { return Ok(()) };
+        if !metadata.is_dir() {
+            return file(&full);
+        }
+        if Stamp::of(&metadata).device != device || platform::is_mount_point(&full) {
+            return fs::remove_dir(&full).cannot("delete the mount point", &full);
+        }
+        if special::mode(&metadata) & 0o700 != 0o700 {
+            // Another user's folder may be open to us all the same.
+            let _ = platform::make_writable(&full);
+        }
+        walk.enter(folder, device)?;
+        let removed = fs::remove_dir(&full);
+        let was_refilled = removed.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::DirectoryNotEmpty);
+        self.met_a_writer.fetch_or(was_refilled, Ordering::Relaxed);
+        removed.unless_missing("delete", &full).map(drop)
+    }
+}
+
+impl Visitor for Remover {
+    /// The device that the tree is on.
+    type State = u64;
+    type Output = ();
+    const LSTAT: Lstat = Lstat::Nothing;
+
+    fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, device: u64) -> Result<()> {
+        let entries = listing.unless_missing("delete from", &walk.on_disk(folder))?.unwrap_or_default();
+        let outcomes = walk.map(entries, |entry| {
+            let path = folder.join(entry.name());
+            Ok(if entry.is_folder { self.folder(walk, &path, device) } else { file(&walk.on_disk(&path)) })
+        })?;
+        outcomes.into_iter().collect()
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::fs::testing::{contents, folder_with};
+
+    #[test]
+    fn closed_folders_go_and_what_a_link_leads_to_stays() {
+        let top = folder_with(&[("doomed/read-only/a", ""), ("doomed/closed/b/c", ""), ("kept/a", "kept")]);
+        let doomed = top.path().join("doomed");
+        platform::symlink(&top.path().join("kept"), &doomed.join("link")).unwrap();
+        special::set_mode(&doomed.join("read-only"), 0o555).unwrap();
+        special::set_mode(&doomed.join("closed"), 0).unwrap();
+        tree(&doomed).unwrap();
+        assert!(!doomed.exists() && as_much_as_possible(&doomed));
+        assert_eq!(contents(top.path()), ["kept/a=kept"]);
+    }
+
+    #[test]
+    fn what_cannot_be_deleted_holds_up_nothing_else() {
+        let top = folder_with(&[("a/file", ""), ("z/file", "")]);
+        // No call takes a path as long as the innermost of these, whoever the user is.
+        let (deep, outer, name) = (top.path().join("deep"), top.path().join("outer"), "n".repeat(200));
+        fs::create_dir(&deep).unwrap();
+        for _ in 0..25 {
+            fs::create_dir(&outer).unwrap();
+            fs::rename(&deep, outer.join(&name)).unwrap();
+            fs::rename(&outer, &deep).unwrap();
+        }
+        assert!(!as_much_as_possible(top.path()));
+        assert_eq!(fs::read_dir(top.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_folder_on_another_device_is_not_entered() {
+        let (top, call, remover) = (folder_with(&[("a", "kept")]), Call::default(), Remover::default());
+        let other_device = Stamp::of(&top.path().metadata().unwrap()).device + 1;
+        assert!(remover.folder(&Walk::new(&call, top.path(), &remover), RepoPath::TOP, other_device).is_err());
+        assert_eq!(contents(top.path()), ["a=kept"]);
+    }
 }

@@ -1,0 +1,259 @@
+//! Walking a tree of folders, in parallel.
+//!
+//! A [`Visitor`] is shown each folder's listing, and says which of its folders to [`descend`](Walk::descend) into. It
+//! passes state down to them, and gets their results back. [`paths`] is for a caller that only collects.
+//!
+//! A link is never taken for a folder, though the folder at which a walk starts may be one. A folder is closed before
+//! it is visited, so each thread has one open at most. A walk that starts on a pool's thread uses that pool. Any other
+//! starts threads only once the tree has proved large.
+
+use std::{
+    ffi::OsString,
+    fs::{self, DirEntry, Metadata},
+    io,
+    path::{Path, PathBuf},
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use rayon::prelude::*;
+
+use super::{RepoPath, RepoPathBuf};
+use crate::{
+    call::Call,
+    error::{Error, IoContext, Result},
+    parallel,
+};
+
+/// Starting threads costs about as much as listing this many entries.
+const ENTRIES_WORTH_THREADS: usize = 512;
+/// Opening a folder costs as much as this many entries. It also bounds the recursion on the caller's small stack.
+const ENTRIES_PER_FOLDER: usize = 16;
+const ENTRIES_BETWEEN_CHECKS: usize = 256;
+
+/// The entries whose metadata a visitor needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lstat {
+    Nothing,
+    AllButFolders,
+    Everything,
+}
+
+pub struct Entry {
+    name: OsString,
+    pub is_folder: bool,
+    /// `Unsupported` unless the visitor's [`Lstat`] asks for it.
+    pub metadata: io::Result<Metadata>,
+}
+
+impl Entry {
+    pub fn name(&self) -> &RepoPath {
+        RepoPath::from_checked(self.name.as_encoded_bytes())
+    }
+
+    fn describe(entry: &DirEntry, lstat: Lstat) -> Self {
+        // Where a listing does not tell the type, and `lstat` fails, the entry's metadata has the error.
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let is_wanted = lstat == Lstat::Everything || lstat == Lstat::AllButFolders && !is_folder;
+        let metadata = if is_wanted { entry.metadata() } else { Err(io::ErrorKind::Unsupported.into()) };
+        Self { name: entry.file_name(), is_folder, metadata }
+    }
+}
+
+/// In no order. What it means that a folder is gone or closed is for the visitor to say.
+pub type Listing = io::Result<Vec<Entry>>;
+
+pub trait Visitor: Sync + Sized {
+    /// What a folder is told by the one above it.
+    type State: Send;
+    /// What it tells the one above it.
+    type Output: Send;
+    const LSTAT: Lstat;
+
+    fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, state: Self::State)
+    -> Result<Self::Output>;
+}
+
+pub struct Walk<'a, V> {
+    call: &'a Call,
+    top: &'a Path,
+    visitor: &'a V,
+    entries_seen: AtomicUsize,
+    pool: OnceLock<Result<rayon::ThreadPool>>,
+}
+
+impl<'a, V: Visitor> Walk<'a, V> {
+    pub fn new(call: &'a Call, top: &'a Path, visitor: &'a V) -> Self {
+        Self { call, top, visitor, entries_seen: 0.into(), pool: OnceLock::new() }
+    }
+
+    /// Where a path of this walk is on disk.
+    pub fn on_disk(&self, path: &RepoPath) -> PathBuf {
+        path.under(self.top)
+    }
+
+    /// Lists one folder and visits it.
+    pub fn enter(&self, folder: &RepoPath, state: V::State) -> Result<V::Output> {
+        let listing = self.list(folder);
+        // An abort cuts the listing short.
+        self.call.check()?;
+        self.entries_seen.fetch_add(ENTRIES_PER_FOLDER + listing.as_ref().map_or(0, Vec::len), Ordering::Relaxed);
+        self.visitor.visit(self, folder, listing, state)
+    }
+
+    /// Enters several folders at once. The results are in their order.
+    pub fn descend(&self, folders: Vec<(RepoPathBuf, V::State)>) -> Result<Vec<V::Output>> {
+        self.map(folders, |(folder, state)| self.enter(&folder, state))
+    }
+
+    /// Maps `items` in order on the walk's threads, for a visitor that has much to do for each entry.
+    pub fn map<T: Send, R: Send>(&self, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+        let in_parallel = |items: Vec<T>| items.into_par_iter().map(&work).collect::<Result<Vec<_>>>();
+        if rayon::current_thread_index().is_some() {
+            return in_parallel(items);
+        }
+        let (mut items, mut results) = (items.into_iter(), Vec::new());
+        while self.entries_seen.load(Ordering::Relaxed) < ENTRIES_WORTH_THREADS
+            && let Some(item) = items.next()
+        {
+            results.push(work(item)?);
+        }
+        if items.len() > 0 {
+            let pool = self.pool.get_or_init(|| parallel::pool(parallel::thread_count()));
+            results.extend(pool.as_ref().map_err(Error::clone)?.install(|| in_parallel(items.collect()))?);
+        }
+        Ok(results)
+    }
+
+    fn list(&self, folder: &RepoPath) -> Listing {
+        let goes_on = |count: usize| !(count + 1).is_multiple_of(ENTRIES_BETWEEN_CHECKS) || self.call.check().is_ok();
+        let entries = fs::read_dir(self.on_disk(folder))?.enumerate().take_while(|(count, _)| goes_on(*count));
+        entries.map(|(_, entry)| Ok(Entry::describe(&entry?, V::LSTAT))).collect()
+    }
+}
+
+/// What [`paths`] does with an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Choice {
+    /// Collects it, and does not go in.
+    Take,
+    /// Goes in if it is a folder.
+    Enter,
+    Skip,
+}
+
+/// The paths below `folder` that `choose` takes, sorted. It is told whether each is a folder's. A folder that is gone
+/// holds nothing, and one that cannot be listed is an error.
+pub fn paths(
+    call: &Call,
+    top: &Path,
+    folder: &RepoPath,
+    choose: impl Fn(&RepoPath, bool) -> Choice + Sync,
+) -> Result<Vec<RepoPathBuf>> {
+    let mut taken = Walk::new(call, top, &Collector(choose)).enter(folder, ())?;
+    taken.sort_unstable();
+    Ok(taken)
+}
+
+/// All that lies below `folder` and is not a folder, sorted.
+pub fn files(call: &Call, top: &Path, folder: &RepoPath) -> Result<Vec<RepoPathBuf>> {
+    paths(call, top, folder, |_, is_folder| if is_folder { Choice::Enter } else { Choice::Take })
+}
+
+struct Collector<F>(F);
+
+impl<F: Fn(&RepoPath, bool) -> Choice + Sync> Visitor for Collector<F> {
+    type State = ();
+    type Output = Vec<RepoPathBuf>;
+    const LSTAT: Lstat = Lstat::Nothing;
+
+    fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, (): ()) -> Result<Self::Output> {
+        let (mut taken, mut folders) = (Vec::new(), Vec::new());
+        for entry in listing.unless_missing("list", &walk.on_disk(folder))?.unwrap_or_default() {
+            let path = folder.join(entry.name());
+            match self.0(&path, entry.is_folder) {
+                Choice::Take => taken.push(path),
+                Choice::Enter if entry.is_folder => folders.push((path, ())),
+                Choice::Enter | Choice::Skip => {}
+            }
+        }
+        taken.extend(walk.descend(folders)?.into_iter().flatten());
+        Ok(taken)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+    use crate::{
+        call::CancellationToken,
+        error::Code,
+        fs::testing::{folder_with, path},
+    };
+
+    /// Sums each file's size times its depth.
+    struct Weigher;
+
+    impl Visitor for Weigher {
+        type State = u64;
+        type Output = u64;
+        const LSTAT: Lstat = Lstat::AllButFolders;
+
+        fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, depth: u64) -> Result<u64> {
+            let (folders, files): (Vec<_>, Vec<_>) = listing.unwrap().into_iter().partition(|entry| entry.is_folder);
+            assert!(folders.iter().all(|entry| entry.metadata.is_err()));
+            let below = walk.descend(folders.iter().map(|entry| (folder.join(entry.name()), depth + 1)).collect())?;
+            Ok(files.into_iter().map(|entry| entry.metadata.unwrap().len() * depth).chain(below).sum())
+        }
+    }
+
+    #[test]
+    fn state_goes_down_and_results_come_up() {
+        let top = folder_with(&[("a", "1"), ("b/c", "12"), ("b/d/e", "123")]);
+        let weight = Walk::new(&Call::default(), top.path(), &Weigher).enter(RepoPath::TOP, 1);
+        assert_eq!(weight.unwrap(), 1 + 2 * 2 + 3 * 3);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn neither_a_link_nor_what_is_taken_or_skipped_is_entered() {
+        let top = folder_with(&[("in/a", ""), ("skipped/a", ""), ("taken/a", "")]);
+        std::os::unix::fs::symlink("in", top.path().join("link")).unwrap();
+        let found = paths(&Call::default(), top.path(), RepoPath::TOP, |path, _| match path.as_bytes() {
+            b"skipped" => Choice::Skip,
+            b"in" | b"link" => Choice::Enter,
+            _ => Choice::Take,
+        });
+        assert_eq!(found.unwrap(), [path("in/a").to_owned(), path("taken").to_owned()]);
+        assert_eq!(files(&Call::default(), top.path(), path("gone")).unwrap(), []);
+    }
+
+    #[test]
+    fn only_a_large_tree_gets_threads() {
+        for (count, is_large) in [(3, false), (100, true)] {
+            let names: Vec<_> = (0..count).map(|number| format!("{number}/file")).collect();
+            let top = folder_with(&names.iter().map(|name| (&name[..], "")).collect::<Vec<_>>());
+            let had_threads = AtomicBool::new(false);
+            let found = paths(&Call::default(), top.path(), RepoPath::TOP, |_, is_folder| {
+                had_threads.fetch_or(rayon::current_thread_index().is_some(), Ordering::Relaxed);
+                if is_folder { Choice::Enter } else { Choice::Take }
+            });
+            assert_eq!((found.unwrap().len(), had_threads.into_inner()), (count, is_large));
+        }
+    }
+
+    #[test]
+    fn an_abort_ends_the_walk_at_the_next_folder() {
+        let (top, token) = (folder_with(&[("a/b", "")]), CancellationToken::new());
+        let outcome = paths(&Call::default().aborted_by(token.clone()), top.path(), RepoPath::TOP, |seen, _| {
+            assert_eq!(seen, path("a"));
+            token.cancel();
+            Choice::Enter
+        });
+        assert_eq!(outcome.unwrap_err().code, Code::Aborted);
+    }
+}
