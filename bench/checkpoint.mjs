@@ -48,7 +48,8 @@ const plainLoad = (workspace, name) => JSON.parse(fs.readFileSync(path.join(fold
 
 /** @param {string} workspace */
 function plainList(workspace) {
-  const metas = fs.readdirSync(folderOf(workspace)).map((name) => {
+  const names = fs.readdirSync(folderOf(workspace)).filter((name) => name.endsWith('.json'));
+  const metas = names.map((name) => {
     const { id, createdAt, sessionId, messages, filesTouched, gitHead } = plainLoad(workspace, name);
     return { id, createdAt, sessionId, messageCount: messages.length, filesTouchedCount: filesTouched.length, gitHead };
   });

@@ -88,17 +88,20 @@ function createCheckpoint(options) {
 
 /** @type {typeof import('../index.js').loadCheckpoint} */
 function loadCheckpoint(workspaceRoot, id) {
-  return parse(native.readCheckpointSync(workspaceOf(workspaceRoot), check.string('id', id)));
+  const [workspace, checked] = [workspaceOf(workspaceRoot), check.string('id', id)];
+  return parse(invokeSync('loadCheckpoint', (call) => native.readCheckpointSync(call, workspace, checked), ''));
 }
 
 /** @type {typeof import('../index.js').listCheckpoints} */
 function listCheckpoints(workspaceRoot) {
-  return JSON.parse(native.listCheckpointsSync(workspaceOf(workspaceRoot)));
+  const workspace = workspaceOf(workspaceRoot);
+  return JSON.parse(invokeSync('listCheckpoints', (call) => native.listCheckpointsSync(call, workspace), ''));
 }
 
 /** @type {typeof import('../index.js').deleteCheckpoint} */
 function deleteCheckpoint(workspaceRoot, id) {
-  return native.deleteCheckpointSync(workspaceOf(workspaceRoot), check.string('id', id));
+  const [workspace, checked] = [workspaceOf(workspaceRoot), check.string('id', id)];
+  return invokeSync('deleteCheckpoint', (call) => native.deleteCheckpointSync(call, workspace, checked), '');
 }
 
 /** @type {typeof import('../index.js').formatCheckpointList} */

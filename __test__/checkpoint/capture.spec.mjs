@@ -76,16 +76,12 @@ test('outside a repository, .gitignore files still apply', async () => {
   expect(captured(dir, await capture())).toEqual(['.gitignore', 'sub/.gitignore', 'sub/b.o']);
 });
 
-test('it never enters .git, .codeep, .goodvibes or a nested repository', async () => {
+test('it never enters .git, .codeep, .goodvibes, an ignored repository or a broken one', async () => {
   const { dir, capture } = inRepository({ '.gitignore': 'ignored/', '.codeep/tracked': '', '.goodvibes/tracked': '' });
   dir.write({ 'sub/.codeep/x': '', 'sub/.goodvibes/x': '', 'sub/a': '', 'module/.git': 'gitdir: x', 'module/a': '' });
-  repository({ a: '' }, dir.at('vendor', 'lib'));
   repository({ a: '' }, dir.at('ignored'));
   const made = await capture();
-  expect([captured(dir, made), made.files.skipped]).toEqual([
-    ['.gitignore', 'sub/a'],
-    ['module', 'vendor/lib'],
-  ]);
+  expect([captured(dir, made), made.files.skipped]).toEqual([['.gitignore', 'sub/a'], ['module']]);
 });
 
 test('it names what it cannot hold: large files, pipes, names that git refuses, and very deep folders', async () => {
@@ -96,7 +92,7 @@ test('it names what it cannot hold: large files, pipes, names that git refuses, 
   const made = await capture();
   expect(made.files.skipped).toEqual([`${'d/'.repeat(128)}d`, 'git~1', 'large', 'pipe']);
   expect(captured(dir, made)).toEqual(['fits']);
-  expect(await opened(dir).store.restoreFiles(made.id)).toEqual({ written: [], deleted: [], undoId: null });
+  expect(await opened(dir).store.restoreFiles(made.id)).toEqual({ ...help.NOTHING, skipped: made.files.skipped });
 });
 
 test('it names unreadable files and folders, and a restore leaves them alone', async () => {
@@ -108,7 +104,7 @@ test('it names unreadable files and folders, and a restore leaves them alone', a
   const { value } = await inProcess(capture, { root: dir.dir, fields: FIELDS }, user);
   chmod(0o700);
   expect(value.files.skipped).toEqual(['closed', 'secret']);
-  expect(await store.restoreFiles(value.id)).toEqual({ written: [], deleted: [], undoId: null });
+  expect(await store.restoreFiles(value.id)).toEqual({ ...help.NOTHING, skipped: ['closed', 'secret'] });
 });
 
 test("the user's repository is untouched, does not see the store, and cannot harm it", async () => {
@@ -117,10 +113,9 @@ test("the user's repository is untouched, does not see the store, and cannot har
   dir.write({ staged: 'only here' }).git('add', 'staged');
   const [files, repositoryFiles] = [contents(dir), contents(dir.at('.git'))];
   const { id } = await capture();
-  const { undoId } = await opened(dir.write({ 'a.txt': 'later' })).store.restoreFiles(id);
+  await opened(dir.write({ 'a.txt': 'later' })).store.restoreFiles(id);
   expect(contents(dir.at('.git'))).toEqual(repositoryFiles);
-  const untracked = [id, undoId].map((name) => `.codeep/checkpoints/${name}.json`).sort();
-  expect(dir.lines('ls-files', '--others', '--exclude-standard')).toEqual(untracked);
+  expect(dir.lines('ls-files', '--others', '--exclude-standard')).toEqual([]);
 
   dir.remove('.git').remove('a.txt').remove('staged');
   await store.restoreFiles(id);
@@ -149,4 +144,19 @@ test.each([
     await wait();
     expect(storeGit(dir, ['show', `${(await capture()).files.id}:a`])).toBe(`${round}`);
   }
+});
+
+test('a large file is captured and restored without being held in memory', async () => {
+  const { dir } = inFolder({ large: 'start' });
+  fs.truncateSync(dir.path('large'), 160 * 2 ** 20);
+  const rewind = async (api, { root, fields }) => {
+    const [store, before] = [new api.CheckpointStore(root), process.resourceUsage().maxRSS];
+    const { id } = await store.create({ ...fields, captureFiles: true, maxFileBytes: Infinity });
+    require('node:fs').rmSync(`${root}/large`);
+    await store.restoreFiles(id);
+    return (process.resourceUsage().maxRSS - before) / 1024;
+  };
+  const { value: megabytes } = await inProcess(rewind, { root: dir.dir, fields: FIELDS });
+  expect(megabytes).toBeLessThan(80);
+  expect(fs.statSync(dir.path('large')).size).toBe(160 * 2 ** 20);
 });

@@ -7,26 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { api, inProcess, random, seeds, startProcess } from '../support/index.mjs';
 import * as help from './support.mjs';
 
-const { FIELDS, contents, folderOf, inFolder, objectStoreOf } = help;
-
-const THEN = { '.gitignore': '*.log', a: 'then', 'folder/x': 'then', file: 'then', 'z/gone': 'then' };
-const NOW = { '.gitignore': '*.log\n*.tmp', a: 'now', folder: 'now', 'file/x': 'now', new: 'now', 'work.tmp': 'now' };
-
-/** A workspace that was captured as THEN, and now is NOW. */
-async function edited() {
-  const workspace = inFolder(THEN);
-  const { id } = await workspace.capture();
-  workspace.dir.remove('folder').remove('file').remove('z').write(NOW);
-  return { ...workspace, id };
-}
-
-/** Calls a method of the store in another process. */
-const remotely = (dir, method, args, options) =>
-  inProcess(
-    (api, { root, method, args }) => new api.CheckpointStore(root)[method](...args),
-    { root: dir.dir, method, args },
-    options,
-  );
+const { FIELDS, NOW, THEN, contents, edited, folderOf, inFolder, objectStoreOf, remotely } = help;
 
 const KILLED = { signal: 'SIGKILL' };
 const CAPTURE = [{ ...FIELDS, captureFiles: true }];
@@ -45,7 +26,7 @@ async function expectSound(dir) {
     folderOf(dir)
       .list()
       .filter((name) => !name.endsWith('.json')),
-  ).toEqual(['.files.git']);
+  ).toEqual(['.files.git', '.gitignore']);
   expect(
     objectStoreOf(dir)
       .list()
@@ -75,10 +56,10 @@ describe('a kill', () => {
   test('before the rename leaves a staging file that the next writer collects', async () => {
     const { dir, store } = inFolder({ a: '' });
     expect(await remotely(dir, 'create', [FIELDS], { killAt: 'atomic-staged' })).toEqual(KILLED);
-    expect(folderOf(dir).list()).toEqual(['.writer-0.mutex', '.writer-0.staging']);
+    expect(folderOf(dir).list()).toEqual(['.gitignore', '.writer-0.mutex', '.writer-0.staging']);
     folderOf(dir).write({ '.writer-7.staging': '' });
     const { id } = await store.create(FIELDS);
-    expect(folderOf(dir).list()).toEqual([`${id}.json`]);
+    expect(folderOf(dir).list()).toEqual(['.gitignore', `${id}.json`]);
   });
 
   const steps = (point, count) => Array.from({ length: count }, (_, index) => `${point}:${index + 1}`);
@@ -141,7 +122,7 @@ describe('a failing disk', () => {
     const { dir } = inFolder({ a: '' });
     const create = (api, options) => api.createCheckpoint({ ...options, name: 'x'.repeat(300_000) });
     const { error } = await inProcess(create, { workspaceRoot: dir.dir, ...FIELDS }, smallFilesOnly);
-    expect([error.code, folderOf(dir).list()]).toEqual(['EFBIG', []]);
+    expect([error.code, folderOf(dir).list()]).toEqual(['EFBIG', ['.gitignore']]);
   });
 
   test('fails a capture, and a restore whose undo does not fit, with nothing changed', async () => {

@@ -63,7 +63,7 @@ test("it keeps a user's copy and a file that can be mended, with their contents"
     [ids[2], ids[0]],
     ['1', '2'],
   ]);
-  expect(folderOf(dir).list()).toEqual(['.files.git', `${ids[1]}.json`, 'my copy.json']);
+  expect(folderOf(dir).list()).toEqual(['.files.git', '.gitignore', `${ids[1]}.json`, 'my copy.json']);
 });
 
 test.each([

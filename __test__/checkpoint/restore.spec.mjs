@@ -1,10 +1,19 @@
 // What a restore changes, what it leaves alone, and its undo.
 import fs from 'node:fs';
+import path from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { packageRoot, random, repository, scratch, seeds } from '../support/index.mjs';
-import { FIELDS, contents, folderOf, inFolder, inRepository, settle } from './support.mjs';
-
-const NOTHING = { written: [], deleted: [], undoId: null };
+import { random, scratch, seeds } from '../support/index.mjs';
+import {
+  FIELDS,
+  NOTHING,
+  contents,
+  folderOf,
+  inFolder,
+  inRepository,
+  modeOf,
+  plantFixture,
+  settle,
+} from './support.mjs';
 
 test('it brings the files back, and lists an undo that says what it undoes', async () => {
   const { dir, store, capture } = inRepository({ edited: 'then', 'src/removed': 'then', same: '' });
@@ -13,7 +22,7 @@ test('it brings the files back, and lists an undo that says what it undoes', asy
   const untouched = fs.statSync(dir.path('same')).ino;
 
   const { undoId, ...lists } = await store.restoreFiles(id);
-  expect(lists).toEqual({ written: ['edited', 'src/removed'], deleted: ['new/deep/file'] });
+  expect(lists).toEqual({ written: ['edited', 'src/removed'], deleted: ['new/deep/file'], skipped: [] });
   expect([contents(dir), dir.has('new'), fs.statSync(dir.path('same')).ino]).toEqual([then, false, untouched]);
   const name = `Undo the restore of ${id} (before the rewrite)`;
   expect(await store.list()).toMatchObject([{ id: undoId, name, sessionId: 's' }, { id }]);
@@ -40,7 +49,7 @@ test('a dry run gives the same lists, and changes nothing', async () => {
   await settle();
   const before = everything();
   const dry = await store.restoreFiles(id, { dryRun: true });
-  expect([dry, everything()]).toEqual([{ written: ['a', 'b/c'], deleted: ['b'], undoId: null }, before]);
+  expect([dry, everything()]).toEqual([{ written: ['a', 'b/c'], deleted: ['b'], skipped: [], undoId: null }, before]);
   expect(await store.restoreFiles(id)).toEqual({ ...dry, undoId: expect.any(String) });
 });
 
@@ -71,18 +80,10 @@ describe('it leaves alone', () => {
     dir.write({ ...now, other: 'now' });
     const { undoId, ...lists } = await store.restoreFiles(id);
     expect([lists, contents(dir)]).toEqual([
-      { written: ['other'], deleted: [] },
+      { written: ['other'], deleted: [], skipped: ['grown', 'new', 'shrunk'] },
       { ...now, other: 'then' },
     ]);
     expect((await store.load(undoId)).files.skipped).toEqual(['grown', 'new']);
-  });
-
-  test('a folder that was a repository then, or is one now', async () => {
-    const { dir, store, capture } = inFolder({ 'becomes/a': 'then' });
-    repository({ a: 'then' }, dir.at('was'));
-    const { id } = await capture();
-    repository({ a: 'now' }, dir.remove('was/.git').at('becomes'));
-    expect(await store.restoreFiles(id)).toEqual(NOTHING);
   });
 
   test.each([
@@ -109,7 +110,7 @@ describe('it leaves alone', () => {
     const { dir, store, capture } = inFolder({ a: '' });
     const { id } = await capture();
     dir.write({ '.gitignore': '.env', '.env': 'secret' });
-    expect(await store.restoreFiles(id)).toMatchObject({ deleted: ['.gitignore'] });
+    expect(await store.restoreFiles(id)).toMatchObject({ deleted: ['.gitignore'], skipped: ['.env'] });
     expect(dir.read('.env')).toBe('secret');
   });
 
@@ -153,7 +154,7 @@ test.each([
   const { id } = await capture({ maxFileBytes: 100 });
   const before = contents(dir.remove('swap').write({ a: 'now', ...now }));
   for (const dryRun of [true, false]) {
-    const refusal = { code: 'ERR_WOULD_OVERWRITE', message: expect.stringContaining('swap') };
+    const refusal = { code: 'ERR_WOULD_OVERWRITE', paths: [expect.stringContaining('swap')] };
     await expect(store.restoreFiles(id, { dryRun })).rejects.toMatchObject(refusal);
   }
   expect([contents(dir), (await store.list()).length]).toEqual([before, 1]);
@@ -187,28 +188,57 @@ test('it never writes through a symlink or a hard link', async () => {
   expect([contents(dir), contents(outside)]).toEqual([then, { a: 'outside', b: 'outside' }]);
 });
 
-test('a private file stays private', async () => {
-  const { dir, store, capture } = inFolder({ key: 'then' });
-  dir.write({ script: 'then' }, 0o755);
-  const { id } = await capture();
-  dir.write({ key: 'now' }, 0o600).write({ script: 'now' }, 0o640);
-  await store.restoreFiles(id);
-  expect(['key', 'script'].map((name) => fs.statSync(dir.path(name)).mode & 0o777)).toEqual([0o600, 0o750]);
-});
-
-test('a capture in format version 1 is restored', async () => {
+test.each([1, 2])('a capture in format version %i is restored', async (version) => {
   const { dir, store } = inFolder({ surplus: '', 'debug.log': 'kept', 'large.bin': 'kept' });
-  const fixture = `${packageRoot}/__test__/fixtures/checkpoint-files-v1`;
-  fs.cpSync(fixture, folderOf(dir).dir, { recursive: true });
-  fs.renameSync(folderOf(dir).path('files'), folderOf(dir).path('.files.git'));
-  await store.restoreFiles((await store.list())[0].id);
+  plantFixture(dir.write({ 'bin/run': 'private' }, 0o640), `checkpoint-files-v${version}`);
+  const { skipped } = await store.restoreFiles((await store.list())[0].id);
+  const database = { 'app.db': 'SQLite format 3\0', 'app.db-wal': 'log' };
   expect(contents(dir)).toEqual({
-    '.gitignore': '*.log\n',
+    '.gitignore': version === 1 ? '*.log\n' : '*.log\n*-wal\n',
     'bin/run': '+x #!/bin/sh\n',
     'src/ünï.txt': 'one\r\ntwo\r\n',
     link: '-> bin/run',
     'debug.log': 'kept',
     'large.bin': 'kept',
+    ...(version === 2 && { ...database, 'lib/build.log': 'not ignored here' }),
+  });
+  // The first version has no permissions, so a file keeps those that it has.
+  expect([skipped, modeOf(dir, 'bin/run')]).toEqual([['large.bin'], version === 1 ? '750' : '700']);
+});
+
+describe('skipped, in a dry run too,', () => {
+  async function skippedBy(store, id, paths) {
+    const { skipped } = await store.restoreFiles(id, { paths, dryRun: true });
+    expect((await store.restoreFiles(id, { paths })).skipped).toEqual(skipped);
+    return skipped;
+  }
+
+  test('names a captured file that has grown too large, if it was asked for', async () => {
+    const { dir, store, capture } = inFolder({ 'data/a.csv': 'then', b: 'then' });
+    const { id } = await capture({ maxFileBytes: 10 });
+    dir.write({ 'data/a.csv': 'x'.repeat(20), b: 'now' });
+    expect([await skippedBy(store, id, ['b']), await skippedBy(store, id, ['data'])]).toEqual([[], ['data/a.csv']]);
+  });
+
+  test('names what only a new rule ignores, and not what was ignored then', async () => {
+    const { dir, store, capture } = inRepository({ '.gitignore': '*.log\n' });
+    const { id } = await capture();
+    dir.write({ '.gitignore': '*.log\nout/\n', 'out/bundle.js': 'later', 'run.log': 'later' });
+    expect([await skippedBy(store, id), dir.read('.gitignore')]).toEqual([['out'], '*.log\n']);
+  });
+
+  test('names an ignored or a reserved path that was asked for by name', async () => {
+    const { dir, store, capture } = inRepository({ '.gitignore': '.env*\nout/\n' });
+    dir.write({ '.env': 'good', '.env.gone': 'good', 'out/a': '' });
+    const { id } = await capture();
+    dir.write({ '.env': 'bad' }).remove('.env.gone').remove('out');
+    const paths = ['.env', '.env.gone', '.git/config', 'out'];
+    expect(await skippedBy(store, id, [...paths, 'never-there'])).toEqual(paths);
+  });
+
+  test('names only the part of a skipped folder that was asked for', async () => {
+    const { store, capture } = inFolder({ 'module/.git': 'gitdir: nowhere', 'module/a': '' });
+    expect(await skippedBy(store, (await capture()).id, ['module/a'])).toEqual(['module/a']);
   });
 });
 
@@ -230,14 +260,21 @@ function edit(dir, dice) {
   const bytes = (length) => Buffer.from(Array.from({ length }, () => dice.pick([0, 10, 13, 97, 98, 255])));
   const was = found(name);
   if (was?.isFile() && dice.chance(0.6)) {
-    if (dice.chance(0.4)) return fs.chmodSync(dir.path(name), was.mode ^ 0o111);
+    if (dice.chance(0.4)) return fs.chmodSync(dir.path(name), was.mode ^ dice.pick([0o111, 0o044, 0o020]));
     return fs.utimesSync(dir.write({ [name]: bytes(was.size) }).path(name), was.atime, was.mtime);
   }
+  if (was?.isDirectory() && dice.chance(0.4)) return fs.chmodSync(dir.path(name), was.mode ^ 0o055);
   if (was?.isSymbolicLink()) fs.unlinkSync(dir.path(name));
   else if (was && dice.chance(0.3)) fs.renameSync(dir.path(name), dir.path(`moved ${dice.below(1e9)}`));
   else dir.remove(name);
   if (dice.chance(0.2)) fs.symlinkSync(dice.pick(['..', '.', fresh()]), dir.path(name));
   else if (dice.chance(0.8)) dir.write({ [name]: bytes(dice.below(40)) });
+}
+
+/** Each file's content, with its permissions and then those of its folders. */
+function described(dir) {
+  const modes = (name) => (name === '.' ? [] : [fs.lstatSync(dir.path(name)).mode, ...modes(path.dirname(name))]);
+  return Object.fromEntries(Object.entries(contents(dir)).map(([name, text]) => [name, [text, ...modes(name)]]));
 }
 
 test.each(seeds(12))('a restore gives the first tree back, and its undo the second (seed %i)', async (seed) => {
@@ -246,23 +283,24 @@ test.each(seeds(12))('a restore gives the first tree back, and its undo the seco
   const scramble = async (edits) => {
     for (let count = 0; count < edits; count += 1) edit(dir, dice);
     if (dice.chance(0.5)) await settle();
-    return contents(dir);
+    return described(dir);
   };
   for (let round = 0; round < 4; round += 1) {
     const [first, { id }] = [await scramble(20), await capture()];
     const second = await scramble(15);
     const { undoId, ...lists } = await store.restoreFiles(id);
-    expect(contents(dir)).toEqual(first);
+    expect(described(dir)).toEqual(first);
     expect(lists).toEqual({
       written: Object.keys(first)
-        .filter((name) => first[name] !== second[name])
+        .filter((name) => first[name][0] !== second[name]?.[0] || first[name][1] !== second[name][1])
         .sort(),
       deleted: Object.keys(second)
         .filter((name) => !(name in first))
         .sort(),
+      skipped: [],
     });
     await store.prune({ keepLast: 1 });
     await store.restoreFiles(undoId);
-    expect(contents(dir)).toEqual(second);
+    expect(described(dir)).toEqual(second);
   }
 });

@@ -18,7 +18,7 @@ test('the store and the functions share one folder', async () => {
     false,
     null,
   ]);
-  expect(folderOf(dir).list()).toEqual([`${newer.id}.json`]);
+  expect(folderOf(dir).list()).toEqual(['.gitignore', `${newer.id}.json`]);
 });
 
 test('the messages are saved as they were at the call', async () => {
@@ -35,7 +35,7 @@ test('a capture adds only the files key', async () => {
   expect(Object.keys(made)).toEqual(['id', 'name', 'createdAt', ...Object.keys(FIELDS), 'gitHead', 'files']);
   expect(made.files).toEqual({ id: expect.stringMatching(/^[0-9a-f]{40}$/), skipped: ['big'] });
   expect(folderOf(dir).read(`${made.id}.json`)).toBe(JSON.stringify(made, null, 2));
-  expect(folderOf(dir).list()).toEqual(['.files.git', `${made.id}.json`]);
+  expect(folderOf(dir).list()).toEqual(['.files.git', '.gitignore', `${made.id}.json`]);
 });
 
 test('reading and pruning create nothing', async () => {
@@ -52,7 +52,7 @@ test('a relative workspace is fixed when the store is made', async () => {
   const store = new api.CheckpointStore('inside');
   process.chdir(before);
   const { id } = await store.create(FIELDS);
-  expect(folderOf(dir.at('inside')).list()).toEqual([`${id}.json`]);
+  expect(folderOf(dir.at('inside')).list()).toEqual(['.gitignore', `${id}.json`]);
 });
 
 test.each([

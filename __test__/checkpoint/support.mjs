@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { api, repository, scratch } from '../support/index.mjs';
+import { api, inProcess, packageRoot, repository, scratch } from '../support/index.mjs';
 
 export const FIELDS = { sessionId: 's', provider: 'p', model: 'm', messages: [], filesTouched: [] };
 
@@ -61,3 +61,41 @@ export function unprivileged(dir) {
   execFileSync('chown', ['-R', '65534:65534', path.dirname(dir.dir)]);
   return { user: 65534, env: { HOME: path.dirname(dir.dir) } };
 }
+
+/** The result of a restore that had nothing to do. */
+export const NOTHING = { written: [], deleted: [], skipped: [], undoId: null };
+
+export const THEN = { '.gitignore': '*.log', a: 'then', 'folder/x': 'then', file: 'then', 'z/gone': 'then' };
+export const NOW = {
+  '.gitignore': '*.log\n*.tmp',
+  a: 'now',
+  folder: 'now',
+  'file/x': 'now',
+  new: 'now',
+  'work.tmp': 'now',
+};
+
+/** A workspace that was captured as THEN, and now is NOW. */
+export async function edited() {
+  const workspace = inFolder(THEN);
+  const { id } = await workspace.capture();
+  workspace.dir.remove('folder').remove('file').remove('z').write(NOW);
+  return { ...workspace, id };
+}
+
+/** Calls a method of the store in another process. */
+export const remotely = (dir, method, args, options) =>
+  inProcess(
+    (api, { root, method, args }) => new api.CheckpointStore(root)[method](...args),
+    { root: dir.dir, method, args },
+    options,
+  );
+
+/** Puts a folder of `fixtures` in place as the workspace's checkpoints. Its hidden folders lie there under plain names. */
+export function plantFixture(dir, name) {
+  const folder = folderOf(dir);
+  fs.cpSync(path.join(packageRoot, '__test__/fixtures', name), folder.dir, { recursive: true });
+  if (folder.has('files')) fs.renameSync(folder.path('files'), folder.path('.files.git'));
+}
+
+export const modeOf = (dir, name) => (fs.statSync(dir.path(name)).mode & 0o7777).toString(8);

@@ -94,8 +94,8 @@ test.each(['../../../x', 7, '1'.repeat(40)])('a files.id of %j is reported as da
 
 test('a capture of a later format is neither restored nor freed', async () => {
   const workspace = await forgery();
-  workspace.amend('capture 1', 'capture 2');
-  await expectRefusal(workspace, 'ERR_UNSUPPORTED_FORMAT', /version 2/);
+  workspace.amend('capture 2', 'capture 3');
+  await expectRefusal(workspace, 'ERR_UNSUPPORTED_FORMAT', /version 3/);
   await expect(workspace.store.prune({ keepLast: 1 })).rejects.toMatchObject({ code: 'ERR_UNSUPPORTED_FORMAT' });
 });
 
@@ -200,4 +200,19 @@ test.each([
     await expect(call()).rejects.toMatchObject({ code: 'ERR_UNSAFE_PATH' });
   }
   expect(outside.list()).toEqual(['1'.repeat(38)]);
+});
+
+test('objects that git has packed are still read', async () => {
+  const { dir, store, capture } = inFolder({ a: 'then' });
+  const { id } = await capture();
+  storeGit(
+    dir,
+    ['pack-objects', '-q', objectStoreOf(dir).path('objects/pack/pack')],
+    `${help.storedObjects(dir).join('\n')}\n`,
+  );
+  storeGit(dir, ['prune-packed']);
+  expect(fs.existsSync(objectFile(dir, blobId(dir, 'then')))).toBe(false);
+  dir.remove('a');
+  await store.restoreFiles(id);
+  expect(contents(dir)).toEqual({ a: 'then' });
 });

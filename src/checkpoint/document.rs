@@ -30,7 +30,15 @@ pub struct Header {
     pub id: String,
     pub created_at: String,
     pub git_head: Option<String>,
+    pub additions: Additions,
+}
+
+/// The keys that the TypeScript module did not have.
+#[derive(Default)]
+pub struct Additions {
     pub files: Option<Files>,
+    /// In an undo, the checkpoint that was restored.
+    pub undo_of: Option<String>,
 }
 
 /// The `files` key.
@@ -66,8 +74,11 @@ impl Draft {
         if let Some(git_head) = &header.git_head {
             write_member(&mut out, "gitHead", git_head);
         }
-        if let Some(files) = &header.files {
+        if let Some(files) = &header.additions.files {
             write_member(&mut out, "files", files);
+        }
+        if let Some(undo_of) = &header.additions.undo_of {
+            write_member(&mut out, "undoOf", undo_of);
         }
         out.extend_from_slice(b"\n}");
         check_size(out.len()).map(|()| out)

@@ -3,27 +3,25 @@
 //! A cloned repository can bring its own `.codeep`, so nothing is written or deleted through a link.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs::{self, File, Metadata},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
 };
 
-use super::{
-    document::{self, Draft, Files, Header},
-    id,
-};
+use super::{document, id};
 use crate::{
     error::{IoContext, Result},
-    fault,
     fs::{
+        RepoPath,
         atomic::{self, Survives},
         confined,
         mutex::FileMutex,
-        remove,
+        platform, remove,
     },
+    git::ignore,
 };
 
-const LOCATION: &[u8] = b".codeep/checkpoints";
+const LOCATION: &RepoPath = RepoPath::from_checked(b".codeep/checkpoints");
 pub(super) const EXTENSION: &str = ".json";
 /// A writer holds `.writer-N.mutex` while it fills `.writer-N.staging`.
 const WRITER_PREFIX: &str = ".writer-";
@@ -35,7 +33,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn new(workspace: PathBuf) -> Self {
-        Self { path: confined::join(&workspace, LOCATION), workspace }
+        Self { path: LOCATION.under(&workspace), workspace }
     }
 
     pub fn workspace(&self) -> &Path {
@@ -51,10 +49,38 @@ impl Folder {
         Ok(confined::inspect(&self.workspace, LOCATION)?.is_some_and(|metadata| metadata.is_dir()))
     }
 
+    /// Readies the folder for a write. It ignores itself, so that git neither commits, cleans nor stashes it.
     pub(super) fn make(&self) -> Result<()> {
+        self.make_folders()?;
+        let rules = self.path.join(ignore::FILE_NAME);
+        // An empty one is what a kill left. Any other is ours, or the user's choice.
+        if fs::symlink_metadata(&rules).is_ok_and(|found| !found.is_file() || found.len() > 0) {
+            return Ok(());
+        }
+        let opened = platform::without_following(File::options().write(true).create(true).truncate(false)).open(&rules);
+        opened.and_then(|mut file| file.write_all(b"*\n")).cannot("write", &rules)
+    }
+
+    pub(super) fn make_folders(&self) -> Result<()> {
         fs::create_dir_all(&self.workspace).cannot("create", &self.workspace)?;
         confined::make_parents(&self.workspace, LOCATION)?;
         confined::make_folder(&self.path)
+    }
+
+    /// The files that may be checkpoints.
+    pub(super) fn checkpoint_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.path).unless_missing("list", &self.path)?.into_iter().flatten() {
+            let entry = entry.cannot("list", &self.path)?;
+            if entry.file_name().as_encoded_bytes().ends_with(EXTENSION.as_bytes()) {
+                let file = entry.path();
+                // A link that leads nowhere stands for itself, and so is no checkpoint.
+                let follow = |own: Metadata| if own.is_symlink() { fs::metadata(&file).unwrap_or(own) } else { own };
+                let metadata = entry.metadata().map(follow).unless_missing("inspect", &file)?;
+                files.extend(metadata.map(|metadata| (file, metadata)));
+            }
+        }
+        Ok(files)
     }
 
     fn file_of(&self, id: &str) -> Option<PathBuf> {
@@ -62,41 +88,30 @@ impl Folder {
     }
 
     /// The JSON text of a checkpoint, unchecked. `None` if there is no such file.
-    pub fn read(&self, id: &str) -> Result<Option<Vec<u8>>> {
+    pub(super) fn read(&self, id: &str) -> Result<Option<Vec<u8>>> {
         let Some(file) = self.file_of(id) else { return Ok(None) };
         let mut text = Vec::new();
         let found = fs::metadata(&file).and_then(|metadata| read_text(&file, &metadata, &mut text));
         Ok(found.unless_missing("read", &file)?.map(|()| text))
     }
 
-    pub(super) fn save(
-        &self,
-        draft: &Draft,
-        git_head: Option<String>,
-        files: Option<Files>,
-        survives: Survives,
-    ) -> Result<Header> {
-        let created_at = id::creation_time();
-        let (id, file) = loop {
-            let id = id::random(&created_at);
-            let file = self.path.join(format!("{id}{EXTENSION}"));
-            if fs::symlink_metadata(&file).is_err() {
-                break (id, file);
+    pub(super) fn unused_id(&self, created_at: &str) -> String {
+        loop {
+            let id = id::random(created_at);
+            if self.file_of(&id).is_none_or(|file| fs::symlink_metadata(file).is_err()) {
+                return id;
             }
-        };
-        let header = Header { id, created_at, git_head, files };
-        let text = draft.render(&header)?;
+        }
+    }
 
-        self.make()?;
+    pub(super) fn write(&self, id: &str, text: &[u8], survives: Survives) -> Result<()> {
         self.collect_leftovers();
         let (_held, staging) = self.free_slot()?;
-        atomic::write(&file, &staging, &text, survives)?;
-        fault::point("checkpoint-written");
-        Ok(header)
+        atomic::write(&self.path.join(format!("{id}{EXTENSION}")), &staging, text, survives)
     }
 
     /// Whether a file was deleted.
-    pub fn delete(&self, id: &str) -> Result<bool> {
+    pub(super) fn delete(&self, id: &str) -> Result<bool> {
         let Some(file) = self.file_of(id) else { return Ok(false) };
         if !self.is_real()? || fs::symlink_metadata(&file).is_ok_and(|metadata| metadata.is_dir()) {
             return Ok(false);
@@ -135,7 +150,7 @@ impl Folder {
 
 /// Fills `text` with a file's text, as UTF-8. What cannot be a checkpoint gives no bytes: a pipe would
 /// never end, and a UTF-16 unit takes three bytes at most.
-pub(super) fn read_text(file: &Path, metadata: &fs::Metadata, text: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn read_text(file: &Path, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<()> {
     text.clear();
     if metadata.is_file() && metadata.len() <= 3 * document::MOST_BYTES as u64 {
         File::open(file)?.read_to_end(text)?;

@@ -1,12 +1,5 @@
 //! Checkpoint ids: `ck-<UTC date>-<8 hex digits>`.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
-
-use crate::timestamp;
-
 /// Only ids of this shape become file names, so none can lead out of the folder.
 pub fn is_valid(id: &str) -> bool {
     const SHAPE: &str = "ck-9999-99-99-ffffffff";
@@ -23,15 +16,13 @@ pub fn random(created_at: &str) -> String {
     format!("ck-{date}-{:08x}", fastrand::u32(..))
 }
 
-/// Now, but never the millisecond of this process's previous checkpoint: the list would order the two by chance.
-pub fn creation_time() -> String {
-    static PREVIOUS: AtomicU64 = AtomicU64::new(0);
-    loop {
-        let now = SystemTime::now();
-        let millisecond = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-        if PREVIOUS.swap(millisecond, Ordering::Relaxed) != millisecond || millisecond == 0 {
-            return timestamp::iso(now);
-        }
-        std::thread::sleep(Duration::from_micros(200));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_shape_is_an_id() {
+        assert!(is_valid(&random("2026-05-18T10:20:30.456Z")));
+        assert!(!["", "ck-2026-05-18-ABCDEF12", "ck-2026-05-18-../../ab"].into_iter().any(is_valid));
     }
 }

@@ -1,11 +1,10 @@
-//! The folder's `*.json` files, newest first. A file is read again only when `stat` cannot rule out a change.
+//! The folder's checkpoints, newest first.
 
 use std::{
-    collections::{HashMap, VecDeque},
-    fs::{self, Metadata},
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    fs::Metadata,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use rayon::prelude::*;
@@ -14,92 +13,45 @@ use serde_json::value::RawValue;
 
 use super::{
     folder::{self, Folder},
+    memo::{Memo, Reading},
     summary::{self, Summary},
 };
 use crate::{
+    call::Call,
     error::{IoContext, Result},
-    fs::stamp::Stamp,
     parallel, timestamp,
 };
 
 /// Starting threads costs more than reading this much.
 const BYTES_WORTH_THREADS: u64 = 1 << 20;
-const MOST_REMEMBERED_FOLDERS: usize = 64;
 
-/// The summaries of one folder, each with the stamp that vouches for it. `None` is a file that is no checkpoint.
-type Known = HashMap<PathBuf, (Stamp, Option<Arc<Summary>>)>;
+/// Its value is `None` if the file is no checkpoint.
+pub type Entry = Reading<Option<Arc<Summary>>>;
 
-/// The most recently listed folder comes first.
-static REMEMBERED: Mutex<VecDeque<(PathBuf, Arc<Known>)>> = Mutex::new(VecDeque::new());
-
-pub struct Entry {
-    pub file: PathBuf,
-    metadata: Metadata,
-    /// `None` if the file is no checkpoint.
-    pub summary: Result<Option<Arc<Summary>>>,
-}
-
-pub fn read(folder: &Folder) -> Result<Vec<Entry>> {
-    let started = SystemTime::now();
-    let known = recall(folder.path());
-    let (mut entries, mut unknown) = (Vec::new(), Vec::new());
-    for (file, metadata) in json_files(folder.path())? {
-        match known.get(&file).filter(|(stamp, _)| *stamp == Stamp::of(&metadata)) {
-            Some((_, summary)) => entries.push(Entry { file, metadata, summary: Ok(summary.clone()) }),
-            None => unknown.push((file, metadata)),
-        }
-    }
-    entries.extend(summarize(unknown)?);
-    remember(folder.path(), &entries, started);
-
+pub fn read(call: &Call, folder: &Folder) -> Result<Vec<Entry>> {
+    static SUMMARIES: Memo<Option<Arc<Summary>>> = Memo::new();
+    let mut entries = SUMMARIES.read(folder, |files| summarize(call, files))?;
     entries.sort_by_cached_key(|entry| (entry.created_at(), entry.file.clone()));
     entries.reverse();
     Ok(entries)
 }
 
-fn json_files(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).unless_missing("list", folder)?.into_iter().flatten() {
-        let entry = entry.cannot("list", folder)?;
-        if entry.file_name().as_encoded_bytes().ends_with(folder::EXTENSION.as_bytes()) {
-            let file = entry.path();
-            // A link that leads nowhere stands for itself, and so is no checkpoint.
-            let metadata = fs::metadata(&file).or_else(|_| entry.metadata()).unless_missing("inspect", &file)?;
-            files.extend(metadata.map(|metadata| (file, metadata)));
-        }
-    }
-    Ok(files)
-}
-
-fn summarize(files: Vec<(PathBuf, Metadata)>) -> Result<Vec<Entry>> {
+fn summarize(call: &Call, files: Vec<(PathBuf, Metadata)>) -> Result<Vec<Entry>> {
+    let phase = call.phase("list", Some(files.len() as u64));
     let read = |text: &mut Vec<u8>, (file, metadata): (PathBuf, Metadata)| {
         let found = folder::read_text(&file, &metadata, text).unless_missing("read", &file);
-        let summary = found.map(|found| found.and_then(|()| Summary::parse(text)).map(Arc::new));
-        Entry { file, metadata, summary }
+        let value = found.map(|found| found.and_then(|()| Summary::parse(text)).map(Arc::new));
+        phase.advance(1).map(|()| Entry { file, metadata, value })
     };
-    if files.len() < 2 || files.iter().map(|(_, metadata)| metadata.len()).sum::<u64>() < BYTES_WORTH_THREADS {
+    let bytes = files.iter().fold(0, |sum: u64, (_, metadata)| sum.saturating_add(metadata.len()));
+    let entries = if files.len() < 2 || bytes < BYTES_WORTH_THREADS {
         let mut text = Vec::new();
-        return Ok(files.into_iter().map(|file| read(&mut text, file)).collect());
-    }
-    // Unlike a parallel iterator, a bridge gives each thread one buffer.
-    parallel::run(|| Ok(files.into_iter().par_bridge().map_init(Vec::new, read).collect()))
-}
-
-fn recall(folder: &Path) -> Arc<Known> {
-    let remembered = REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
-    remembered.iter().find(|(path, _)| path == folder).map(|(_, known)| known.clone()).unwrap_or_default()
-}
-
-fn remember(folder: &Path, entries: &[Entry], started: SystemTime) {
-    let vouched = |entry: &Entry| {
-        let (stamp, summary) = (Stamp::of(&entry.metadata), entry.summary.clone().ok()?);
-        stamp.is_settled(started).then(|| (entry.file.clone(), (stamp, summary)))
+        files.into_iter().map(|file| read(&mut text, file)).collect()
+    } else {
+        // Unlike a parallel iterator, a bridge gives each thread one buffer.
+        parallel::run(|| files.into_iter().par_bridge().map_init(Vec::new, read).collect())
     };
-    let known = Arc::new(entries.iter().filter_map(vouched).collect());
-    let mut remembered = REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
-    remembered.retain(|(path, _)| path != folder);
-    remembered.push_front((folder.to_owned(), known));
-    remembered.truncate(MOST_REMEMBERED_FOLDERS);
+    entries.inspect(|_| phase.finish())
 }
 
 /// `CheckpointMeta`.
@@ -120,7 +72,7 @@ struct Meta<'a> {
 
 impl Entry {
     pub fn checkpoint(&self) -> Option<&Summary> {
-        self.summary.as_ref().ok()?.as_deref()
+        self.value.as_ref().ok()?.as_deref()
     }
 
     /// `None` if the file is unreadable or no checkpoint.

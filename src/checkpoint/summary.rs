@@ -25,6 +25,7 @@ pub struct Summary {
     pub files_touched_count: usize,
     pub git_head: Option<Json>,
     pub files: Option<Json>,
+    pub undo_of: Option<Json>,
 }
 
 impl Summary {
@@ -118,6 +119,7 @@ impl<'de> Visitor<'de> for TopLevel {
                 "filesTouched" => summary.files_touched_count = self.count(&mut members)?,
                 "gitHead" => summary.git_head = Some(members.next_value()?),
                 "files" => summary.files = Some(members.next_value()?),
+                "undoOf" => summary.undo_of = Some(members.next_value()?),
                 _ => members.next_value().map(|IgnoredAny| ())?,
             }
         }

@@ -133,9 +133,9 @@ impl<'a, S: Source> Applier<'a, '_, S> {
         self.by_folder(writes, phase, |worker, change, to| Ok((&*change.path, tree.write(worker, change, to, phase)?)))
     }
 
-    /// Gives the mode to a file or a folder, unless a link or nothing is there.
-    pub fn set_mode(&self, path: &RepoPath, mode: u32) -> Result<()> {
-        let found = confined::inspect(self.tree.top, path)?.filter(|found| !found.is_symlink());
+    /// Does nothing unless a folder is there.
+    pub fn set_folder_mode(&self, path: &RepoPath, mode: u32) -> Result<()> {
+        let found = confined::inspect(self.tree.top, path)?.filter(Metadata::is_dir);
         if let Some(previous) = found.as_ref().map(special::mode).filter(|previous| *previous != mode) {
             let full = path.under(self.tree.top);
             special::set_mode(&full, mode).cannot("set the permissions of", &full)?;
@@ -287,7 +287,7 @@ impl<'a, S: Source> Tree<'a, S> {
         let set_mode = |path: &RepoPath, mode| {
             let full = path.under(self.top);
             match confined::inspect(self.top, path)? {
-                Some(found) if !found.is_symlink() => special::set_mode(&full, mode).cannot("restore", &full),
+                Some(found) if found.is_dir() => special::set_mode(&full, mode).cannot("restore", &full),
                 _ => Err(changed(path)),
             }
         };

@@ -83,19 +83,6 @@ mod imp {
         File::options().write(true).create_new(true).mode(if executable { 0o777 } else { 0o666 }).open(path)
     }
 
-    /// Creates a file to take the place of `like`, with its permissions but for the executable bits, and with its
-    /// owner where we may say so.
-    pub fn create_new_like(path: &Path, like: &Metadata, executable: bool) -> io::Result<File> {
-        let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-        let _ = std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid()));
-        let mode = match like.mode() & 0o777 {
-            mode if executable == is_executable(like) => mode,
-            mode if executable => mode | 0o100 | (mode & 0o044) >> 2,
-            mode => mode & 0o666,
-        };
-        file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
-    }
-
     /// Creates a file with this very mode, and with the owner of `like` where we may say so.
     pub fn create_new_with_mode(path: &Path, mode: u32, like: Option<&Metadata>) -> io::Result<File> {
         let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
@@ -121,6 +108,11 @@ mod imp {
     pub fn is_file_at(file: &File, path: &Path) -> io::Result<bool> {
         let (open, named) = (file.metadata()?, fs::symlink_metadata(path)?);
         Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
+    }
+
+    /// By the record locks that SQLite takes. The locks of this process do not show.
+    pub fn is_locked_by_another_process(file: &File) -> bool {
+        matches!(process::fcntl_getlk(file, &process::FlockType::WriteLock.into()), Ok(Some(_)))
     }
 
     /// Lets the owner empty a folder.
@@ -183,10 +175,6 @@ mod imp {
         File::create_new(path)
     }
 
-    pub fn create_new_like(path: &Path, _like: &Metadata, _executable: bool) -> io::Result<File> {
-        File::create_new(path)
-    }
-
     pub fn create_new_with_mode(path: &Path, _mode: u32, _like: Option<&Metadata>) -> io::Result<File> {
         File::create_new(path)
     }
@@ -208,6 +196,11 @@ mod imp {
     /// Lock files are never unlinked here, so the name still means the open file.
     pub fn is_file_at(_: &File, path: &Path) -> io::Result<bool> {
         fs::symlink_metadata(path).map(|_| true)
+    }
+
+    /// Here a file that a program has open cannot be replaced in the first place.
+    pub fn is_locked_by_another_process(_: &File) -> bool {
+        false
     }
 
     pub fn make_writable(folder: &Path) -> io::Result<()> {

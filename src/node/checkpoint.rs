@@ -44,12 +44,12 @@ pub struct CapturedFiles {
 }
 
 impl From<Header> for CheckpointHeader {
-    fn from(Header { id, created_at, git_head, files }: Header) -> Self {
+    fn from(Header { id, created_at, git_head, additions }: Header) -> Self {
         Self {
             id,
             created_at,
             git_head,
-            files: files.map(|files| CapturedFiles { id: files.id, skipped: files.skipped }),
+            files: additions.files.map(|files| CapturedFiles { id: files.id, skipped: files.skipped }),
         }
     }
 }
@@ -68,6 +68,7 @@ pub struct CheckpointRow {
 pub struct RestoredFiles {
     pub written: Vec<String>,
     pub deleted: Vec<String>,
+    pub skipped: Vec<String>,
     pub undo_id: Either<String, Null>,
 }
 
@@ -89,23 +90,27 @@ pub fn create_checkpoint_sync(
     draft: CheckpointDraft,
 ) -> Outcome<CheckpointHeader> {
     let folder = Folder::new(workspace.into());
-    Outcome::of(|| checkpoint::create(&folder, &draft.into(), Survives::Kill, call.call()).map(Into::into))
+    Outcome::of(|| checkpoint::create(call.call(), &folder, &draft.into(), Survives::Kill).map(Into::into))
 }
 
 #[napi]
-pub fn read_checkpoint_sync(workspace: String, id: String) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
-    Outcome::of(|| Ok(Folder::new(workspace.into()).read(&id).unwrap_or_default().map(decode)))
+pub fn read_checkpoint_sync(
+    call: &NativeCall,
+    workspace: String,
+    id: String,
+) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
+    Outcome::of(|| Ok(checkpoint::load(call.call(), &Folder::new(workspace.into()), &id)?.map(decode)))
 }
 
 #[napi]
-pub fn list_checkpoints_sync(workspace: String) -> Outcome<String> {
-    Outcome::of(|| checkpoint::list(&Folder::new(workspace.into())))
+pub fn list_checkpoints_sync(call: &NativeCall, workspace: String) -> Outcome<String> {
+    Outcome::of(|| checkpoint::list(call.call(), &Folder::new(workspace.into())))
 }
 
 /// The contract has this one answer false rather than throw.
 #[napi]
-pub fn delete_checkpoint_sync(workspace: String, id: String) -> Outcome<bool> {
-    Outcome::of(|| Ok(Folder::new(workspace.into()).delete(&id).unwrap_or(false)))
+pub fn delete_checkpoint_sync(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
+    Outcome::of(|| Ok(checkpoint::delete(call.call(), &Folder::new(workspace.into()), &id).unwrap_or(false)))
 }
 
 #[napi]
@@ -134,7 +139,7 @@ pub async fn create_checkpoint(
 ) -> Outcome<CheckpointHeader> {
     let folder = Folder::new(workspace.into());
     schedule::blocking(call.call(), move |call| {
-        checkpoint::create(&folder, &draft.into(), Survives::PowerLoss, call).map(Into::into)
+        checkpoint::create(call, &folder, &draft.into(), Survives::PowerLoss).map(Into::into)
     })
     .await
 }
@@ -149,7 +154,7 @@ pub async fn create_checkpoint_with_files(
     with_store(call, workspace, move |folder, call| {
         let most =
             max_file_bytes.map_or(Ok(files::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
-        files::create(folder, &draft.into(), most, call).map(Into::into)
+        files::create(call, folder, &draft.into(), most).map(Into::into)
     })
     .await
 }
@@ -160,20 +165,20 @@ pub async fn read_checkpoint(
     workspace: String,
     id: String,
 ) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
-    schedule::blocking(call.call(), move |_| {
-        Ok(Folder::new(workspace.into()).read(&id).unwrap_or_default().map(decode))
+    schedule::blocking(call.call(), move |call| {
+        Ok(checkpoint::load(call, &Folder::new(workspace.into()), &id)?.map(decode))
     })
     .await
 }
 
 #[napi]
 pub async fn list_checkpoints(call: &NativeCall, workspace: String) -> Outcome<String> {
-    schedule::blocking(call.call(), move |_| checkpoint::list(&Folder::new(workspace.into()))).await
+    schedule::blocking(call.call(), move |call| checkpoint::list(call, &Folder::new(workspace.into()))).await
 }
 
 #[napi]
 pub async fn delete_checkpoint(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
-    schedule::blocking(call.call(), move |_| Folder::new(workspace.into()).delete(&id)).await
+    schedule::blocking(call.call(), move |call| checkpoint::delete(call, &Folder::new(workspace.into()), &id)).await
 }
 
 #[napi]
@@ -186,9 +191,9 @@ pub async fn restore_checkpoint_files(
 ) -> Outcome<RestoredFiles> {
     let effect = if dry_run { Effect::DryRun } else { Effect::Change };
     with_store(call, workspace, move |folder, call| {
-        let files::Restored { written, deleted, undo_id } =
-            files::restore(folder, &id, paths.as_deref(), effect, call)?;
-        Ok(RestoredFiles { written, deleted, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
+        let files::Restored { written, deleted, skipped, undo_id } =
+            files::restore(call, folder, &id, paths.as_deref(), effect)?;
+        Ok(RestoredFiles { written, deleted, skipped, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
     })
     .await
 }
@@ -196,7 +201,7 @@ pub async fn restore_checkpoint_files(
 #[napi]
 pub async fn prune_checkpoints(call: &NativeCall, workspace: String, keep_last: f64) -> Outcome<Vec<String>> {
     with_store(call, workspace, move |folder, call| {
-        files::prune(folder, number::limit("keepLast", keep_last)? as usize, call)
+        files::prune(call, folder, number::limit("keepLast", keep_last)? as usize)
     })
     .await
 }

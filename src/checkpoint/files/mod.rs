@@ -3,14 +3,22 @@
 //! A capture is a commit in a private git object store. Each call here holds the store's lock from start to end, so
 //! pruning never meets objects whose checkpoint is still to be written.
 
-mod apply;
+mod body;
 mod capture;
+mod database;
+mod encoding;
 mod ignored;
+mod intake;
+mod inventory;
+mod loose;
+mod modes;
 mod objects;
 mod plan;
 mod prune;
 mod restore;
+mod rewind;
 mod scope;
+mod selection;
 mod stamps;
 mod survey;
 mod tree;
@@ -18,25 +26,40 @@ mod tree;
 pub use prune::prune;
 pub use restore::{Effect, Restored, restore};
 
-use self::{
-    objects::Objects,
-    scope::Scope,
-    survey::{Purpose, Survey},
+use self::{intake::Contents, loose::Id, objects::Objects, scope::Scope, survey::Survey};
+use super::{Draft, Folder, Header, document::Additions, summary::Summary};
+use crate::{
+    call::Call,
+    error::{Result, fail},
+    fault,
+    fs::atomic::Survives,
+    parallel,
 };
-use super::{Draft, Folder, Header};
-use crate::{call::Call, error::Result, fault, fs::atomic::Survives, git, parallel};
 
 pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
 
 /// Saves a conversation together with the workspace's files.
-pub fn create(folder: &Folder, draft: &Draft, max_file_bytes: u64, call: &Call) -> Result<Header> {
+pub fn create(call: &Call, folder: &Folder, draft: &Draft, max_file_bytes: u64) -> Result<Header> {
     draft.check_nesting()?;
-    parallel::run(|| {
-        let objects = Objects::lock(folder, call)?;
-        let git_head = git::short_head(folder.workspace(), call);
-        let survey = Survey::take(&Scope::of(folder, max_file_bytes, call)?, &objects, Purpose::Capture)?;
-        let files = capture::write(&objects, &survey.tree, &survey.manifest)?;
-        fault::point("checkpoint-captured");
-        folder.save(draft, git_head, Some(files), Survives::Kill)
-    })
+    folder.make()?;
+    let objects = Objects::lock(folder, call)?;
+    let scope = Scope::of(call, folder.workspace(), max_file_bytes)?;
+    let survey = parallel::run(|| Survey::take(&scope, &objects, Contents::Store))?;
+    let files = capture::write(&objects, &survey.tree, &survey.manifest)?;
+    fault::point("checkpoint-captured");
+    super::save(call, folder, draft, Additions { files: Some(files), undo_of: None }, Survives::Kill)
+}
+
+/// A checkpoint with files, and its capture.
+fn find<'a>(folder: &Folder, objects: Option<&'a Objects>, id: &str) -> Result<(&'a Objects, Summary, Id)> {
+    let Some(summary) = folder.read(id)?.and_then(|text| Summary::parse(&text)) else {
+        fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
+    };
+    if summary.files.as_deref().is_none_or(|files| files.get() == "null") {
+        fail!(CheckpointWithoutFiles, "The checkpoint {id} has no files: it was created without captureFiles");
+    }
+    match (objects, capture::named_by(&summary)) {
+        (Some(objects), Some(capture)) => Ok((objects, summary, capture)),
+        _ => fail!(CheckpointDamaged, "The files of the checkpoint {id} are missing from {}", folder.path().display()),
+    }
 }

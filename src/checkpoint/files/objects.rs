@@ -4,24 +4,28 @@
 //! that leads elsewhere is refused.
 
 use std::{
-    fs,
+    fs::{self, File},
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::OnceLock,
 };
 
 use git2::{
     ErrorClass::{NoMemory, Os},
-    ErrorCode, Odb, Oid, Repository,
+    Oid, Repository,
 };
-pub use gix_object::Kind as ObjectKind;
 use rayon::prelude::*;
 
+use super::{
+    body::Body,
+    loose::{self, Id, ObjectKind},
+};
 use crate::{
     call::Call,
-    checkpoint::Folder,
-    error::{Code, Error, IoContext, Result, fail},
+    checkpoint::{Folder, document::MOST_BYTES},
+    error::{Error, IoContext, Result, error, fail},
     fault,
     fs::{
+        apply::Sink,
         atomic::{self, Survives},
         confined,
         mutex::FileMutex,
@@ -40,35 +44,23 @@ const FIXED_FILES: [(&str, &str); 3] = [
 ];
 /// Each would have libgit2 take objects for stored that lie in another repository.
 const REDIRECTIONS: [&str; 2] = ["commondir", "objects/info/alternates"];
-/// How libgit2 names an object that it is still writing.
+/// How an object is named while it is being written.
 const STAGING_PREFIX: &str = "tmp_object_";
 /// Flushes wait on the disk, which serves many at once.
 const FLUSHING_THREADS: usize = 16;
-
-pub type Id = [u8; 20];
-
-pub fn id_of(kind: ObjectKind, content: &[u8]) -> Id {
-    git::id_of(kind, content).as_bytes().try_into().unwrap_or_default()
-}
-
-pub fn parse_id(text: &[u8]) -> Option<Id> {
-    hex::FromHex::from_hex(text).ok()
-}
 
 pub struct Objects {
     path: PathBuf,
     /// By the first byte of an id: what its folder held before this call wrote to it, sorted.
     groups: Vec<OnceLock<Result<Vec<Id>>>>,
-    /// Libgit2 writes one object at a time through a handle, so each thread borrows its own.
-    idle: Mutex<Vec<Repository>>,
+    call: Call,
     _lock: FileMutex,
 }
 
 impl Objects {
     /// Waits for the store, and makes whatever it lacks.
     pub fn lock(folder: &Folder, call: &Call) -> Result<Self> {
-        git::init_libgit2();
-        folder.make()?;
+        folder.make_folders()?;
         let path = folder.path().join(NAME);
         confined::make_folder(&path)?;
         let lock = FileMutex::acquire(call, &path.join("mutex"))?;
@@ -88,7 +80,7 @@ impl Objects {
             fail!(UnsafePath, "Cannot use {}: its {name} leads to another repository", path.display());
         }
         check_and_tidy(&objects)?;
-        Ok(Self { path, groups: vec![OnceLock::new(); 256], idle: Mutex::default(), _lock: lock })
+        Ok(Self { path, groups: vec![OnceLock::new(); 256], call: call.clone(), _lock: lock })
     }
 
     /// As [`lock`](Self::lock), unless there is no store.
@@ -116,33 +108,69 @@ impl Objects {
         (0..=u8::MAX).filter_map(|byte| Some((byte, Stamp::of(&fs::symlink_metadata(self.folder_of(byte)).ok()?))))
     }
 
-    /// Afterwards the store holds `content`, even if its copy had been damaged.
-    pub fn put(&self, id: &Id, kind: ObjectKind, content: &[u8]) -> Result<()> {
-        if self.has(id)? {
-            if self.get(id, kind).is_ok_and(|stored| stored == content) {
-                return Ok(());
-            }
-            remove::file(&self.file_of(id))?;
+    /// Afterwards the store holds `body`, even if its copy had been damaged.
+    pub fn put(&self, kind: ObjectKind, body: &Body) -> Result<Id> {
+        let id = loose::id_of(&self.call, kind, body)?;
+        if self.has(&id)? && self.verify(&id, kind).is_ok() {
+            return Ok(id);
         }
-        let written = self.with_database(|database| git::write_object(database, kind, content))?;
-        written.map_err(|cause| self.failure("write to", &cause))?;
+        let staging = self.path.join(format!("objects/{STAGING_PREFIX}{:016x}", fastrand::u64(..)));
+        let write = || {
+            let file = File::create_new(&staging).cannot("write to", &self.path)?;
+            let id = loose::write(&self.call, (&file, &self.path), kind, body)?;
+            drop(file);
+            let rename = || fs::rename(&staging, self.file_of(&id));
+            let make_group = || fs::create_dir_all(self.folder_of(id[0]));
+            rename().or_else(|_| make_group().and_then(|()| rename())).cannot("write to", &self.path).map(|()| id)
+        };
+        let id = write().inspect_err(|_| drop(fs::remove_file(&staging)))?;
         fault::point("checkpoint-object-written");
-        Ok(())
+        Ok(id)
+    }
+
+    /// Gives `sink` the content, and fails afterwards if that was not the object's.
+    pub fn read(&self, call: &Call, id: &Id, kind: ObjectKind, sink: Sink) -> Result<()> {
+        // Listing the object's folder refuses links and pipes.
+        self.group(id[0])?;
+        let path = self.file_of(id);
+        let is_sound = match File::open(&path).unless_missing("read", &path)? {
+            Some(file) => Some(loose::read(call, (&file, &path), kind, id, sink)?),
+            None => self.read_packed(call, id, kind, sink)?,
+        };
+        let fault = match is_sound {
+            Some(true) => return Ok(()),
+            Some(false) => "damaged",
+            None => "missing",
+        };
+        fail!(CheckpointDamaged, "The {kind} {} in {} is {fault}", hex::encode(id), self.path.display())
+    }
+
+    /// We write no packs, but someone's `git gc` does. `None` if none has the object.
+    fn read_packed(&self, call: &Call, id: &Id, kind: ObjectKind, sink: Sink) -> Result<Option<bool>> {
+        git::init_libgit2();
+        let mut attempt = || {
+            let repository = Repository::open_bare(&self.path)?;
+            let database = repository.odb()?;
+            let object = database.read(Oid::from_bytes(id)?)?;
+            let body = Body::of(object.data());
+            Ok::<_, git2::Error>(body.read(call, sink).and_then(|()| loose::id_of(call, kind, &body)))
+        };
+        match attempt() {
+            Ok(found) => Ok(Some(found? == *id)),
+            // These say nothing against the object, and pruning must not take it for lost.
+            Err(cause) if matches!(cause.class(), Os | NoMemory) => {
+                Err(error!(Io, "Cannot read from {}", self.path.display()).caused_by(cause))
+            }
+            Err(_) => Ok(None),
+        }
+    }
+
+    pub fn verify(&self, id: &Id, kind: ObjectKind) -> Result<()> {
+        self.read(&self.call, id, kind, &mut |_| Ok(()))
     }
 
     pub fn get(&self, id: &Id, kind: ObjectKind) -> Result<Vec<u8>> {
-        let is_listed = self.has(id)?;
-        let read = self.with_database(|database| Ok(database.read(Oid::from_bytes(id)?)?.data().to_vec()))?;
-        let fault = match read {
-            Ok(content) if id_of(kind, &content) == *id => return Ok(content),
-            Err(cause) if cause.code() == ErrorCode::NotFound && !is_listed => "missing",
-            // These say nothing against the object, and pruning must not take it for lost.
-            Err(cause) if cause.code() == ErrorCode::NotFound || matches!(cause.class(), Os | NoMemory) => {
-                return Err(self.failure("read from", &cause));
-            }
-            _ => "damaged",
-        };
-        fail!(CheckpointDamaged, "The {kind} {} in {} is {fault}", hex::encode(id), self.path.display())
+        in_memory(format_args!("The {kind} {}", hex::encode(id)), |sink| self.read(&self.call, id, kind, sink))
     }
 
     /// Has these objects survive a power loss.
@@ -153,7 +181,9 @@ impl Objects {
         folders.sort_unstable();
         folders.dedup();
         parallel::pool(FLUSHING_THREADS)?.install(|| {
-            files.par_iter().try_for_each(|file| platform::sync_file(file).cannot("flush", file))?;
+            let flush =
+                |file: &PathBuf| self.call.check().and_then(|()| platform::sync_file(file).cannot("flush", file));
+            files.par_iter().try_for_each(flush)?;
             folders.into_par_iter().try_for_each(atomic::sync_folder)
         })
     }
@@ -177,21 +207,19 @@ impl Objects {
     fn file_of(&self, id: &Id) -> PathBuf {
         self.folder_of(id[0]).join(hex::encode(&id[1..]))
     }
+}
 
-    fn with_database<T>(&self, work: impl FnOnce(&Odb) -> Result<T, git2::Error>) -> Result<Result<T, git2::Error>> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let borrowed = idle().pop();
-        let opened = borrowed.map_or_else(|| Repository::open_bare(&self.path), Ok);
-        let repository = opened.map_err(|cause| self.failure("open", &cause))?;
-        let outcome = work(&repository.odb().map_err(|cause| self.failure("open", &cause))?);
-        idle().push(repository);
-        Ok(outcome)
-    }
-
-    fn failure(&self, action: &str, cause: &git2::Error) -> Error {
-        let code = git::failure::cause_in(cause.message()).unwrap_or(Code::Io);
-        Error::new(code, format!("Cannot {action} {}: {}", self.path.display(), cause.message()))
-    }
+/// All that `read` gives, unless that is too much to hold.
+pub fn in_memory(what: impl std::fmt::Display, read: impl FnOnce(Sink) -> Result<()>) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    read(&mut |piece| {
+        if content.len() + piece.len() > MOST_BYTES || content.try_reserve(piece.len()).is_err() {
+            fail!(LimitExceeded, "{what} is too large to hold in memory, where the limit is {MOST_BYTES} bytes");
+        }
+        content.extend_from_slice(piece);
+        Ok(())
+    })?;
+    Ok(content)
 }
 
 /// Refuses links among the store's folders, and deletes the objects that a killed writer had begun.
@@ -203,7 +231,6 @@ fn check_and_tidy(objects: &Path) -> Result<()> {
             require(&entry, fs::FileType::is_dir)?;
         }
     }
-    // We write no packs, but libgit2 reads those that someone's `git repack` made.
     entries_of(&objects.join("pack"))?.iter().try_for_each(|(_, pack)| require(pack, fs::FileType::is_file))
 }
 
@@ -226,7 +253,7 @@ fn entries_of(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>> {
     Ok(entries.unless_missing("list", folder)?.unwrap_or_default())
 }
 
-/// Libgit2 would follow a link, and wait for ever on a pipe.
+/// Opening it would follow a link, and wait for ever on a pipe.
 fn require(entry: &fs::DirEntry, is_expected: fn(&fs::FileType) -> bool) -> Result<()> {
     if !entry.file_type().is_ok_and(|kind| is_expected(&kind)) {
         fail!(

@@ -1,6 +1,6 @@
-//! Deciding what a restore writes and deletes. Nothing here changes a file.
+//! Deciding what a restore writes, deletes and leaves alone. Nothing here changes a file.
 //!
-//! A step only ever replaces what the survey holds, and the survey becomes the undo.
+//! A change only ever replaces what the survey holds, and the survey becomes the undo.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,130 +8,232 @@ use std::{
     path::Path,
 };
 
-use bstr::ByteSlice;
-
 use super::{
-    capture::Manifest,
-    survey::Survey,
-    tree::{self, Content, Inventory},
+    database,
+    inventory::{Inventory, Version},
+    selection::Selection,
+    tree,
 };
 use crate::{
-    error::{IoContext, Result, fail},
-    fs::{confined, paths, stamp::Stamp},
+    call::{Call, log},
+    error::{Result, error},
+    fs::{
+        RepoPath, RepoPathBuf,
+        apply::{self, Needs},
+    },
     git::ignore,
 };
 
-/// One file's change. `None` is no file.
-pub struct Step {
-    pub path: Vec<u8>,
-    pub from: Option<Content>,
-    pub to: Option<Content>,
+pub type Change = apply::Change<Version>;
+
+#[derive(Default)]
+pub struct Plan {
+    /// Deletions that others wait for, and a database's old side files, which its other file must never meet.
+    pub first: Vec<Change>,
+    pub main: Vec<Change>,
+    /// A database's new side files, and the ignore rules, so that a run after a kill decides as this one did.
+    pub last: Vec<Change>,
+    /// The permissions to give to folders.
+    pub folder_modes: BTreeMap<RepoPathBuf, u32>,
+    /// What may stay unlike the checkpoint.
+    pub skipped: BTreeSet<RepoPathBuf>,
 }
 
-/// The part of the workspace that the caller asked for.
-pub struct Selection(BTreeSet<Vec<u8>>);
+impl Plan {
+    pub fn changes(&self) -> impl Iterator<Item = &Change> + Clone {
+        self.first.iter().chain(&self.main).chain(&self.last)
+    }
 
-impl Selection {
-    /// Each path is literal, and relative to the workspace or absolute. A folder stands for what it holds.
-    pub fn new(workspace: &Path, given: Option<&[String]>) -> Result<Self> {
-        let Some(given) = given else { return Ok(Self([Vec::new()].into())) };
-        let top = paths::resolved(workspace);
-        let relative = |path: &String| match paths::below(&top, &paths::normalized(&top.join(path))) {
-            Some(inside) if !path.is_empty() => Ok(inside),
-            _ => fail!(InvalidArgument, "The path {path:?} is empty or outside the workspace {}", workspace.display()),
+    pub fn is_empty(&self) -> bool {
+        self.changes().next().is_none() && self.folder_modes.is_empty()
+    }
+}
+
+pub struct Planner<'a> {
+    pub call: &'a Call,
+    pub workspace: &'a Path,
+    pub then: &'a Inventory,
+    pub now: &'a Inventory,
+    /// The outermost paths that are ignored now.
+    pub ignored: &'a [RepoPathBuf],
+}
+
+impl<'a> Planner<'a> {
+    pub fn plan(&self, asked: &Selection) -> Result<Plan> {
+        let (then, now, databases) = (self.then, self.now, self.databases());
+        let database_of = |path: &'a RepoPath| {
+            [database::owner_of(path), Some(path)].into_iter().flatten().find(|owner| databases.contains(owner))
         };
-        given.iter().map(relative).collect::<Result<_>>().map(Self)
-    }
+        let mut selection = asked.clone();
+        let wanted = databases.iter().filter(|path| database::members(path).any(|member| asked.holds(&member)));
+        selection.0.extend(wanted.flat_map(|path| database::members(path)));
 
-    fn holds(&self, path: &[u8]) -> bool {
-        [b"", path].into_iter().chain(confined::parents(path)).any(|part| self.0.contains(part))
-    }
-}
+        let mut surplus = self.surplus(&databases);
+        let left_alone: BTreeSet<_> = databases.iter().filter(|path| !self.can_rewind(path, &surplus)).collect();
+        let is_stuck = |path: &'a RepoPath| database_of(path).is_some_and(|owner| left_alone.contains(&owner));
+        let outdated = then.files.iter().filter(|(path, to)| now.files.get(*path).is_none_or(|it| it.differs_from(to)));
+        let differing = outdated.map(|(path, _)| &**path).filter(|path| !self.is_skipped_now(path));
+        let selected = differing.chain(surplus.iter().copied()).filter(|path| selection.holds(path));
+        let (stuck, mut paths): (BTreeSet<_>, BTreeSet<_>) = selected.partition(|path| is_stuck(path));
+        surplus.retain(|path| !is_stuck(path));
 
-/// The steps from `now` to `then`, in the order in which to take them.
-pub fn steps(
-    workspace: &Path,
-    (then, manifest): (&Inventory, &Manifest),
-    now: &Survey,
-    selection: &Selection,
-) -> Result<Vec<Step>> {
-    let current: BTreeMap<&[u8], Content> = now.files.iter().map(|(path, content)| (&path[..], *content)).collect();
-    let mut rules_then = manifest.ignore.judge();
-    let mut was_absent = |path: &[u8]| {
-        !then.files.contains_key(path)
-            && !manifest.skips(path)
-            && (manifest.absent.contains(path) || !rules_then.ignores(path))
-    };
-    let surplus: BTreeSet<&[u8]> = current.keys().copied().filter(|path| was_absent(path)).collect();
-
-    // A skipped file that stands where a folder belongs does not excuse what that folder held: it is in the way.
-    let is_left_alone = |path: &[u8]| {
-        let is_skipped = |path: &[u8]| now.manifest.skipped.contains(path);
-        is_skipped(path)
-            || confined::parents(path).any(|above| is_skipped(above) && confined::join(workspace, above).is_dir())
-    };
-    let writes: Vec<_> = (then.files.iter())
-        .map(|(path, content)| (path, current.get(&path[..]).copied(), Some(*content)))
-        .filter(|(path, from, to)| from != to && selection.holds(path) && !is_left_alone(path))
-        .map(|(path, from, to)| Step { path: path.clone(), from, to })
-        .collect();
-
-    let mut way = Way::new(workspace, &surplus);
-    writes.iter().filter(|step| step.from.is_none()).try_for_each(|step| way.clear_for(&step.path))?;
-
-    let deletion = |path: &[u8]| Step { path: path.to_vec(), from: current.get(path).copied(), to: None };
-    let unasked = |path: &&[u8]| way.obstacles.contains(path) || !selection.holds(path);
-    let mut others: Vec<_> =
-        surplus.iter().copied().filter(|path| !unasked(path)).map(deletion).chain(writes).collect();
-    // The ignore rules change last, so that a run after a kill decides as this one did.
-    others.sort_by_key(|step| confined::name(&step.path) == ignore::FILE_NAME.as_bytes());
-    Ok(way.obstacles.iter().copied().map(deletion).chain(others).collect())
-}
-
-/// Finds what stands where a new file belongs: a file in place of its folder, or a folder in place of the file.
-struct Way<'a> {
-    workspace: &'a Path,
-    surplus: &'a BTreeSet<&'a [u8]>,
-    /// A filesystem that ignores case finds a file under these spellings too.
-    by_lowercase: BTreeMap<Vec<u8>, &'a [u8]>,
-    obstacles: BTreeSet<&'a [u8]>,
-}
-
-impl<'a> Way<'a> {
-    fn new(workspace: &'a Path, surplus: &'a BTreeSet<&'a [u8]>) -> Self {
-        let by_lowercase = surplus.iter().map(|path| (path.to_lowercase(), *path)).collect();
-        Self { workspace, surplus, by_lowercase, obstacles: BTreeSet::new() }
-    }
-
-    fn clear_for(&mut self, file: &[u8]) -> Result<()> {
-        for part in confined::parents(file).chain([file]) {
-            let full = confined::join(self.workspace, part);
-            match fs::symlink_metadata(&full).unless_missing("inspect", &full)? {
-                None => return Ok(()),
-                Some(metadata) if metadata.is_dir() => {}
-                Some(_) => return self.give_up(part, file),
+        let obstacles = self.obstacles(&paths, &surplus)?;
+        paths.extend(&obstacles);
+        let mut plan = Plan { folder_modes: self.folder_modes(&selection, &paths), ..Plan::default() };
+        plan.skipped.extend(stuck.into_iter().map(RepoPath::to_owned));
+        plan.skipped.extend(self.unknown(&selection, asked).into_iter().filter(|path| !paths.contains(&**path)));
+        for path in paths {
+            let (from, to) = (now.files.get(path).copied(), then.files.get(path).copied());
+            let change = |from, to| Change { path: path.to_owned(), from, to };
+            if obstacles.contains(path) || database_of(path).is_some_and(|owner| owner != path) {
+                plan.first.extend(from.map(|_| change(from, None)));
+                plan.last.extend(to.map(|_| change(None, to)));
+            } else if path.name().as_bytes() == ignore::FILE_NAME.as_bytes() {
+                plan.last.push(change(from, to));
+            } else {
+                plan.main.push(change(from, to));
             }
         }
-        confined::walk(self.workspace, file, |path, is_folder| {
-            if !is_folder && confined::name(path) != tree::STAGING_NAME.as_bytes() {
-                self.give_up(path, file)?;
-            }
-            Ok(true)
-        })
+        Ok(plan)
     }
 
-    fn give_up(&mut self, obstacle: &[u8], file: &[u8]) -> Result<()> {
-        let stamp = |path| fs::symlink_metadata(confined::join(self.workspace, path)).ok().map(|it| Stamp::of(&it));
-        let respelled =
-            || self.by_lowercase.get(&obstacle.to_lowercase()).filter(|held| stamp(held) == stamp(obstacle));
-        let Some(&held) = self.surplus.get(obstacle).or_else(respelled) else {
-            let (file, obstacle) = (file.as_bstr(), obstacle.as_bstr());
-            fail!(
-                WouldOverwrite,
-                "Cannot restore {file}: {obstacle} is in the way, and is ignored or skipped. Move it, or narrow `paths`"
-            );
+    /// Those that had side files then, or have some now.
+    fn databases(&self) -> BTreeSet<&'a RepoPath> {
+        let (then, now) = (self.then, self.now);
+        let listed = [then, now].into_iter().flat_map(|it| it.manifest.databases.iter().flatten()).map(|it| &*it.0);
+        let unlisted = then.files.keys().filter(|_| then.manifest.is_first_version());
+        let by_name = unlisted.filter_map(|path| database::owner_of(path)).filter(|it| then.files.contains_key(*it));
+        listed.chain(by_name).collect()
+    }
+
+    /// The files that are known not to have been there.
+    fn surplus(&self, databases: &BTreeSet<&RepoPath>) -> BTreeSet<&'a RepoPath> {
+        let (then, mut rules) = (self.then, self.then.manifest.ignore.judge());
+        let was_absent = |path: &&RepoPath| match database::owner_of(path).filter(|owner| databases.contains(owner)) {
+            // Its side files would have been captured with the database, ignored or not.
+            Some(owner) if !then.manifest.is_first_version() => {
+                !then.manifest.skips(path) && (then.files.contains_key(owner) || then.lacks(&mut rules, owner))
+            }
+            _ => then.lacks(&mut rules, path),
         };
-        self.obstacles.insert(held);
-        Ok(())
+        let new = self.now.files.keys().map(|path| &**path).filter(|path| !then.files.contains_key(*path));
+        new.filter(was_absent).collect()
+    }
+
+    fn can_rewind(&self, database: &RepoPath, surplus: &BTreeSet<&RepoPath>) -> bool {
+        let is_known = |member: RepoPathBuf| {
+            let is_new = self.now.files.contains_key(&member) && !self.then.files.contains_key(&member);
+            !self.then.manifest.skips(&member)
+                && !self.is_skipped_now(&member)
+                && (!is_new || surplus.contains(&*member))
+        };
+        let is_in_use = self.now.files.contains_key(database) && database::is_in_use(&database.under(self.workspace));
+        if is_in_use {
+            log!(self.call, "leaving {database} alone: another program has it open");
+        }
+        !is_in_use && database::members(database).all(is_known)
+    }
+
+    /// A skipped file that stands where a folder belongs does not excuse what that folder held: it is in the way.
+    fn is_skipped_now(&self, path: &RepoPath) -> bool {
+        let skipped = &self.now.manifest.skipped;
+        skipped.contains(path) || path.parents().any(|above| skipped.contains(above) && self.is_folder(above))
+    }
+
+    fn is_folder(&self, path: &RepoPath) -> bool {
+        fs::symlink_metadata(path.under(self.workspace)).is_ok_and(|found| found.is_dir())
+    }
+
+    /// The surplus files that stand in the way of the new ones among `paths`. Anything else that does is an error.
+    fn obstacles(
+        &self,
+        paths: &BTreeSet<&RepoPath>,
+        surplus: &BTreeSet<&'a RepoPath>,
+    ) -> Result<BTreeSet<&'a RepoPath>> {
+        let new = paths.iter().filter(|path| !self.now.files.contains_key(**path)).map(|path| (*path, Needs::File));
+        let mut found = apply::in_the_way(self.call, self.workspace, new, surplus.iter().copied())?;
+        found.staying.retain(|path| path.name().as_bytes() != tree::STAGING_NAME.as_bytes());
+        if found.staying.is_empty() {
+            return Ok(found.leaving);
+        }
+        let refusal = error!(WouldOverwrite, "Ignored or skipped files are in the way").with_paths(&found.staying);
+        Err(refusal.advising("Move them, or narrow `paths`"))
+    }
+
+    /// For the folders that have other permissions by now, and those that are made for `paths`.
+    fn folder_modes(&self, selection: &Selection, paths: &BTreeSet<&RepoPath>) -> BTreeMap<RepoPathBuf, u32> {
+        let written = paths.iter().filter(|path| self.then.files.contains_key(**path));
+        let needed: BTreeSet<_> = written.flat_map(|path| path.parents()).collect();
+        let is_set = |(folder, mode): &(&RepoPathBuf, u32)| match self.now.folders.get(*folder) {
+            Some(current) => *current != Some(*mode) && selection.holds(folder),
+            None => needed.contains(&***folder),
+        };
+        let known = self.then.folders.iter().filter_map(|(folder, mode)| Some((folder, (*mode)?)));
+        known.filter(is_set).map(|(folder, mode)| (folder.clone(), mode)).collect()
+    }
+
+    /// The selected paths that one side does not hold, so that nothing can be said of them. What was ignored then is
+    /// among them only if the caller named it.
+    fn unknown(&self, selection: &Selection, asked: &Selection) -> Vec<RepoPathBuf> {
+        let (then, mut rules) = (self.then, self.then.manifest.ignore.judge());
+        // What is gone may have been a folder.
+        let is_file = |path: &RepoPath| fs::symlink_metadata(path.under(self.workspace)).is_ok_and(|it| !it.is_dir());
+        let is_known = |path: &RepoPath| then.speaks_for(path, false) || then.speaks_for(path, true);
+        let mut was_ignored = |path: &RepoPath| !is_known(path) && rules.ignores(path, !is_file(path));
+        let is_reserved = |path: &RepoPath| path.parents_and_self().any(|part| tree::is_reserved(part.name()));
+
+        let unseen_now = self.now.manifest.skipped.iter().map(|path| &path.0).chain(self.ignored);
+        let unseen = unseen_now.filter(|path| !was_ignored(path)).chain(then.manifest.skipped.iter().map(|it| &it.0));
+        let mut paths: Vec<_> = unseen.flat_map(|path| selection.narrow(path)).map(RepoPath::to_owned).collect();
+        paths.extend(asked.0.iter().filter(|path| !path.is_top() && (is_reserved(path) || was_ignored(path))).cloned());
+        paths
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        super::{encoding::Encoded, tree::Content},
+        *,
+    };
+    use crate::fs::{
+        confined::Kind,
+        testing::{folder_with, path},
+    };
+
+    /// With the database `db`, whose side files the rules ignore. All files hold `content`.
+    fn inventory(names: &[&str], content: u8) -> Inventory {
+        let mut inventory = Inventory::default();
+        let version = Version { content: Content { kind: Kind::File, id: [content; 20] }, mode: None };
+        inventory.files.extend(names.iter().map(|name| (path(name).to_owned(), version)));
+        inventory.manifest.databases = Some([Encoded(path("db").to_owned())].into());
+        inventory.manifest.ignore.outer.texts.push(Encoded(b"db-*".to_vec()));
+        inventory
+    }
+
+    /// The changes in their order, then the skipped paths.
+    fn planned(then: &Inventory, now: &Inventory, asked: &str) -> Vec<String> {
+        let (workspace, call) = (folder_with(&[]), Call::default());
+        let planner = Planner { call: &call, workspace: workspace.path(), then, now, ignored: &[] };
+        let plan = planner.plan(&Selection([path(asked).to_owned()].into())).unwrap();
+        let changes =
+            plan.changes().map(|it| format!("{} {}", if it.to.is_some() { "write" } else { "delete" }, it.path));
+        changes.chain(plan.skipped.iter().map(|path| format!("skip {path}"))).collect()
+    }
+
+    #[test]
+    fn a_database_never_lies_beside_the_log_of_another_time() {
+        let (then, now) = (inventory(&["a", "db", "db-wal"], 1), inventory(&["a", "db", "db-shm", "db-wal"], 2));
+        assert_eq!(planned(&then, &now, "db"), ["delete db-shm", "delete db-wal", "write db", "write db-wal"]);
+    }
+
+    #[test]
+    fn a_database_stays_whole_when_a_side_file_is_skipped_or_unknown() {
+        let (mut then, now) = (inventory(&["a", "db"], 1), inventory(&["a", "db", "db-wal"], 2));
+        then.manifest.skipped.insert(Encoded(path("db-journal").to_owned()));
+        assert_eq!(planned(&then, &now, ""), ["write a", "skip db", "skip db-journal", "skip db-wal"]);
+        then.manifest.skipped.clear();
+        then.manifest.databases = None;
+        assert_eq!(planned(&then, &now, ""), ["write a", "skip db"]);
     }
 }

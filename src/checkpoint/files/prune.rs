@@ -4,7 +4,8 @@ use std::{collections::HashSet, fs};
 
 use super::{
     capture,
-    objects::{self, Id, Objects},
+    loose::{self, Id},
+    objects::Objects,
     tree::{self, Node},
 };
 use crate::{
@@ -17,13 +18,13 @@ use crate::{
 };
 
 /// Returns the ids of the deleted checkpoints, newest first.
-pub fn prune(folder: &Folder, keep_last: usize, call: &Call) -> Result<Vec<String>> {
+pub fn prune(call: &Call, folder: &Folder, keep_last: usize) -> Result<Vec<String>> {
     if !folder.is_real()? {
         return Ok(Vec::new());
     }
+    let objects = Objects::lock_existing(folder, call)?;
     parallel::run(|| {
-        let objects = Objects::lock_existing(folder, call)?;
-        let entries = listing::read(folder)?;
+        let entries = listing::read(call, folder)?;
         let old: Vec<_> = entries.iter().filter_map(deletable_id).skip(keep_last).collect();
         let doomed: HashSet<_> = old.iter().copied().collect();
 
@@ -36,11 +37,14 @@ pub fn prune(folder: &Folder, keep_last: usize, call: &Call) -> Result<Vec<Strin
             }
         }
 
+        // The point of no return.
+        call.check()?;
         let mut deleted = Vec::new();
         for id in old {
             deleted.extend(folder.delete(id)?.then(|| id.to_owned()));
         }
         folder.collect_leftovers();
+        let _ = folder.make();
         if let Some(objects) = objects {
             // Or a power loss could bring back a checkpoint without its contents.
             atomic::sync_folder(folder.path())?;
@@ -66,7 +70,7 @@ struct Needed {
 
 impl Needed {
     fn add_checkpoint(&mut self, objects: &Objects, entry: &listing::Entry) -> Result<()> {
-        let captures = match entry.summary.clone()? {
+        let captures = match entry.value.clone()? {
             Some(summary) => capture::named_by(&summary).into_iter().collect(),
             None => mentioned_ids(entry)?,
         };
@@ -104,5 +108,5 @@ fn mentioned_ids(entry: &listing::Entry) -> Result<Vec<Id>> {
     if let Ok(metadata) = fs::metadata(&entry.file) {
         folder::read_text(&entry.file, &metadata, &mut text).unless_missing("read", &entry.file)?;
     }
-    Ok(text.split(|byte| !byte.is_ascii_hexdigit()).filter_map(objects::parse_id).collect())
+    Ok(text.split(|byte| !byte.is_ascii_hexdigit()).filter_map(loose::parse_id).collect())
 }

@@ -1,28 +1,42 @@
 //! Bringing a checkpoint's files back: plan, store the undo durably, and only then change anything.
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
 use serde_json::json;
 
 use super::{
-    apply,
-    capture::{self, Bytes},
-    objects::{self, Id, ObjectKind, Objects},
-    plan::{self, Selection, Step},
+    body::Body,
+    capture,
+    encoding::Encoded,
+    intake::Contents,
+    inventory::Inventory,
+    loose::{self, Id, ObjectKind},
+    objects::Objects,
+    plan::{Change, Plan, Planner},
+    rewind::Rewind,
     scope::Scope,
+    selection::Selection,
     stamps::Stamps,
-    survey::{Purpose, Survey},
-    tree::Trees,
+    survey::Survey,
+    tree::{Content, Trees},
 };
 use crate::{
     call::Call,
     checkpoint::{
-        Conversation, Draft, Folder,
+        self, Conversation, Draft, Folder,
+        document::Additions,
         summary::{self, Json, Summary},
     },
-    error::{Code, Result, fail},
+    error::{Code, Error, IoContext, Result},
     fault,
-    fs::{atomic::Survives, confined, remove},
-    git, parallel,
+    fs::{
+        RepoPath,
+        apply::{self, Failure},
+        atomic::Survives,
+        remove,
+    },
+    parallel,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,99 +48,111 @@ pub enum Effect {
 pub struct Restored {
     pub written: Vec<String>,
     pub deleted: Vec<String>,
+    pub skipped: Vec<String>,
     pub undo_id: Option<String>,
 }
 
-pub fn restore(folder: &Folder, id: &str, paths: Option<&[String]>, effect: Effect, call: &Call) -> Result<Restored> {
+pub fn restore(call: &Call, folder: &Folder, id: &str, paths: Option<&[String]>, effect: Effect) -> Result<Restored> {
     let selection = Selection::new(folder.workspace(), paths)?;
-    parallel::run(|| {
-        let objects = Objects::lock_existing(folder, call)?;
-        let Some(summary) = folder.read(id)?.and_then(|text| Summary::parse(&text)) else {
-            fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
-        };
-        if summary.files.as_deref().is_none_or(|files| files.get() == "null") {
-            fail!(CheckpointWithoutFiles, "The checkpoint {id} has no files: it was created without captureFiles");
+    let objects = Objects::lock_existing(folder, call)?;
+    let (objects, summary, capture) = super::find(folder, objects.as_ref(), id)?;
+    let restore = Restore { call, folder, objects, id, summary: &summary };
+    parallel::run(|| restore.run(&capture, &selection, effect)).map_err(|cause| {
+        // The stamps may have vouched for what turned out wrong.
+        if effect == Effect::Change && matches!(cause.code, Code::CheckpointDamaged | Code::FileChanged) {
+            Stamps::forget(objects);
         }
-        let (Some(objects), Some(capture)) = (objects, capture::named_by(&summary)) else {
-            fail!(CheckpointDamaged, "The files of the checkpoint {id} are missing from {}", folder.path().display());
-        };
-        let restore = Restore { folder, objects: &objects, call, id, summary: &summary };
-        restore.run(&capture, &selection, effect).map_err(|cause| {
-            // The stamps may have vouched for what turned out wrong.
-            if effect == Effect::Change && matches!(cause.code, Code::CheckpointDamaged | Code::FileChanged) {
-                Stamps::forget(&objects);
-            }
-            cause.context(format!("The checkpoint {id} was not restored"))
-        })
+        cause.context(format!("The checkpoint {id} was not restored"))
     })
 }
 
 struct Restore<'a> {
+    call: &'a Call,
     folder: &'a Folder,
     objects: &'a Objects,
-    call: &'a Call,
     id: &'a str,
     summary: &'a Summary,
 }
 
 impl Restore<'_> {
     fn run(&self, capture: &Id, selection: &Selection, effect: Effect) -> Result<Restored> {
-        let (workspace, objects) = (self.folder.workspace(), self.objects);
-        let capture::Capture { tree, manifest } = capture::read(objects, capture)?;
-        let then = Trees::read(objects, &tree)?.inventory();
-        // A file that is ignored by now is still restored, so the undo must hold it.
-        let touchable = then.files.keys().chain(manifest.absent.iter().map(|path| &path.0));
-        let scope = Scope::of(self.folder, manifest.max_file_bytes, self.call)?.including(touchable);
-        let mut now = Survey::take(&scope, objects, Purpose::Restore(effect))?;
-        let steps = plan::steps(workspace, (&then, &manifest), &now, selection)?;
-        let needed = steps.par_iter().filter_map(|step| step.to);
-        needed.try_for_each(|content| objects.get(&content.id, ObjectKind::Blob).map(drop))?;
+        let (call, workspace, objects) = (self.call, self.folder.workspace(), self.objects);
+        let then = Inventory::read(objects, capture)?;
+        let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
+        let mut survey = Survey::take(&Scope::like(call, workspace, &then)?, objects, contents)?;
+        let mut now = survey.take_inventory();
+        let plan = Planner { call, workspace, then: &then, now: &now, ignored: &survey.ignored }.plan(selection)?;
+        self.verify(&plan)?;
 
         let mut undo_id = None;
         if effect == Effect::Change {
-            now.leftovers.iter().try_for_each(|path| remove::file(&confined::join(workspace, path)))?;
-            if !steps.is_empty() {
-                let undo = self.save_undo(&mut now, &steps)?;
+            survey.leftovers.iter().try_for_each(|path| remove::file(&path.under(workspace)))?;
+            if !plan.is_empty() {
+                let undo = self.save_undo(&survey.tree, &mut now, &plan)?;
                 fault::point("restore-undo-saved");
-                apply::run(workspace, objects, &steps, &then.folders, &undo)?;
-                undo_id = Some(undo.id);
+                let is_undo = self.summary.undo_of.is_some();
+                let rewind = Rewind { call, workspace, objects, then: &then, now: &now, is_undo };
+                rewind.run(&plan).map_err(|failure| self.after_rollback(failure, &undo))?;
+                undo_id = Some(undo);
             }
         }
-        let paths = |is_write| {
-            capture::shown(steps.iter().filter(|step| step.to.is_some() == is_write).map(|step| &step.path[..]))
-        };
-        Ok(Restored { written: paths(true), deleted: paths(false), undo_id })
+        let paths: BTreeSet<&RepoPath> = plan.changes().map(|change| &*change.path).collect();
+        let shown =
+            |is_written| capture::shown(paths.iter().copied().filter(|it| then.files.contains_key(*it) == is_written));
+        let skipped = capture::shown(plan.skipped.iter().map(|path| &**path));
+        Ok(Restored { written: shown(true), deleted: shown(false), skipped, undo_id })
+    }
+
+    /// Finds damage before the first change.
+    fn verify(&self, plan: &Plan) -> Result<()> {
+        let needed: BTreeSet<_> = plan.changes().filter_map(|change| Some(change.to?.content.id)).collect();
+        let phase = self.call.phase("verify", Some(needed.len() as u64));
+        needed
+            .par_iter()
+            .try_for_each(|id| self.objects.verify(id, ObjectKind::Blob).and_then(|()| phase.advance(1)))?;
+        phase.finish();
+        Ok(())
+    }
+
+    fn after_rollback(&self, failure: Failure, undo: &str) -> Error {
+        if !failure.stuck.is_empty() {
+            return failure.into_error().advising(format!("Restore the checkpoint {undo} to undo that"));
+        }
+        if failure.cause.code == Code::Aborted {
+            let _ = checkpoint::delete(&self.call.shielded(), self.folder, undo);
+        }
+        failure.into_error()
     }
 
     /// The undo is about to hold the only copy of some files. So it trusts no stamp for those, is read back, and is
     /// flushed to disk.
-    fn save_undo(&self, now: &mut Survey, steps: &[Step]) -> Result<apply::Undo> {
-        let (workspace, objects) = (self.folder.workspace(), self.objects);
-        let secure = |step: &Step| {
-            let (content, (_, bytes)) = match (step.from, apply::read_unchanged(workspace, &step.path, step.from)?) {
-                (Some(content), Some(found)) => (content, found),
-                _ => return Ok(None),
-            };
-            objects.put(&content.id, ObjectKind::Blob, &bytes)?;
-            objects.get(&content.id, ObjectKind::Blob).map(|_| Some(content.id))
+    fn save_undo(&self, tree: &Id, now: &mut Inventory, plan: &Plan) -> Result<String> {
+        let objects = self.objects;
+        let replaced: Vec<_> = plan.changes().filter_map(|change| Some((change, change.from?.content))).collect();
+        let phase = self.call.phase("undo", Some(replaced.len() as u64));
+        let secure = |(Change { path, .. }, content): (&Change, Content)| {
+            let full = path.under(self.folder.workspace());
+            let body = Body::open(&full, content.kind).unless_missing("read", &full)?;
+            if body.map(|body| objects.put(ObjectKind::Blob, &body)).transpose()? != Some(content.id) {
+                return Err(apply::changed(path));
+            }
+            objects.verify(&content.id, ObjectKind::Blob).and_then(|()| phase.advance(1)).map(|()| content.id)
         };
-        let replaced = steps.par_iter().filter(|step| step.from.is_some());
-        let mut ids: Vec<Id> = replaced.map(secure).filter_map(Result::transpose).collect::<Result<_>>()?;
+        let mut ids: Vec<Id> = replaced.into_par_iter().map(secure).collect::<Result<_>>()?;
 
         let mut rules_now = now.manifest.ignore.judge();
-        let made = steps.iter().filter(|step| step.from.is_none() && rules_now.ignores(&step.path));
-        now.manifest.absent = made.map(|step| Bytes(step.path.clone())).collect();
-        let files = capture::write(objects, &now.tree, &now.manifest)?;
-        let trees = Trees::read(objects, &now.tree)?;
-        ids.extend(trees.ids().chain(objects::parse_id(files.id.as_bytes())));
+        let made = plan.changes().filter(|it| !now.files.contains_key(&it.path) && rules_now.ignores(&it.path, false));
+        now.manifest.absent = made.map(|change| Encoded(change.path.clone())).collect();
+        let files = capture::write(objects, tree, &now.manifest)?;
+        ids.extend(Trees::read(objects, tree)?.ids().chain(loose::parse_id(files.id.as_bytes())));
         objects.flush(&ids)?;
+        phase.finish();
 
-        let git_head = git::short_head(workspace, self.call);
-        let saved = self.folder.save(&self.undo_draft(steps), git_head, Some(files), Survives::PowerLoss)?;
-        Ok(apply::Undo { id: saved.id, folders: trees.inventory().folders })
+        let additions = Additions { files: Some(files), undo_of: Some(self.id.to_owned()) };
+        Ok(checkpoint::save(self.call, self.folder, &self.undo_draft(plan), additions, Survives::PowerLoss)?.id)
     }
 
-    fn undo_draft(&self, steps: &[Step]) -> Draft {
+    fn undo_draft(&self, plan: &Plan) -> Draft {
         let text = |json: &Option<Json>| json.as_deref().and_then(summary::text_of).unwrap_or_default();
         let name = match text(&self.summary.name) {
             name if name.is_empty() => format!("Undo the restore of {}", self.id),
@@ -137,7 +163,7 @@ impl Restore<'_> {
             "provider": text(&self.summary.provider),
             "model": text(&self.summary.model),
             "messages": [],
-            "filesTouched": capture::shown(steps.iter().map(|step| &step.path[..])),
+            "filesTouched": capture::shown(plan.changes().map(|change| &*change.path)),
         });
         Draft {
             name: Some(json!(name).to_string()),

@@ -1,75 +1,158 @@
-//! What a survey takes in: the files that are tracked or not ignored, up to a size.
+//! What a survey takes in: the files that are tracked or not ignored, up to a size, in the workspace's own repository
+//! and in those inside it. Paths are relative to the workspace.
 
 use std::{
+    borrow::{Borrow, Cow},
+    collections::BTreeSet,
+    ops::Bound,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
-use super::{capture::Bytes, ignored::RuleFiles};
+use super::{
+    encoding::{Encoded, StoredText},
+    ignored::{RepositoryRules, RuleFiles},
+    inventory::Inventory,
+};
 use crate::{
-    call::Call,
-    checkpoint::Folder,
+    call::{Call, log},
     error::{Error, Result},
-    fs::confined,
-    git::{self, ignore},
+    fs::{RepoPath, RepoPathBuf},
+    git::{self, Layout, ignore},
 };
 
-/// Its paths are relative to the repository's top.
-pub struct Scope {
-    pub workspace: PathBuf,
+/// A name that only a rule for everything matches.
+const ANY_NAME: &RepoPath = RepoPath::from_checked(b"agent-state-any-name");
+
+pub struct Scope<'a> {
+    pub call: &'a Call,
+    pub workspace: &'a Path,
     pub max_file_bytes: u64,
-    /// The rules from outside the workspace, and its own `.gitignore`.
+    /// The rules from outside the workspace.
     pub rule_files: RuleFiles,
-    call: Call,
-    /// Sorted. The index is read only once something is ignored, and while other threads walk on.
-    tracked: OnceLock<Result<Vec<Vec<u8>>>>,
-    /// Sorted.
-    included: Vec<Vec<u8>>,
+    pub outer: Tracked,
+    /// The capture that the workspace is to be compared with.
+    pub earlier: Option<&'a Inventory>,
 }
 
-impl Scope {
-    pub fn of(folder: &Folder, max_file_bytes: u64, call: &Call) -> Result<Self> {
-        let (workspace, call) = (folder.workspace().to_owned(), call.clone());
-        let (top, mut rule_files) = match git::describe_workspace(&workspace, &call)? {
-            Some(git::Workspace { top, prefix, ignore_texts, ignores_case }) => {
-                let repository = ignore_texts.into_iter().map(Bytes).collect();
-                (top, RuleFiles { prefix: Bytes(prefix), repository, ignores_case, ..RuleFiles::default() })
+impl<'a> Scope<'a> {
+    pub fn of(call: &'a Call, workspace: &'a Path, max_file_bytes: u64) -> Result<Self> {
+        let mut rule_files = RuleFiles::default();
+        if let Some(around) = git::describe_workspace(workspace, call)? {
+            let prefix = RepoPath::new(around.prefix.as_ref())?;
+            for above in [RepoPath::TOP].into_iter().chain(prefix.parents()).filter(|above| *above != prefix) {
+                rule_files.folders.extend(read_rules(&around.top, above).map(|text| (Encoded(above.to_owned()), text)));
             }
-            None => (workspace.clone(), RuleFiles::default()),
-        };
-        let prefix = &rule_files.prefix.0[..];
-        for above in [b"", prefix].into_iter().chain(confined::parents(prefix)) {
-            rule_files.folders.extend(read_rules(&top, above).map(|text| (Bytes(above.to_vec()), text)));
+            rule_files.prefix = Encoded(prefix.to_owned());
+            rule_files.outer = rules_of(around);
         }
-        Ok(Self { workspace, max_file_bytes, rule_files, call, tracked: OnceLock::new(), included: Vec::new() })
+        let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0);
+        let mut scope = Self { call, workspace, max_file_bytes, rule_files, outer, earlier: None };
+        if scope.is_ignored_from_outside()? {
+            log!(call, "the repository around the workspace ignores it, so only the workspace's own rules apply");
+            scope.rule_files = RuleFiles { prefix: scope.rule_files.prefix, ..RuleFiles::default() };
+        }
+        Ok(scope)
     }
 
-    /// Takes in these files too, even if they are ignored. They are relative to the workspace.
-    pub fn including<'a>(self, paths: impl Iterator<Item = &'a Vec<u8>>) -> Self {
-        let mut included: Vec<_> = paths.map(|path| confined::child(&self.rule_files.prefix.0, path)).collect();
-        included.sort_unstable();
-        Self { included, ..self }
+    /// Takes in all that `earlier` holds, even if it is ignored by now, and no repository that has come since.
+    pub fn like(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
+        Ok(Self { earlier: Some(earlier), ..Self::of(call, workspace, earlier.manifest.max_file_bytes)? })
+    }
+
+    /// As a folder, or by a rule such as `project/*` under which nothing is tracked.
+    fn is_ignored_from_outside(&self) -> Result<bool> {
+        let mut judge = self.rule_files.judge();
+        Ok(!self.rule_files.prefix.0.is_top()
+            && judge.ignores(ANY_NAME, false)
+            && (judge.ignores(RepoPath::TOP, true) || !self.outer.holds(self.call, RepoPath::TOP, true)?))
     }
 
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.
-    pub fn wants(&self, path: &[u8], is_folder: bool) -> Result<bool> {
-        let tracked = self.tracked.get_or_init(|| git::tracked_files(&self.workspace, &self.call));
-        let start = [path, if is_folder { b"/" } else { b"" }].concat();
-        let is_among = |sorted: &[Vec<u8>]| {
-            let next = sorted.get(sorted.partition_point(|wanted| *wanted < start));
-            next.is_some_and(|next| if is_folder { next.starts_with(&start) } else { *next == start })
-        };
-        Ok(is_among(tracked.as_ref().map_err(Error::clone)?) || is_among(&self.included))
+    pub fn wants(&self, tracked: &Tracked, path: &RepoPath, is_folder: bool) -> Result<bool> {
+        Ok(self.earlier.is_some_and(|earlier| earlier.speaks_for(path, is_folder))
+            || tracked.holds(self.call, path, is_folder)?)
     }
 
-    /// The same path, relative to the workspace.
-    pub fn local<'a>(&self, path: &'a [u8]) -> &'a [u8] {
-        let prefix = self.rule_files.prefix.0.len();
-        path.get(prefix + usize::from(prefix > 0)..).unwrap_or_default()
+    /// The repository in a folder that has a `.git`. `None` if it is to be left alone.
+    pub fn nested(&self, folder: &RepoPath) -> Result<Option<(RepositoryRules, Tracked)>> {
+        let full = folder.under(self.workspace);
+        let was_there = |RuleFiles { prefix, nested, .. }: &RuleFiles| nested.contains_key(&*prefix.0.join(folder));
+        let why = match Layout::at(&full) {
+            _ if self.earlier.is_some_and(|earlier| !was_there(&earlier.manifest.ignore)) => {
+                "the capture did not enter it"
+            }
+            Ok(Some(layout)) if layout.git_dir != layout.common_dir => "it is a linked worktree",
+            Ok(Some(_)) => match git::describe_workspace(&full, self.call) {
+                Ok(Some(found)) => return Ok(Some((rules_of(found), Tracked::new(&full, folder, RepoPath::TOP)))),
+                _ => "its settings cannot be read",
+            },
+            _ => "its .git is not a repository",
+        };
+        self.call.check()?;
+        log!(self.call, "leaving {folder} alone: {why}");
+        Ok(None)
+    }
+
+    /// The same path as the ignore rules spell it.
+    pub fn ruled<'p>(&self, path: &'p RepoPath) -> Cow<'p, RepoPath> {
+        let prefix = &self.rule_files.prefix.0;
+        if prefix.is_top() { Cow::Borrowed(path) } else { Cow::Owned(prefix.join(path)) }
     }
 }
 
+fn rules_of(repository: git::Workspace) -> RepositoryRules {
+    let texts = repository.ignore_texts.into_iter().map(Encoded).collect();
+    RepositoryRules { texts, ignores_case: repository.ignores_case }
+}
+
 /// Like git, we go on without the rules of a file that cannot be read.
-pub fn read_rules(root: &Path, folder: &[u8]) -> Option<Bytes> {
-    ignore::read_rule_file(root, folder, ignore::FILE_NAME).ok().flatten().map(Bytes)
+pub fn read_rules(top: &Path, folder: &RepoPath) -> Option<StoredText> {
+    ignore::read_rule_file(top, folder, ignore::FILE_NAME).ok().flatten().map(Encoded)
+}
+
+/// One repository's index. It is read only once something is ignored, and while other threads walk on.
+pub struct Tracked {
+    on_disk: PathBuf,
+    /// One folder, as the workspace spells it and as the index does.
+    folder: RepoPathBuf,
+    in_index: RepoPathBuf,
+    paths: OnceLock<Result<BTreeSet<RepoPathBuf>>>,
+}
+
+impl Tracked {
+    fn new(on_disk: &Path, folder: &RepoPath, in_index: &RepoPath) -> Self {
+        let (on_disk, folder, in_index) = (on_disk.to_owned(), folder.to_owned(), in_index.to_owned());
+        Self { on_disk, folder, in_index, paths: OnceLock::new() }
+    }
+
+    /// Whether a file is tracked, or anything in a folder.
+    fn holds(&self, call: &Call, path: &RepoPath, is_folder: bool) -> Result<bool> {
+        let read = || {
+            let paths = git::tracked_files(&self.on_disk, call)?;
+            Ok(paths.iter().map(|path| RepoPath::from_checked(path.as_ref()).to_owned()).collect())
+        };
+        let paths = self.paths.get_or_init(read).as_ref().map_err(Error::clone)?;
+        let path = self.in_index.join(path.relative_to(&self.folder).unwrap_or(path));
+        Ok(if is_folder { has_any_within(paths, &path) } else { paths.contains(&path) })
+    }
+}
+
+pub fn has_any_within<P: Ord + Borrow<RepoPath>>(paths: &BTreeSet<P>, folder: &RepoPath) -> bool {
+    let from_folder = paths.range::<RepoPath, _>((Bound::Included(folder), Bound::Unbounded)).map(P::borrow);
+    // `a.b` sorts between `a` and `a/b`.
+    from_folder.take_while(|path| path.starts_with(folder)).any(|path| path.is_within(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::testing::path;
+
+    #[test]
+    fn a_folder_is_found_past_names_that_only_begin_like_it() {
+        let paths = BTreeSet::from(["a.b", "a/b", "bc"].map(|name| path(name).to_owned()));
+        let found = ["", "a", "a/b", "a/b/c", "b"].map(|name| has_any_within(&paths, path(name)));
+        assert_eq!(found, [true, true, true, false, false]);
+    }
 }

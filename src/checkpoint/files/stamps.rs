@@ -11,7 +11,10 @@ use std::{
     time::SystemTime,
 };
 
-use super::objects::{Id, ObjectKind, Objects};
+use super::{
+    loose::{Id, ObjectKind},
+    objects::Objects,
+};
 use crate::{
     error::Result,
     fs::{
@@ -106,7 +109,7 @@ impl<'a> Stamps<'a> {
         let sections = find_sections(&bytes).unwrap_or_default();
         let mut stamps = Self { objects, bytes, sections, is_group_unchanged: [false; 256] };
         // One object is read as a sample: what damages a store seldom damages little.
-        if stamps.of(b"").tree().is_none_or(|top| objects.get(&top, ObjectKind::Tree).is_err()) {
+        if stamps.of(b"").tree().is_none_or(|top| objects.verify(&top, ObjectKind::Tree).is_err()) {
             stamps.sections.clear();
         }
         for (first_byte, stamp) in objects.group_stamps() {

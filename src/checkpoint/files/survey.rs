@@ -1,252 +1,260 @@
-//! Walking the workspace: which files count, and what each holds.
+//! Walking the workspace: which files count. Paths are relative to the workspace.
 
 use std::{
-    fs::{self, Metadata},
-    io,
-    path::{Path, PathBuf},
-    time::SystemTime,
+    fs::Metadata,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
-
-use rayon::prelude::*;
 
 use super::{
-    Effect,
-    capture::{Bytes, Manifest},
-    objects::{self, Id, ObjectKind, Objects},
-    scope::{self, Scope},
-    stamps::{self, Key, Known, Stamps},
-    tree::{self, Content, Extent, Node},
+    capture::Manifest,
+    database,
+    encoding::Encoded,
+    intake::{Contents, Finding, Intake, Outcome},
+    inventory::Inventory,
+    loose::Id,
+    modes::Modes,
+    objects::Objects,
+    scope::{self, Scope, Tracked},
+    stamps::{self, Known},
+    tree::{self, Extent, Node},
 };
 use crate::{
-    error::{Error, IoContext, Result},
+    call::Phase,
+    error::{IoContext, Result},
     fs::{
-        confined::{self, Kind},
-        stamp::Stamp,
+        RepoPath, RepoPathBuf, platform, special,
+        walk::{Entry, Listing, Lstat, Visitor, Walk},
     },
     git::ignore::{self, Rules},
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Capture,
-    Restore(Effect),
-}
-
-impl Purpose {
-    fn stores(self) -> bool {
-        self != Self::Restore(Effect::DryRun)
-    }
-}
-
-/// The workspace as it is now. Paths are relative to it.
+/// The workspace as it is now.
+#[derive(Default)]
 pub struct Survey {
     pub tree: Id,
     pub manifest: Manifest,
-    /// Empty for a plain capture, which needs only the tree.
-    pub files: Vec<(Vec<u8>, Content)>,
+    /// Each with its mode.
+    nodes: Vec<(RepoPathBuf, Node, u32)>,
+    /// The outermost ignored paths.
+    pub ignored: Vec<RepoPathBuf>,
     /// Staging files of a restore that was killed.
-    pub leftovers: Vec<Vec<u8>>,
+    pub leftovers: Vec<RepoPathBuf>,
+    stamp_sections: Vec<Vec<u8>>,
 }
 
 impl Survey {
-    /// Unless it is for a dry run, all that it finds is in the store afterwards.
-    pub fn take(scope: &Scope, objects: &Objects, purpose: Purpose) -> Result<Self> {
-        let walk = Walk { scope, objects, purpose, stamps: Stamps::load(objects), started: SystemTime::now() };
-        let prefix = &scope.rule_files.prefix.0;
-        let rules = scope.rule_files.judge().rules_above(&confined::child(prefix, ignore::FILE_NAME.as_bytes()));
-        let listing = list(&scope.workspace, prefix).cannot("list", &scope.workspace)?;
-        let (tree, found) = walk.folder(prefix, listing, rules.as_ref(), 0)?;
-        if purpose.stores() {
-            walk.stamps.replace(&found.stamp_sections);
+    pub fn take(scope: &Scope, objects: &Objects, contents: Contents) -> Result<Self> {
+        let ignore = scope.rule_files.clone();
+        let manifest = Manifest { max_file_bytes: scope.max_file_bytes, ignore, ..Manifest::default() };
+        let found = Mutex::new(Self { manifest, ..Self::default() });
+        let (intake, phase) = (Intake::new(scope, objects, contents), scope.call.phase("scan", None));
+        let surveyor = Surveyor { scope, intake, phase, found };
+        let rules = scope.rule_files.judge().rules_in(&scope.rule_files.prefix.0);
+        let place = Place { rules, nested: None, depth: 0 };
+        let top = Walk::new(scope.call, scope.workspace, &surveyor).enter(RepoPath::TOP, place)?;
+
+        let mut survey = surveyor.found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Outcome::Folder(tree, _) = top {
+            survey.tree = tree;
         }
-        let mut ignore = scope.rule_files.clone();
-        ignore.folders.extend(found.rule_files);
-        let skipped = found.skipped.into_iter().collect();
-        let manifest = Manifest { max_file_bytes: scope.max_file_bytes, skipped, ignore, absent: Default::default() };
-        Ok(Self { tree, manifest, files: found.files, leftovers: found.leftovers })
+        surveyor.intake.finish(&survey.stamp_sections);
+        let nodes = survey.nodes.iter().map(|(path, node, mode)| (&**path, node, *mode));
+        survey.manifest.modes = platform::HAS_POSIX_MODES.then(|| Modes::of(nodes));
+        survey.manifest.databases.get_or_insert_default();
+        surveyor.phase.finish();
+        Ok(survey)
+    }
+
+    /// Takes the files, the folders and the manifest out.
+    pub fn take_inventory(&mut self) -> Inventory {
+        Inventory::new(self.nodes.drain(..).map(|(path, node, _)| (path, node)), std::mem::take(&mut self.manifest))
     }
 }
 
-/// What lies in one folder and below.
-#[derive(Default)]
-struct Found {
-    files: Vec<(Vec<u8>, Content)>,
-    stamp_sections: Vec<Vec<u8>>,
-    skipped: Vec<Bytes>,
-    rule_files: Vec<(Bytes, Bytes)>,
-    leftovers: Vec<Vec<u8>>,
-    extent: Extent,
+enum Verdict {
+    Settled(Outcome),
+    Open(Task),
 }
 
-impl Found {
-    fn add(&mut self, path: Vec<u8>, outcome: Outcome, purpose: Purpose) -> Result<()> {
-        match outcome {
-            Outcome::Omitted => {}
-            Outcome::Skipped => self.skipped.push(Bytes(path)),
-            Outcome::Leftover => self.leftovers.push(path),
-            Outcome::File(content, _) => {
-                self.extent.add(confined::name(&path), None)?;
-                self.files.extend((purpose != Purpose::Capture).then_some((path, content)));
-            }
-            Outcome::Folder(_, inside) => {
-                self.extent.add(confined::name(&path), Some(inside.extent))?;
-                self.files.extend(inside.files);
-                self.stamp_sections.extend(inside.stamp_sections);
-                self.skipped.extend(inside.skipped);
-                self.rule_files.extend(inside.rule_files);
-                self.leftovers.extend(inside.leftovers);
-            }
-        }
-        Ok(())
-    }
+/// What a folder's listing cannot settle.
+enum Task {
+    File(Box<Metadata>),
+    Folder(Place),
+    Database,
 }
 
-enum Outcome {
-    Omitted,
-    Skipped,
-    Leftover,
-    /// With its key, if its stamp can vouch for it next time.
-    File(Content, Option<Key>),
-    Folder(Id, Box<Found>),
+struct Place {
+    /// `None` in an ignored folder.
+    rules: Option<Rules>,
+    /// The index of the innermost repository inside the workspace.
+    nested: Option<Arc<Tracked>>,
+    depth: usize,
 }
 
-/// Each entry's path and what `lstat` says of it. The folder is closed before any below it is opened.
-type Listing = Vec<(Vec<u8>, io::Result<Metadata>)>;
-
-fn list(full: &Path, path: &[u8]) -> io::Result<Listing> {
-    let describe =
-        |entry: fs::DirEntry| (confined::child(path, entry.file_name().as_encoded_bytes()), entry.metadata());
-    fs::read_dir(full)?.map(|entry| entry.map(describe)).collect()
+struct Surveyor<'a> {
+    scope: &'a Scope<'a>,
+    intake: Intake<'a>,
+    phase: Phase,
+    found: Mutex<Survey>,
 }
 
-/// Its paths are relative to the repository's top, as ignore rules need them. No `rules` means an ignored folder.
-struct Walk<'a> {
-    scope: &'a Scope,
-    objects: &'a Objects,
-    purpose: Purpose,
-    stamps: Stamps<'a>,
-    started: SystemTime,
-}
+impl Visitor for Surveyor<'_> {
+    type State = Place;
+    type Output = Outcome;
+    const LSTAT: Lstat = Lstat::Everything;
 
-impl Walk<'_> {
-    fn folder(&self, path: &[u8], listing: Listing, rules: Option<&Rules>, depth: usize) -> Result<(Id, Found)> {
-        let known = self.stamps.of(self.scope.local(path));
-        let visit = |(path, metadata): &(Vec<u8>, io::Result<Metadata>)| match metadata {
-            Ok(metadata) => self.entry(path, metadata, rules, known, depth),
-            Err(cause) => self.unreadable(path, cause),
+    fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, place: Place) -> Result<Outcome> {
+        let entries = match listing {
+            Err(cause) if !folder.is_top() => return self.intake.unreadable(folder, cause),
+            listing => listing.cannot("list", self.scope.workspace)?,
         };
-        let mut outcomes = Vec::new();
-        listing.par_iter().map(visit).collect_into_vec(&mut outcomes);
-        let outcomes: Vec<_> = outcomes.into_iter().collect::<Result<_>>()?;
+        let Some(place) = self.arrive(folder, &entries, place)? else { return Ok(Outcome::Skipped) };
+        let (known, count) = (self.intake.known(folder), entries.len());
+        let databases = database::among(|| walk.on_disk(folder), &entries);
+        let databases: Vec<_> = databases.into_iter().map(|name| folder.join(name)).collect();
+        let members: Vec<_> = databases.iter().flat_map(|path| database::members(path)).collect();
 
-        let nodes = listing.iter().zip(&outcomes).filter_map(|((path, _), outcome)| match outcome {
-            Outcome::File(content, _) => Some((confined::name(path), Node::File(*content))),
-            Outcome::Folder(id, _) => Some((confined::name(path), Node::Folder(*id))),
-            _ => None,
-        });
-        let tree = tree::encode(nodes.collect());
-        let id = objects::id_of(ObjectKind::Tree, &tree);
-        if self.purpose.stores() && self.stamps.if_still_stored(known.tree())? != Some(id) {
-            self.objects.put(&id, ObjectKind::Tree, &tree)?;
+        let mut findings = Vec::with_capacity(count);
+        let mut tasks: Vec<_> = databases.into_iter().map(|path| (path, Task::Database, 0)).collect();
+        for entry in entries {
+            let path = folder.join(entry.name());
+            if !entry.is_folder && members.contains(&path) {
+                continue;
+            }
+            let (verdict, mode) = match entry.metadata {
+                Ok(metadata) => (self.judge(&path, &metadata, &place, known)?, special::mode(&metadata)),
+                Err(cause) => (Verdict::Settled(self.intake.unreadable(&path, cause)?), 0),
+            };
+            match verdict {
+                Verdict::Settled(outcome) => findings.push((path, outcome, mode)),
+                Verdict::Open(task) => tasks.push((path, task, mode)),
+            }
         }
+        self.phase.advance(findings.len() as u64)?;
+        let done = walk.map(tasks, |(path, task, mode)| {
+            let outcome = match task {
+                Task::File(metadata) => self.intake.read(&path, &metadata)?,
+                Task::Folder(place) => walk.enter(&path, place)?,
+                Task::Database => return self.database(&path, &place, known),
+            };
+            self.phase.advance(1).map(|()| vec![(path, outcome, mode)])
+        })?;
+        findings.extend(done.into_iter().flatten());
+        self.conclude(folder, findings, known)
+    }
+}
 
-        let mut vouched = Vec::with_capacity(outcomes.len());
-        vouched.extend(outcomes.iter().filter_map(|outcome| match outcome {
-            Outcome::File(content, key) => key.map(|key| (key, content.id)),
-            _ => None,
-        }));
-        let mut found = Found::default();
-        found.stamp_sections.push(stamps::section(self.scope.local(path), id, vouched));
-        for ((mut path, _), outcome) in listing.into_iter().zip(outcomes) {
-            path.drain(..path.len() - self.scope.local(&path).len());
-            found.add(path, outcome, self.purpose)?;
-        }
-        Ok((id, found))
+impl Surveyor<'_> {
+    fn found(&self) -> MutexGuard<'_, Survey> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn entry(
-        &self,
-        path: &[u8],
-        metadata: &Metadata,
-        rules: Option<&Rules>,
-        known: Known,
-        depth: usize,
-    ) -> Result<Outcome> {
-        let (name, is_folder) = (confined::name(path), metadata.is_dir());
+    /// Takes up the folder's own repository and rules. `None` if it is to be left alone.
+    fn arrive(&self, folder: &RepoPath, entries: &[Entry], mut place: Place) -> Result<Option<Place>> {
+        let holds = |wanted: &str| entries.iter().any(|entry| entry.name().as_bytes() == wanted.as_bytes());
+        let ruled = self.scope.ruled(folder);
+        if !folder.is_top() && holds(".git") {
+            let Some((rules, tracked)) = self.scope.nested(folder)? else { return Ok(None) };
+            place = Place { rules: Some(rules.at(&ruled)), nested: Some(tracked.into()), ..place };
+            self.found().manifest.ignore.nested.insert(Encoded(ruled.clone().into_owned()), rules);
+        }
+        if let Some(rules) = place.rules.as_mut().filter(|_| holds(ignore::FILE_NAME))
+            && let Some(text) = scope::read_rules(self.scope.workspace, folder)
+        {
+            *rules = rules.with(&ruled, &text.0);
+            self.found().manifest.ignore.folders.insert(Encoded(ruled.into_owned()), text);
+        }
+        Ok(Some(place))
+    }
+
+    fn judge(&self, path: &RepoPath, metadata: &Metadata, place: &Place, known: Known) -> Result<Verdict> {
+        let (name, is_folder) = (path.name(), metadata.is_dir());
         if tree::is_reserved(name) {
-            let is_leftover = name == tree::STAGING_NAME.as_bytes() && !is_folder;
-            return Ok(if is_leftover { Outcome::Leftover } else { Outcome::Omitted });
+            let is_leftover = name.as_bytes() == tree::STAGING_NAME.as_bytes() && !is_folder;
+            return Ok(Verdict::Settled(if is_leftover { Outcome::Leftover } else { Outcome::Omitted }));
         }
-        let rules = rules.filter(|rules| !rules.excludes(path, is_folder));
-        if rules.is_none() && !self.scope.wants(path, is_folder)? {
-            return Ok(Outcome::Omitted);
-        }
-        match Kind::of(metadata) {
-            _ if !tree::is_safe(name) => Ok(Outcome::Skipped),
-            Some(kind) => self.file(path, kind, metadata, known),
-            None if is_folder && depth < tree::MOST_DEPTH => self.subfolder(path, rules, depth + 1),
-            None => Ok(Outcome::Skipped),
-        }
-    }
-
-    fn subfolder(&self, path: &[u8], rules: Option<&Rules>, depth: usize) -> Result<Outcome> {
-        let listing = match list(&self.full(path), path) {
-            Ok(listing) => listing,
-            Err(cause) => return self.unreadable(path, &cause),
-        };
-        let holds = |wanted: &str| listing.iter().any(|(path, _)| confined::name(path) == wanted.as_bytes());
-        if holds(".git") {
-            return Ok(Outcome::Skipped);
-        }
-        let has_rules = rules.is_some() && holds(ignore::FILE_NAME);
-        let text = has_rules.then(|| scope::read_rules(&self.scope.workspace, self.scope.local(path))).flatten();
-        let extended = rules.zip(text.as_ref()).map(|(rules, text)| rules.with(path, &text.0));
-        let (id, mut found) = self.folder(path, listing, extended.as_ref().or(rules), depth)?;
-        found.rule_files.extend(text.map(|text| (Bytes(path.to_vec()), text)));
-        Ok(Outcome::Folder(id, Box::new(found)))
-    }
-
-    fn file(&self, path: &[u8], kind: Kind, metadata: &Metadata, known: Known) -> Result<Outcome> {
-        let is_too_large = |size: u64| kind != Kind::Symlink && size > self.scope.max_file_bytes;
-        if is_too_large(metadata.len()) {
-            return Ok(Outcome::Skipped);
-        }
-        let stamp = Stamp::of(metadata);
-        let key = stamps::file_key(path, &stamp);
-        let id = match self.stamps.if_still_stored(known.file(key))? {
-            Some(id) => id,
-            None => match confined::read(&self.full(path), kind) {
-                Ok(bytes) if is_too_large(bytes.len() as u64) => return Ok(Outcome::Skipped),
-                Ok(bytes) => self.store(&bytes)?,
-                Err(cause) => return self.unreadable(path, &cause),
+        let rules = self.rules_below(path, is_folder, place);
+        Ok(match self.refusal(path, is_folder, rules, place)? {
+            Some(outcome) => Verdict::Settled(outcome),
+            None if !is_folder => match self.intake.recall(path, metadata, known)? {
+                Some(outcome) => Verdict::Settled(outcome),
+                None => Verdict::Open(Task::File(Box::new(metadata.clone()))),
             },
+            None if place.depth == tree::MOST_DEPTH => Verdict::Settled(Outcome::Skipped),
+            None => {
+                let inside = Place { rules: rules.cloned(), nested: place.nested.clone(), depth: place.depth + 1 };
+                Verdict::Open(Task::Folder(inside))
+            }
+        })
+    }
+
+    /// `None` if the path is ignored.
+    fn rules_below<'p>(&self, path: &RepoPath, is_folder: bool, place: &'p Place) -> Option<&'p Rules> {
+        place.rules.as_ref().filter(|rules| !rules.excludes(&self.scope.ruled(path), is_folder))
+    }
+
+    /// What becomes of a path that does not count.
+    fn refusal(
+        &self,
+        path: &RepoPath,
+        is_folder: bool,
+        rules: Option<&Rules>,
+        place: &Place,
+    ) -> Result<Option<Outcome>> {
+        let tracked = place.nested.as_deref().unwrap_or(&self.scope.outer);
+        match if rules.is_none() { self.scope.wants(tracked, path, is_folder) } else { Ok(true) } {
+            Ok(true) => Ok((!tree::is_safe(path.name())).then_some(Outcome::Skipped)),
+            Ok(false) => Ok(Some(Outcome::Ignored)),
+            // The damaged index of one nested repository must not cost the user every checkpoint.
+            Err(_) if place.nested.is_some() => self.scope.call.check().map(|()| Some(Outcome::Skipped)),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Side files count if their database does, whatever the rules say of them.
+    fn database(&self, path: &RepoPath, place: &Place, known: Known) -> Result<Vec<Finding>> {
+        self.found().manifest.databases.get_or_insert_default().insert(Encoded(path.to_owned()));
+        if self.counts(path, place)? {
+            return self.intake.database(path, known);
+        }
+        let left_out = |(member, _): (RepoPathBuf, _)| {
+            let outcome = if self.counts(&member, place)? { Outcome::Skipped } else { Outcome::Ignored };
+            Ok((member, outcome, 0))
         };
-        Ok(Outcome::File(Content { kind, id }, stamp.is_settled(self.started).then_some(key)))
+        database::on_disk(self.scope.workspace, path).into_iter().map(left_out).collect()
     }
 
-    fn store(&self, bytes: &[u8]) -> Result<Id> {
-        let id = objects::id_of(ObjectKind::Blob, bytes);
-        if self.purpose.stores() {
-            self.objects.put(&id, ObjectKind::Blob, bytes)?;
+    fn counts(&self, file: &RepoPath, place: &Place) -> Result<bool> {
+        Ok(self.refusal(file, false, self.rules_below(file, false, place), place)?.is_none())
+    }
+
+    /// Makes the folder's tree, and notes what it holds.
+    fn conclude(&self, folder: &RepoPath, findings: Vec<Finding>, known: Known) -> Result<Outcome> {
+        let (mut nodes, mut vouched) = (Vec::with_capacity(findings.len()), Vec::with_capacity(findings.len()));
+        let mut extent = Extent::default();
+        for (path, outcome, mode) in findings {
+            match outcome {
+                Outcome::Omitted => {}
+                Outcome::Ignored => self.found().ignored.push(path),
+                Outcome::Skipped => drop(self.found().manifest.skipped.insert(Encoded(path))),
+                Outcome::Leftover => self.found().leftovers.push(path),
+                Outcome::File(content, key) => {
+                    extent.add(path.name(), None)?;
+                    vouched.extend(key.map(|key| (key, content.id)));
+                    nodes.push((path, Node::File(content), mode));
+                }
+                Outcome::Folder(id, inside) => {
+                    extent.add(path.name(), Some(inside))?;
+                    nodes.push((path, Node::Folder(id), mode));
+                }
+            }
         }
-        Ok(id)
-    }
-
-    /// A fault of the entry's own skips it. Any other, such as too many open files, fails the call.
-    fn unreadable(&self, path: &[u8], cause: &io::Error) -> Result<Outcome> {
-        use io::ErrorKind::*;
-        let full = self.full(path);
-        match cause.kind() {
-            NotFound => Ok(Outcome::Omitted),
-            PermissionDenied | InvalidFilename => Ok(Outcome::Skipped),
-            // It has become another kind of thing since it was listed.
-            IsADirectory | NotADirectory | InvalidInput => Ok(Outcome::Skipped),
-            _ if full.is_symlink() => Ok(Outcome::Skipped),
-            _ => Err(Error::io("read", &full, io::Error::new(cause.kind(), cause.to_string()))),
-        }
-    }
-
-    fn full(&self, path: &[u8]) -> PathBuf {
-        confined::join(&self.scope.workspace, self.scope.local(path))
+        let tree = tree::encode(nodes.iter().map(|(path, node, _)| (path.name().as_bytes(), *node)).collect());
+        let id = self.intake.tree(&tree, known)?;
+        let section = stamps::section(folder, id, vouched);
+        let mut found = self.found();
+        found.stamp_sections.push(section);
+        found.nodes.append(&mut nodes);
+        Ok(Outcome::Folder(id, extent))
     }
 }

@@ -1,17 +1,17 @@
 //! Git's tree objects, and the names that may stand in ours.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 use gix_object::{TreeRefIter, tree::EntryKind};
 
-use super::objects::{Id, ObjectKind, Objects};
+use super::{
+    loose::{Id, ObjectKind},
+    objects::Objects,
+};
 use crate::{
     error::{Result, fail},
-    fs::{
-        confined::{self, Kind},
-        platform,
-    },
+    fs::{RepoPath, RepoPathBuf, confined::Kind, platform},
     git::{Mode, names},
 };
 
@@ -48,7 +48,7 @@ pub enum Node {
     Folder(Id),
 }
 
-type Entry = (Vec<u8>, Node);
+type Entry = (RepoPathBuf, Node);
 
 pub fn encode(mut entries: Vec<(&[u8], Node)>) -> Vec<u8> {
     let is_folder = |node: &Node| matches!(node, Node::Folder(_));
@@ -81,7 +81,7 @@ pub fn read(objects: &Objects, id: &Id) -> Result<Vec<Entry>> {
             EntryKind::Link => file(Kind::Symlink),
             EntryKind::Commit => fail!(CheckpointDamaged, "The tree {} holds a submodule", hex::encode(id)),
         };
-        entries.push((entry.filename.to_vec(), node));
+        entries.push((RepoPath::new(entry.filename)?.to_owned(), node));
     }
     Ok(entries)
 }
@@ -124,15 +124,6 @@ pub struct Trees {
     by_id: HashMap<Id, (Vec<Entry>, Extent)>,
 }
 
-/// Everything in a tree, by path.
-#[derive(Default)]
-pub struct Inventory {
-    pub files: BTreeMap<Vec<u8>, Content>,
-    pub folders: Folders,
-}
-
-pub type Folders = BTreeSet<Vec<u8>>;
-
 impl Trees {
     pub fn read(objects: &Objects, root: &Id) -> Result<Self> {
         let mut trees = Self { root: *root, by_id: HashMap::new() };
@@ -161,19 +152,30 @@ impl Trees {
         self.by_id.keys().copied()
     }
 
-    pub fn inventory(&self) -> Inventory {
-        let mut inventory = Inventory::default();
-        let mut pending = vec![(Vec::new(), self.root)];
+    /// Every file and folder below the top, by its path.
+    pub fn nodes(&self) -> Vec<Entry> {
+        let (mut nodes, mut pending) = (Vec::new(), vec![(RepoPathBuf::default(), self.root)]);
         while let Some((folder, id)) = pending.pop() {
             for (name, node) in &self.by_id[&id].0 {
-                let path = confined::child(&folder, name);
-                match node {
-                    Node::File(content) => drop(inventory.files.insert(path, *content)),
-                    Node::Folder(id) => pending.push((path, *id)),
+                if let Node::Folder(inside) = node {
+                    pending.push((folder.join(name), *inside));
                 }
+                nodes.push((folder.join(name), *node));
             }
-            inventory.folders.insert(folder);
         }
-        inventory
+        nodes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_a_reserved_name_is_safe() {
+        for name in [".git", ".GIT", "git~1", ".Codeep.", ".goodvibes ", ".."] {
+            assert!(!is_safe(name.as_bytes()), "{name}");
+        }
+        assert!(is_safe(b".gitignore") && is_safe(b"codeep"));
     }
 }

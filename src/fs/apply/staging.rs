@@ -8,13 +8,16 @@ use std::{
 
 use super::changed;
 use crate::{
-    error::{IoContext, Result},
+    error::{IoContext, Result, fail},
     fs::{
         RepoPath,
         confined::{self, Kind},
         platform, special,
     },
 };
+
+/// More than any system allows for a link.
+const MOST_TARGET_BYTES: usize = 1 << 17;
 
 /// Takes a content, piece by piece.
 pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -71,7 +74,12 @@ impl Staged {
         let Self { place, hasher, .. } = &mut staged;
         if kind == Kind::Symlink {
             let mut target = Vec::new();
-            read(&mut |piece| target.write_all(piece).cannot("write", place))?;
+            read(&mut |piece| {
+                if target.len() + piece.len() > MOST_TARGET_BYTES {
+                    fail!(NameTooLong, "Cannot write the link {}: its target is too long", place.display());
+                }
+                target.write_all(piece).cannot("write", place)
+            })?;
             hasher.update(&target);
             platform::symlink(&platform::from_bytes(&target), &staging).cannot("write", place)?;
             return Ok(staged);

@@ -1,0 +1,64 @@
+//! The permissions of a capture's files and folders, which git's trees do not hold.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    encoding::{Encoded, StoredPath},
+    tree::Node,
+};
+use crate::fs::{RepoPath, confined::Kind};
+
+/// A store may come with a cloned repository, so it can never make a file set-user-id or set-group-id.
+const FILE_BITS: u32 = 0o777;
+const FOLDER_BITS: u32 = 0o3777;
+
+/// The most common mode of each kind of thing, and the exceptions. That keeps it small under any umask.
+#[derive(Serialize, Deserialize)]
+pub struct Modes {
+    /// For files, executables and folders.
+    usual: [u32; 3],
+    others: BTreeMap<StoredPath, u32>,
+}
+
+/// Its place in `usual`, and the bits that are kept. A link has no permissions.
+fn class_of(node: &Node) -> Option<(usize, u32)> {
+    match node {
+        Node::File(content) if content.kind == Kind::Symlink => None,
+        Node::File(content) => Some((usize::from(content.kind == Kind::Executable), FILE_BITS)),
+        Node::Folder(_) => Some((2, FOLDER_BITS)),
+    }
+}
+
+impl Modes {
+    pub fn of<'a>(nodes: impl Iterator<Item = (&'a RepoPath, &'a Node, u32)> + Clone) -> Self {
+        let classed = nodes.filter_map(|(path, node, mode)| class_of(node).map(|(at, bits)| (path, at, mode & bits)));
+        let mut counts: [BTreeMap<u32, usize>; 3] = Default::default();
+        classed.clone().for_each(|(_, class, mode)| *counts[class].entry(mode).or_default() += 1);
+        let usual = counts.map(|counts| counts.into_iter().max_by_key(|(_, count)| *count).map_or(0, |(mode, _)| mode));
+        let others = classed.filter(|(_, class, mode)| usual[*class] != *mode);
+        Self { usual, others: others.map(|(path, _, mode)| (Encoded(path.to_owned()), mode)).collect() }
+    }
+
+    pub fn get(&self, path: &RepoPath, node: &Node) -> Option<u32> {
+        class_of(node).map(|(class, bits)| self.others.get(path).unwrap_or(&self.usual[class]) & bits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::tree::Content, *};
+    use crate::fs::testing::path;
+
+    #[test]
+    fn only_exceptions_are_listed_and_no_file_comes_back_set_user_id() {
+        let [file, run] = [Kind::File, Kind::Executable].map(|kind| Node::File(Content { kind, id: [0; 20] }));
+        let folder = Node::Folder([0; 20]);
+        let nodes =
+            [("a", file, 0o664), ("b", file, 0o664), ("c", file, 0o600), ("d", run, 0o4755), ("e", folder, 0o2775)];
+        let modes = Modes::of(nodes.iter().map(|(name, node, mode)| (path(name), node, *mode)));
+        let read = nodes.map(|(name, node, _)| modes.get(path(name), &node).unwrap());
+        assert_eq!((read, modes.others.len()), ([0o664, 0o664, 0o600, 0o755, 0o2775], 1));
+    }
+}

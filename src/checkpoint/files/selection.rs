@@ -1,0 +1,43 @@
+//! The part of the workspace that the caller asked for.
+
+use std::{collections::BTreeSet, path::Path};
+
+use crate::{
+    error::{Result, fail},
+    fs::{RepoPath, RepoPathBuf, paths},
+};
+
+#[derive(Clone)]
+pub struct Selection(pub BTreeSet<RepoPathBuf>);
+
+impl Selection {
+    /// Each path is literal, and relative to the workspace or absolute. A folder stands for what it holds.
+    pub fn new(workspace: &Path, given: Option<&[String]>) -> Result<Self> {
+        let Some(given) = given else { return Ok(Self([RepoPathBuf::default()].into())) };
+        let top = paths::resolved(workspace);
+        let relative = |path: &String| {
+            let inside = paths::below(&top, &paths::normalized(&top.join(path))).filter(|_| !path.is_empty());
+            match inside.as_ref().map(|inside| RepoPath::new(inside.as_ref())) {
+                Some(Ok(inside)) => Ok(inside.to_owned()),
+                _ => fail!(
+                    InvalidArgument,
+                    "The path {path:?} is empty or outside the workspace {}",
+                    workspace.display()
+                ),
+            }
+        };
+        given.iter().map(relative).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn holds(&self, path: &RepoPath) -> bool {
+        self.0.contains(RepoPath::TOP) || path.parents_and_self().any(|part| self.0.contains(part))
+    }
+
+    /// `path` if all of it was asked for, and otherwise the parts of it that were.
+    pub fn narrow<'a>(&'a self, path: &'a RepoPath) -> Vec<&'a RepoPath> {
+        if self.holds(path) {
+            return vec![path];
+        }
+        self.0.iter().map(|asked| &**asked).filter(|asked| asked.is_within(path)).collect()
+    }
+}
