@@ -18,15 +18,20 @@ const LINES = [
   '- Keep the public signature as it is, and add a regression test next to the existing ones.',
 ];
 
-/** Prose and code. One message in ten goes beyond Latin-1, as real ones do. */
-function conversation() {
-  return Array.from({ length: 2000 }, (_, index) => {
+/**
+ * Prose and code. One message in ten goes beyond Latin-1, as real ones do.
+ * @type {(count: number, length: number) => import('../index.js').Message[]}
+ */
+export function conversation(count, length) {
+  const messages = Array.from({ length: count }, (_, index) => {
     let content = index % 10 === 0 ? 'Done — all green ✅\n' : '';
-    for (let line = index; content.length < 1900; line += 1 + (content.length % 5)) {
+    for (let line = index; content.length < length; line += 1 + (content.length % 5)) {
       content += `${LINES[line % LINES.length]}\n`;
     }
     return { role: index % 2 ? 'assistant' : 'user', content };
   });
+  // Through JSON, so that the strings are flat, as those that came over a network are.
+  return JSON.parse(JSON.stringify(messages));
 }
 
 /** @param {string} workspace */
@@ -62,8 +67,7 @@ export async function run({ quick, scratch, compare }) {
   execFileSync('git', ['init', '--quiet', workspace]);
   const identity = ['-c', 'user.name=Bench', '-c', 'user.email=bench@example.com'];
   execFileSync('git', [...identity, 'commit', '--quiet', '--allow-empty', '-m', 'Start'], { cwd: workspace });
-  // Through JSON, so that the strings are flat, as those that came over a network are.
-  const messages = JSON.parse(JSON.stringify(conversation()));
+  const messages = conversation(2000, 1900);
   const fields = { sessionId: 's', provider: 'p', model: 'm', messages, filesTouched: ['src/lexer.ts'] };
   const options = { workspaceRoot: workspace, ...fields };
   const [size, rounds] = ['4 MB', quick ? 7 : 31];

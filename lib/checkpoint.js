@@ -37,8 +37,9 @@ function stringifyAroundLongStrings(value) {
 /**
  * Checks the fields of a new checkpoint. Gives what Rust saves, and the way from its answer to the checkpoint.
  * @param {Fields} fields
+ * @param {boolean} shareMessages
  */
-function prepare(fields) {
+function prepare(fields, shareMessages) {
   const name = check.optional(check.string, 'name', fields.name);
   const conversation = {
     sessionId: check.string('sessionId', fields.sessionId),
@@ -48,7 +49,7 @@ function prepare(fields) {
     filesTouched: check.strings('filesTouched', fields.filesTouched),
   };
   return {
-    draft: { name: JSON.stringify(name), ...stringifyAroundLongStrings(conversation) },
+    draft: { name: JSON.stringify(name), conversation: stringifyAroundLongStrings(conversation), shareMessages },
     /** @param {import('../binding.js').CheckpointHeader} header */
     complete: ({ id, createdAt, ...rest }) => ({
       id,
@@ -82,7 +83,7 @@ const shown = (value) => (!value || typeof value === 'object' ? '' : String(valu
 /** @type {typeof import('../index.js').createCheckpoint} */
 function createCheckpoint(options) {
   const workspace = workspaceOf(check.object('options', options).workspaceRoot);
-  const { draft, complete } = prepare(options);
+  const { draft, complete } = prepare(options, false);
   return complete(invokeSync('createCheckpoint', (call) => native.createCheckpointSync(call, workspace, draft)));
 }
 
@@ -128,17 +129,22 @@ function buildRewindGitHint(checkpoint) {
 
 class CheckpointStore {
   #workspace;
+  #shareMessages;
 
-  /** @param {string} workspaceRoot */
-  constructor(workspaceRoot) {
+  /**
+   * @param {string} workspaceRoot
+   * @param {{ shareMessages?: boolean }} [options]
+   */
+  constructor(workspaceRoot, options) {
     this.#workspace = workspaceOf(workspaceRoot);
+    this.#shareMessages = check.optional(check.boolean, 'shareMessages', options?.shareMessages) ?? false;
   }
 
   /** @type {Declared['create']} */
   async create(options) {
     const captureFiles = check.optional(check.boolean, 'captureFiles', check.object('options', options).captureFiles);
     const maxFileBytes = check.optional(check.number, 'maxFileBytes', options.maxFileBytes);
-    const { draft, complete } = prepare(options);
+    const { draft, complete } = prepare(options, this.#shareMessages);
     const saving = invoke('CheckpointStore.create', options, (call) =>
       captureFiles
         ? native.createCheckpointWithFiles(call, this.#workspace, draft, maxFileBytes)
@@ -176,24 +182,46 @@ class CheckpointStore {
     );
   }
 
-  /** @type {Declared['restoreFiles']} */
+  /** @type {(id: string, options?: Parameters<Declared['restoreFiles']>[1] & { messages?: unknown[] }) => Promise<import('../binding.js').RestoredFiles>} */
   async restoreFiles(id, options) {
     check.string('id', id);
     check.optional(check.object, 'options', options);
-    const paths = check.optional(check.strings, 'paths', options?.paths);
-    const dryRun = check.optional(check.boolean, 'dryRun', options?.dryRun) ?? false;
+    const messages = check.optional(check.array, 'messages', options?.messages);
+    const request = {
+      paths: check.optional(check.strings, 'paths', options?.paths),
+      dryRun: check.optional(check.boolean, 'dryRun', options?.dryRun) ?? false,
+      messages: messages && stringifyAroundLongStrings({ messages: [...messages] }),
+      shareMessages: this.#shareMessages,
+    };
     return await invoke('CheckpointStore.restoreFiles', options, (call) =>
-      native.restoreCheckpointFiles(call, this.#workspace, id, paths, dryRun),
+      native.restoreCheckpointFiles(call, this.#workspace, id, request),
     );
   }
 
-  /** @type {Declared['prune']} */
+  /** @type {(from: string, options?: { to?: string, paths?: string[] } & import('../index.js').CallOptions) => Promise<import('../binding.js').CheckpointDiff>} */
+  async diff(from, options) {
+    check.string('from', from);
+    check.optional(check.object, 'options', options);
+    const to = check.optional(check.string, 'to', options?.to);
+    const paths = check.optional(check.strings, 'paths', options?.paths);
+    return await invoke('CheckpointStore.diff', options, (call) =>
+      native.diffCheckpointFiles(call, this.#workspace, from, to, paths),
+    );
+  }
+
+  /** @type {(options: Partial<import('../binding.js').PruneLimits> & import('../index.js').CallOptions) => Promise<string[]>} */
   async prune(options) {
-    const keepLast = check.number('keepLast', check.object('options', options).keepLast);
+    const limits = {
+      keepLast: check.optional(check.number, 'keepLast', check.object('options', options).keepLast),
+      olderThanMs: check.optional(check.number, 'olderThanMs', options.olderThanMs),
+      maxBytes: check.optional(check.number, 'maxBytes', options.maxBytes),
+      sessionId: check.optional(check.string, 'sessionId', options.sessionId),
+      keepNamed: check.optional(check.boolean, 'keepNamed', options.keepNamed) ?? false,
+    };
     return await invoke(
       'CheckpointStore.prune',
       options,
-      (call) => native.pruneCheckpoints(call, this.#workspace, keepLast),
+      (call) => native.pruneCheckpoints(call, this.#workspace, limits),
       '',
     );
   }

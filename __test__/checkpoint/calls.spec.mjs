@@ -13,6 +13,7 @@ const CALLS = {
   list: (store, _, options) => store.list(options),
   delete: (store, id, options) => store.delete(id, options),
   restoreFiles: (store, id, options) => store.restoreFiles(id, options),
+  diff: (store, id, options) => store.diff(id, options),
   prune: (store, _, options) => store.prune({ keepLast: 0, ...options }),
 };
 
@@ -91,8 +92,10 @@ describe('an abort', () => {
     child.kill('SIGSTOP');
     expect(objectStoreOf(dir).has('mutex')).toBe(true);
     const signal = AbortSignal.timeout(50);
-    const waiting = ['create', 'restoreFiles', 'prune'].map((name) => rejection(CALLS[name](store, id, { signal })));
-    expect((await Promise.all(waiting)).map(({ code }) => code)).toEqual(Array(3).fill('ABORT_ERR'));
+    const waiting = ['create', 'restoreFiles', 'diff', 'prune'].map((name) =>
+      rejection(CALLS[name](store, id, { signal })),
+    );
+    expect((await Promise.all(waiting)).map(({ code }) => code)).toEqual(Array(4).fill('ABORT_ERR'));
   });
 
   test('ends the reading of one very large file', async () => {

@@ -16,16 +16,17 @@ const CAPTURE = [{ ...FIELDS, captureFiles: true }];
 async function expectSound(dir) {
   const names = folderOf(dir)
     .list()
-    .filter((name) => name.endsWith('.json'));
-  const captures = names.flatMap((name) => JSON.parse(folderOf(dir).read(name)).files?.id ?? []);
+    .filter((name) => name.startsWith('ck-'));
   const { store, capture } = help.opened(dir);
+  const loaded = await Promise.all(names.map((name) => store.load(name.split('.')[0])));
+  const captures = loaded.flatMap(({ files }) => files?.id ?? []);
   if (captures.length > 0) help.storeGit(dir, ['fsck', '--strict', ...captures]);
   await capture();
   await store.prune({ keepLast: Infinity });
   expect(
     folderOf(dir)
       .list()
-      .filter((name) => !name.endsWith('.json')),
+      .filter((name) => !name.startsWith('ck-') && name !== '.messages'),
   ).toEqual(['.files.git', '.gitignore']);
   expect(
     objectStoreOf(dir)
@@ -90,10 +91,11 @@ describe('a kill', () => {
     const [dice, { dir, store, capture, id }] = [random(seed), await edited()];
     const ids = [id, (await capture()).id];
     const churn = async (api, { root, fields, ids }) => {
-      const store = new api.CheckpointStore(root);
+      const store = new api.CheckpointStore(root, { shareMessages: true });
       const messages = [{ role: 'user', content: 'x'.repeat(1_000_000) }];
       for (let round = 0; round < 1000; round += 1) {
-        await store.restoreFiles(ids[round % 2]);
+        const { undoId } = await store.restoreFiles(ids[round % 2], { messages: [...messages, round] });
+        if (round % 2) await store.delete(undoId);
         api.createCheckpoint({ workspaceRoot: root, ...fields, messages });
         await store.prune({ keepLast: Infinity });
         console.log(round);

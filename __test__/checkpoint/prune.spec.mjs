@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { api, inProcess } from '../support/index.mjs';
@@ -78,6 +79,72 @@ test.each([
   fs.chmodSync(file, 0o644);
   expect(error).toMatchObject({ code: 'EACCES', message: expect.stringContaining(ids[1]) });
   expect([(await store.list()).length, stored()]).toEqual([2, ['1', '2']]);
+});
+
+const remaining = async (store) => (await store.list()).map(({ id }) => id);
+
+test('by age it deletes what is older, and every limit that is given holds', async () => {
+  const { dir, store, ids } = await history('1', '2', '3', '4');
+  for (const [index, hours] of [30, 20, 10].entries()) {
+    const aged = { ...(await store.load(ids[index])), createdAt: new Date(Date.now() - hours * 3_600_000) };
+    folderOf(dir).write({ [`${aged.id}.json`]: JSON.stringify(aged) });
+  }
+  expect(await store.prune({ olderThanMs: Infinity })).toEqual([]);
+  expect(await store.prune({ olderThanMs: 25 * 3_600_000, keepLast: 9 })).toEqual([ids[0]]);
+  expect(await store.prune({ olderThanMs: 25 * 3_600_000, keepLast: 2 })).toEqual([ids[1]]);
+  expect(await store.prune({ olderThanMs: 0 })).toEqual([ids[3], ids[2]]);
+});
+
+test.each([false, true])(
+  'by size it counts files and messages, each once (shareMessages: %s)',
+  async (shareMessages) => {
+    const { dir, store, capture } = help.opened(inFolder({ common: randomBytes(50_000) }).dir, { shareMessages });
+    const [ids, common] = [[], randomBytes(10_000).toString('hex')];
+    for (let round = 0; round < 4; round += 1) {
+      dir.write({ own: randomBytes(20_000) });
+      ids.push((await capture({ messages: [common, randomBytes(5000).toString('hex')] })).id);
+    }
+    const all = help.bytesOf(dir);
+    expect(await store.prune({ maxBytes: all })).toEqual([]);
+    expect(await store.prune({ maxBytes: all - 100 })).toEqual([ids[0]]);
+    const ownBytes = shareMessages ? 30_000 : 50_000;
+    const maxBytes = help.bytesOf(dir) - 1.5 * ownBytes;
+    expect(await store.prune({ maxBytes })).toEqual([ids[2], ids[1]]);
+    expect(help.bytesOf(dir)).toBeLessThanOrEqual(maxBytes);
+    expect(await store.prune({ maxBytes: 0 })).toEqual([ids[3]]);
+  },
+);
+
+test("by session it neither counts nor harms another's checkpoints", async () => {
+  const { dir, store, capture } = inFolder({ a: randomBytes(50_000) });
+  const made = [];
+  for (const sessionId of ['theirs', 'ours', 'ours', 'theirs']) made.push((await capture({ sessionId })).id);
+  expect(await store.prune({ sessionId: 'ours', maxBytes: 10_000 })).toEqual([]);
+  expect(await store.prune({ sessionId: 'ours', keepLast: 1 })).toEqual([made[1]]);
+  expect(await store.prune({ sessionId: 'ours', keepLast: 0 })).toEqual([made[2]]);
+  dir.remove('a');
+  expect((await store.restoreFiles(made[0])).written).toEqual(['a']);
+});
+
+test('keepNamed spares what the caller named, whatever the name, and no undo', async () => {
+  const { dir, store, capture } = inFolder({ a: 'then' });
+  const named = await capture({ name: 'release' });
+  const lookalike = await capture({ name: `Undo the restore of ${named.id}` });
+  await capture({ name: '' });
+  dir.write({ a: 'now' });
+  await store.restoreFiles(named.id);
+  const last = await capture();
+  await store.prune({ keepLast: 1, keepNamed: true });
+  expect(await remaining(store)).toEqual([last.id, lookalike.id, named.id]);
+});
+
+test('keepNamed knows the undo of an earlier release by its name', async () => {
+  const { dir, store } = inFolder({ a: '' });
+  help.plantFixture(dir, 'checkpoint-files-v1');
+  const [id] = await remaining(store);
+  const undo = { ...(await store.load(id)), name: `Undo the restore of ${id}`, messages: [] };
+  folderOf(dir).write({ [`${id}.json`]: JSON.stringify(undo) });
+  expect(await store.prune({ keepLast: 0, keepNamed: true })).toEqual([id]);
 });
 
 test('it is safe beside captures in other processes', async () => {

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { random, scratch, seeds } from '../support/index.mjs';
+import { edit } from './random-edits.mjs';
 import {
   FIELDS,
   NOTHING,
@@ -11,6 +12,7 @@ import {
   inFolder,
   inRepository,
   modeOf,
+  opened,
   plantFixture,
   settle,
 } from './support.mjs';
@@ -32,6 +34,27 @@ test('it brings the files back, and lists an undo that says what it undoes', asy
   await store.restoreFiles(undoId);
   expect(contents(dir)).toEqual(now);
 });
+
+test.each([false, true])(
+  'the undo holds the conversation that it is given (shareMessages: %s)',
+  async (shareMessages) => {
+    const { dir, store, capture } = opened(inFolder({ a: 'then' }).dir, { shareMessages });
+    const { id } = await capture();
+    const messages = [
+      { role: 'user', content: `"${'long '.repeat(100)}"\n` },
+      { role: 'tool', content: [{ half: '\ud83d' }] },
+    ];
+    dir.write({ a: 'now' });
+    expect((await store.restoreFiles(id, { messages, dryRun: true })).undoId).toBe(null);
+    const undo = await store.load((await store.restoreFiles(id, { messages })).undoId);
+    expect(undo).toMatchObject({ ...FIELDS, messages, filesTouched: ['a'], undoOf: id });
+    expect(folderOf(dir).read(`${undo.id}.json`)).toBe(shareMessages ? null : JSON.stringify(undo, null, 2));
+
+    // The conversation is rewound even though no file differs.
+    const { undoId, written } = await store.restoreFiles(id, { messages: messages.slice(1) });
+    expect([written, (await store.load(undoId)).messages]).toEqual([[], messages.slice(1)]);
+  },
+);
 
 test('it rejects a checkpoint without files, and says so', async () => {
   const { store } = inFolder({ a: '' });
@@ -241,35 +264,6 @@ describe('skipped, in a dry run too,', () => {
     expect(await skippedBy(store, (await capture()).id, ['module/a'])).toEqual(['module/a']);
   });
 });
-
-const NAMES = ['a', 'b', 'a.b', 'a-b', 'with space', '日本', '-rf', '*', 'line\nbreak', '"q"', '.hidden', 'a\\b'];
-
-/** One random change to the files below `dir`. */
-function edit(dir, dice) {
-  const fresh = () => Array.from({ length: 1 + dice.below(3) }, () => dice.pick(NAMES)).join('/');
-  const existing = dice.pick(Object.keys(contents(dir)).filter((name) => name !== '.gitignore')) ?? fresh();
-  const name = dice.pick([fresh(), existing, existing, `${existing}/${fresh()}`, existing.split('/')[0]]);
-  const found = (at) => fs.lstatSync(dir.path(at), { throwIfNoEntry: false });
-  const parts = name.split('/');
-  for (let end = 1; end < parts.length; end += 1) {
-    const parent = parts.slice(0, end).join('/');
-    if (found(parent)?.isDirectory()) continue;
-    if (found(parent)) fs.unlinkSync(dir.path(parent));
-    fs.mkdirSync(dir.path(parent));
-  }
-  const bytes = (length) => Buffer.from(Array.from({ length }, () => dice.pick([0, 10, 13, 97, 98, 255])));
-  const was = found(name);
-  if (was?.isFile() && dice.chance(0.6)) {
-    if (dice.chance(0.4)) return fs.chmodSync(dir.path(name), was.mode ^ dice.pick([0o111, 0o044, 0o020]));
-    return fs.utimesSync(dir.write({ [name]: bytes(was.size) }).path(name), was.atime, was.mtime);
-  }
-  if (was?.isDirectory() && dice.chance(0.4)) return fs.chmodSync(dir.path(name), was.mode ^ 0o055);
-  if (was?.isSymbolicLink()) fs.unlinkSync(dir.path(name));
-  else if (was && dice.chance(0.3)) fs.renameSync(dir.path(name), dir.path(`moved ${dice.below(1e9)}`));
-  else dir.remove(name);
-  if (dice.chance(0.2)) fs.symlinkSync(dice.pick(['..', '.', fresh()]), dir.path(name));
-  else if (dice.chance(0.8)) dir.write({ [name]: bytes(dice.below(40)) });
-}
 
 /** Each file's content, with its permissions and then those of its folders. */
 function described(dir) {

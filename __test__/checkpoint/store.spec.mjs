@@ -69,7 +69,14 @@ test.each([
   ['outside', (store, id) => store.restoreFiles(id, { paths: ['/etc'] })],
   ['empty', (store, id) => store.restoreFiles(id, { paths: [''] })],
   ['dryRun', (store, id) => store.restoreFiles(id, { dryRun: 1 })],
+  ['messages', (store, id) => store.restoreFiles(id, { messages: [1n] })],
+  ['from', (store) => store.diff()],
+  ['outside', (store, id) => store.diff(id, { paths: ['..'] })],
+  ['shareMessages', async () => new api.CheckpointStore('.', { shareMessages: 'yes' })],
   ['keepLast', (store) => store.prune({})],
+  ['keepLast', (store) => store.prune({ sessionId: 's', keepNamed: true })],
+  ['olderThanMs', (store) => store.prune({ olderThanMs: -1 })],
+  ['maxBytes', (store) => store.prune({ maxBytes: NaN })],
   ...[-1, 0.5, NaN].map((keepLast) => ['keepLast', (store) => store.prune({ keepLast })]),
 ])('a wrong argument rejects with a word on %s, and changes nothing (%#)', async (word, call) => {
   const { dir, store, capture } = inFolder({ a: 'then' });

@@ -10,8 +10,8 @@ export const folderOf = (dir) => dir.at('.codeep', 'checkpoints');
 export const objectStoreOf = (dir) => folderOf(dir).at('.files.git');
 
 /** A folder with its store. `capture` gives a new checkpoint with files. */
-export function opened(dir) {
-  const store = new api.CheckpointStore(dir.dir);
+export function opened(dir, storeOptions) {
+  const store = new api.CheckpointStore(dir.dir, storeOptions);
   return { dir, store, capture: (options) => store.create({ ...FIELDS, captureFiles: true, ...options }) };
 }
 
@@ -83,11 +83,11 @@ export async function edited() {
   return { ...workspace, id };
 }
 
-/** Calls a method of the store in another process. */
+/** Calls a method of the store in another process. The options are those of `inProcess`, and `shareMessages`. */
 export const remotely = (dir, method, args, options) =>
   inProcess(
-    (api, { root, method, args }) => new api.CheckpointStore(root)[method](...args),
-    { root: dir.dir, method, args },
+    (api, { root, method, args, shareMessages }) => new api.CheckpointStore(root, { shareMessages })[method](...args),
+    { root: dir.dir, method, args, shareMessages: options?.shareMessages },
     options,
   );
 
@@ -95,7 +95,16 @@ export const remotely = (dir, method, args, options) =>
 export function plantFixture(dir, name) {
   const folder = folderOf(dir);
   fs.cpSync(path.join(packageRoot, '__test__/fixtures', name), folder.dir, { recursive: true });
+  if (folder.has('messages')) fs.renameSync(folder.path('messages'), folder.path('.messages'));
   if (folder.has('files')) fs.renameSync(folder.path('files'), folder.path('.files.git'));
 }
 
 export const modeOf = (dir, name) => (fs.statSync(dir.path(name)).mode & 0o7777).toString(8);
+
+/** The bytes of all files in the checkpoints' folder: their lengths, or with `blocks` what they take on disk. */
+export function bytesOf(dir, { blocks = false } = {}) {
+  const stats = fs
+    .readdirSync(folderOf(dir).dir, { recursive: true })
+    .map((name) => fs.statSync(folderOf(dir).path(name)));
+  return stats.reduce((sum, it) => sum + (blocks ? it.blocks * 512 : it.isFile() ? it.size : 0), 0);
+}

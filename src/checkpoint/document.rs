@@ -1,8 +1,10 @@
 //! The text of a checkpoint's file: byte for byte what `JSON.stringify(checkpoint, null, 2)` gives.
 
+use bstr::ByteSlice;
 use memchr::memmem;
 use serde::Serialize;
 
+use super::{Layout, shared::SEPARATOR};
 use crate::error::{Result, fail};
 
 /// Far above real use, and below the depth at which `JSON.stringify` runs out of stack.
@@ -15,6 +17,7 @@ pub struct Draft {
     /// As JSON, since it may hold half a surrogate pair.
     pub name: Option<String>,
     pub conversation: Conversation,
+    pub layout: Layout,
 }
 
 /// The keys from `sessionId` to `filesTouched`. Only JavaScript knows how its values become JSON, but it is slow to
@@ -49,16 +52,6 @@ pub struct Files {
 }
 
 impl Draft {
-    pub(super) fn check_nesting(&self) -> Result<()> {
-        // JSON has no line break inside a string, so a line's indent is its depth.
-        let too_deep = format!("\n{}", "  ".repeat(MOST_NESTING + 1));
-        let finder = memmem::Finder::new(&too_deep);
-        if self.conversation.pieces.iter().any(|piece| finder.find(piece.as_bytes()).is_some()) {
-            fail!(LimitExceeded, "The messages pass the JSON nesting limit of {MOST_NESTING} levels");
-        }
-        Ok(())
-    }
-
     pub(super) fn render(&self, header: &Header) -> Result<Vec<u8>> {
         let Conversation { pieces, long_strings } = &self.conversation;
         let length = pieces.iter().chain(long_strings).map(String::len).sum();
@@ -86,6 +79,34 @@ impl Draft {
 }
 
 impl Conversation {
+    pub(super) fn check_nesting(&self) -> Result<()> {
+        // JSON has no line break inside a string, so a line's indent is its depth.
+        let too_deep = format!("\n{}", "  ".repeat(MOST_NESTING + 1));
+        let finder = memmem::Finder::new(&too_deep);
+        if self.pieces.iter().any(|piece| finder.find(piece.as_bytes()).is_some()) {
+            fail!(LimitExceeded, "The messages pass the JSON nesting limit of {MOST_NESTING} levels");
+        }
+        Ok(())
+    }
+
+    pub(super) fn without_messages() -> Self {
+        Self { pieces: vec![format!("{:#}", serde_json::json!({ "messages": [] }))], long_strings: Vec::new() }
+    }
+
+    /// Puts the members of two objects before and after its own.
+    pub(super) fn between(mut self, before: &serde_json::Value, after: &serde_json::Value) -> Self {
+        let joined = |one: &str, other: &str| {
+            format!("{},{}", one.strip_suffix("\n}").unwrap_or(one), other.strip_prefix('{').unwrap_or(other))
+        };
+        if let Some(first) = self.pieces.first_mut() {
+            *first = joined(&format!("{before:#}"), first);
+        }
+        if let Some(last) = self.pieces.last_mut() {
+            *last = joined(last, &format!("{after:#}"));
+        }
+        self
+    }
+
     /// Continues the object in `out`: our opening brace becomes a comma, and our closing one is dropped.
     fn write_members(&self, out: &mut Vec<u8>) {
         let brace = out.len();
@@ -102,6 +123,35 @@ impl Conversation {
     }
 }
 
+/// Cuts a checkpoint's text just after the opening bracket of its messages.
+pub(super) fn around_messages(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    const OPENING: &[u8] = b"\n  \"messages\": [";
+    text.find(OPENING).map(|start| text.split_at(start + OPENING.len()))
+}
+
+/// The text without its messages, and the messages as lines of a log. JSON has no line break inside a string, so the
+/// indents tell where each message ends.
+pub(super) fn take_messages_out(text: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    const MESSAGE_INDENT: usize = 4;
+    let (head, mut rest) = around_messages(text).unwrap_or((text, b""));
+    let mut lines = Vec::with_capacity(rest.len());
+    while let Some(indented) = rest.strip_prefix(b"\n") {
+        let indent = indented.iter().take_while(|byte| **byte == b' ').count();
+        rest = &indented[indent..];
+        if indent < MESSAGE_INDENT {
+            break;
+        }
+        let line = rest.split_off(..rest.find_byte(b'\n').unwrap_or(rest.len())).unwrap_or_default();
+        if indent > MESSAGE_INDENT || matches!(line, b"{" | b"[") {
+            lines.extend_from_slice(line);
+        } else {
+            lines.extend_from_slice(line.strip_suffix(b",").unwrap_or(line));
+            lines.extend_from_slice(SEPARATOR);
+        }
+    }
+    ([head, rest].concat(), lines)
+}
+
 fn write_member(out: &mut Vec<u8>, key: &str, value: &impl Serialize) {
     let value = format!("{:#}", serde_json::json!(value)).replace('\n', "\n  ");
     out.extend_from_slice(format!(",\n  \"{key}\": {value}").as_bytes());
@@ -112,4 +162,20 @@ fn check_size(bytes: usize) -> Result<()> {
         fail!(LimitExceeded, "The checkpoint passes the size limit of {MOST_BYTES} bytes");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_message_becomes_one_line_whatever_it_is() {
+        let checkpoint = |messages| format!("{:#}", json!({ "id": "a", "messages": messages, "filesTouched": ["b"] }));
+        let (skeleton, lines) = take_messages_out(checkpoint(json!([{ "a": [1, {}] }, "{", [], [2]])).as_bytes());
+        assert_eq!(lines.as_bstr(), "{\"a\": [1,{}]},\n\"{\",\n[],\n[2],\n");
+        assert_eq!(skeleton.as_bstr(), checkpoint(json!([])));
+        assert_eq!(take_messages_out(&skeleton), (skeleton, Vec::new()));
+    }
 }

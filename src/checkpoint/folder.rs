@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{document, id};
+use super::{document, id, shared::Record, summary::Summary};
 use crate::{
     error::{IoContext, Result},
     fs::{
@@ -22,9 +22,43 @@ use crate::{
 };
 
 const LOCATION: &RepoPath = RepoPath::from_checked(b".codeep/checkpoints");
-pub(super) const EXTENSION: &str = ".json";
 /// A writer holds `.writer-N.mutex` while it fills `.writer-N.staging`.
 const WRITER_PREFIX: &str = ".writer-";
+
+/// How a checkpoint is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// As the TypeScript module does it.
+    Whole,
+    /// With its messages in a log. Readers that take every `*.json` for a whole checkpoint must not see it.
+    Shared,
+}
+
+impl Layout {
+    const ALL: [Self; 2] = [Self::Whole, Self::Shared];
+
+    pub(super) fn extension(self) -> &'static str {
+        match self {
+            Self::Whole => ".json",
+            Self::Shared => ".shared",
+        }
+    }
+}
+
+pub(super) enum Stored {
+    /// The JSON text, unchecked.
+    Whole(Vec<u8>),
+    Shared(Record),
+}
+
+impl Stored {
+    pub fn into_summary(self) -> Option<Summary> {
+        match self {
+            Self::Whole(text) => Summary::parse(&text),
+            Self::Shared(record) => Summary::of_record(record),
+        }
+    }
+}
 
 pub struct Folder {
     workspace: PathBuf,
@@ -72,7 +106,8 @@ impl Folder {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.path).unless_missing("list", &self.path)?.into_iter().flatten() {
             let entry = entry.cannot("list", &self.path)?;
-            if entry.file_name().as_encoded_bytes().ends_with(EXTENSION.as_bytes()) {
+            let name = entry.file_name();
+            if Layout::ALL.iter().any(|layout| name.as_encoded_bytes().ends_with(layout.extension().as_bytes())) {
                 let file = entry.path();
                 // A link that leads nowhere stands for itself, and so is no checkpoint.
                 let follow = |own: Metadata| if own.is_symlink() { fs::metadata(&file).unwrap_or(own) } else { own };
@@ -83,40 +118,57 @@ impl Folder {
         Ok(files)
     }
 
-    fn file_of(&self, id: &str) -> Option<PathBuf> {
-        id::is_valid(id).then(|| self.path.join(format!("{id}{EXTENSION}")))
+    /// The files that a checkpoint may have. An id of another shape has none.
+    fn files_of(&self, id: &str) -> impl Iterator<Item = (Layout, PathBuf)> {
+        let layouts = Layout::ALL.into_iter().filter(|_| id::is_valid(id));
+        layouts.map(move |layout| (layout, self.path.join(format!("{id}{}", layout.extension()))))
     }
 
-    /// The JSON text of a checkpoint, unchecked. `None` if there is no such file.
-    pub(super) fn read(&self, id: &str) -> Result<Option<Vec<u8>>> {
-        let Some(file) = self.file_of(id) else { return Ok(None) };
-        let mut text = Vec::new();
-        let found = fs::metadata(&file).and_then(|metadata| read_text(&file, &metadata, &mut text));
-        Ok(found.unless_missing("read", &file)?.map(|()| text))
+    /// Those of them that may exist. One that cannot be looked at is for the caller to fail on.
+    pub(super) fn find(&self, id: &str) -> impl Iterator<Item = (Layout, PathBuf)> {
+        self.files_of(id)
+            .filter(|(_, file)| !matches!(fs::symlink_metadata(file).unless_missing("inspect", file), Ok(None)))
+    }
+
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.files_of(id).any(|(_, file)| fs::symlink_metadata(file).is_ok())
+    }
+
+    /// `None` if there is no such file.
+    pub(super) fn read(&self, id: &str) -> Result<Option<Stored>> {
+        for (layout, file) in self.files_of(id) {
+            let mut text = Vec::new();
+            let found = fs::metadata(&file).and_then(|metadata| read_text(&file, &metadata, &mut text));
+            match (found.unless_missing("read", &file)?, layout) {
+                (Some(()), Layout::Whole) => return Ok(Some(Stored::Whole(text))),
+                (Some(()), Layout::Shared) => return Ok(Some(Stored::Shared(Record::decode(&file, &text)?))),
+                (None, _) => {}
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn unused_id(&self, created_at: &str) -> String {
         loop {
             let id = id::random(created_at);
-            if self.file_of(&id).is_none_or(|file| fs::symlink_metadata(file).is_err()) {
+            if !self.has(&id) {
                 return id;
             }
         }
     }
 
-    pub(super) fn write(&self, id: &str, text: &[u8], survives: Survives) -> Result<()> {
+    pub(super) fn write(&self, id: &str, layout: Layout, text: &[u8], survives: Survives) -> Result<()> {
         self.collect_leftovers();
         let (_held, staging) = self.free_slot()?;
-        atomic::write(&self.path.join(format!("{id}{EXTENSION}")), &staging, text, survives)
+        atomic::write(&self.path.join(format!("{id}{}", layout.extension())), &staging, text, survives)
     }
 
     /// Whether a file was deleted.
-    pub(super) fn delete(&self, id: &str) -> Result<bool> {
-        let Some(file) = self.file_of(id) else { return Ok(false) };
-        if !self.is_real()? || fs::symlink_metadata(&file).is_ok_and(|metadata| metadata.is_dir()) {
+    pub(super) fn delete_file(&self, file: &Path) -> Result<bool> {
+        if !self.is_real()? || fs::symlink_metadata(file).is_ok_and(|metadata| metadata.is_dir()) {
             return Ok(false);
         }
-        Ok(fs::remove_file(&file).unless_missing("delete", &file)?.is_some())
+        Ok(fs::remove_file(file).unless_missing("delete", file)?.is_some())
     }
 
     /// Writers never wait for each other: the synchronous function runs on the event loop.
@@ -146,6 +198,11 @@ impl Folder {
             }
         }
     }
+}
+
+/// `None` for a file under a name of the user's.
+pub(super) fn id_of(file: &Path) -> Option<&str> {
+    file.file_stem()?.to_str().filter(|stem| id::is_valid(stem))
 }
 
 /// Fills `text` with a file's text, as UTF-8. What cannot be a checkpoint gives no bytes: a pipe would

@@ -12,15 +12,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
-    folder::{self, Folder},
+    Folder,
     memo::{Memo, Reading},
     summary::{self, Summary},
 };
-use crate::{
-    call::Call,
-    error::{IoContext, Result},
-    parallel, timestamp,
-};
+use crate::{call::Call, error::Result, parallel, timestamp};
 
 /// Starting threads costs more than reading this much.
 const BYTES_WORTH_THREADS: u64 = 1 << 20;
@@ -39,8 +35,7 @@ pub fn read(call: &Call, folder: &Folder) -> Result<Vec<Entry>> {
 fn summarize(call: &Call, files: Vec<(PathBuf, Metadata)>) -> Result<Vec<Entry>> {
     let phase = call.phase("list", Some(files.len() as u64));
     let read = |text: &mut Vec<u8>, (file, metadata): (PathBuf, Metadata)| {
-        let found = folder::read_text(&file, &metadata, text).unless_missing("read", &file);
-        let value = found.map(|found| found.and_then(|()| Summary::parse(text)).map(Arc::new));
+        let value = Summary::of_file(&file, &metadata, text).map(|summary| summary.map(Arc::new));
         phase.advance(1).map(|()| Entry { file, metadata, value })
     };
     let bytes = files.iter().fold(0, |sum: u64, (_, metadata)| sum.saturating_add(metadata.len()));
@@ -89,6 +84,11 @@ impl Entry {
             git_head: summary.git_head.as_deref(),
         };
         serde_json::to_string(&meta).ok()
+    }
+
+    /// `None` if its `createdAt` is not a time.
+    pub fn time(&self) -> Option<jiff::Timestamp> {
+        String::from_utf16(&self.created_at()).ok()?.parse().ok()
     }
 
     fn created_at(&self) -> Vec<u16> {

@@ -1,19 +1,22 @@
-//! What a new checkpoint must know of the earlier ones. Only the start of each file is read.
+//! What a new checkpoint must know of the earlier ones. Of a large file, only the start is read.
 
 use std::{
     fs::{File, Metadata},
     io::Read,
     path::{Path, PathBuf},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
 use bstr::ByteSlice;
 use jiff::Timestamp;
+use serde_json::value::RawValue;
 
 use super::{
-    Folder, folder,
+    Folder,
     memo::{Memo, Reading},
+    shared,
     summary::{self, Summary},
 };
 use crate::{
@@ -26,20 +29,38 @@ use crate::{
 const START_BYTES: u64 = 1024;
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-pub struct Recent(Vec<Reading<Option<Timestamp>>>);
+#[derive(Clone)]
+struct Glance {
+    time: Option<Timestamp>,
+    /// All of it, for a checkpoint that shares its messages.
+    shared: Option<Arc<Summary>>,
+}
+
+pub struct Recent(Vec<Glance>);
 
 impl Recent {
     pub fn read(call: &Call, folder: &Folder) -> Result<Self> {
-        static TIMES: Memo<Option<Timestamp>> = Memo::new();
-        let glance = |(file, metadata): (PathBuf, Metadata)| {
-            call.check().map(|()| Reading { value: Ok(stated_time(&file, &metadata)), file, metadata })
+        static GLANCES: Memo<Glance> = Memo::new();
+        let read = |(file, metadata): (PathBuf, Metadata)| {
+            call.check().map(|()| Reading { value: glance_at(&file, &metadata), file, metadata })
         };
-        TIMES.read(folder, |files| files.into_iter().map(glance).collect()).map(Self)
+        let readings = GLANCES.read(folder, |files| files.into_iter().map(read).collect())?;
+        Ok(Self(readings.into_iter().filter_map(|reading| reading.value.ok()).collect()))
+    }
+
+    /// The log that the session used last, or else the one that any did, and whether it is the session's.
+    pub fn log_for(&self, session_id: Option<&RawValue>) -> Option<(&str, bool)> {
+        let logs = self.0.iter().filter_map(|glance| {
+            let summary = glance.shared.as_deref()?;
+            let is_own = summary.session_id.as_deref().map(RawValue::get) == session_id.map(RawValue::get);
+            Some((is_own, glance.time, summary.shared.as_ref()?.log.as_deref()?))
+        });
+        logs.max().map(|(is_own, _, name)| (name, is_own))
     }
 
     /// Now, unless that would not sort after every other checkpoint. The list has nothing else to order them by.
     pub fn next_time(&self, call: &Call) -> String {
-        let newest = self.0.iter().filter_map(|reading| *reading.value.as_ref().ok()?).max();
+        let newest = self.0.iter().filter_map(|glance| glance.time).max();
         // A time after which no other can be written has no say.
         let earliest = newest.and_then(|newest| newest.checked_add(MILLISECOND).ok()).unwrap_or_default();
         let now = timestamp::now();
@@ -52,17 +73,22 @@ impl Recent {
     }
 }
 
-fn stated_time(file: &Path, metadata: &Metadata) -> Option<Timestamp> {
-    let mut text = Vec::new();
-    File::open(Some(file).filter(|_| metadata.is_file())?).ok()?.take(START_BYTES).read_to_end(&mut text).ok()?;
-    // As we write it, only the top level has an indent of two.
-    if let Some((time, _)) =
-        text.split_once_str("\n  \"createdAt\": \"").and_then(|(_, rest)| rest.split_once_str("\""))
-    {
-        return time.to_str().ok()?.parse().ok();
+fn glance_at(file: &Path, metadata: &Metadata) -> Result<Glance> {
+    if let Some(time) = time_at_start(file, metadata) {
+        return Ok(Glance { time: Some(time), shared: None });
     }
-    folder::read_text(file, metadata, &mut text).ok()?;
-    summary::text_of(Summary::parse(&text)?.created_at.as_deref()?)?.parse().ok()
+    let summary = Summary::of_file(file, metadata, &mut Vec::new())?;
+    let time = summary.as_ref().and_then(|it| summary::text_of(it.created_at.as_deref()?)?.parse().ok());
+    Ok(Glance { time, shared: summary.filter(|it| it.shared.is_some()).map(Arc::new) })
+}
+
+/// As we write a whole checkpoint, its time comes early, and only the top level has an indent of two.
+fn time_at_start(file: &Path, metadata: &Metadata) -> Option<Timestamp> {
+    let mut start = Vec::new();
+    let file = Some(file).filter(|file| metadata.is_file() && !shared::is_record(file))?;
+    File::open(file).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
+    let (_, rest) = start.split_once_str("\n  \"createdAt\": \"")?;
+    rest.split_once_str("\"")?.0.to_str().ok()?.parse().ok()
 }
 
 #[cfg(test)]

@@ -2,13 +2,19 @@
 //!
 //! Values stay JSON text, since JavaScript accepts some that Rust cannot hold: half a surrogate pair, or `1e400`.
 
-use std::fmt;
+use std::{fmt, fs::Metadata, path::Path};
 
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
+
+use super::{
+    folder,
+    shared::{self, Record, Reference},
+};
+use crate::error::{self, Code, IoContext};
 
 pub type Json = Box<RawValue>;
 
@@ -26,6 +32,8 @@ pub struct Summary {
     pub git_head: Option<Json>,
     pub files: Option<Json>,
     pub undo_of: Option<Json>,
+    /// Where the messages are, if they are shared.
+    pub shared: Option<Reference>,
 }
 
 impl Summary {
@@ -35,6 +43,22 @@ impl Summary {
             .read(text)
             .or_else(|| TopLevel::ExpectAnything.read(String::from_utf8_lossy(text).as_bytes()))?;
         summary.id.as_deref().is_some_and(is_string).then_some(summary)
+    }
+
+    pub fn of_record(Record { reference, skeleton }: Record) -> Option<Self> {
+        Some(Self { message_count: reference.count, shared: Some(reference), ..Self::parse(&skeleton)? })
+    }
+
+    /// `None` if the file is damaged or no checkpoint. `text` is a buffer to use.
+    pub fn of_file(file: &Path, metadata: &Metadata, text: &mut Vec<u8>) -> error::Result<Option<Self>> {
+        if folder::read_text(file, metadata, text).unless_missing("read", file)?.is_none() {
+            return Ok(None);
+        }
+        match shared::is_record(file).then(|| Record::decode(file, text)) {
+            None => Ok(Self::parse(text)),
+            Some(Err(cause)) if cause.code == Code::CheckpointDamaged => Ok(None),
+            Some(record) => record.map(Self::of_record),
+        }
     }
 }
 

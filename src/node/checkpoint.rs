@@ -1,5 +1,7 @@
 //! The checkpoint functions, as `lib/checkpoint.js` calls them.
 
+use std::time::Duration;
+
 use napi::bindgen_prelude::{Either, Latin1String, Null, Utf16String};
 use napi_derive::napi;
 
@@ -7,7 +9,7 @@ use super::{call::NativeCall, outcome::Outcome, schedule};
 use crate::{
     call::Call,
     checkpoint::{
-        self, Conversation, Draft, Folder, Header,
+        self, Conversation, Draft, Folder, Header, Layout, Limits, Patience,
         files::{self, Effect},
         markdown,
     },
@@ -19,13 +21,86 @@ use crate::{
 #[napi(object, object_to_js = false)]
 pub struct CheckpointDraft {
     pub name: Option<String>,
+    pub conversation: ConversationJson,
+    pub share_messages: bool,
+}
+
+impl From<CheckpointDraft> for Draft {
+    fn from(CheckpointDraft { name, conversation, share_messages }: CheckpointDraft) -> Self {
+        Self { name, conversation: conversation.into(), layout: layout(share_messages) }
+    }
+}
+
+fn layout(share_messages: bool) -> Layout {
+    if share_messages { Layout::Shared } else { Layout::Whole }
+}
+
+#[napi(object, object_to_js = false)]
+pub struct ConversationJson {
     pub pieces: Vec<String>,
     pub long_strings: Vec<String>,
 }
 
-impl From<CheckpointDraft> for Draft {
-    fn from(CheckpointDraft { name, pieces, long_strings }: CheckpointDraft) -> Self {
-        Self { name, conversation: Conversation { pieces, long_strings } }
+impl From<ConversationJson> for Conversation {
+    fn from(ConversationJson { pieces, long_strings }: ConversationJson) -> Self {
+        Self { pieces, long_strings }
+    }
+}
+
+#[napi(object, object_to_js = false)]
+pub struct RestoreRequest {
+    pub paths: Option<Vec<String>>,
+    pub dry_run: bool,
+    pub messages: Option<ConversationJson>,
+    pub share_messages: bool,
+}
+
+#[napi(object, object_to_js = false)]
+pub struct PruneLimits {
+    pub keep_last: Option<f64>,
+    pub older_than_ms: Option<f64>,
+    pub max_bytes: Option<f64>,
+    pub session_id: Option<Utf16String>,
+    pub keep_named: bool,
+}
+
+impl PruneLimits {
+    fn checked(self) -> error::Result<Limits> {
+        let limit = |name, value: Option<f64>| value.map(|value| number::limit(name, value)).transpose();
+        Ok(Limits {
+            keep_last: limit("keepLast", self.keep_last)?,
+            older_than: limit("olderThanMs", self.older_than_ms.map(f64::floor))?.map(Duration::from_millis),
+            max_bytes: limit("maxBytes", self.max_bytes.map(f64::floor))?,
+            session_id: self.session_id.map(|units| units.to_vec()),
+            keeps_named: self.keep_named,
+        })
+    }
+}
+
+#[napi(object, object_from_js = false)]
+pub struct CheckpointDiff {
+    pub files: Vec<CheckpointDiffFile>,
+    pub unified_diff: String,
+}
+
+#[napi(object, object_from_js = false, use_nullable = true)]
+pub struct CheckpointDiffFile {
+    pub path: String,
+    #[napi(ts_type = "'added' | 'modified' | 'deleted'")]
+    pub status: &'static str,
+    pub added: Option<f64>,
+    pub removed: Option<f64>,
+}
+
+impl From<files::Diff> for CheckpointDiff {
+    fn from(files::Diff { files, patch }: files::Diff) -> Self {
+        let file = |files::ChangedFile { path, status, lines }| CheckpointDiffFile {
+            path,
+            status,
+            added: lines.map(|lines| lines.added as f64),
+            removed: lines.map(|lines| lines.removed as f64),
+        };
+        Self { files: files.into_iter().map(file).collect(), unified_diff: patch }
     }
 }
 
@@ -93,13 +168,16 @@ pub fn create_checkpoint_sync(
     Outcome::of(|| checkpoint::create(call.call(), &folder, &draft.into(), Survives::Kill).map(Into::into))
 }
 
+/// The contract has this one answer null rather than throw.
 #[napi]
 pub fn read_checkpoint_sync(
     call: &NativeCall,
     workspace: String,
     id: String,
 ) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
-    Outcome::of(|| Ok(checkpoint::load(call.call(), &Folder::new(workspace.into()), &id)?.map(decode)))
+    Outcome::of(|| {
+        Ok(checkpoint::load(call.call(), &Folder::new(workspace.into()), &id).unwrap_or_default().map(decode))
+    })
 }
 
 #[napi]
@@ -110,7 +188,9 @@ pub fn list_checkpoints_sync(call: &NativeCall, workspace: String) -> Outcome<St
 /// The contract has this one answer false rather than throw.
 #[napi]
 pub fn delete_checkpoint_sync(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
-    Outcome::of(|| Ok(checkpoint::delete(call.call(), &Folder::new(workspace.into()), &id).unwrap_or(false)))
+    Outcome::of(|| {
+        Ok(checkpoint::delete(call.call(), &Folder::new(workspace.into()), &id, Patience::GoesOn).unwrap_or(false))
+    })
 }
 
 #[napi]
@@ -137,11 +217,12 @@ pub async fn create_checkpoint(
     workspace: String,
     draft: CheckpointDraft,
 ) -> Outcome<CheckpointHeader> {
-    let folder = Folder::new(workspace.into());
-    schedule::blocking(call.call(), move |call| {
-        checkpoint::create(call, &folder, &draft.into(), Survives::PowerLoss).map(Into::into)
-    })
-    .await
+    let (folder, draft) = (Folder::new(workspace.into()), Draft::from(draft));
+    let create = |call: &Call| checkpoint::create(call, &folder, &draft, Survives::PowerLoss).map(Into::into);
+    match draft.layout {
+        Layout::Whole => schedule::blocking(call.call(), create).await,
+        Layout::Shared => schedule::queued(call.call(), checkpoint::messages_folder(&folder), create).await,
+    }
 }
 
 #[napi]
@@ -178,7 +259,10 @@ pub async fn list_checkpoints(call: &NativeCall, workspace: String) -> Outcome<S
 
 #[napi]
 pub async fn delete_checkpoint(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
-    schedule::blocking(call.call(), move |call| checkpoint::delete(call, &Folder::new(workspace.into()), &id)).await
+    schedule::blocking(call.call(), move |call| {
+        checkpoint::delete(call, &Folder::new(workspace.into()), &id, Patience::Waits)
+    })
+    .await
 }
 
 #[napi]
@@ -186,24 +270,35 @@ pub async fn restore_checkpoint_files(
     call: &NativeCall,
     workspace: String,
     id: String,
-    paths: Option<Vec<String>>,
-    dry_run: bool,
+    request: RestoreRequest,
 ) -> Outcome<RestoredFiles> {
+    let RestoreRequest { paths, dry_run, messages, share_messages } = request;
     let effect = if dry_run { Effect::DryRun } else { Effect::Change };
+    let request = files::Request { paths, effect, messages: messages.map(Into::into), layout: layout(share_messages) };
     with_store(call, workspace, move |folder, call| {
-        let files::Restored { written, deleted, skipped, undo_id } =
-            files::restore(call, folder, &id, paths.as_deref(), effect)?;
+        let files::Restored { written, deleted, skipped, undo_id } = files::restore(call, folder, &id, request)?;
         Ok(RestoredFiles { written, deleted, skipped, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
     })
     .await
 }
 
 #[napi]
-pub async fn prune_checkpoints(call: &NativeCall, workspace: String, keep_last: f64) -> Outcome<Vec<String>> {
+pub async fn diff_checkpoint_files(
+    call: &NativeCall,
+    workspace: String,
+    from: String,
+    to: Option<String>,
+    paths: Option<Vec<String>>,
+) -> Outcome<CheckpointDiff> {
     with_store(call, workspace, move |folder, call| {
-        files::prune(call, folder, number::limit("keepLast", keep_last)? as usize)
+        files::diff(call, folder, &from, to.as_deref(), paths.as_deref()).map(Into::into)
     })
     .await
+}
+
+#[napi]
+pub async fn prune_checkpoints(call: &NativeCall, workspace: String, limits: PruneLimits) -> Outcome<Vec<String>> {
+    with_store(call, workspace, move |folder, call| checkpoint::prune(call, folder, &limits.checked()?)).await
 }
 
 /// Runs work that takes the lock of the folder's object store.

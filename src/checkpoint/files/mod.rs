@@ -1,4 +1,4 @@
-//! The workspace's files in a checkpoint: capturing them, bringing them back, and freeing them.
+//! The workspace's files in a checkpoint: capturing them, comparing them, bringing them back, and freeing them.
 //!
 //! A capture is a commit in a private git object store. Each call here holds the store's lock from start to end, so
 //! pruning never meets objects whose checkpoint is still to be written.
@@ -6,15 +6,17 @@
 mod body;
 mod capture;
 mod database;
+mod diff;
 mod encoding;
 mod ignored;
 mod intake;
 mod inventory;
 mod loose;
 mod modes;
+mod needed;
 mod objects;
+mod patch;
 mod plan;
-mod prune;
 mod restore;
 mod rewind;
 mod scope;
@@ -23,11 +25,14 @@ mod stamps;
 mod survey;
 mod tree;
 
-pub use prune::prune;
-pub use restore::{Effect, Restored, restore};
+pub use diff::{ChangedFile, Diff, diff};
+pub(super) use needed::Needed;
+pub(super) use objects::Objects;
+pub(super) use restore::is_undo;
+pub use restore::{Effect, Request, Restored, restore};
 
-use self::{intake::Contents, loose::Id, objects::Objects, scope::Scope, survey::Survey};
-use super::{Draft, Folder, Header, document::Additions, summary::Summary};
+use self::{intake::Contents, loose::Id, scope::Scope, survey::Survey};
+use super::{Draft, Folder, Header, document::Additions, folder::Stored, summary::Summary};
 use crate::{
     call::Call,
     error::{Result, fail},
@@ -40,7 +45,7 @@ pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
 
 /// Saves a conversation together with the workspace's files.
 pub fn create(call: &Call, folder: &Folder, draft: &Draft, max_file_bytes: u64) -> Result<Header> {
-    draft.check_nesting()?;
+    draft.conversation.check_nesting()?;
     folder.make()?;
     let objects = Objects::lock(folder, call)?;
     let scope = Scope::of(call, folder.workspace(), max_file_bytes)?;
@@ -52,7 +57,7 @@ pub fn create(call: &Call, folder: &Folder, draft: &Draft, max_file_bytes: u64) 
 
 /// A checkpoint with files, and its capture.
 fn find<'a>(folder: &Folder, objects: Option<&'a Objects>, id: &str) -> Result<(&'a Objects, Summary, Id)> {
-    let Some(summary) = folder.read(id)?.and_then(|text| Summary::parse(&text)) else {
+    let Some(summary) = folder.read(id)?.and_then(Stored::into_summary) else {
         fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
     };
     if summary.files.as_deref().is_none_or(|files| files.get() == "null") {

@@ -188,6 +188,17 @@ impl Objects {
         })
     }
 
+    /// What an object takes on disk.
+    pub fn bytes_of(&self, id: &Id) -> Result<u64> {
+        self.call.check().map(|()| fs::symlink_metadata(self.file_of(id)).map_or(0, |found| found.len()))
+    }
+
+    /// What the store takes besides its objects.
+    pub fn own_bytes(&self) -> u64 {
+        let entries = entries_of(&self.path).unwrap_or_default().into_iter();
+        entries.filter_map(|(_, entry)| entry.metadata().ok().filter(|it| it.is_file())).map(|it| it.len()).sum()
+    }
+
     pub fn retain(&self, is_needed: impl Fn(&Id) -> bool + Sync) -> Result<()> {
         (0..=u8::MAX).into_par_iter().try_for_each(|first_byte| {
             for id in self.group(first_byte)?.iter().filter(|id| !is_needed(id)) {

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     call::Call,
     checkpoint::{
-        self, Conversation, Draft, Folder,
+        self, Conversation, Draft, Folder, Layout, Patience,
         document::Additions,
         summary::{self, Json, Summary},
     },
@@ -39,6 +39,8 @@ use crate::{
     parallel,
 };
 
+const UNDO_NAME: &str = "Undo the restore of ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Change,
@@ -52,12 +54,31 @@ pub struct Restored {
     pub undo_id: Option<String>,
 }
 
-pub fn restore(call: &Call, folder: &Folder, id: &str, paths: Option<&[String]>, effect: Effect) -> Result<Restored> {
-    let selection = Selection::new(folder.workspace(), paths)?;
+pub struct Request {
+    pub paths: Option<Vec<String>>,
+    pub effect: Effect,
+    /// The conversation as it is now, for the undo: an object with only the key `messages`.
+    pub messages: Option<Conversation>,
+    pub layout: Layout,
+}
+
+/// The first format did not mark its undos, so there the name tells.
+pub fn is_undo(summary: &Summary, objects: Option<&Objects>) -> bool {
+    let is_named_so =
+        summary.name.as_deref().and_then(summary::text_of).is_some_and(|name| name.starts_with(UNDO_NAME));
+    let capture = || capture::read(objects?, &capture::named_by(summary)?).ok();
+    summary.undo_of.is_some()
+        || is_named_so && summary.message_count == 0 && capture().is_some_and(|it| it.manifest.is_first_version())
+}
+
+pub fn restore(call: &Call, folder: &Folder, id: &str, request: Request) -> Result<Restored> {
+    let Request { paths, effect, messages, layout } = request;
+    let selection = Selection::new(folder.workspace(), paths.as_deref())?;
+    messages.iter().try_for_each(Conversation::check_nesting)?;
     let objects = Objects::lock_existing(folder, call)?;
     let (objects, summary, capture) = super::find(folder, objects.as_ref(), id)?;
-    let restore = Restore { call, folder, objects, id, summary: &summary };
-    parallel::run(|| restore.run(&capture, &selection, effect)).map_err(|cause| {
+    let restore = Restore { call, folder, objects, id, summary: &summary, layout };
+    parallel::run(|| restore.run(&capture, &selection, effect, messages)).map_err(|cause| {
         // The stamps may have vouched for what turned out wrong.
         if effect == Effect::Change && matches!(cause.code, Code::CheckpointDamaged | Code::FileChanged) {
             Stamps::forget(objects);
@@ -72,10 +93,17 @@ struct Restore<'a> {
     objects: &'a Objects,
     id: &'a str,
     summary: &'a Summary,
+    layout: Layout,
 }
 
 impl Restore<'_> {
-    fn run(&self, capture: &Id, selection: &Selection, effect: Effect) -> Result<Restored> {
+    fn run(
+        &self,
+        capture: &Id,
+        selection: &Selection,
+        effect: Effect,
+        messages: Option<Conversation>,
+    ) -> Result<Restored> {
         let (call, workspace, objects) = (self.call, self.folder.workspace(), self.objects);
         let then = Inventory::read(objects, capture)?;
         let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
@@ -87,8 +115,9 @@ impl Restore<'_> {
         let mut undo_id = None;
         if effect == Effect::Change {
             survey.leftovers.iter().try_for_each(|path| remove::file(&path.under(workspace)))?;
-            if !plan.is_empty() {
-                let undo = self.save_undo(&survey.tree, &mut now, &plan)?;
+            // The caller rewinds the conversation even if no file changes.
+            if !plan.is_empty() || messages.is_some() {
+                let undo = self.save_undo(&survey.tree, &mut now, &plan, &self.undo_draft(&plan, messages))?;
                 fault::point("restore-undo-saved");
                 let is_undo = self.summary.undo_of.is_some();
                 let rewind = Rewind { call, workspace, objects, then: &then, now: &now, is_undo };
@@ -119,14 +148,14 @@ impl Restore<'_> {
             return failure.into_error().advising(format!("Restore the checkpoint {undo} to undo that"));
         }
         if failure.cause.code == Code::Aborted {
-            let _ = checkpoint::delete(&self.call.shielded(), self.folder, undo);
+            let _ = checkpoint::delete(&self.call.shielded(), self.folder, undo, Patience::Waits);
         }
         failure.into_error()
     }
 
     /// The undo is about to hold the only copy of some files. So it trusts no stamp for those, is read back, and is
     /// flushed to disk.
-    fn save_undo(&self, tree: &Id, now: &mut Inventory, plan: &Plan) -> Result<String> {
+    fn save_undo(&self, tree: &Id, now: &mut Inventory, plan: &Plan, draft: &Draft) -> Result<String> {
         let objects = self.objects;
         let replaced: Vec<_> = plan.changes().filter_map(|change| Some((change, change.from?.content))).collect();
         let phase = self.call.phase("undo", Some(replaced.len() as u64));
@@ -149,25 +178,22 @@ impl Restore<'_> {
         phase.finish();
 
         let additions = Additions { files: Some(files), undo_of: Some(self.id.to_owned()) };
-        Ok(checkpoint::save(self.call, self.folder, &self.undo_draft(plan), additions, Survives::PowerLoss)?.id)
+        Ok(checkpoint::save(self.call, self.folder, draft, additions, Survives::PowerLoss)?.id)
     }
 
-    fn undo_draft(&self, plan: &Plan) -> Draft {
+    fn undo_draft(&self, plan: &Plan, messages: Option<Conversation>) -> Draft {
         let text = |json: &Option<Json>| json.as_deref().and_then(summary::text_of).unwrap_or_default();
         let name = match text(&self.summary.name) {
-            name if name.is_empty() => format!("Undo the restore of {}", self.id),
-            name => format!("Undo the restore of {} ({name})", self.id),
+            name if name.is_empty() => format!("{UNDO_NAME}{}", self.id),
+            name => format!("{UNDO_NAME}{} ({name})", self.id),
         };
-        let conversation = json!({
+        let before = json!({
             "sessionId": text(&self.summary.session_id),
             "provider": text(&self.summary.provider),
             "model": text(&self.summary.model),
-            "messages": [],
-            "filesTouched": capture::shown(plan.changes().map(|change| &*change.path)),
         });
-        Draft {
-            name: Some(json!(name).to_string()),
-            conversation: Conversation { pieces: vec![format!("{conversation:#}")], long_strings: Vec::new() },
-        }
+        let after = json!({ "filesTouched": capture::shown(plan.changes().map(|change| &*change.path)) });
+        let conversation = messages.unwrap_or_else(Conversation::without_messages).between(&before, &after);
+        Draft { name: Some(json!(name).to_string()), conversation, layout: self.layout }
     }
 }
