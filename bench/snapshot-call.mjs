@@ -1,15 +1,19 @@
-// Usage: node snapshot-call.mjs CALL ROOT. Prints the time of one call, and how much it raised the peak memory.
+// Usage: node snapshot-call.mjs CALL ROOT [RECIPE]. Prints the time of one call, and how much it raised the peak memory.
+// RECIPE is the JSON of another store than the folder ROOT/store.
 import path from 'node:path';
-import { FilesystemSessionStore, sha256File } from '../index.js';
+import api from '../index.js';
 
-const [call, root] = process.argv.slice(2);
-const store = new FilesystemSessionStore(path.join(root, 'store'), path.join(root, 'state'));
+const [call, root, recipe] = process.argv.slice(2);
+const folders = ['store', 'state'].map((name) => path.join(root, name));
+const [className, ...args] = recipe ? JSON.parse(recipe) : ['FilesystemSessionStore', ...folders];
+/** @type {api.SessionStore} */
+const store = new /** @type {any} */ (api)[className](...args);
 /** @type {Record<string, () => unknown>} */
 const calls = {
   'first commit': () => store.commitSnapshot('session', { baseVersion: 0, turnKey: 'first' }),
   'next commit': () => store.commitSnapshot('session', { baseVersion: 1, turnKey: 'next' }),
   hydrate: () => store.hydrateSnapshot('session'),
-  sha256File: () => sha256File(path.join(root, 'state/session/events.jsonl')),
+  sha256File: () => api.sha256File(path.join(root, 'state/session/events.jsonl')),
 };
 
 const [before, start] = [process.memoryUsage.rss(), performance.now()];

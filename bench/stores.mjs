@@ -1,5 +1,9 @@
 // A turn's commit on each remote store, against servers on 127.0.0.1. The baseline only packs: it uploads nothing.
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import fs from 'node:fs';
 import path from 'node:path';
+import { fileURLToPath } from 'node:url';
 import api from '../index.js';
 import { available, startAzurite, startMinio, startPostgres } from '../scripts/servers.mjs';
 import * as session from './snapshot-session.mjs';
@@ -45,6 +49,29 @@ async function compare(bench, name, server, megabytes) {
   await Promise.all([writer.close?.(), reader.close?.()]);
 }
 
+/**
+ * Random bytes make an archive as large as the session. Each call runs in a process of its own.
+ * @type {(bench: import('./measure.mjs').Bench, name: string, server: import('../scripts/servers.mjs').Server) => void}
+ */
+function noteMemory(bench, name, server) {
+  const [root, megabytes] = [path.join(bench.scratch, `${name}-memory`), bench.quick ? 12 : 132];
+  const folder = path.join(root, 'state', session.ID);
+  fs.mkdirSync(folder, { recursive: true });
+  fs.writeFileSync(path.join(folder, 'workspace.yaml'), '');
+  for (let count = 0; count < megabytes; count += 1)
+    fs.appendFileSync(path.join(folder, 'noise'), randomBytes(session.MB));
+  const script = fileURLToPath(new URL('snapshot-call.mjs', import.meta.url));
+  const recipe = JSON.stringify(server.recipe(path.dirname(folder)));
+  for (const call of ['first commit', 'hydrate']) {
+    const { grownBytes } = JSON.parse(
+      execFileSync(process.execPath, [script, call, root, recipe], { encoding: 'utf8' }),
+    );
+    const grown = `memory +${Math.round(grownBytes / session.MB)} MB`;
+    bench.note(`${name}: ${call}, an archive of ${megabytes} MB`, grown, 'under +100 MB');
+  }
+  fs.rmSync(root, { recursive: true });
+}
+
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
   for (const { name, isInstalled, start } of STORES) {
@@ -54,6 +81,7 @@ export async function run(bench) {
     }
     const server = await start();
     try {
+      noteMemory(bench, name, server);
       for (const megabytes of bench.quick ? [5] : [5, 50]) await compare(bench, name, server, megabytes);
     } finally {
       await server.stop();

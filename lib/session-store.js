@@ -1,29 +1,23 @@
 'use strict';
 // The methods that every store class has.
 
-const { settled, stringify } = require('./calls.js');
+const { abortError, invoke, stringify } = require('./calls.js');
 const check = require('./check.js');
 const { SnapshotConflictError, turnCommitJson } = require('./snapshot.js');
 
+/** @import { CallOptions } from '../index.js' */
+/** @typedef {import('../index.js').SessionStore} Api */
 /** @typedef {import('../binding.js').Snapshot} Snapshot */
 /** @typedef {Exclude<import('../binding.js').TurnState, { status: 'running' }>} Ending */
 
 /**
- * The last turn that was asked for in each session folder. Rust's lock keeps turns apart; this keeps them in order.
- * @type {Map<string, Promise<unknown>>}
+ * A store reads the environment when it is constructed, so its calls need none.
+ * @type {<T>(method: string, options: CallOptions | undefined, work: (call: import('../binding.js').NativeCall) => Promise<T>) => Promise<T>}
  */
-const lastTurns = new Map();
+const run = (method, options, work) => invoke(method, options, work, '');
 
-/** @type {<T>(sessionDir: string, run: () => Promise<T>) => Promise<T>} */
-async function inOrder(sessionDir, run) {
-  const turn = (lastTurns.get(sessionDir) ?? Promise.resolve()).then(run, run);
-  lastTurns.set(sessionDir, turn);
-  try {
-    return await turn;
-  } finally {
-    if (lastTurns.get(sessionDir) === turn) lastTurns.delete(sessionDir);
-  }
-}
+/** @type {(turnKey: unknown) => string} */
+const turnKeyJson = (turnKey) => stringify('turnKey', check.string('turnKey', turnKey));
 
 /** @type {(sessionId: unknown, epoch?: unknown) => import('../binding.js').ChainName} */
 function chain(sessionId, epoch) {
@@ -66,92 +60,91 @@ class SessionStore {
     this.#native = native;
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<import('../index.js').SnapshotProbe>} */
-  async probeSnapshot(sessionId, epoch) {
-    const stored = await settled(this.#native.probe(chain(sessionId, epoch)));
+  /** @type {Api['probeSnapshot']} */
+  async probeSnapshot(sessionId, epoch, options) {
+    const stored = await run('probeSnapshot', options, (call) => this.#native.probe(call, chain(sessionId, epoch)));
     if (!stored) return { exists: false, version: 0 };
     return stored.version === 0 ? { exists: true, version: 0, legacy: true } : { exists: true, ...describe(stored) };
   }
 
-  /**
-   * @param {string} sessionId
-   * @param {import('../index.js').SnapshotCommitInput} input
-   * @param {number} [epoch]
-   * @returns {Promise<import('../index.js').SnapshotCommitResult>}
-   */
-  async commitSnapshot(sessionId, input, epoch) {
-    const baseVersion = check.number('baseVersion', check.object('input', input).baseVersion);
-    const turnKey = JSON.stringify(check.string('turnKey', input.turnKey));
-    const { status, stored } = await settled(this.#native.commit(chain(sessionId, epoch), baseVersion, turnKey));
-    const { version, contentHash = '', sizeBytes, rawSizeBytes } = stored;
-    if (status === 'conflict') throw new SnapshotConflictError(sessionId, baseVersion, version, turnKeyOf(stored));
-    if (status === 'already') return { version, contentHash, alreadyCommitted: true };
-    return { version, contentHash, sizeBytes, rawSizeBytes, alreadyCommitted: false };
+  /** @type {Api['commitSnapshot']} */
+  async commitSnapshot(sessionId, input, epoch, options) {
+    return run('commitSnapshot', options, async (call) => {
+      const baseVersion = check.number('baseVersion', check.object('input', input).baseVersion);
+      const turnKey = turnKeyJson(input.turnKey);
+      const { status, stored } = await this.#native.commit(call, chain(sessionId, epoch), baseVersion, turnKey);
+      const { version, contentHash = '', sizeBytes, rawSizeBytes } = stored;
+      if (status === 'conflict') throw new SnapshotConflictError(sessionId, baseVersion, version, turnKeyOf(stored));
+      if (status === 'already') return { version, contentHash, alreadyCommitted: true };
+      return { version, contentHash, sizeBytes, rawSizeBytes, alreadyCommitted: false };
+    });
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<import('../index.js').SnapshotHydrateResult>} */
-  async hydrateSnapshot(sessionId, epoch) {
-    return describe(await settled(this.#native.hydrate(chain(sessionId, epoch))));
+  /** @type {Api['hydrateSnapshot']} */
+  async hydrateSnapshot(sessionId, epoch, options) {
+    return describe(
+      await run('hydrateSnapshot', options, (call) => this.#native.hydrate(call, chain(sessionId, epoch))),
+    );
   }
 
-  /** @type {(sessionId: string, meta?: Record<string, unknown>, epoch?: number) => Promise<void>} */
-  async dehydrate(sessionId, meta, epoch) {
+  /** @type {Api['dehydrate']} */
+  async dehydrate(sessionId, meta, epoch, options) {
     const json = stringify('meta', { ...check.optional(check.object, 'meta', meta) });
-    await settled(this.#native.dehydrate(chain(sessionId, epoch), json));
+    await run('dehydrate', options, (call) => this.#native.dehydrate(call, chain(sessionId, epoch), json));
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<void>} */
-  async hydrate(sessionId, epoch) {
-    await settled(this.#native.hydrateFirstEpoch(chain(sessionId, epoch)));
+  /** @type {Api['hydrate']} */
+  async hydrate(sessionId, epoch, options) {
+    await run('hydrate', options, (call) => this.#native.hydrateFirstEpoch(call, chain(sessionId, epoch)));
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<void>} */
-  async checkpoint(sessionId, epoch) {
-    await settled(this.#native.checkpoint(chain(sessionId, epoch)));
+  /** @type {Api['checkpoint']} */
+  async checkpoint(sessionId, epoch, options) {
+    await run('checkpoint', options, (call) => this.#native.checkpoint(call, chain(sessionId, epoch)));
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<number | undefined>} */
-  async getSnapshotSizeBytes(sessionId, epoch) {
-    return (await settled(this.#native.probe(chain(sessionId, epoch))))?.archiveBytes;
+  /** @type {Api['getSnapshotSizeBytes']} */
+  async getSnapshotSizeBytes(sessionId, epoch, options) {
+    const stored = await run('getSnapshotSizeBytes', options, (call) =>
+      this.#native.probe(call, chain(sessionId, epoch)),
+    );
+    return stored?.archiveBytes;
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<boolean>} */
-  async exists(sessionId, epoch) {
-    return (await settled(this.#native.probe(chain(sessionId, epoch)))) !== null;
+  /** @type {Api['exists']} */
+  async exists(sessionId, epoch, options) {
+    return (await run('exists', options, (call) => this.#native.probe(call, chain(sessionId, epoch)))) !== null;
   }
 
-  /** @type {(sessionId: string, epoch?: number) => Promise<void>} */
-  async delete(sessionId, epoch) {
-    await settled(this.#native.delete(chain(sessionId, epoch)));
+  /** @type {Api['delete']} */
+  async delete(sessionId, epoch, options) {
+    await run('delete', options, (call) => this.#native.delete(call, chain(sessionId, epoch)));
   }
 
-  /** @type {(sessionId: string) => Promise<void>} */
-  async deleteAllEpochs(sessionId) {
-    await settled(this.#native.deleteAllEpochs(chain(sessionId).sessionId));
+  /** @type {Api['deleteAllEpochs']} */
+  async deleteAllEpochs(sessionId, options) {
+    await run('deleteAllEpochs', options, (call) => this.#native.deleteAllEpochs(call, chain(sessionId).sessionId));
   }
 
-  /**
-   * @template T
-   * @param {string} sessionId
-   * @param {{ turnKey: string, epoch?: number }} options
-   * @param {(context: { sessionDir: string, start: 'fresh' | 'warm' | 'hydrated', baseVersion: number }) => T | Promise<T>} body
-   * @returns {Promise<import('../index.js').TurnOutcome<T>>}
-   */
+  /** @type {Api['runTurn']} */
   async runTurn(sessionId, options, body) {
-    const turnKey = check.string('turnKey', check.object('turn', options).turnKey);
-    if (typeof body !== 'function') throw check.invalid('body', 'a function', body);
-    const turn = this.#native.turn(chain(sessionId, options.epoch), JSON.stringify(turnKey));
-    const { sessionDir } = turn;
-    return inOrder(sessionDir, async () => {
-      await settled(turn.lock());
+    const { turnKey, epoch } = check.object('turn', options);
+    const [name, key, signal] = [chain(sessionId, epoch), turnKeyJson(turnKey), options.signal ?? undefined];
+    check.callback('body', body);
+    return run('runTurn', options, async (call) => {
+      const turn = this.#native.turn(name, key);
       try {
-        const begun = await settled(turn.begin());
+        const begun = await turn.begin(call);
         if (begun.status !== 'running') return outcomeOf(begun);
         const { start, baseVersion } = begun;
-        const result = await body({ sessionDir, start, baseVersion });
-        return outcomeOf(await settled(turn.finish(baseVersion, turnCommitJson(turnKey, result))), result);
+        const result = await body({ sessionDir: turn.sessionDir, start, baseVersion, ...(signal && { signal }) });
+        if (signal?.aborted) throw signal.reason;
+        return outcomeOf(await turn.finish(call, turnCommitJson(turnKey, result)), result);
+      } catch (error) {
+        // A body that only passes the signal's reason on, as `fetch` does, has no error of its own.
+        throw signal?.aborted && error === signal.reason ? abortError(signal) : error;
       } finally {
-        await turn.unlock();
+        await turn.end();
       }
     });
   }

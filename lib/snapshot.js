@@ -53,7 +53,7 @@ function readSnapshotMarker(sessionDir) {
 /** @type {(sessionDir: string, marker: Omit<import('../index.js').SnapshotMarker, 'updatedAt'>) => void} */
 function writeSnapshotMarker(sessionDir, marker) {
   check.number('marker.version', check.object('marker', marker).version);
-  native.writeMarker(folder(sessionDir), stringify('marker', { ...marker, updatedAt: new Date().toISOString() }));
+  native.writeMarker(folder(sessionDir), stringify('marker', { ...marker, updatedAt: undefined }));
 }
 
 /** @type {(sessionDir: string) => import('../index.js').TurnSentinel | null} */
@@ -63,7 +63,7 @@ function readTurnSentinel(sessionDir) {
 
 /** @type {(sessionDir: string, turnKey?: string) => void} */
 function writeTurnSentinel(sessionDir, turnKey) {
-  native.writeSentinel(folder(sessionDir), JSON.stringify(check.optional(check.string, 'turnKey', turnKey)));
+  native.writeSentinel(folder(sessionDir), stringify('turnKey', check.optional(check.string, 'turnKey', turnKey)));
 }
 
 /** @type {(sessionDir: string) => void} */

@@ -8,7 +8,10 @@ const check = require('./check.js');
 const native = require('./native.js');
 const { SessionStore } = require('./session-store.js');
 
+/** @typedef {import('../binding.js').ProviderReply} ProviderReply */
 /** @typedef {import('../index.js').SessionStoreOptions} SessionStoreOptions */
+
+const AZURE_SCOPE = 'https://storage.azure.com/.default';
 
 /** @type {(name: string, value: unknown) => string | undefined} */
 const optionalString = (name, value) => check.optional(check.string, name, value);
@@ -32,6 +35,21 @@ function settings(sessionStateDir, options) {
   };
 }
 
+/** @type {() => import('../binding.js').NetworkSettings} */
+function network() {
+  // Loaded here, since it takes milliseconds that a filesystem store has no use for.
+  const tls = /** @type {typeof import('node:tls') & { getCACertificates?(): string[] }} */ (require('node:tls'));
+  const roots = new Set([...tls.rootCertificates, ...(tls.getCACertificates?.() ?? [])]);
+  return { environment: environment(), nodeRoots: [...roots].join('\n') };
+}
+
+/**
+ * Turns whatever a caller's provider throws into a reply.
+ * @type {(ask: () => Promise<ProviderReply>) => () => Promise<ProviderReply>}
+ */
+const asker = (ask) => () =>
+  ask().catch((error) => ({ failure: typeof error?.message === 'string' ? error.message : 'it threw no Error' }));
+
 class FilesystemSessionStore extends SessionStore {
   /**
    * @param {string} [storeDir]
@@ -45,9 +63,21 @@ class FilesystemSessionStore extends SessionStore {
   }
 }
 
+/** @type {(given: any) => (() => Promise<ProviderReply>) | undefined} */
+function azureCredentials(given) {
+  if (given === 'ambient') return undefined;
+  if (typeof given?.getToken !== 'function')
+    throw check.invalid('credentials', "a TokenCredential or 'ambient'", given);
+  return asker(async () => {
+    const { token, expiresOnTimestamp } = check.object('Its token', await given.getToken([AZURE_SCOPE]));
+    const expires = check.optional(check.number, 'expiresOnTimestamp', expiresOnTimestamp);
+    return { credential: check.string('token', token), expires };
+  });
+}
+
 class SessionBlobStore extends SessionStore {
   /**
-   * @param {string | { accountUrl: string, credentials: 'ambient', containerName?: string, sessionStateDir?: string } & SessionStoreOptions} account
+   * @param {string | { accountUrl: string, credentials: unknown, containerName?: string, sessionStateDir?: string } & SessionStoreOptions} account
    * @param {string} [containerName]
    * @param {string} [sessionStateDir]
    * @param {SessionStoreOptions} [options]
@@ -55,27 +85,33 @@ class SessionBlobStore extends SessionStore {
   constructor(account, containerName, sessionStateDir, options) {
     if (typeof account === 'string') {
       const container = optionalString('containerName', containerName);
-      super(native.openAzureStore(settings(sessionStateDir, options), account, container));
+      super(native.openAzureStore(settings(sessionStateDir, options), network(), account, container));
       return;
     }
     const config = check.object('The connection string or config', account);
-    if (config.credentials !== 'ambient') throw check.invalid('credentials', "'ambient'", config.credentials);
+    const credentials = azureCredentials(config.credentials);
     const url = check.string('accountUrl', config.accountUrl);
     const container = optionalString('containerName', config.containerName);
-    super(native.openAzureStore(settings(config.sessionStateDir, config), url, container, environment()));
+    super(native.openAzureStoreAt(settings(config.sessionStateDir, config), network(), url, container, credentials));
   }
 }
 
+/** @type {(given: any) => import('../binding.js').S3Keys} */
+const s3Keys = (given) => ({
+  accessKeyId: check.string('credentials.accessKeyId', given.accessKeyId),
+  secretAccessKey: check.string('credentials.secretAccessKey', given.secretAccessKey),
+  sessionToken: optionalString('credentials.sessionToken', given.sessionToken),
+});
+
 /** @type {(given: any) => import('../binding.js').S3Config['credentials']} */
 function s3Credentials(given) {
-  if (given === 'ambient') return environment();
-  if (typeof given !== 'object' || given === null)
-    throw check.invalid('credentials', "access keys or 'ambient'", given);
-  return {
-    accessKeyId: check.string('credentials.accessKeyId', given.accessKeyId),
-    secretAccessKey: check.string('credentials.secretAccessKey', given.secretAccessKey),
-    sessionToken: optionalString('credentials.sessionToken', given.sessionToken),
-  };
+  if (given === 'ambient') return given;
+  if (typeof given === 'object' && given !== null) return s3Keys(given);
+  if (typeof given !== 'function') throw check.invalid('credentials', "access keys, a provider or 'ambient'", given);
+  return asker(async () => {
+    const keys = check.object('Its result', await given());
+    return { credential: s3Keys(keys), expires: keys.expiration ? new Date(keys.expiration).getTime() : undefined };
+  });
 }
 
 class S3SessionStore extends SessionStore {
@@ -88,7 +124,7 @@ class S3SessionStore extends SessionStore {
       endpoint: optionalString('endpoint', config.endpoint),
       prefix: optionalString('prefix', config.prefix),
     };
-    super(native.openS3Store(settings(config.sessionStateDir, config), bucket));
+    super(native.openS3Store(settings(config.sessionStateDir, config), network(), bucket));
   }
 }
 
@@ -99,14 +135,19 @@ class PostgresSessionStore extends SessionStore {
   constructor(config) {
     const connectionString = check.string('connectionString', check.object('config', config).connectionString);
     const schema = optionalString('schema', config.schema);
-    const opened = native.openPostgresStore(settings(config.sessionStateDir, config), connectionString, schema);
+    const opened = native.openPostgresStore(
+      settings(config.sessionStateDir, config),
+      network(),
+      connectionString,
+      schema,
+    );
     super(opened);
     this.#native = opened;
   }
 
   /** @returns {Promise<void>} */
   async close() {
-    await this.#native.close();
+    this.#native.close();
   }
 }
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs, into .servers/, the servers that the store tests and the benchmark start on 127.0.0.1.
-# Needs npm and micromamba. PostgreSQL is the system's; if there is none, apt installs Debian's.
+# Needs npm and micromamba. PostgreSQL and PgBouncer are the system's; if there are none, apt installs Debian's.
 set -eu
 servers="$(cd "$(dirname "$0")/.." && pwd)/.servers"
 mkdir -p "$servers"
@@ -23,11 +23,19 @@ postgres_folder() {
   done | tail -n 1
 }
 
+apt_install() {
+  if [ "$(id -u)" = 0 ]; then as_root="env"; else as_root="sudo env"; fi
+  $as_root apt-get update
+  $as_root DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
+}
+
 if [ ! -x "$servers/postgres/bin/initdb" ]; then
-  if [ -z "$(postgres_folder)" ]; then
-    if [ "$(id -u)" = 0 ]; then as_root="env"; else as_root="sudo env"; fi
-    $as_root apt-get update
-    $as_root DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends postgresql openssl
-  fi
+  if [ -z "$(postgres_folder)" ]; then apt_install postgresql openssl; fi
   ln -sfn "$(postgres_folder)" "$servers/postgres"
+fi
+
+if [ ! -x "$servers/pgbouncer" ]; then
+  PATH="$PATH:/usr/sbin"
+  if ! command -v pgbouncer >/dev/null; then apt_install pgbouncer; fi
+  ln -sfn "$(command -v pgbouncer)" "$servers/pgbouncer"
 fi

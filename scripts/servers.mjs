@@ -1,5 +1,5 @@
 // Starts the servers of install-servers.sh on 127.0.0.1, each with fresh data and credentials and with telemetry off.
-import { execFileSync, spawn } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -41,11 +41,13 @@ const installed = (name) => fileURLToPath(new URL(`../.servers/${name}`, import.
 const azuriteScript = installed('azurite/node_modules/azurite/dist/src/blob/main.js');
 const minioProgram = installed('minio/bin/minio');
 const postgresFolder = installed('postgres');
+const pgbouncerProgram = [installed('pgbouncer'), '/usr/sbin/pgbouncer'].find((program) => fs.existsSync(program));
 
 export const available = {
   azure: fs.existsSync(azuriteScript),
   s3: fs.existsSync(minioProgram),
   postgres: fs.existsSync(postgresFolder),
+  pgbouncer: pgbouncerProgram !== undefined,
 };
 
 export async function freePort() {
@@ -141,13 +143,21 @@ export async function startMinio() {
   return { port, secret, recipe, stop, request };
 }
 
+/**
+ * PostgreSQL and PgBouncer refuse to run as root.
+ * @type {(folder: string) => { uid?: number, gid?: number }}
+ */
+function ownerOf(folder) {
+  if (process.getuid?.() !== 0) return {};
+  fs.chownSync(folder, NOBODY, NOBODY);
+  return { uid: NOBODY, gid: NOBODY };
+}
+
 /** Offers TLS, with a certificate for `localhost` that `rootCertificate` has signed. */
 export async function startPostgres() {
   const [port, secret, cwd] = [await freePort(), randomBytes(20).toString('hex'), newFolder()];
   const bin = path.join(fs.realpathSync(postgresFolder), 'bin');
-  // PostgreSQL refuses to run as root.
-  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
-  if (user.uid) fs.chownSync(cwd, NOBODY, NOBODY);
+  const user = ownerOf(cwd);
   /** @type {(program: string, args: string[]) => string} */
   const run = (program, args) => execFileSync(program, args, { cwd, ...user, encoding: 'utf8', stdio: 'pipe' }).trim();
 
@@ -160,11 +170,13 @@ export async function startPostgres() {
 
   /** @type {(detour?: Detour) => string} */
   const url = (to) => `postgres://tests:${to?.secret ?? secret}@${HOST}:${to?.port ?? port}/${to?.space ?? 'postgres'}`;
-  /** @type {(statement: string) => string} */
-  const sql = (statement) => run(`${bin}/psql`, ['-XqAt', '-v', 'ON_ERROR_STOP=1', '-c', statement, url()]);
+  /** @type {(statement: string, at?: string) => string} */
+  const sql = (statement, at = url()) => run(`${bin}/psql`, ['-XqAt', '-v', 'ON_ERROR_STOP=1', '-c', statement, at]);
+  /** It ends with its statement, or with the server. @param {string} statement */
+  const inBackground = (statement) => void execFile(`${bin}/psql`, ['-Xc', statement, url()], () => {});
   const tls = ['--ssl=on', `--ssl_cert_file=${cwd}/server.crt`, `--ssl_key_file=${cwd}/server.key`];
   const stop = await serve(
-    [`${bin}/postgres`, '-D', 'data', '-h', HOST, '-p', `${port}`, '-k', '', '-N', '300', ...tls],
+    [`${bin}/postgres`, '-D', 'data', '-h', HOST, '-p', `${port}`, '-k', cwd, '-N', '300', ...tls],
     { cwd, ...user },
     () => sql('SELECT 1'),
   );
@@ -173,5 +185,25 @@ export async function startPostgres() {
     'PostgresSessionStore',
     { connectionString: `${url(detour)}?sslmode=disable`, sessionStateDir, ...options },
   ];
-  return { port, secret, recipe, stop, url, sql, run, rootCertificate: path.join(cwd, 'root.crt') };
+  const rootCertificate = path.join(cwd, 'root.crt');
+  return { port, secret, recipe, stop, url, sql, inBackground, run, rootCertificate, socketFolder: cwd };
+}
+
+/**
+ * In transaction mode, with two connections to `postgres` for all its clients.
+ * @param {Awaited<ReturnType<typeof startPostgres>>} postgres
+ */
+export async function startPgBouncer(postgres) {
+  const [port, cwd] = [await freePort(), newFolder()];
+  const settings = [
+    `[databases]\npostgres = host=${HOST} port=${postgres.port}`,
+    `[pgbouncer]\nlisten_addr = ${HOST}\nlisten_port = ${port}\nunix_socket_dir =`,
+    'auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 2\n',
+  ];
+  fs.writeFileSync(path.join(cwd, 'settings'), settings.join('\n'));
+  fs.writeFileSync(path.join(cwd, 'users'), `"tests" "${postgres.secret}"\n`);
+  const stop = await serve([`${pgbouncerProgram}`, 'settings'], { cwd, ...ownerOf(cwd) }, () =>
+    postgres.sql('SELECT 1', postgres.url({ port })),
+  );
+  return { port, stop };
 }

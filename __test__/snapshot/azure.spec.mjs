@@ -5,11 +5,12 @@ import { describe, expect, test } from 'vitest';
 import { available, freePort, startAzurite } from '../../scripts/servers.mjs';
 import { sha256, tree } from '../parity/support/snapshot.mjs';
 import { api, rejection } from '../support/index.mjs';
+import { calls } from './suites/calls.mjs';
 import { conformance } from './suites/conformance.mjs';
 import { http, network } from './suites/network.mjs';
 import { turns } from './suites/turns.mjs';
 import { fixture, storedArchive, unpackWithTar } from './support/archives.mjs';
-import { startMock, useCloudEnvironment } from './support/identity.mjs';
+import { startMock, useEnvironment } from './support/mocks.mjs';
 import { describeWithServer, fleet, open } from './support/workers.mjs';
 
 describeWithServer('Azurite', available.azure, startAzurite, (server) => {
@@ -20,6 +21,7 @@ describeWithServer('Azurite', available.azure, startAzurite, (server) => {
     await blob(`${id}.tar.gz`).uploadData(Buffer.from('other bytes'), { metadata: await metadataOf(`${id}.tar.gz`) });
   });
   turns(server);
+  calls(server);
   network(server);
   http(server);
 
@@ -74,6 +76,14 @@ describeWithServer('Azurite', available.azure, startAzurite, (server) => {
     });
   });
 
+  test('a session whose blob has blob snapshots can be deleted', async () => {
+    const { a, id } = fleet(server);
+    await a.turn(0, 't1');
+    await blob(`${id}.tar.gz`).createSnapshot();
+    await a.store.delete(id);
+    expect(await a.store.exists(id)).toBe(false);
+  });
+
   test('the objects that the first release stored open', async () => {
     for (const { id, name, archive, metadata, turnKey } of JSON.parse(fs.readFileSync(fixture('objects-1.json')))) {
       await blob(name).uploadData(Buffer.from(archive, 'base64'), { metadata });
@@ -117,7 +127,7 @@ describe('credentials', () => {
     const cloud = await startMock(({ url }) =>
       url.startsWith('/token') ? [200, token] : [404, '<Error><Code>BlobNotFound</Code></Error>'],
     );
-    useCloudEnvironment({ IDENTITY_ENDPOINT: `${cloud.url}/token` });
+    useEnvironment({ IDENTITY_ENDPOINT: `${cloud.url}/token` });
     return cloud;
   };
 

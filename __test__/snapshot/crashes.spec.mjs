@@ -45,12 +45,6 @@ describe('a commit that is killed', () => {
     await a.turn(1, 't2');
     expect(shelf.list()).toEqual(['s1.meta.json', 's1.v2.tar.br']);
   });
-
-  test('on another machine has its lock taken over too', async () => {
-    const { a, shelf } = fleet();
-    shelf.write({ 's1.cas.lock/owner': 'agent-state:another-host:1234' });
-    expect((await a.turn(0, 't1')).version).toBe(1);
-  });
 });
 
 test.each([

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../parity/support/snapshot.mjs';
-import { rejection } from '../support/index.mjs';
+import { api, rejection } from '../support/index.mjs';
 import { unpackWithTar } from './support/archives.mjs';
 import { fleet } from './support/workers.mjs';
 
@@ -75,6 +75,28 @@ describe('a failing disk', () => {
     expect((await rejection(a.run('t3', { meanwhile: unplug }))).code).toBe('ENOTDIR');
     plugIn();
     expect(await a.run('t3')).toMatchObject({ version: 3, result: 'hydrated at 2' });
+  });
+});
+
+describe('a huge file', () => {
+  test('in the place of a marker, a result or a meta file is not loaded', async () => {
+    const { a, shelf } = fleet();
+    await a.run('t1');
+    for (const path of [
+      a.session.path(api.PS_MARKER_FILE),
+      a.session.path(api.PS_TURN_COMMIT_FILE),
+      shelf.path('s1.meta.json'),
+    ]) {
+      fs.truncateSync(path, 2 ** 36);
+    }
+    expect([api.readSnapshotMarker(a.session.dir), api.readTurnCommitFile(a.session.dir)]).toEqual([null, null]);
+    expect((await rejection(a.probe())).code).toBe('ERR_SNAPSHOT_DAMAGED');
+  });
+
+  test('is refused even where the limit is lifted', async () => {
+    const worker = fleet().worker({ maxUnpackedBytes: Infinity }).seed('seed', { huge: '' });
+    fs.truncateSync(worker.session.path('huge'), 2 ** 41);
+    expect((await rejection(worker.commit(0, 't1'))).code).toBe('ERR_LIMIT_EXCEEDED');
   });
 });
 

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { available, startPostgres } from '../../scripts/servers.mjs';
 import { api, rejection } from '../support/index.mjs';
+import { calls } from './suites/calls.mjs';
 import { conformance } from './suites/conformance.mjs';
 import { network } from './suites/network.mjs';
 import { turns } from './suites/turns.mjs';
@@ -13,6 +14,7 @@ describeWithServer('PostgreSQL', available.postgres, startPostgres, (server) => 
     server.sql(`UPDATE agent_state.agent_state_snapshots SET archive = 'other bytes' WHERE session_id = '${id}'`),
   );
   turns(server);
+  calls(server);
   network(server);
 
   describe('the schema', () => {

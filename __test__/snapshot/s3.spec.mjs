@@ -2,10 +2,11 @@ import { describe, expect, test } from 'vitest';
 import { available, startMinio } from '../../scripts/servers.mjs';
 import { sha256 } from '../parity/support/snapshot.mjs';
 import { api, rejection } from '../support/index.mjs';
+import { calls } from './suites/calls.mjs';
 import { conformance } from './suites/conformance.mjs';
 import { http, network } from './suites/network.mjs';
 import { turns } from './suites/turns.mjs';
-import { startMock, useCloudEnvironment } from './support/identity.mjs';
+import { startMock, useEnvironment } from './support/mocks.mjs';
 import { describeWithServer, fleet } from './support/workers.mjs';
 
 const metadataOf = ({ headers }) => Object.fromEntries([...headers].filter(([name]) => name.startsWith('x-amz-meta-')));
@@ -16,6 +17,7 @@ describeWithServer('MinIO', available.s3, startMinio, (server) => {
     await server.request(`${id}.tar.gz`, { method: 'PUT', headers, body: 'other bytes' });
   });
   turns(server);
+  calls(server);
   network(server);
   http(server);
 
@@ -50,7 +52,7 @@ describe('credentials', () => {
       if (!url.startsWith('/latest/')) return [404, '<Error><Code>NoSuchKey</Code></Error>'];
       return [200, url.endsWith('/role') ? role : 'role'];
     });
-    useCloudEnvironment({ AWS_EC2_METADATA_SERVICE_ENDPOINT: cloud.url, AWS_REGION: 'eu-north-1' });
+    useEnvironment({ AWS_EC2_METADATA_SERVICE_ENDPOINT: cloud.url, AWS_REGION: 'eu-north-1' });
     return cloud;
   };
 

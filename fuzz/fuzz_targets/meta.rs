@@ -3,15 +3,18 @@
 
 use std::fs;
 
-use agent_state::snapshot::{
-    Chain, local,
-    store::{Backend, Filesystem},
+use agent_state::{
+    call::Call,
+    snapshot::{
+        Chain, local,
+        store::{Backend, Filesystem},
+    },
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let root = tempfile::tempdir().unwrap();
     let inputs = ["s1.meta.json", local::MARKER_FILE, local::SENTINEL_FILE, local::TURN_COMMIT_FILE];
-    for name in inputs.into_iter().chain(["s1.v1.tar.br", "s2.v1.tar.br"]) {
+    for name in inputs.into_iter().chain(["s2.v1.tar.br"]) {
         fs::write(root.path().join(name), input).unwrap();
     }
     local::read_marker(root.path());
@@ -19,8 +22,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(local::read_sentinel(root.path()).is_some());
 
     let (store, chain) = (Filesystem::open(root.path().to_owned()).unwrap(), Chain::new("s1", None).unwrap());
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    if let Ok(Some(stored)) = runtime.block_on(store.head(&chain)) {
-        assert!(stored.is_versioned() && stored.tag == "s1.v1.tar.br");
+    fs::write(root.path().join("s1.v1.tar.br"), "ours").unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
+    if let Ok(Some((stored, archive))) = runtime.block_on(store.fetch(&Call::default(), &chain, root.path())) {
+        assert!(stored.is_versioned() && std::io::read_to_string(archive).unwrap() == "ours");
     }
 });

@@ -1,13 +1,46 @@
 //! Bindings for the session stores. Turn keys cross as JSON text, since any JavaScript string is one.
 
+use std::{panic::AssertUnwindSafe, sync::LazyLock};
+
+use futures_util::FutureExt;
+use napi::{
+    Env,
+    bindgen_prelude::{PromiseRaw, ToNapiValue},
+};
 use napi_derive::napi;
 
-use super::{outcome::Outcome, schedule::store_call, snapshot_turn::NativeTurn};
-use crate::{
-    error::Result,
-    number,
-    snapshot::{Chain, Commit, SessionId, Sessions, Turn, TurnKey, store::Stored},
+use super::{
+    call::NativeCall,
+    outcome::{Outcome, from_panic},
+    schedule::slot_count,
+    snapshot_turn::NativeTurn,
 };
+use crate::{
+    call::{Call, Slots},
+    error::Result,
+    snapshot::{
+        Chain, Commit, SessionId, Sessions, Turn, TurnKey, Version,
+        store::{NewVersion, Stored},
+        without_words_of_absence,
+    },
+};
+
+/// Runs `work` in a slot among the stores' running calls. It owns all that it uses, since a worker thread that is
+/// terminated frees its objects while their calls run on.
+pub(super) fn start<'env, T, F>(
+    env: &'env Env,
+    call: &NativeCall,
+    work: impl FnOnce(Call) -> F + Send + 'static,
+) -> napi::Result<PromiseRaw<'env, Outcome<T>>>
+where
+    T: ToNapiValue + Send + 'static,
+    F: Future<Output = Result<T>> + Send,
+{
+    static RUNNING: LazyLock<Slots> = LazyLock::new(|| Slots::new(slot_count(256)));
+    let call = call.call().clone();
+    let running = AssertUnwindSafe(async move { work(call.in_slot(&RUNNING).await?).await }).catch_unwind();
+    env.spawn_future(running.map(|ended| Ok(Outcome(ended.unwrap_or_else(|panic| Err(from_panic(&*panic)))))))
+}
 
 #[napi(object)]
 pub struct ChainName {
@@ -34,7 +67,7 @@ pub struct Snapshot {
 impl From<Stored> for Snapshot {
     fn from(stored: Stored) -> Self {
         Self {
-            version: stored.version as f64,
+            version: stored.version.get() as f64,
             turn_key: stored.turn_key.as_ref().map(|key| key.json().to_owned()),
             content_hash: stored.content_hash.clone().filter(|_| stored.is_versioned()),
             size_bytes: stored.recorded_size.map(|size| size as f64),
@@ -57,60 +90,117 @@ pub struct NativeSessions(pub(super) Sessions);
 #[napi]
 impl NativeSessions {
     #[napi]
-    pub async fn probe(&self, chain: ChainName) -> Outcome<Option<Snapshot>> {
+    pub fn probe<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<Option<Snapshot>>>> {
         let sessions = self.0.clone();
-        store_call(async move { Ok(sessions.probe(&chain.check()?).await?.map(Snapshot::from)) }).await
+        start(
+            env,
+            call,
+            move |call| async move { Ok(sessions.probe(&call, &chain.check()?).await?.map(Snapshot::from)) },
+        )
     }
 
     #[napi]
-    pub async fn commit(&self, chain: ChainName, base_version: f64, turn_key: String) -> Outcome<CommitOutcome> {
+    pub fn commit<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+        base_version: f64,
+        turn_key: String,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<CommitOutcome>>> {
         let sessions = self.0.clone();
-        store_call(async move {
-            let (chain, base_version) = (chain.check()?, number::whole("baseVersion", base_version)?);
-            let (status, stored) = match sessions.commit(&chain, base_version, TurnKey::new(&turn_key)?).await? {
+        start(env, call, move |call| async move {
+            let chain = chain.check()?;
+            let new =
+                NewVersion { base: Version::new("baseVersion", base_version)?, turn_key: TurnKey::new(&turn_key)? };
+            let (status, stored) = match sessions.commit(&call, &chain, new).await? {
                 Commit::Landed(stored) => ("landed", stored),
                 Commit::Already(stored) => ("already", stored),
                 Commit::Conflict(stored) => ("conflict", stored),
             };
             Ok(CommitOutcome { status, stored: stored.into() })
         })
-        .await
     }
 
     #[napi]
-    pub async fn hydrate(&self, chain: ChainName) -> Outcome<Snapshot> {
+    pub fn hydrate<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<Snapshot>>> {
         let sessions = self.0.clone();
-        store_call(async move { sessions.hydrate(&chain.check()?).await.map(Snapshot::from) }).await
+        start(env, call, move |call| async move {
+            let hydrating = async { sessions.hydrate(&call, &chain.check()?).await };
+            hydrating.await.map(Snapshot::from).map_err(without_words_of_absence)
+        })
     }
 
     #[napi]
-    pub async fn hydrate_first_epoch(&self, chain: ChainName) -> Outcome<()> {
+    pub fn hydrate_first_epoch<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<()>>> {
         let sessions = self.0.clone();
-        store_call(async move { sessions.hydrate_first_epoch(&chain.check()?).await }).await
+        start(env, call, move |call| async move {
+            let hydrating = async { sessions.hydrate_first_epoch(&call, &chain.check()?).await };
+            hydrating.await.map_err(without_words_of_absence)
+        })
     }
 
     #[napi]
-    pub async fn checkpoint(&self, chain: ChainName) -> Outcome<()> {
+    pub fn checkpoint<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<()>>> {
         let sessions = self.0.clone();
-        store_call(async move { sessions.checkpoint(&chain.check()?).await }).await
+        start(env, call, move |call| async move { sessions.checkpoint(&call, &chain.check()?).await })
     }
 
     #[napi]
-    pub async fn dehydrate(&self, chain: ChainName, meta: String) -> Outcome<()> {
+    pub fn dehydrate<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+        meta: String,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<()>>> {
         let sessions = self.0.clone();
-        store_call(async move { sessions.dehydrate(&chain.check()?, &meta).await }).await
+        start(env, call, move |call| async move { sessions.dehydrate(&call, &chain.check()?, &meta).await })
     }
 
     #[napi]
-    pub async fn delete(&self, chain: ChainName) -> Outcome<()> {
+    pub fn delete<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<()>>> {
         let sessions = self.0.clone();
-        store_call(async move { sessions.delete(&chain.check()?).await }).await
+        start(env, call, move |call| async move {
+            let Chain { session, epoch } = chain.check()?;
+            sessions.delete(&call, &session, Some(epoch)).await
+        })
     }
 
     #[napi]
-    pub async fn delete_all_epochs(&self, session_id: String) -> Outcome<()> {
+    pub fn delete_all_epochs<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        session_id: String,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<()>>> {
         let sessions = self.0.clone();
-        store_call(async move { sessions.delete_all_epochs(&SessionId::new(&session_id)?).await }).await
+        start(env, call, move |call| async move { sessions.delete(&call, &SessionId::new(&session_id)?, None).await })
     }
 
     #[napi]
@@ -119,7 +209,7 @@ impl NativeSessions {
     }
 
     #[napi]
-    pub async fn close(&self) {
+    pub fn close(&self) {
         self.0.close();
     }
 }

@@ -20,8 +20,8 @@ pub fn read_marker(folder: String) -> Outcome<Option<String>> {
 }
 
 #[napi]
-pub fn write_marker(folder: String, json: String) -> Outcome<()> {
-    Outcome::of(|| local::write_marker(Path::new(&folder), &json))
+pub fn write_marker(folder: String, fields: String) -> Outcome<()> {
+    Outcome::of(|| local::write_marker(Path::new(&folder), &fields))
 }
 
 #[napi]
@@ -31,7 +31,8 @@ pub fn read_sentinel(folder: String) -> Outcome<Option<String>> {
 
 #[napi]
 pub fn write_sentinel(folder: String, turn_key: Option<String>) -> Outcome<()> {
-    Outcome::of(|| local::write_sentinel(Path::new(&folder), turn_key.as_deref().and_then(TurnKey::from_json).as_ref()))
+    let turn_key = turn_key.as_deref().and_then(TurnKey::from_json);
+    Outcome::of(|| local::write_sentinel(Path::new(&folder), turn_key.as_ref(), local::SentinelWriter::Caller))
 }
 
 #[napi]

@@ -1,17 +1,29 @@
 //! Bindings that open a store on each back end.
 
-use napi::Either;
+use std::{
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use napi::{
+    Status,
+    bindgen_prelude::{Either, Either3, Promise},
+    threadsafe_function::ThreadsafeFunction,
+};
 use napi_derive::napi;
 
 use super::{outcome::Outcome, snapshot::NativeSessions};
 use crate::{
     call::Environment,
-    error::Result,
+    error::{Result, error},
     number,
     snapshot::{
         Sessions, Settings,
         archive::Limits,
-        store::{AzureAccount, Backend, Filesystem, Objects, Postgres, S3Bucket, S3Credentials},
+        store::{
+            self, AzureAccount, AzureToken, Backend, Filesystem, Issued, Network, Objects, Postgres, Provider,
+            S3Bucket, S3Credentials,
+        },
     },
 };
 
@@ -41,21 +53,74 @@ pub fn open_filesystem_store(settings: StoreSettings, store_dir: String) -> Outc
     open(settings, || Filesystem::open(store_dir.into()))
 }
 
-/// With an `environment`, `account` is a URL and the credentials are ambient. Without, it is a connection string.
+#[napi(object)]
+pub struct NetworkSettings {
+    pub environment: String,
+    pub node_roots: String,
+}
+
+impl From<NetworkSettings> for Network {
+    fn from(given: NetworkSettings) -> Self {
+        Self { environment: Environment::parse(&given.environment), node_roots: given.node_roots.into() }
+    }
+}
+
+/// A function that never throws. It does not keep the process alive.
+type Asker<T> = ThreadsafeFunction<(), Promise<T>, (), Status, false, true>;
+
+/// What a caller's provider gave, or why it gave nothing.
+#[napi(object, object_to_js = false)]
+pub struct ProviderReply {
+    pub credential: Option<Either<String, S3Keys>>,
+    /// In milliseconds since 1970.
+    pub expires: Option<f64>,
+    pub failure: Option<String>,
+}
+
+fn provider<T: 'static>(asker: Asker<ProviderReply>, pick: fn(Either<String, S3Keys>) -> Option<T>) -> Provider<T> {
+    let asker = Arc::new(asker);
+    Box::new(move || {
+        let asker = asker.clone();
+        Box::pin(async move {
+            let reply = async { asker.call_async_catch(()).await?.await }.await;
+            let reply = reply.map_err(|_| error!(StoreAccessDenied, "the provider's thread has ended"))?;
+            let failed =
+                || error!(StoreAccessDenied, "the provider failed").caused_by(reply.failure.unwrap_or_default());
+            let since_1970 = reply.expires.and_then(|it| Duration::try_from_secs_f64(it.max(0.0) / 1000.0).ok());
+            let expires = since_1970.and_then(|time| UNIX_EPOCH.checked_add(time));
+            Ok(Issued { credential: reply.credential.and_then(pick).ok_or_else(failed)?, expires })
+        })
+    })
+}
+
+const USUAL_CONTAINER: &str = "copilot-sessions";
+
 #[napi]
 pub fn open_azure_store(
     settings: StoreSettings,
-    account: String,
+    network: NetworkSettings,
+    connection_string: String,
     container: Option<String>,
-    environment: Option<String>,
 ) -> Outcome<NativeSessions> {
+    let container = container.as_deref().unwrap_or(USUAL_CONTAINER);
     open(settings, || {
-        let account = match environment {
-            Some(block) => AzureAccount::ambient(&account, Environment::parse(&block))?,
-            None => AzureAccount::from_connection_string(&account)?,
-        };
-        Objects::azure(account, container.as_deref().unwrap_or("copilot-sessions"))
+        Objects::azure(AzureAccount::from_connection_string(&connection_string)?, container, &network.into())
     })
+}
+
+/// Without an `asker`, the credentials are ambient.
+#[napi]
+pub fn open_azure_store_at(
+    settings: StoreSettings,
+    network: NetworkSettings,
+    account_url: String,
+    container: Option<String>,
+    #[napi(ts_arg_type = "(() => Promise<ProviderReply>) | undefined")] asker: Option<Asker<ProviderReply>>,
+) -> Outcome<NativeSessions> {
+    let token = |given| if let Either::A(token) = given { Some(AzureToken(token)) } else { None };
+    let container = container.as_deref().unwrap_or(USUAL_CONTAINER);
+    let provider = asker.map(|asker| provider(asker, token));
+    open(settings, || Objects::azure(AzureAccount::at(&account_url, provider)?, container, &network.into()))
 }
 
 #[napi(object)]
@@ -65,33 +130,40 @@ pub struct S3Keys {
     pub session_token: Option<String>,
 }
 
-#[napi(object)]
+impl From<S3Keys> for store::S3Keys {
+    fn from(keys: S3Keys) -> Self {
+        Self { id: keys.access_key_id, secret: keys.secret_access_key, session_token: keys.session_token }
+    }
+}
+
+#[napi(object, object_to_js = false)]
 pub struct S3Config {
     pub bucket: String,
-    /// Keys, or the environment in which to look for ambient ones.
-    pub credentials: Either<S3Keys, String>,
+    #[napi(ts_type = "S3Keys | (() => Promise<ProviderReply>) | 'ambient'")]
+    pub credentials: Either3<S3Keys, Asker<ProviderReply>, String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
     pub prefix: Option<String>,
 }
 
 #[napi(js_name = "openS3Store")]
-pub fn open_s3_store(settings: StoreSettings, config: S3Config) -> Outcome<NativeSessions> {
+pub fn open_s3_store(settings: StoreSettings, network: NetworkSettings, config: S3Config) -> Outcome<NativeSessions> {
     let S3Config { bucket, credentials, region, endpoint, prefix } = config;
+    let keys = |given| if let Either::B(keys) = given { Some(store::S3Keys::from(keys)) } else { None };
     let credentials = match credentials {
-        Either::A(S3Keys { access_key_id: id, secret_access_key: secret, session_token }) => {
-            S3Credentials::Keys { id, secret, session_token }
-        }
-        Either::B(block) => S3Credentials::Ambient(Environment::parse(&block)),
+        Either3::A(keys) => S3Credentials::Keys(keys.into()),
+        Either3::B(asker) => S3Credentials::Provider(provider(asker, keys)),
+        Either3::C(_) => S3Credentials::Ambient,
     };
-    open(settings, || Objects::s3(S3Bucket { name: bucket, credentials, region, endpoint, prefix }))
+    open(settings, || Objects::s3(S3Bucket { name: bucket, credentials, region, endpoint, prefix }, &network.into()))
 }
 
 #[napi]
 pub fn open_postgres_store(
     settings: StoreSettings,
+    network: NetworkSettings,
     connection_string: String,
     schema: Option<String>,
 ) -> Outcome<NativeSessions> {
-    open(settings, || Postgres::open(&connection_string, schema.as_deref().unwrap_or("agent_state")))
+    open(settings, || Postgres::open(&connection_string, schema.as_deref().unwrap_or("agent_state"), &network.into()))
 }

@@ -1,15 +1,20 @@
 //! Bindings for a turn, whose body runs in JavaScript between `begin` and `finish`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
+use napi::{Env, bindgen_prelude::PromiseRaw};
 use napi_derive::napi;
+use tokio::{sync::Mutex, task::block_in_place};
 
 use super::{
+    call::NativeCall,
     outcome::Outcome,
-    schedule::{store_call, task},
-    snapshot::Snapshot,
+    snapshot::{Snapshot, start},
 };
-use crate::snapshot::{Beginning, Ending, Start, Turn, TurnLock};
+use crate::{
+    error::{Error, error},
+    snapshot::{Beginning, Ending, Turn},
+};
 
 #[napi(discriminant = "status", discriminant_case = "lowercase", object_from_js = false)]
 pub enum TurnState {
@@ -33,8 +38,8 @@ pub enum TurnState {
 impl From<Ending> for TurnState {
     fn from(ending: Ending) -> Self {
         match ending {
-            Ending::Committed { version } => Self::Committed { version: version as f64 },
-            Ending::Replayed { version, turn_commit } => Self::Replayed { version: version as f64, turn_commit },
+            Ending::Committed(version) => Self::Committed { version: version.get() as f64 },
+            Ending::Replayed { version, turn_commit } => Self::Replayed { version: version.get() as f64, turn_commit },
             Ending::Superseded(stored) => Self::Superseded { stored: stored.into() },
         }
     }
@@ -44,61 +49,64 @@ impl From<Beginning> for TurnState {
     fn from(beginning: Beginning) -> Self {
         match beginning {
             Beginning::Over(ending) => ending.into(),
-            Beginning::Run { start, base_version } => {
-                let start = match start {
-                    Start::Fresh => "fresh",
-                    Start::Warm => "warm",
-                    Start::Hydrated => "hydrated",
-                };
-                Self::Running { start: start.to_owned(), base_version: base_version as f64 }
+            Beginning::Run { start, base } => {
+                Self::Running { start: start.as_str().to_owned(), base_version: base.get() as f64 }
             }
         }
     }
 }
 
-/// The lock also goes with this object, so a worker thread that is terminated in a turn does not keep it.
+/// The turn also ends with this object, so a worker thread that is terminated in a turn does not keep the folder.
 #[napi]
 pub struct NativeTurn {
-    turn: Turn,
-    lock: Mutex<Option<TurnLock>>,
+    turn: Arc<Mutex<Option<Turn>>>,
+    session_dir: String,
+}
+
+fn has_ended() -> Error {
+    error!(Internal, "The turn has ended")
 }
 
 #[napi]
 impl NativeTurn {
     pub(super) fn new(turn: Turn) -> Self {
-        Self { turn, lock: Mutex::default() }
-    }
-
-    fn hold(&self, lock: Option<TurnLock>) {
-        *self.lock.lock().unwrap_or_else(PoisonError::into_inner) = lock;
+        Self { session_dir: turn.session_dir().to_string_lossy().into_owned(), turn: Arc::new(Some(turn).into()) }
     }
 
     #[napi(getter)]
-    pub fn session_dir(&self) -> String {
-        self.turn.session_dir().to_string_lossy().into_owned()
-    }
-
-    /// Takes no slot among the running calls: the turn that it waits for needs one to finish.
-    #[napi]
-    pub async fn lock(&self) -> Outcome<()> {
-        let turn = self.turn.clone();
-        Outcome(task(async move { turn.lock().await }).await.0.map(|lock| self.hold(Some(lock))))
+    pub fn session_dir(&self) -> &str {
+        &self.session_dir
     }
 
     #[napi]
-    pub async fn begin(&self) -> Outcome<TurnState> {
+    pub fn begin<'env>(&self, env: &'env Env, call: &NativeCall) -> napi::Result<PromiseRaw<'env, Outcome<TurnState>>> {
         let turn = self.turn.clone();
-        store_call(async move { turn.begin().await.map(TurnState::from) }).await
+        start(env, call, move |call| async move {
+            turn.lock().await.as_mut().ok_or_else(has_ended)?.begin(&call).await.map(TurnState::from)
+        })
     }
 
     #[napi(ts_return_type = "Promise<Exclude<TurnState, { status: 'running' }>>")]
-    pub async fn finish(&self, base_version: f64, turn_commit: String) -> Outcome<TurnState> {
+    pub fn finish<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        turn_commit: String,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<TurnState>>> {
         let turn = self.turn.clone();
-        store_call(async move { turn.finish(base_version as u64, turn_commit).await.map(TurnState::from) }).await
+        start(env, call, move |call| async move {
+            turn.lock().await.as_ref().ok_or_else(has_ended)?.finish(&call, &turn_commit).await.map(TurnState::from)
+        })
     }
 
+    /// Lets the next turn in.
     #[napi]
-    pub async fn unlock(&self) {
-        self.hold(None);
+    pub fn end<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, ()>> {
+        let turn = self.turn.clone();
+        env.spawn_future(async move {
+            let ended = turn.lock().await.take();
+            block_in_place(|| drop(ended));
+            Ok(())
+        })
     }
 }

@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use super::store::Stored;
 use crate::fs::platform;
 
 const MOST_BYTES: u64 = 1 << 30;
@@ -20,6 +21,12 @@ pub struct Recent {
     pub file: Arc<File>,
     pub size: u64,
     pub content_hash: Option<String>,
+}
+
+impl Recent {
+    pub fn new(file: Arc<File>, stored: &Stored) -> Self {
+        Self { file, size: stored.size, content_hash: stored.content_hash.clone() }
+    }
 }
 
 /// By session folder, oldest first.

@@ -9,16 +9,18 @@ use std::{
 
 use super::{
     SessionId, local,
-    retry::lock_pause,
     staging::{self, Claim},
+    waiting,
 };
 use crate::{
-    error::{IoContext, Result, fail},
+    call::Call,
+    error::{IoContext, Result, error, fail},
     fault,
     fs::{platform, swap},
     timestamp,
 };
 
+/// How long another call waits for a turn. It is short, since the turn's body may be that caller.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -26,39 +28,60 @@ pub struct SessionFolder {
     pub state_dir: PathBuf,
     pub id: SessionId,
     pub path: PathBuf,
-    /// Whether this value belongs to a turn, which has the folder to itself.
-    pub is_in_turn: bool,
+}
+
+/// The right to replace or remove a session's folder, across threads and processes.
+pub struct FolderLock {
+    folder: SessionFolder,
+    _turns: Claim,
+    _other_calls: Option<Claim>,
 }
 
 impl SessionFolder {
     pub fn new(state_dir: &Path, id: &SessionId) -> Self {
-        Self { state_dir: state_dir.to_owned(), id: id.clone(), path: state_dir.join(id.as_str()), is_in_turn: false }
+        Self { state_dir: state_dir.to_owned(), id: id.clone(), path: state_dir.join(id.as_str()) }
     }
 
-    /// `None` while a turn runs in the folder.
-    pub fn try_lock(&self) -> Result<Option<Claim>> {
-        Claim::try_named(&self.state_dir, &format!("turn-{}", self.id))
+    /// Waits for as long as anyone has the folder.
+    pub async fn lock_for_turn(&self, call: &Call) -> Result<FolderLock> {
+        let turns = waiting::until(call, self.lock_name(), || self.try_claim("turn")).await?;
+        Ok(FolderLock { folder: self.clone(), _turns: turns, _other_calls: None })
     }
 
-    /// Taking the folder from under a turn would lose its work. The wait is short, since that turn may be the caller.
-    fn keep_turns_out(&self) -> Result<Option<Claim>> {
-        if self.is_in_turn {
-            return Ok(None);
-        }
+    /// Fails if a turn keeps the folder: taking it away would lose that turn's work.
+    pub async fn lock_between_turns(&self, call: &Call) -> Result<FolderLock> {
+        let lock = self.lock_unless(call, || false).await?;
+        lock.ok_or_else(|| error!(Locked, "A turn is running in {}, so it was kept", self.path.display()))
+    }
+
+    /// `None` if a turn keeps the folder, or has it when `is_pointless` says so.
+    pub async fn lock_unless(&self, call: &Call, is_pointless: impl Fn() -> bool) -> Result<Option<FolderLock>> {
         let started = Instant::now();
-        loop {
-            match self.try_lock()? {
-                None if started.elapsed() > PATIENCE => {
-                    fail!(Locked, "A turn is running in {}, so it was kept", self.path.display())
-                }
-                None => std::thread::sleep(lock_pause(started.elapsed())),
-                held => return Ok(held),
-            }
-        }
+        // Calls that are no turns wait for each other here, without a limit. Whoever then has the second lock is a turn.
+        let other_calls = waiting::until(call, self.lock_name(), || self.try_claim("folder")).await?;
+        let attempt = || {
+            let claim = self.try_claim("turn")?;
+            Ok((claim.is_some() || started.elapsed() > PATIENCE || is_pointless()).then_some(claim))
+        };
+        let turns = waiting::until(call, format!("the turn in {}", self.path.display()), attempt).await?;
+        Ok(turns.map(|turns| FolderLock { folder: self.clone(), _turns: turns, _other_calls: Some(other_calls) }))
+    }
+
+    fn lock_name(&self) -> String {
+        format!("the lock on {}", self.path.display())
+    }
+
+    fn try_claim(&self, kind: &str) -> Result<Option<Claim>> {
+        Claim::try_named(&self.state_dir, &format!("{kind}-{}", self.id))
     }
 
     pub fn exists(&self) -> Result<bool> {
         Ok(fs::metadata(&self.path).unless_missing("inspect", &self.path)?.is_some_and(|found| found.is_dir()))
+    }
+
+    /// Whether a turn is running here, or ended without being stored.
+    pub fn has_unfinished_turn(&self) -> bool {
+        local::has_sentinel_of_turn(&self.path)
     }
 
     /// Why the folder cannot be stored, if it cannot.
@@ -83,33 +106,6 @@ impl SessionFolder {
         Ok(())
     }
 
-    /// Has `fill` make a new folder at the path that it is given, and puts that in the place of this one.
-    pub fn replace(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let scratch = Claim::scratch(&self.state_dir)?;
-        let new = scratch.path().join("new");
-        fill(&new)?;
-        fault::point("hydrate-unpacked");
-        let _held = self.keep_turns_out()?;
-        let swapped = match swap::exchange(&new, &self.path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => fs::rename(&new, &self.path),
-            Err(cause) if cause.kind() == ErrorKind::Unsupported => {
-                self.move_into(&scratch.path().join(staging::DISPLACED))?;
-                fs::rename(&new, &self.path)
-            }
-            exchanged => exchanged,
-        };
-        fault::point("hydrate-swapped");
-        swapped.cannot("replace", &self.path)
-    }
-
-    pub fn remove(&self) -> Result<()> {
-        let scratch = Claim::scratch(&self.state_dir)?;
-        let _held = self.keep_turns_out()?;
-        self.move_into(scratch.path())?;
-        fault::point("dehydrate-moved");
-        Ok(())
-    }
-
     /// Whether it is there, and holds nothing that a snapshot would.
     pub fn is_bare(&self) -> bool {
         let is_bookkeeping = |entry: fs::DirEntry| {
@@ -119,24 +115,43 @@ impl SessionFolder {
         fs::read_dir(&self.path).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_bookkeeping)))
     }
 
-    /// Clears the folder's place. One with content is renamed, since no store has a copy of it.
-    pub fn start_afresh(&self) -> Result<()> {
-        if self.is_bare() {
-            self.remove()?;
-        } else {
-            fs::rename(&self.path, self.aside()).unless_missing("set aside", &self.path)?;
-        }
-        Ok(())
-    }
-
-    fn aside(&self) -> PathBuf {
-        let id = self.id.as_str();
-        let (id, time) = (&id[..id.floor_char_boundary(200)], timestamp::now_for_file_name());
-        self.state_dir.join(format!("{id}.set-aside-{time}-{}", &staging::unique_name()[..6]))
-    }
-
     fn move_into(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder).cannot("create", folder)?;
         fs::rename(&self.path, folder.join(self.id.as_str())).unless_missing("move", &self.path).map(drop)
+    }
+}
+
+impl FolderLock {
+    /// Puts `new` in the folder's place. The old folder ends up in `scratch`, where `new` lies.
+    pub fn swap_in(&self, new: &Path, scratch: &Claim) -> Result<()> {
+        let path = &self.folder.path;
+        let swapped = match swap::exchange(new, path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => fs::rename(new, path),
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => {
+                self.folder.move_into(&scratch.path().join(staging::DISPLACED))?;
+                fs::rename(new, path)
+            }
+            exchanged => exchanged,
+        };
+        fault::point("hydrate-swapped");
+        swapped.cannot("replace", path)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let scratch = Claim::scratch(&self.folder.state_dir)?;
+        self.folder.move_into(scratch.path())?;
+        fault::point("dehydrate-moved");
+        Ok(())
+    }
+
+    /// Clears the folder's place. One with content is renamed, since no store has a copy of it.
+    pub fn set_aside(&self) -> Result<()> {
+        if self.folder.is_bare() {
+            return self.remove();
+        }
+        let SessionFolder { state_dir, id, path } = &self.folder;
+        let (id, time) = (&id.as_str()[..id.as_str().floor_char_boundary(200)], timestamp::now_for_file_name());
+        let aside = state_dir.join(format!("{id}.set-aside-{time}-{}", &staging::unique_name()[..6]));
+        fs::rename(path, aside).unless_missing("set aside", path).map(drop)
     }
 }

@@ -1,18 +1,22 @@
 //! The protocol's files in a session folder: the marker, the sentinel and the turn-commit file.
 
-use std::{fs, path::Path};
+use std::{
+    fs::{self, File},
+    path::Path,
+};
 
 use serde::Serialize;
 
 use super::{
-    TurnKey,
+    Epoch, TurnKey, Version,
     json::{self, Object},
+    store::Stored,
 };
 use crate::{
-    error::{IoContext, Result},
+    error::{IoContext, Result, fail},
     fs::{
         atomic::{self, Survives},
-        confined::{self, Kind},
+        platform,
     },
     timestamp,
 };
@@ -28,28 +32,53 @@ pub fn is_local_only(name: &[u8]) -> bool {
         || name.strip_prefix(b"inuse.").is_some_and(|rest| rest.ends_with(b".lock"))
 }
 
-/// Says which stored version the folder holds.
+/// Says which stored version the folder holds. A version or an epoch that no store could have is `None`.
 pub struct Marker {
     pub json: String,
-    pub version: f64,
-    /// NaN, which equals no epoch, if it is not a number.
-    pub epoch: f64,
+    pub version: Option<Version>,
+    pub epoch: Option<Epoch>,
     pub content_hash: Option<String>,
 }
 
 pub fn read_marker(folder: &Path) -> Option<Marker> {
     let object = read(folder, MARKER_FILE)?;
     Some(Marker {
-        version: object.get("version")?,
-        epoch: object.raw("epoch").map_or(0.0, |_| object.get("epoch").unwrap_or(f64::NAN)),
+        version: Version::stored(object.get("version")?),
+        epoch: object.raw("epoch").map_or(Some(Epoch::FIRST), |_| Epoch::new(object.get("epoch")?).ok()),
         content_hash: object.get("contentHash"),
         json: object.text,
     })
 }
 
-pub fn write_marker(folder: &Path, json: &str) -> Result<()> {
+/// What [`write_marker`] takes for a folder that holds `stored`.
+pub fn marker_fields(stored: &Stored, epoch: Epoch) -> String {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields<'a> {
+        version: Version,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        turn_key: Option<&'a TurnKey>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        content_hash: Option<&'a String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        epoch: Option<Epoch>,
+    }
+
+    json::to_text(&Fields {
+        version: stored.version,
+        turn_key: stored.turn_key.as_ref(),
+        content_hash: stored.content_hash.as_ref().filter(|_| stored.is_versioned()),
+        epoch: epoch.if_later(),
+    })
+}
+
+/// `fields` is a compact JSON object, which stays text so that a caller's own fields keep their order. This adds the time.
+pub fn write_marker(folder: &Path, fields: &str) -> Result<()> {
+    let Some(open) = fields.strip_suffix('}').filter(|open| *open != "{") else {
+        fail!(InvalidArgument, "marker must be an object with a version");
+    };
     fs::create_dir_all(folder).cannot("create", folder)?;
-    write(folder, MARKER_FILE, json)
+    write(folder, MARKER_FILE, &format!(r#"{open},"updatedAt":"{}"}}"#, timestamp::now()))
 }
 
 /// The sentinel's JSON. Whatever stands under its name marks the folder as dirty, readable or not.
@@ -61,18 +90,32 @@ pub fn read_sentinel(folder: &Path) -> Option<String> {
     Some(read(folder, SENTINEL_FILE).map_or_else(|| r#"{"startedAt":""}"#.to_owned(), |object| object.text))
 }
 
-pub fn write_sentinel(folder: &Path, turn_key: Option<&TurnKey>) -> Result<()> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SentinelWriter {
+    /// A caller that runs the protocol by hand, and decides for itself what to store.
+    Caller,
+    Turn,
+}
+
+pub fn has_sentinel_of_turn(folder: &Path) -> bool {
+    read(folder, SENTINEL_FILE).is_some_and(|sentinel| sentinel.get("runTurn") == Some(true))
+}
+
+pub fn write_sentinel(folder: &Path, turn_key: Option<&TurnKey>, writer: SentinelWriter) -> Result<()> {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Sentinel<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         turn_key: Option<&'a TurnKey>,
         started_at: String,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        run_turn: bool,
     }
 
     fs::create_dir_all(folder).cannot("create", folder)?;
     let turn_key = turn_key.filter(|key| key.json() != r#""""#);
-    write(folder, SENTINEL_FILE, &json::to_text(&Sentinel { turn_key, started_at: timestamp::now() }))
+    let sentinel = Sentinel { turn_key, started_at: timestamp::now(), run_turn: writer == SentinelWriter::Turn };
+    write(folder, SENTINEL_FILE, &json::to_text(&sentinel))
 }
 
 /// A sentinel that stays costs only a restore, so failing to remove it is no error.
@@ -97,9 +140,13 @@ pub fn write_turn_commit(folder: &Path, json: &str) -> Result<()> {
 
 /// An archive may have put a link or a pipe under the name: neither is followed or waited for.
 fn read(folder: &Path, name: &str) -> Option<Object> {
-    Object::parse(&confined::read(&folder.join(name), Kind::File).ok()?)
+    let file = platform::without_following(File::options().read(true)).open(folder.join(name));
+    Object::parse(file.and_then(json::read).ok()?)
 }
 
 fn write(folder: &Path, name: &str, json: &str) -> Result<()> {
+    if json.len() as u64 > json::MOST_BYTES {
+        fail!(LimitExceeded, "{name} would pass the limit of {} bytes, and could not be read back", json::MOST_BYTES);
+    }
     atomic::write(&folder.join(name), &folder.join(format!("{name}.tmp")), json.as_bytes(), Survives::Kill)
 }

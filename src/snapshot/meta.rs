@@ -1,12 +1,11 @@
 //! The JSON document that describes a stored snapshot to people and to TypeScript workers.
 
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-use super::{
-    Chain, TurnKey,
-    json::{self, Fields, Object},
-    store::Upload,
-};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Chain, Epoch, TurnKey, Version, json, machine, store::Upload};
 use crate::{
     error::{Result, fail},
     timestamp,
@@ -27,13 +26,19 @@ const RESERVED: [&str; 11] = [
     "epoch",
 ];
 
+type Fields = BTreeMap<String, Box<RawValue>>;
+
 /// The reason for a snapshot, and whatever else the caller wants to keep with it.
 #[derive(Clone)]
 pub struct Remarks(Fields);
 
 impl Remarks {
     pub fn parse(json: &str) -> Result<Self> {
-        let Some(Object { mut fields, .. }) = Object::parse(json.as_bytes()) else {
+        // With room for the store's own fields, so that the meta file can be read back.
+        if json.len() as u64 > json::MOST_BYTES / 2 {
+            fail!(LimitExceeded, "meta passes the limit of {} bytes", json::MOST_BYTES / 2);
+        }
+        let Ok(mut fields) = serde_json::from_str::<Fields>(json) else {
             fail!(InvalidArgument, "meta must be an object whose keys are well-formed text");
         };
         fields.retain(|name, _| !RESERVED.contains(&name.as_str()));
@@ -61,36 +66,32 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     tar_file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    epoch: Option<u64>,
+    epoch: Option<Epoch>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Versioned<'a> {
-    version: u64,
+    version: Version,
     turn_key: &'a TurnKey,
     content_hash: &'a str,
-}
-
-pub fn host_name() -> String {
-    gethostname::gethostname().to_string_lossy().into_owned()
 }
 
 pub fn document(chain: &Chain, upload: &Upload, tar_file: Option<&str>) -> String {
     json::to_text(&Document {
         session_id: chain.session.as_str(),
         dehydrated_at: timestamp::now(),
-        worker: host_name(),
+        worker: machine::host_name(),
         size_bytes: upload.packed.size,
         remarks: &upload.remarks.0,
-        versioned: upload.step.as_ref().map(|step| Versioned {
-            version: step.version,
-            turn_key: &step.turn_key,
+        versioned: upload.new.as_ref().map(|new| Versioned {
+            version: new.version(),
+            turn_key: &new.turn_key,
             content_hash: &upload.packed.content_hash,
         }),
         codec: "brotli",
         raw_size_bytes: upload.packed.raw_size,
         tar_file,
-        epoch: chain.later_epoch(),
+        epoch: chain.epoch.if_later(),
     })
 }

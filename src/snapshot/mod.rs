@@ -2,12 +2,17 @@
 //!
 //! [`Sessions`] holds every rule, and runs on any [`store::Backend`]. TypeScript workers may use the same store at the
 //! same time, so names, formats and the lock are theirs.
+//!
+//! Calls are asynchronous, so that one that waits holds no thread. Work on the disk runs in `block_in_place`, which
+//! needs a runtime with several threads, and which an abort cannot cut off half-way.
 
+mod absence;
 pub mod archive;
 mod cache;
 mod folder;
 mod json;
 pub mod local;
+mod machine;
 mod meta;
 mod names;
 mod publish;
@@ -17,10 +22,12 @@ mod staging;
 pub mod store;
 #[cfg(test)]
 mod tests;
-mod threads;
 mod turn;
+mod unversioned;
+mod waiting;
 
-pub use names::{Chain, SessionId, TurnKey};
+pub use absence::without_words_of_absence;
+pub use names::{Chain, Epoch, SessionId, TurnKey, Version};
 pub use publish::Commit;
 pub use sessions::{Sessions, Settings};
-pub use turn::{Beginning, Ending, Start, Turn, TurnLock};
+pub use turn::{Beginning, Ending, Start, Turn};

@@ -15,7 +15,7 @@ use crate::{
 /// With a suffix, an id must still be a file name.
 const LONGEST_ID: usize = 230;
 
-const LONGEST_TURN_KEY: usize = 1 << 20;
+pub const LONGEST_TURN_KEY: usize = 1 << 20;
 
 /// Splits `s1.e2` at `.e`, into `s1` and `2`.
 pub fn split_number<'a>(name: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
@@ -54,38 +54,87 @@ impl fmt::Display for SessionId {
     }
 }
 
+/// A session's history starts anew with each epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Epoch(u64);
+
+impl Epoch {
+    pub const FIRST: Self = Self(0);
+
+    pub fn new(number: f64) -> Result<Self> {
+        number::whole("epoch", number).map(Self)
+    }
+
+    /// As stored data has it: absent for the first.
+    pub fn if_later(self) -> Option<Self> {
+        (self != Self::FIRST).then_some(self)
+    }
+
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
+/// A snapshot's place in its chain. JavaScript can hold it, and the next one, exactly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Version(u64);
+
+impl Version {
+    /// Of an empty store, and of a snapshot from `checkpoint` or `dehydrate`.
+    pub const NONE: Self = Self(0);
+    pub const FIRST: Self = Self(1);
+
+    pub fn new(name: &str, number: f64) -> Result<Self> {
+        number::whole(name, number).map(Self)
+    }
+
+    /// A store's number. `None` if no writer could have stored it.
+    pub fn stored(number: f64) -> Option<Self> {
+        Self::new("version", number).ok()
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
 /// One epoch of a session, with versions of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Chain {
     pub session: SessionId,
-    pub epoch: u64,
+    pub epoch: Epoch,
 }
 
 impl Chain {
     /// An absent, negative or NaN epoch is epoch 0.
     pub fn new(session: &str, epoch: Option<f64>) -> Result<Self> {
-        let epoch = number::whole("epoch", epoch.filter(|epoch| *epoch > 0.0).unwrap_or(0.0))?;
+        let epoch = epoch.filter(|epoch| *epoch > 0.0).map_or(Ok(Epoch::FIRST), Epoch::new)?;
         Ok(Self { session: SessionId::new(session)?, epoch })
     }
 
     /// The chain of `session` whose names start with `stem`.
     pub fn from_stem(session: &SessionId, stem: &str) -> Option<Self> {
         let epoch = split_number(stem, ".e").map_or(Some(0), |(_, digits)| digits.parse().ok())?;
-        Some(Self { session: session.clone(), epoch }).filter(|chain| chain.to_string() == stem)
-    }
-
-    /// The epoch as stored data has it: absent for 0.
-    pub fn later_epoch(&self) -> Option<u64> {
-        (self.epoch > 0).then_some(self.epoch)
+        Some(Self { session: session.clone(), epoch: Epoch(epoch) }).filter(|chain| chain.to_string() == stem)
     }
 }
 
 /// The stem of the chain's names in a store: `S`, or `S.e<E>`.
 impl fmt::Display for Chain {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.later_epoch() {
+        match self.epoch.if_later() {
             None => write!(formatter, "{}", self.session),
-            Some(epoch) => write!(formatter, "{}.e{epoch}", self.session),
+            Some(Epoch(epoch)) => write!(formatter, "{}.e{epoch}", self.session),
         }
     }
 }
@@ -144,10 +193,18 @@ mod tests {
     }
 
     #[test]
+    fn versions_and_epochs_are_whole_numbers_that_javascript_can_count_on_from() {
+        for wrong in [-1.0, 0.5, f64::NAN, f64::INFINITY, 2_f64.powi(53)] {
+            assert!(Version::new("version", wrong).is_err() && Epoch::new(wrong).is_err(), "{wrong}");
+        }
+        assert_eq!(Chain::new("s1", Some(-1.0)).unwrap().epoch, Epoch::FIRST);
+    }
+
+    #[test]
     fn a_stem_belongs_to_one_session_in_one_spelling() {
         let session = SessionId::new("s1").unwrap();
         let epochs = ["s1", "s1.e2", "s1.e02", "s1.e0", "s10", "s1.x.e2", "s1.e"]
-            .map(|stem| Chain::from_stem(&session, stem).map(|chain| chain.epoch));
+            .map(|stem| Chain::from_stem(&session, stem).map(|chain| chain.epoch.get()));
         assert_eq!(epochs, [Some(0), Some(2), None, None, None, None, None]);
     }
 }

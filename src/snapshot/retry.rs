@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::error::{Code, Error, Result};
+use crate::{
+    call::Call,
+    error::{Code, Error, Result},
+};
 
 const MOST_RETRIES: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -29,35 +32,59 @@ impl Attempts {
     }
 
     /// Pauses before the next attempt, or gives `error` back if there is none.
-    pub async fn after(&mut self, error: Error) -> Result<()> {
+    pub async fn after(&mut self, call: &Call, error: Error) -> Result<()> {
+        let Some(pause) = self.next_pause(error.code, self.started.elapsed()) else { return Err(error) };
+        let what = format!("retry {} after {}", self.failures, error.code.as_str());
+        // The jitter keeps a fleet from coming back all at once.
+        call.wait(what, tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0))).await
+    }
+
+    fn next_pause(&mut self, code: Code, elapsed: Duration) -> Option<Duration> {
         let may_pass = match self.policy {
-            Retry::Outages => error.code == Code::StoreUnavailable,
+            Retry::Outages => code == Code::StoreUnavailable,
             Retry::StoreFailures => {
-                !matches!(error.code, Code::SessionNotReady | Code::LimitExceeded | Code::StoreClosed)
+                !matches!(code, Code::Aborted | Code::SessionNotReady | Code::LimitExceeded | Code::StoreClosed)
             }
         };
-        if !may_pass || self.failures == MOST_RETRIES || (self.failures > 0 && self.started.elapsed() > PATIENCE) {
-            return Err(error);
+        if !may_pass || self.failures == MOST_RETRIES || (self.failures > 0 && elapsed > PATIENCE) {
+            return None;
         }
-        // The jitter keeps a fleet from coming back all at once.
-        tokio::time::sleep((FIRST_PAUSE * (1 << self.failures)).mul_f32(0.5 + fastrand::f32() / 2.0)).await;
         self.failures += 1;
-        Ok(())
+        Some(FIRST_PAUSE * (1 << (self.failures - 1)))
     }
 }
 
 /// For a request that is harmless to repeat.
-pub async fn repeating<T, F: Future<Output = Result<T>>>(policy: Retry, request: impl Fn() -> F) -> Result<T> {
-    let mut attempts = Attempts::new(policy);
+pub async fn through_outages<T, F: Future<Output = Result<T>>>(call: &Call, request: impl Fn() -> F) -> Result<T> {
+    let mut attempts = Attempts::new(Retry::Outages);
     loop {
+        call.check()?;
         match request().await {
-            Err(error) => attempts.after(error).await?,
+            Err(error) => attempts.after(call, error).await?,
             done => return done,
         }
     }
 }
 
-/// The pauses between looks at a lock: short at first, since most are held for milliseconds.
-pub fn lock_pause(waited: Duration) -> Duration {
-    (waited / 4).clamp(Duration::from_millis(1), Duration::from_millis(25))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pauses(policy: Retry, code: Code, elapsed: Duration) -> Vec<u128> {
+        let mut attempts = Attempts::new(policy);
+        std::iter::from_fn(|| attempts.next_pause(code, elapsed)).map(|pause| pause.as_millis()).collect()
+    }
+
+    #[test]
+    fn pauses_double_and_a_slow_failure_is_retried_once() {
+        assert_eq!(pauses(Retry::Outages, Code::StoreUnavailable, Duration::ZERO), [100, 200, 400, 800, 1600]);
+        assert_eq!(pauses(Retry::Outages, Code::StoreUnavailable, 2 * PATIENCE), [100]);
+    }
+
+    #[test]
+    fn only_a_turn_retries_a_refusal_and_nothing_retries_an_abort() {
+        assert!(pauses(Retry::Outages, Code::StoreAccessDenied, Duration::ZERO).is_empty());
+        assert_eq!(pauses(Retry::StoreFailures, Code::StoreAccessDenied, Duration::ZERO).len(), 5);
+        assert!(pauses(Retry::StoreFailures, Code::Aborted, Duration::ZERO).is_empty());
+    }
 }

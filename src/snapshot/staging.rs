@@ -2,13 +2,18 @@
 //!
 //! Below a root, [`FOLDER`] holds a `NAME.lock` and a `NAME.tmp` for each claim. The operating system releases the
 //! lock when its holder dies, so whoever can take it may delete the rest. The folder exists only while it is in use.
+//!
+//! A store's folder may lie on a mount that keeps file locks to one machine. Names there start with their machine, and
+//! another machine's are deleted only when they are old.
 
 use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
+use super::machine;
 use crate::{
     error::{Code, IoContext, Result},
     fs::{mutex::FileMutex, platform, remove},
@@ -20,6 +25,9 @@ pub const FOLDER: &str = ".agent-state-staging";
 pub const DISPLACED: &str = "displaced";
 
 const SCRATCH: &str = "scratch-";
+const ON_MACHINE: &str = "on-";
+/// For work in progress whose writer cannot be asked whether it lives.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// An exclusive name. Dropping it deletes whatever is at its path.
 #[derive(Debug)]
@@ -32,9 +40,18 @@ pub struct Claim {
 impl Claim {
     /// A new, empty folder. Also collects what dead processes left below `root`.
     pub fn scratch(root: &Path) -> Result<Self> {
+        Self::new_folder(root, SCRATCH)
+    }
+
+    /// As [`scratch`](Self::scratch), in a folder that other machines may share.
+    pub fn scratch_in_store(root: &Path) -> Result<Self> {
+        Self::new_folder(root, &on_this_machine(SCRATCH))
+    }
+
+    fn new_folder(root: &Path, prefix: &str) -> Result<Self> {
         collect(root);
         loop {
-            if let Some(claim) = Self::try_named(root, &format!("{SCRATCH}{}", unique_name()))? {
+            if let Some(claim) = Self::try_named(root, &format!("{prefix}{}", unique_name()))? {
                 platform::create_private_folder(&claim.path).cannot("create", &claim.path)?;
                 return Ok(claim);
             }
@@ -86,8 +103,9 @@ impl Drop for Claim {
         let _ = self.clear();
         self.mutex = None;
         // Windows keeps a lock's file for its next holder, and a scratch name has none.
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         if !platform::CAN_UNLINK_OPEN_FILES
-            && self.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH))
+            && (name.starts_with(SCRATCH) || name.starts_with(&on_this_machine(SCRATCH)))
         {
             let _ = fs::remove_file(self.path.with_extension("lock"));
         }
@@ -102,10 +120,28 @@ pub fn unique_name() -> String {
     format!("{:016x}{:016x}", draw(), draw())
 }
 
+/// A name that other machines leave alone.
+pub fn on_this_machine(name: &str) -> String {
+    format!("{ON_MACHINE}{}-{name}", machine::id())
+}
+
+/// Whether `path`, and what lies directly in it, has gone unwritten for an hour.
+pub fn is_abandoned(path: &Path) -> bool {
+    let is_recent = |path: &Path| {
+        let modified = fs::symlink_metadata(path).and_then(|found| found.modified());
+        modified.is_ok_and(|time| !time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
+    };
+    !is_recent(path) && !fs::read_dir(path).into_iter().flatten().flatten().any(|entry| is_recent(&entry.path()))
+}
+
 /// Deletes the claims of dead processes.
 pub fn collect(root: &Path) {
-    for entry in fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten() {
-        if let Some(name) = entry.path().file_stem().and_then(|stem| stem.to_str()) {
+    for path in fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let Some(name) = path.file_stem().and_then(|stem| stem.to_str()) else { continue };
+        let is_foreign = name.starts_with(ON_MACHINE) && !name.starts_with(&on_this_machine(""));
+        // A claim that has vanished since the listing also counts as abandoned, and its name may be in use again.
+        let is_old = || path.exists() && ["lock", "tmp"].iter().all(|kind| is_abandoned(&path.with_extension(kind)));
+        if !is_foreign || is_old() {
             drop(Claim::try_named(root, name));
         }
     }
@@ -125,6 +161,21 @@ mod tests {
         assert_eq!((live.path().exists(), dead.exists()), (true, false));
         drop(live);
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn the_claim_of_another_machine_is_collected_only_when_all_of_it_is_old() {
+        let root = tempfile::tempdir().unwrap();
+        let foreign = root.path().join(FOLDER).join("on-another-scratch-1.tmp");
+        fs::create_dir_all(&foreign).unwrap();
+        fs::write(foreign.join("archive"), "").unwrap();
+        for aged in [foreign.clone(), foreign.join("archive")] {
+            collect(root.path());
+            assert!(foreign.exists());
+            crate::fs::special::set_modified(&aged, 0).unwrap();
+        }
+        collect(root.path());
+        assert!(!foreign.exists());
     }
 
     #[test]

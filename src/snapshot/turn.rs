@@ -3,20 +3,21 @@
 //! The sentinel stands from before the work until the marker names the new version, so a worker that dies in between
 //! leaves a folder that the next turn does not trust.
 
-use std::{path::Path, time::Instant};
-
-use serde::Serialize;
+use tokio::task::block_in_place;
 
 use super::{
-    Chain, Commit, Sessions, TurnKey,
-    folder::SessionFolder,
-    json, local,
-    retry::{Retry, lock_pause},
-    staging::{self, Claim},
-    store::{Step, Stored},
-    threads::{at_length, briefly},
+    Chain, Commit, Epoch, Sessions, TurnKey, Version,
+    folder::{FolderLock, SessionFolder},
+    local::{self, SentinelWriter},
+    retry::Retry,
+    staging,
+    store::{NewVersion, Stored},
 };
-use crate::{error::Result, fault, number, timestamp};
+use crate::{
+    call::{Call, Place, Queue, log},
+    error::{Result, fail},
+    fault,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -25,47 +26,57 @@ pub enum Start {
     Hydrated,
 }
 
+impl Start {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Fresh => "fresh",
+            Self::Warm => "warm",
+            Self::Hydrated => "hydrated",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
 pub enum Beginning {
     /// The caller does its work, and then calls [`Turn::finish`].
-    Run { start: Start, base_version: u64 },
+    Run { start: Start, base: Version },
     /// The turn was stored already.
     Over(Ending),
 }
 
+#[derive(Debug, PartialEq)]
 pub enum Ending {
-    Committed {
-        version: u64,
-    },
+    Committed(Version),
     /// `turn_commit` is the stored turn-commit file. A twin that did not go through a turn may have written none.
     Replayed {
-        version: u64,
+        version: Version,
         turn_commit: Option<String>,
     },
     Superseded(Stored),
 }
 
-/// Keeps the turns of other threads and processes out of a session's folder.
-pub struct TurnLock {
-    _claim: Claim,
-}
-
-#[derive(Clone)]
+/// Holds up the later turns in its folder until it is dropped.
 pub struct Turn {
     sessions: Sessions,
     chain: Chain,
     key: TurnKey,
     folder: SessionFolder,
+    /// The version that the caller's work builds on, once it may start.
+    base: Option<Version>,
+    // Released in this order, so that the next in line finds the lock free.
+    lock: Option<FolderLock>,
+    place: Place,
 }
 
 /// A folder that no turn was interrupted in.
 struct Clean {
-    version: u64,
+    version: Version,
     content_hash: Option<String>,
 }
 
 impl Clean {
     /// The version that a turn can build on without restoring.
-    fn warm_version(&self, stored: Option<&Stored>) -> Option<u64> {
+    fn warm_version(&self, stored: Option<&Stored>) -> Option<Version> {
         let Some(stored) = stored else { return Some(self.version) };
         let hashes_agree = self.content_hash.as_ref().zip(stored.content_hash.as_ref()).is_none_or(|(a, b)| a == b);
         (!stored.is_versioned() || (self.version == stored.version && hashes_agree)).then_some(stored.version)
@@ -73,72 +84,73 @@ impl Clean {
 }
 
 impl Turn {
+    /// Turns in one folder run in the order in which they were made.
     pub fn new(sessions: &Sessions, chain: Chain, key: TurnKey) -> Self {
-        let folder = SessionFolder { is_in_turn: true, ..sessions.folder(&chain) };
-        Self { folder, sessions: sessions.clone(), chain, key }
+        static TURNS: Queue = Queue::new();
+        let folder = sessions.folder(&chain.session);
+        let place = TURNS.join(folder.path.clone());
+        Self { sessions: sessions.clone(), chain, key, folder, base: None, lock: None, place }
     }
 
-    pub fn session_dir(&self) -> &Path {
+    pub fn session_dir(&self) -> &std::path::Path {
         &self.folder.path
     }
 
-    /// Waits for as long as another turn runs in the folder. The lock must be held from `begin` until after `finish`.
-    pub async fn lock(&self) -> Result<TurnLock> {
-        let started = Instant::now();
-        loop {
-            if let Some(claim) = self.locally(|turn| turn.folder.try_lock()).await? {
-                return Ok(TurnLock { _claim: claim });
-            }
-            tokio::time::sleep(lock_pause(started.elapsed())).await;
+    pub async fn begin(&mut self, call: &Call) -> Result<Beginning> {
+        self.place.reach_front(call).await?;
+        let lock = self.folder.lock_for_turn(call).await?;
+        let beginning = self.bring_up_to_date(call, &lock).await?;
+        if let Beginning::Run { start, base } = beginning {
+            log!(call, "starting {} at version {base} of {}", start.as_str(), self.chain);
+            block_in_place(|| local::write_sentinel(&self.folder.path, Some(&self.key), SentinelWriter::Turn))?;
+            fault::point("turn-begun");
+            (self.base, self.lock) = (Some(base), Some(lock));
         }
+        Ok(beginning)
     }
 
-    pub async fn begin(&self) -> Result<Beginning> {
-        let stored = self.sessions.probe(&self.chain).await?;
+    async fn bring_up_to_date(&self, call: &Call, lock: &FolderLock) -> Result<Beginning> {
+        let stored = self.sessions.probe(call, &self.chain).await?;
         fault::point("turn-probed");
         let holds_this_turn = stored.as_ref().is_some_and(|stored| self.is_in(stored));
-        let clean = if holds_this_turn { None } else { self.locally(Self::inspect).await? };
-        let (start, base_version) = match (clean.and_then(|clean| clean.warm_version(stored.as_ref())), stored) {
-            (Some(version), _) => (Start::Warm, version),
-            (None, None) => {
-                let folder = self.folder.clone();
-                at_length(move || folder.start_afresh()).await?;
-                (Start::Fresh, 0)
-            }
-            (None, Some(_)) => {
-                let (restored, turn_commit) = self.restore().await?;
-                // A twin may also have landed between the probe and the download.
-                if turn_commit.is_some() && (holds_this_turn || self.is_in(&restored)) {
-                    self.sessions.backend.tidy_up(&self.chain.session).await;
-                    return Ok(Beginning::Over(Ending::Replayed { version: restored.version, turn_commit }));
-                }
-                (Start::Hydrated, restored.version)
-            }
-        };
-        self.locally(|turn| local::write_sentinel(&turn.folder.path, Some(&turn.key))).await?;
-        fault::point("turn-begun");
-        Ok(Beginning::Run { start, base_version })
+        let clean = if holds_this_turn { None } else { block_in_place(|| self.inspect())? };
+        call.check()?;
+        if let Some(base) = clean.and_then(|clean| clean.warm_version(stored.as_ref())) {
+            return Ok(Beginning::Run { start: Start::Warm, base });
+        }
+        if stored.is_none() {
+            block_in_place(|| lock.set_aside())?;
+            return Ok(Beginning::Run { start: Start::Fresh, base: Version::NONE });
+        }
+        let (restored, turn_commit) = self.restore(call, lock).await?;
+        // A twin may also have landed between the probe and the download.
+        if turn_commit.is_some() && (holds_this_turn || self.is_in(&restored)) {
+            self.sessions.backend.tidy_up(&self.chain.session);
+            return Ok(Beginning::Over(Ending::Replayed { version: restored.version, turn_commit }));
+        }
+        call.check().map(|()| Beginning::Run { start: Start::Hydrated, base: restored.version })
     }
 
     /// `turn_commit` is the JSON of the turn's key and result.
-    pub async fn finish(&self, base_version: u64, turn_commit: String) -> Result<Ending> {
+    pub async fn finish(&self, call: &Call, turn_commit: &str) -> Result<Ending> {
+        let (Some(base), Some(lock)) = (self.base, &self.lock) else { fail!(Internal, "The turn has not begun") };
         fault::point("turn-worked");
-        self.locally(move |turn| {
-            turn.folder.check_ready(&[], "commit")?;
-            local::write_turn_commit(&turn.folder.path, &turn_commit)
-        })
-        .await?;
+        call.check()?;
+        block_in_place(|| {
+            self.folder.check_ready(&[], "commit")?;
+            local::write_turn_commit(&self.folder.path, turn_commit)
+        })?;
         fault::point("turn-result-written");
-        let step = Step { version: base_version + 1, turn_key: self.key.clone() };
-        match self.sessions.commit_with(Retry::StoreFailures, &self.chain, step).await? {
+        let new = NewVersion { base, turn_key: self.key.clone() };
+        match self.sessions.commit_with(call, Retry::StoreFailures, &self.chain, new).await? {
             Commit::Landed(stored) => {
                 fault::point("turn-committed");
-                let version = stored.version;
                 // The turn is stored whatever happens here. A folder that stays dirty only costs the next one a restore.
-                let _ = self.locally(move |turn| turn.mark_clean(&stored)).await;
-                Ok(Ending::Committed { version })
+                let _ = block_in_place(|| self.mark_clean(&stored));
+                Ok(Ending::Committed(stored.version))
             }
-            Commit::Already(_) => Ok(match self.restore().await? {
+            // The turn is stored, if by a twin, so an abort comes too late.
+            Commit::Already(_) => Ok(match self.restore(&call.shielded(), lock).await? {
                 (restored, None) if !self.is_in(&restored) => Ending::Superseded(restored),
                 (restored, turn_commit) => Ending::Replayed { version: restored.version, turn_commit },
             }),
@@ -157,53 +169,44 @@ impl Turn {
             return Ok(None);
         }
         Ok(match local::read_marker(&self.folder.path) {
-            None => (self.chain.epoch == 0).then_some(Clean { version: 0, content_hash: None }),
-            Some(marker) => (number::whole("version", marker.version).ok())
-                .filter(|_| marker.epoch == self.chain.epoch as f64)
+            None => (self.chain.epoch == Epoch::FIRST).then_some(Clean { version: Version::NONE, content_hash: None }),
+            Some(marker) => (marker.version.filter(|_| marker.epoch == Some(self.chain.epoch)))
                 .map(|version| Clean { version, content_hash: marker.content_hash }),
         })
     }
 
     /// Gives what was restored, and its turn-commit file if that is this turn's.
-    async fn restore(&self) -> Result<(Stored, Option<String>)> {
-        let restored = self.sessions.hydrate_into(&self.chain, self.folder.clone()).await?;
-        self.locally(move |turn| {
-            turn.mark_clean(&restored)?;
-            let own = local::read_turn_commit(&turn.folder.path).filter(|commit| commit.turn_key == turn.key);
+    async fn restore(&self, call: &Call, lock: &FolderLock) -> Result<(Stored, Option<String>)> {
+        let restored = self.sessions.hydrate_holding(call, &self.chain, Some(lock)).await?;
+        block_in_place(|| {
+            self.mark_clean(&restored)?;
+            let own = local::read_turn_commit(&self.folder.path).filter(|commit| commit.turn_key == self.key);
             Ok((restored, own.map(|commit| commit.json)))
         })
-        .await
     }
 
     fn mark_clean(&self, stored: &Stored) -> Result<()> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Marker<'a> {
-            version: u64,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            turn_key: Option<&'a TurnKey>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            content_hash: Option<&'a String>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            epoch: Option<u64>,
-            updated_at: String,
-        }
-
-        let marker = Marker {
-            version: stored.version,
-            turn_key: stored.turn_key.as_ref(),
-            content_hash: stored.content_hash.as_ref().filter(|_| stored.is_versioned()),
-            epoch: self.chain.later_epoch(),
-            updated_at: timestamp::now(),
-        };
-        local::write_marker(&self.folder.path, &json::to_text(&marker))?;
+        local::write_marker(&self.folder.path, &local::marker_fields(stored, self.chain.epoch))?;
         fault::point("turn-marked");
         local::clear_sentinel(&self.folder.path);
         Ok(())
     }
+}
 
-    async fn locally<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
-        let turn = self.clone();
-        briefly(move || work(&turn)).await
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clean_folder_is_warm_unless_the_store_has_another_version_or_hash() {
+        let version = |number| Version::new("version", number).unwrap();
+        let clean = Clean { version: version(2.0), content_hash: Some("ours".into()) };
+        let warm = |number, hash: Option<&str>| {
+            let stored = Stored { version: version(number), content_hash: hash.map(Into::into), ..Stored::default() };
+            clean.warm_version(Some(&stored)).map(Version::get)
+        };
+        assert_eq!(clean.warm_version(None), Some(version(2.0)));
+        assert_eq!([warm(0.0, Some("other")), warm(2.0, Some("ours")), warm(2.0, None)], [Some(0), Some(2), Some(2)]);
+        assert_eq!([warm(2.0, Some("other")), warm(3.0, Some("ours"))], [None, None]);
     }
 }

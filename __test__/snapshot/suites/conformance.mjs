@@ -235,6 +235,33 @@ export function conformance(server, tamper) {
     });
   });
 
+  test.runIf(process.platform === 'linux')(
+    'an archive of 132 MB takes less than 100 MB of memory, on its way out and back',
+    async () => {
+      const { a, b } = fleet(server);
+      const noise = randomBytes(12e6);
+      for (let part = 0; part < 11; part += 1) fs.appendFileSync(a.seed().session.path('noise'), noise);
+      const measured = async ({ store, id }, method) => {
+        const idle = process.memoryUsage.rss();
+        const { sizeBytes } = await store[method](
+          id,
+          ...(method === 'commitSnapshot' ? [{ baseVersion: 0, turnKey: 't1' }] : []),
+        );
+        // The figure in `resourceUsage` starts at that of the parent process.
+        const peak = /VmHWM:\s*(\d+)/.exec(require('node:fs').readFileSync('/proc/self/status', 'utf8'))[1] * 1024;
+        return { sizeBytes, grown: peak - idle };
+      };
+      for (const [worker, method] of [
+        [a, 'commitSnapshot'],
+        [b, 'hydrateSnapshot'],
+      ]) {
+        const { value } = await worker.elsewhere(measured, method);
+        expect([value.sizeBytes > 132e6, value.grown]).toEqual([true, expect.toSatisfy((bytes) => bytes < 100e6)]);
+      }
+      await a.store.delete(a.id);
+    },
+  );
+
   test('200 calls at once finish with few file descriptors, and an open store lets the process end', async () => {
     const { a } = fleet(server);
     const busy = async ({ store, id, dir, fs }) => {

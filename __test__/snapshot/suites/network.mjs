@@ -1,13 +1,12 @@
 // What the stores behind a network do when it, or the server, fails.
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import fs from 'node:fs';
-import net from 'node:net';
 import { inspect } from 'node:util';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { freePort } from '../../../scripts/servers.mjs';
 import { tree } from '../../parity/support/snapshot.mjs';
 import { rejection } from '../../support/index.mjs';
+import { startTcp } from '../support/mocks.mjs';
 import { httpReply, startProxy } from '../support/proxy.mjs';
 import { fleet } from '../support/workers.mjs';
 
@@ -17,11 +16,14 @@ export async function proxied(server) {
   return { ...world, proxy, c: world.worker({}, { port: proxy.port }) };
 }
 
+const FAILING = 'probeSnapshot exists getSnapshotSizeBytes hydrateSnapshot hydrate checkpoint dehydrate delete'.split(
+  ' ',
+);
+
 /** The errors of every method, all at once. */
 function failures({ store, id }) {
-  const methods = 'probeSnapshot exists getSnapshotSizeBytes hydrateSnapshot hydrate checkpoint dehydrate delete';
   const calls = [
-    ...`${methods} deleteAllEpochs`.split(' ').map((method) => store[method](id)),
+    ...[...FAILING, 'deleteAllEpochs'].map((method) => store[method](id)),
     store.commitSnapshot(id, { baseVersion: 0, turnKey: 't1' }),
     store.runTurn(id, { turnKey: 't1' }, () => expect.unreachable()),
   ];
@@ -84,17 +86,31 @@ export function network(server) {
       expect(tree(worker.session)).toEqual({ 'workspace.yaml': 'local' });
       const shown = inspect([errors, worker.store], { showHidden: true, depth: null }) + JSON.stringify(worker.store);
       expect(shown).toContain('127.0.0.1');
+      expect(errors[FAILING.indexOf('hydrate')].message).not.toMatch(/404|BlobNotFound|blob does not exist/);
       for (const secret of [server.secret, 'V3JvbmdTZWNyZXQx']) expect(shown).not.toContain(secret);
     });
 
     test('a server that never answers is given up on', async () => {
-      const sockets = [];
-      const silent = net.createServer((socket) => sockets.push(socket.on('error', () => {})));
-      await once(silent.listen(0, '127.0.0.1'), 'listening');
-      onTestFinished(() => void (silent.close(), sockets.forEach((socket) => socket.destroy())));
-      const { code, message } = await rejection(fleet(server).worker({}, silent.address()).probe());
+      const { code, message } = await rejection(
+        fleet(server)
+          .worker({}, { port: await startTcp() })
+          .probe(),
+      );
       expect(`${code} ${message}`).toMatch(/^ERR_STORE_UNAVAILABLE .* timed out/);
     });
+  });
+
+  test('of three large archives on one base, one wins, and it comes back whole', async () => {
+    const { a, worker } = fleet(server);
+    for (const base of [0, 1]) {
+      const racers = [1, 2, 3].map((number) => worker().seed(`${number}`, { noise: randomBytes(3 << 20) }));
+      const results = await Promise.all(racers.map((it, index) => it.commit(base, `${index}`).catch((error) => error)));
+      expect(results.map((it) => it.code ?? 'won').toSorted()).toEqual([
+        ...Array(2).fill('ERR_SNAPSHOT_CONFLICT'),
+        'won',
+      ]);
+      expect(await a.fetch()).toEqual(tree(racers[results.findIndex((it) => !it.code)].session));
+    }
   });
 
   test('an archive above the size limit is refused, and leaves nothing behind', async () => {
@@ -122,7 +138,7 @@ export function http(server) {
 
     test('a failed write is a conflict once other turns have taken its version', async () => {
       const { a, c, proxy } = await proxied(server);
-      await a.run('t1');
+      await c.run('t1');
       proxy.insteadOfRequest.push({ method: 'PUT', status: 503, meanwhile: () => a.run('t2').then(() => a.run('t3')) });
       expect(await c.run('mine')).toMatchObject({ status: 'superseded', storedVersion: 3 });
     });
@@ -136,8 +152,9 @@ export function http(server) {
     });
 
     test('a commit is one look and one conditional write, and gives up after five lost races', async () => {
-      const { a, c, proxy } = await proxied(server);
-      await a.turn(0, 't1', 1);
+      const { c, proxy } = await proxied(server);
+      await c.turn(0, 't1', 1);
+      proxy.methods.length = 0;
       await c.turn(1, 't2', 1);
       expect(proxy.methods.splice(0)).toEqual(['HEAD', 'PUT']);
       proxy.insteadOfRequest.push(...[412, 409, 412, 409, 412, 412].map((status) => ({ method: 'PUT', status })));

@@ -124,6 +124,37 @@ export function turns(server) {
       expect((await b.fetch()).log).toBe('t1;t2;');
     });
 
+    test.each([
+      ['checkpoint', 'awaits'],
+      ['dehydrate', 'awaits'],
+      ['checkpoint', 'starts'],
+      ['dehydrate', 'starts'],
+    ])("a %s that a failing turn's body %s does not store its half-done files", async (method, how) => {
+      const { a, b, id } = fleet(server);
+      await a.seed('seed', { log: 'whole;' }).store.checkpoint(id);
+      let call;
+      const meanwhile = async () => {
+        call = a.store[method](id).catch((error) => error.code);
+        await (how === 'awaits' ? call : sleep(50));
+        throw new Error('The turn failed');
+      };
+      await expect(a.run('half', { meanwhile })).rejects.toThrow('The turn failed');
+      expect(await call).toBe(method === 'dehydrate' && how === 'awaits' ? 'ERR_LOCKED' : undefined);
+      await a.store.checkpoint(id);
+      expect([(await b.fetch()).log, a.state.list().map((name) => a.state.at(name).read('log'))]).toEqual([
+        'whole;',
+        ['whole;half;'],
+      ]);
+    });
+
+    test("a body may await a checkpoint, and a caller's own sentinel does not stop one", async () => {
+      const { a, b, id } = fleet(server);
+      api.writeTurnSentinel(a.seed('by hand').session.dir);
+      await a.store.checkpoint(id);
+      expect(await b.fetch()).toEqual({ 'workspace.yaml': 'by hand' });
+      expect(await b.run('t1', { meanwhile: () => b.store.checkpoint(id) })).toEqual(committed(1, 'warm at 0'));
+    });
+
     test('a sentinel alone does not replace a dehydrated session', async () => {
       const { a, b } = fleet(server);
       await a.seed('kept').store.dehydrate(a.id);

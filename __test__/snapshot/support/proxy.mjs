@@ -13,10 +13,15 @@ export const httpReply = (status) => `HTTP/1.1 ${status} Fault\r\nContent-Length
  * - `afterUpload`: the server has answered an upload. The function runs, and what it returns replaces that answer.
  * - `insteadOfRequest`: `{ method, status, meanwhile? }` answers the next such HTTP request, which the server never sees.
  * - `cutAfter`: the connection is closed once a reply has passed this many bytes.
+ *
+ * With `stallAfter`, a connection that has carried more `requestBytes` or `replyBytes` goes silent, and counts in `stalls`.
+ * `forget(then)` cuts the open connections off as a firewall does, and hands one that is used again to `then`.
  */
 export async function startProxy(targetPort) {
   const proxy = { afterUpload: [], insteadOfRequest: [], cutAfter: [], methods: [], uploads: 0, replyBytes: 0 };
-  const sockets = new Set();
+  const [sockets, clients] = [new Set(), []];
+  proxy.hangUp = () => sockets.forEach((socket) => socket.destroy());
+  proxy.forget = (then) => clients.splice(0).forEach((it) => it.removeAllListeners('data').on('data', () => then(it)));
   const server = net.createServer((client) => {
     const upstream = net.connect(targetPort, '127.0.0.1');
     for (const [socket, peer] of [
@@ -26,8 +31,16 @@ export async function startProxy(targetPort) {
       sockets.add(socket.setNoDelay());
       socket.on('error', () => {}).on('close', () => peer.end());
     }
+    clients.push(client);
+    const carried = { requestBytes: 0, replyBytes: 0 };
+    const stalls = (socket, kind, bytes) => {
+      const isDue = (carried[kind] += bytes.length) > proxy.stallAfter?.[kind];
+      if (isDue) proxy.stalls += 1;
+      return isDue && socket.pause();
+    };
     let [recent, replied, uploaded, refused] = [Buffer.alloc(0), 0, false, false];
     client.on('data', (bytes) => {
+      if (stalls(client, 'requestBytes', bytes)) return;
       const method = /^(GET|HEAD|PUT|POST|DELETE) \//.exec(bytes.toString('latin1', 0, 8))?.[1];
       if (method) proxy.methods.push(method);
       if (method && proxy.insteadOfRequest[0]?.method === method) {
@@ -42,6 +55,7 @@ export async function startProxy(targetPort) {
       upstream.write(bytes);
     });
     upstream.on('data', async (bytes) => {
+      if (stalls(upstream, 'replyBytes', bytes)) return;
       proxy.replyBytes += bytes.length;
       replied += bytes.length;
       const fault = uploaded && proxy.afterUpload.shift();
@@ -58,7 +72,7 @@ export async function startProxy(targetPort) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => {
-    sockets.forEach((socket) => socket.destroy());
+    proxy.hangUp();
     server.close();
   });
   return Object.assign(proxy, { port: server.address().port });

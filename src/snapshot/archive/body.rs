@@ -9,19 +9,31 @@ use super::{
     index::{self, Digest},
     scan::{Entry, Since, changed, reading},
 };
-use crate::{error::Result, fs::special::ReaderAt};
+use crate::{
+    call::Call,
+    error::{Result, fail},
+    fs::special::ReaderAt,
+};
 
 /// Every range below starts at a multiple of this, and ends at one or with the file.
 pub const BLOCK: u64 = 64 << 10;
 
+/// Bounds the memory for a file's hashes, whatever `maxUnpackedBytes` allows.
+const LARGEST: u64 = 1 << 40;
+
 pub struct Body<'a> {
+    call: &'a Call,
     pub entry: &'a Entry,
     hashes: Vec<OnceLock<Digest>>,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(entry: &'a Entry) -> Self {
-        Self { entry, hashes: vec![OnceLock::new(); entry.attributes.stamp.size.div_ceil(BLOCK) as usize] }
+    pub fn new(call: &'a Call, entry: &'a Entry) -> Result<Self> {
+        let size = entry.attributes.stamp.size;
+        if size > LARGEST {
+            fail!(LimitExceeded, "{} passes the limit of 1 TiB for one file", entry.path.display());
+        }
+        Ok(Self { call, entry, hashes: vec![OnceLock::new(); size.div_ceil(BLOCK) as usize] })
     }
 
     pub fn size(&self) -> u64 {
@@ -64,6 +76,7 @@ impl<'a> Body<'a> {
         }
         let (file, mut buffer) = (self.entry.open_large()?, [0; BLOCK as usize]);
         blocks.try_for_each(|block| {
+            self.call.check()?;
             let offset = block as u64 * BLOCK;
             let bytes = &mut buffer[..(self.size() - offset).min(BLOCK) as usize];
             reading(ReaderAt { file: &file, offset }.read_exact(bytes), &self.entry.path)?;

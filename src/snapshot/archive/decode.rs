@@ -9,7 +9,8 @@ use std::{
 
 use flate2::bufread::GzDecoder;
 
-use crate::fs::special::ReaderAt;
+use super::Counted;
+use crate::{call::Phase, fs::special::ReaderAt};
 
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 const CHUNK: usize = 256 << 10;
@@ -52,10 +53,14 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    pub fn start<'scope>(scope: &'scope Scope<'scope, '_>, archive: &'scope File) -> io::Result<Self> {
+    pub fn start<'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        archive: &'scope File,
+        phase: &'scope Phase,
+    ) -> io::Result<Self> {
         let ((send, filled), (spent, reusable)) = (mpsc::sync_channel(CHUNKS_AHEAD), mpsc::channel::<Vec<u8>>());
         Builder::new().spawn_scoped(scope, move || {
-            let mut decoder = decoder(archive);
+            let mut decoder = Counted(decoder(archive), phase);
             loop {
                 let mut chunk = reusable.try_recv().unwrap_or_default();
                 chunk.resize(CHUNK, 0);

@@ -26,9 +26,12 @@ pub use index::with_marked_segments;
 pub use index::{Ancestor, Index};
 pub use pack::{Packed, Packing, pack};
 use sha2::{Digest, Sha256};
-pub use unpack::{is_of, unpack, unpack_tar};
+pub use unpack::{Unpacking, is_of, unpack, unpack_tar};
 
-use crate::error::{IoContext, Result, fail};
+use crate::{
+    call::{Call, Phase},
+    error::{IoContext, Result, fail},
+};
 
 /// What a session may hold. Packing checks them as well, so that nothing is stored that cannot be hydrated.
 #[derive(Clone, Copy, Debug)]
@@ -46,8 +49,9 @@ impl Default for Limits {
 /// Leaves room below `PATH_MAX` for the folder that an archive is unpacked in.
 const LONGEST_PATH: usize = 3072;
 
-/// Counts a session's content against the limits.
+/// Counts a session's content against the limits, and notices an abort as it goes.
 struct Tally<'a> {
+    call: &'a Call,
     session: &'a str,
     limits: Limits,
     bytes: u64,
@@ -55,8 +59,8 @@ struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn new(session: &'a str, limits: Limits) -> Self {
-        Self { session, limits, bytes: 0, entries: 0 }
+    fn new(call: &'a Call, session: &'a str, limits: Limits) -> Self {
+        Self { call, session, limits, bytes: 0, entries: 0 }
     }
 
     fn add_entry(&mut self, name: &[u8]) -> Result<()> {
@@ -68,7 +72,7 @@ impl<'a> Tally<'a> {
         if name.len() > LONGEST_PATH {
             fail!(LimitExceeded, "A path in session {session} passes the limit of {LONGEST_PATH} bytes");
         }
-        Ok(())
+        self.call.check()
     }
 
     fn add_bytes(&mut self, count: u64) -> Result<()> {
@@ -81,15 +85,27 @@ impl<'a> Tally<'a> {
     }
 }
 
+/// Reports what is read as progress, and fails once the caller has aborted.
+struct Counted<'a, R>(R, &'a Phase);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.advance(count as u64).map(|()| count).map_err(io::Error::other)
+    }
+}
+
 /// The versions that an archive was built on, newest first. Empty for one that we did not write.
 pub fn ancestors(archive: &File) -> Vec<Ancestor> {
     Index::read(archive).map(|index| index.ancestors).unwrap_or_default()
 }
 
 /// Differs once a name or a file that an archive of `source` would hold has changed.
-pub fn fingerprint(source: &Path, root_name: &str, limits: Limits) -> Result<blake3::Hash> {
+pub fn fingerprint(call: &Call, source: &Path, root_name: &str, limits: Limits) -> Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
-    for scan::Entry { name, kind, attributes, .. } in scan::scan(source, root_name, Tally::new(root_name, limits))? {
+    for scan::Entry { name, kind, attributes, .. } in
+        scan::scan(source, root_name, Tally::new(call, root_name, limits))?
+    {
         // A folder's own times move with lock files, which are not stored.
         let stamp = (!matches!(kind, scan::Kind::Folder)).then_some(attributes.stamp);
         hasher.update(&name).update(format!("\0{stamp:?}\0").as_bytes());

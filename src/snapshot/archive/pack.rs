@@ -21,6 +21,7 @@ use super::{
     segment::{self, Reusable, Segment},
 };
 use crate::{
+    call::Call,
     error::{Code, IoContext, Result, fail},
     fault,
     fs::special,
@@ -62,7 +63,7 @@ pub struct Packed {
     pub note_at: Range<u64>,
 }
 
-pub fn pack(packing: &Packing, mut file: &File, path: &Path) -> Result<Packed> {
+pub fn pack(call: &Call, packing: &Packing, mut file: &File, path: &Path) -> Result<Packed> {
     let previous = packing.previous.and_then(|file| Some((file, Index::read(file)?)));
     let reusable = previous.as_ref().map(|(file, index)| Reusable::new(file, index));
     let mut ancestors = Vec::from_iter(packing.parent);
@@ -71,29 +72,32 @@ pub fn pack(packing: &Packing, mut file: &File, path: &Path) -> Result<Packed> {
     let mut passes = 1;
     loop {
         let output = Output { packing, file, path, hasher: Sha256::new(), size: 0 };
-        match pass(output, reusable.as_ref(), ancestors.clone()) {
+        match pass(call, output, reusable.as_ref(), ancestors.clone()) {
             Err(error) if error.code == Code::FileChanged && passes < MOST_PASSES => passes += 1,
             outcome => return outcome,
         }
         file.set_len(0).and_then(|()| file.rewind()).cannot("write", path)?;
-        std::thread::sleep(Duration::from_millis(10) * passes);
+        call.pause("files that changed while they were read", Duration::from_millis(10) * passes)?;
     }
 }
 
-fn pass(mut output: Output, reusable: Option<&Reusable>, ancestors: Vec<Ancestor>) -> Result<Packed> {
+fn pass(call: &Call, mut output: Output, reusable: Option<&Reusable>, ancestors: Vec<Ancestor>) -> Result<Packed> {
     let Packing { source, root_name, note, limits, .. } = *output.packing;
-    let entries = scan::scan(source, root_name, Tally::new(root_name, limits))?;
-    let bodies: Vec<_> = entries.iter().filter(|entry| entry.has_own_segments()).map(Body::new).collect();
+    let entries = scan::scan(source, root_name, Tally::new(call, root_name, limits))?;
+    let large_files = entries.iter().filter(|entry| entry.has_own_segments());
+    let bodies = large_files.map(|entry| Body::new(call, entry)).collect::<Result<Vec<_>>>()?;
     let pieces = plan::cut(&entries, &bodies);
     let (mut records, mut raw_size) = (Vec::with_capacity(pieces.len()), 0);
+    let phase = call.phase("packing", Some(pieces.iter().map(Piece::weight).sum()));
 
     output.write(&index::STREAM_START)?;
-    make_in_order(&pieces, reusable, |segment| {
+    make_in_order(call, &pieces, reusable, |segment| {
+        let piece = &pieces[records.len()];
         records.push(segment.record);
         raw_size += segment.raw_size;
         output.write(&segment.bytes)?;
         fault::point("commit-packing");
-        Ok(())
+        phase.advance(piece.weight())
     })?;
     bodies.iter().try_for_each(Body::check_steady)?;
     entries.first().map_or(Ok(()), scan::Entry::check_not_replaced)?;
@@ -101,10 +105,12 @@ fn pass(mut output: Output, reusable: Option<&Reusable>, ancestors: Vec<Ancestor
     output.write(&index::metadata_block(note.as_bytes()))?;
     let note_at = output.size - note.len() as u64..output.size;
     output.write(&Index { ancestors, records }.to_trailer())?;
+    phase.finish();
     Ok(Packed { content_hash: hex::encode(output.hasher.finalize()), size: output.size, raw_size, note_at })
 }
 
 fn make_in_order(
+    call: &Call,
     mut pieces: &[Piece],
     reusable: Option<&Reusable>,
     mut consume: impl FnMut(Segment) -> Result<()>,
@@ -116,8 +122,8 @@ fn make_in_order(
                 let (batch, weight) = next_batch(&mut pieces);
                 let (sender, receiver) = mpsc::sync_channel(1);
                 scope.spawn_fifo(move |_| {
-                    let segments: Result<Vec<_>> = batch.iter().map(|piece| segment::make(piece, reusable)).collect();
-                    let _ = sender.send(segments);
+                    let make = |piece| call.check().and_then(|()| segment::make(piece, reusable));
+                    let _ = sender.send(batch.iter().map(make).collect::<Result<Vec<_>>>());
                 });
                 waiting.push_back((receiver, weight));
                 in_flight += weight;

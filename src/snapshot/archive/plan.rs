@@ -55,7 +55,7 @@ pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
         run += weight(entry);
         // A large file's header changes with nearly every turn, so it stands alone.
         let is_at_large_file = entries[position..].iter().take(2).any(Entry::has_own_segments);
-        if is_at_large_file || run > 2 * usual_run || lot(&entry.name) % usual_run < weight(entry) {
+        if is_at_large_file || run > 2 * usual_run || scatter(&entry.name) % usual_run < weight(entry) {
             pieces.push(Piece::Entries { leading_zeros, entries: &entries[start..=position], trailing_zeros: 0 });
             (start, run, leading_zeros) = (position + 1, 0, 0);
         }
@@ -71,7 +71,7 @@ pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
 }
 
 /// A number that is as good as random, but always the same for a name.
-fn lot(name: &[u8]) -> u64 {
+fn scatter(name: &[u8]) -> u64 {
     let mut bytes = [0; 8];
     bytes.copy_from_slice(&blake3::hash(name).as_bytes()[..8]);
     u64::from_le_bytes(bytes)

@@ -5,15 +5,17 @@ use std::{
     fs::{self, File, Metadata},
     io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
 use super::Tally;
 use crate::{
     error::{Code, Error, IoContext, Result},
     fs::{
-        platform,
+        RepoPath, platform,
         special::{self, ReaderAt},
         stamp::Stamp,
+        walk::{Listing, Lstat, Visitor, Walk},
     },
     snapshot::local,
 };
@@ -84,21 +86,23 @@ fn is_same_file(one: &Stamp, other: &Stamp) -> bool {
 
 /// Depth first, by name. Only `source` itself may be a link that is followed.
 pub fn scan(source: &Path, root_name: &str, mut tally: Tally) -> Result<Vec<Entry>> {
-    let mut pending = vec![(root_name.as_bytes().to_vec(), source.to_owned(), reading(fs::metadata(source), source)?)];
-    let (mut entries, mut first_names) = (Vec::new(), HashMap::new());
-    while let Some((name, path, metadata)) = pending.pop() {
+    let root = (root_name.as_bytes().to_vec(), source.to_owned(), reading(fs::metadata(source), source)?);
+    tally.add_entry(&root.0)?;
+    let (call, lister) = (tally.call, Lister { root_name, tally: Mutex::new(tally) });
+    let below = Walk::new(call, source, &lister).enter(RepoPath::TOP, ())?;
+    let mut tally = lister.tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+
+    let (mut entries, mut first_names) = (Vec::with_capacity(below.len() + 1), HashMap::new());
+    for (name, path, metadata) in [root].into_iter().chain(below) {
+        call.check()?;
         let attributes = Attributes::of(&metadata);
         let identity = (attributes.stamp.device, attributes.stamp.inode);
         let kind = if metadata.is_dir() {
-            pending.extend(children(&name, &path)?);
             Kind::Folder
         } else if metadata.is_symlink() {
             Kind::Symlink(platform::to_bytes(&reading(fs::read_link(&path), &path)?).into_owned())
         } else if special::is_fifo(&metadata) {
             Kind::Fifo
-        } else if !metadata.is_file() {
-            // Sockets and devices hold no data.
-            continue;
         } else if let Some(first) = first_names.get(&identity) {
             Kind::HardLink(Vec::clone(first))
         } else {
@@ -108,26 +112,47 @@ pub fn scan(source: &Path, root_name: &str, mut tally: Tally) -> Result<Vec<Entr
             tally.add_bytes(metadata.len())?;
             if metadata.len() < LARGE { Kind::SmallFile } else { sample(&path, &attributes.stamp)? }
         };
-        tally.add_entry(&name)?;
         entries.push(Entry { name, path, kind, attributes });
     }
     Ok(entries)
 }
 
-/// Last name first.
-fn children(name: &[u8], folder: &Path) -> Result<Vec<(Vec<u8>, PathBuf, Metadata)>> {
-    let mut found = Vec::new();
-    for child in reading(fs::read_dir(folder), folder)? {
-        let child = reading(child, folder)?;
-        let own_name = platform::to_bytes(Path::new(&child.file_name())).into_owned();
-        if !local::is_local_only(&own_name) {
-            let path = child.path();
-            let metadata = reading(child.metadata(), &path)?;
-            found.push(([name, b"/", &own_name].concat(), path, metadata));
+/// Counts as it goes, so that a folder beyond the limits is not listed to its end.
+struct Lister<'a> {
+    root_name: &'a str,
+    tally: Mutex<Tally<'a>>,
+}
+
+impl Visitor for Lister<'_> {
+    type State = ();
+    /// Each entry's name in the tar, its path and its metadata.
+    type Output = Vec<(Vec<u8>, PathBuf, Metadata)>;
+    const LSTAT: Lstat = Lstat::Everything;
+
+    fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, (): ()) -> Result<Self::Output> {
+        let mut listing = reading(listing, &walk.on_disk(folder))?;
+        listing.retain(|child| !local::is_local_only(child.name().as_bytes()));
+        listing.sort_unstable_by(|one, other| one.name().as_bytes().cmp(other.name().as_bytes()));
+        let (mut children, mut folders) = (Vec::new(), Vec::new());
+        for child in listing {
+            let inside = folder.join(child.name());
+            let (name, path) = ([self.root_name.as_bytes(), b"/", inside.as_bytes()].concat(), walk.on_disk(&inside));
+            let metadata = reading(child.metadata, &path)?;
+            // Sockets and devices hold no data.
+            if metadata.is_dir() || metadata.is_file() || metadata.is_symlink() || special::is_fifo(&metadata) {
+                self.tally.lock().unwrap_or_else(PoisonError::into_inner).add_entry(&name)?;
+                folders.extend(metadata.is_dir().then_some((inside, ())));
+                children.push((name, path, metadata));
+            }
         }
+        let (mut contents, mut found) = (walk.descend(folders)?.into_iter(), Vec::new());
+        for child in children {
+            let content = if child.2.is_dir() { contents.next() } else { None };
+            found.push(child);
+            found.extend(content.into_iter().flatten());
+        }
+        Ok(found)
     }
-    found.sort_unstable_by(|a, b| b.0.cmp(&a.0));
-    Ok(found)
 }
 
 fn open(path: &Path) -> Result<(File, Attributes)> {

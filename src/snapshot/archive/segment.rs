@@ -10,7 +10,7 @@ use super::{
     plan::Piece,
     scan::{Entry, Kind},
 };
-use crate::error::{Code, Error, Result};
+use crate::error::{Result, error};
 
 pub struct Segment {
     pub record: Record,
@@ -100,6 +100,6 @@ fn compress(context: &[u8], mut content: &[u8]) -> Result<Vec<u8>> {
         context,
         std::io::ErrorKind::UnexpectedEof.into(),
     )
-    .map_err(|cause| Error::new(Code::Internal, format!("Cannot compress a segment: {cause}")))?;
+    .map_err(|cause| error!(Internal, "Cannot compress a segment").caused_by(cause))?;
     Ok(compressed)
 }

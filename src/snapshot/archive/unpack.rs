@@ -14,13 +14,14 @@ use std::{
 use bstr::ByteSlice;
 
 use super::{
-    Index, Limits, Tally,
+    Counted, Index, Limits, Tally,
     decode::{Decoded, decoder},
     reader::{Entry, Kind, TarReader},
     sha256,
 };
 use crate::{
-    error::{Code, Error, IoContext, Result, fail},
+    call::{Call, Phase},
+    error::{Code, Error, IoContext, Result, error, fail},
     fault,
     fs::{
         confined, platform,
@@ -38,48 +39,71 @@ const USUAL_PADDING: u64 = 1 << 20;
 const USUAL_ENTRIES: u64 = 10_000;
 const USUAL_RATIO: u64 = 100;
 
+pub struct Unpacking<'a> {
+    pub archive: &'a File,
+    /// The archive's hash and its tar's length, if the store recorded them.
+    pub hash: Option<&'a str>,
+    pub raw_size: Option<u64>,
+    /// The folder's name in the tar.
+    pub root_name: &'a str,
+    pub limits: Limits,
+}
+
 /// Makes `target`, with what the archive has below `root_name/`.
-pub fn unpack(archive: &File, hash: Option<&str>, root_name: &str, target: &Path, limits: Limits) -> Result<()> {
-    verify(archive, hash).map_err(|cause| unreadable(root_name, &cause))?;
-    let usual_bytes = archive.metadata().map_or(0, |found| found.len()).saturating_mul(USUAL_RATIO).max(1 << 30);
-    let mut is_surveyed = false;
+pub fn unpack(call: &Call, unpacking: &Unpacking, target: &Path) -> Result<()> {
+    let Unpacking { archive, hash, raw_size, root_name, limits } = *unpacking;
+    let size = archive.metadata().map_err(|cause| unreadable(root_name, cause))?.len();
+    let verifying = call.phase("verifying", Some(size));
+    verify(archive, hash, &verifying).map_err(|cause| unreadable(root_name, cause))?;
+    verifying.finish();
+
+    let (usual_bytes, mut is_surveyed) = (size.saturating_mul(USUAL_RATIO).max(1 << 30), false);
     // What may be a bomb is first read to its end without writing, so that it is refused before it fills the disk.
     let mut watch = |tally: &Tally| {
         if !is_surveyed && (tally.entries > USUAL_ENTRIES || tally.bytes > usual_bytes) {
             is_surveyed = true;
-            let (mut tar, mut total) =
-                (TarReader::new(BufReader::new(decoder(archive))), Tally::new(root_name, limits));
+            let (surveying, mut total) = (call.phase("surveying", raw_size), Tally::new(call, root_name, limits));
+            let mut tar = TarReader::new(BufReader::new(Counted(decoder(archive), &surveying)));
             while next_counted(&mut tar, &mut total)?.is_some() {}
+            drop(tar);
+            surveying.finish();
         }
         Ok(())
     };
+    let phase = call.phase("unpacking", raw_size);
     std::thread::scope(|scope| {
-        let tar = Decoded::start(scope, archive).cannot("start a thread to unpack", target)?;
-        Unpacker::new(tar, root_name, target, limits).run(&mut watch)
-    })
+        let tar = Decoded::start(scope, archive, &phase).cannot("start a thread to unpack", target)?;
+        Unpacker::new(tar, Tally::new(call, root_name, limits), target).run(&mut watch)
+    })?;
+    phase.finish();
+    Ok(())
 }
 
 /// As [`unpack`], from a tar that is not compressed.
 pub fn unpack_tar(tar: impl BufRead, root_name: &str, target: &Path, limits: Limits) -> Result<()> {
-    Unpacker::new(tar, root_name, target, limits).run(&mut |_| Ok(()))
+    Unpacker::new(tar, Tally::new(&Call::default(), root_name, limits), target).run(&mut |_| Ok(()))
 }
 
 /// Brotli has no checksum, so without a hash, an archive of ours is held to its index.
-fn verify(archive: &File, hash: Option<&str>) -> io::Result<()> {
-    let flaw = match hash {
-        Some(expected) => Some(sha256(ReaderAt { file: archive, offset: 0 })?)
-            .filter(|actual| !actual.eq_ignore_ascii_case(expected))
-            .map(|actual| format!("expected sha256 {expected}, got {actual}")),
-        None => (Index::read(archive).unwrap_or_default().located())
-            .find(|(offset, record)| record.read(archive, *offset).is_none())
-            .map(|(offset, _)| format!("the segment at byte {offset} is damaged")),
-    };
-    flaw.map_or(Ok(()), |flaw| Err(io::Error::new(ErrorKind::InvalidData, flaw)))
+fn verify(archive: &File, hash: Option<&str>, phase: &Phase) -> io::Result<()> {
+    let damaged = |flaw| Err(io::Error::new(ErrorKind::InvalidData, flaw));
+    if let Some(expected) = hash {
+        let actual = sha256(Counted(ReaderAt { file: archive, offset: 0 }, phase))?;
+        let is_sound = actual.eq_ignore_ascii_case(expected);
+        return if is_sound { Ok(()) } else { damaged(format!("expected sha256 {expected}, got {actual}")) };
+    }
+    for (offset, record) in Index::read(archive).unwrap_or_default().located() {
+        if record.read(archive, offset).is_none() {
+            return damaged(format!("the segment at byte {offset} is damaged"));
+        }
+        phase.advance(record.size.into()).map_err(io::Error::other)?;
+    }
+    Ok(())
 }
 
 /// An entry is counted from its header, before any of it is written.
 fn next_counted(tar: &mut TarReader<impl BufRead>, tally: &mut Tally) -> Result<Option<Entry>> {
-    let Some(entry) = tar.next_entry().map_err(|cause| unreadable(tally.session, &cause))? else { return Ok(None) };
+    let Some(entry) = tar.next_entry().map_err(|cause| unreadable(tally.session, cause))? else { return Ok(None) };
     tally.add_entry(&entry.name)?;
     tally.add_bytes(if let Kind::File { size, .. } = entry.kind { size } else { entry.stored_size })?;
     tally.add_bytes(tar.overhead.saturating_sub(USUAL_HEADERS))?;
@@ -92,18 +116,20 @@ pub fn is_of(archive: &File, root_name: &str) -> bool {
     first.is_some_and(|entry| matches!(inside(&entry.name, root_name), Ok(Some(_))))
 }
 
-fn unreadable(session: &str, cause: &io::Error) -> Error {
-    let (code, message) = match cause.kind() {
-        kind if cause.raw_os_error().is_some() => {
-            (kind.into(), format!("Cannot read the archive of {session}: {cause}"))
-        }
-        ErrorKind::FileTooLarge => {
-            (Code::LimitExceeded, format!("The archive of {session} passes the limit of {cause}"))
-        }
-        ErrorKind::Unsupported => (Code::UnsupportedFormat, format!("The archive of {session} holds {cause}")),
-        _ => (Code::SnapshotDamaged, format!("Snapshot integrity check failed for {session}: {cause}")),
+fn unreadable(session: &str, cause: io::Error) -> Error {
+    // An abort comes through the readers in this wrapping.
+    let cause = match cause.downcast::<Error>() {
+        Ok(abort) => return abort,
+        Err(cause) => cause,
     };
-    Error::new(code, message)
+    match cause.kind() {
+        kind if cause.raw_os_error().is_some() => {
+            Error::new(kind.into(), format!("Cannot read the archive of {session}")).caused_by(cause)
+        }
+        ErrorKind::FileTooLarge => error!(LimitExceeded, "The archive of {session} passes the limit of {cause}"),
+        ErrorKind::Unsupported => error!(UnsupportedFormat, "The archive of {session} holds {cause}"),
+        _ => error!(SnapshotDamaged, "Snapshot integrity check failed for {session}").caused_by(cause),
+    }
 }
 
 fn unsafe_entry(session: &str, name: &[u8], flaw: &str) -> Error {
@@ -135,14 +161,8 @@ struct Unpacker<'a, R> {
 }
 
 impl<'a, R: BufRead> Unpacker<'a, R> {
-    fn new(tar: R, root_name: &'a str, target: &'a Path, limits: Limits) -> Self {
-        Self {
-            tar: TarReader::new(tar),
-            tally: Tally::new(root_name, limits),
-            root_name,
-            target,
-            folders: BTreeMap::new(),
-        }
+    fn new(tar: R, tally: Tally<'a>, target: &'a Path) -> Self {
+        Self { tar: TarReader::new(tar), root_name: tally.session, tally, target, folders: BTreeMap::new() }
     }
 
     /// `watch` sees the running totals before each entry is written.
@@ -158,7 +178,7 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
         // Only at its very end does a compressed stream prove whole.
         let mut rest = self.tar.into_rest();
         let mut skip = || io::copy(&mut (&mut rest).take(USUAL_PADDING), &mut io::sink());
-        while skip().map_err(|cause| unreadable(root_name, &cause))? == USUAL_PADDING {
+        while skip().map_err(|cause| unreadable(root_name, cause))? == USUAL_PADDING {
             self.tally.add_bytes(USUAL_PADDING)?;
         }
         if self.folders.is_empty() {
@@ -247,7 +267,7 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
                 position = file.seek(SeekFrom::Start(extent.start)).cannot("write", full)?;
             }
             while position < extent.end {
-                let data = self.tar.data(extent.end - position).map_err(|cause| unreadable(self.root_name, &cause))?;
+                let data = self.tar.data(extent.end - position).map_err(|cause| unreadable(self.root_name, cause))?;
                 let count = data.len();
                 file.write_all(data).cannot("write", full)?;
                 self.tar.consume(count);

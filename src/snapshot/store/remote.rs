@@ -1,24 +1,45 @@
-//! What the stores behind a network share: time limits, and archives on their way.
+//! What the stores behind a network share: time limits, failures of the link, and archives on their way.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc, time::Duration};
+use std::{
+    error::Error as StdError,
+    fs::File,
+    io::{self, Read, Write},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::block_in_place;
 
-use super::{MOST_REMOTE_BYTES, Upload};
+use super::Upload;
 use crate::{
-    error::{IoContext, Result, fail},
+    call::{Call, Environment, Phase},
+    error::{Error, IoContext, Result, error},
+    fault,
     fs::special::ReaderAt,
-    snapshot::{staging::Claim, threads::briefly},
+    snapshot::staging::Claim,
 };
 
 /// For a request without an archive, and for each pause in a download.
 pub const REPLY_TIME: Duration = Duration::from_secs(10);
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
+/// How much of an archive is read, sent or saved at a time.
+pub const CHUNK: u64 = 512 << 10;
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler on every target")]
-pub fn tls_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+/// How the caller's Node reaches servers, as it was when the store was opened.
+#[derive(Clone, Default)]
+pub struct Network {
+    pub environment: Environment,
+    /// The authorities that Node trusts by itself, as PEM.
+    pub node_roots: Arc<str>,
+}
+
+impl Network {
+    /// `None` also for an empty one.
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).filter(|value| !value.is_empty())
+    }
 }
 
 pub fn transfer_time(bytes: u64) -> Duration {
@@ -27,61 +48,111 @@ pub fn transfer_time(bytes: u64) -> Duration {
 
 /// `store` names the server in the error.
 pub async fn within<T>(limit: Duration, store: &str, request: impl Future<Output = T>) -> Result<T> {
-    match tokio::time::timeout(limit, request).await {
-        Ok(reply) => Ok(reply),
-        Err(_) => fail!(StoreUnavailable, "Cannot reach {store}: timed out after {} seconds", limit.as_secs()),
-    }
+    let timed_out = |_| error!(StoreUnavailable, "Cannot reach {store}: timed out after {} seconds", limit.as_secs());
+    tokio::time::timeout(limit, request).await.map_err(timed_out)
 }
 
-/// The first cause, which says what happened without the URL that outer ones add.
-pub fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
-/// Waits until an archive of this size may be held in memory, however many calls run at once.
-pub async fn reserve_memory(bytes: u64) -> Option<SemaphorePermit<'static>> {
-    static KIBIBYTES: Semaphore = Semaphore::const_new(2 * (MOST_REMOTE_BYTES >> 10) as usize);
-    KIBIBYTES.acquire_many((bytes.min(MOST_REMOTE_BYTES) >> 10) as u32).await.ok()
-}
-
-pub async fn read_archive(upload: &Arc<Upload>) -> Result<Bytes> {
-    let upload = upload.clone();
-    briefly(move || {
-        let mut bytes = vec![0; upload.packed.size as usize];
-        ReaderAt { file: &upload.file, offset: 0 }.read_exact(&mut bytes).cannot("read", &upload.path)?;
-        Ok(bytes.into())
+/// From the outside in. An I/O error's own `source` skips the error that it wraps.
+pub fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => (*error).source(),
     })
-    .await
+}
+
+/// The first cause, which says what happened. The outer ones quote URLs, which can hold a signature.
+pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    let text = causes(error).last().unwrap_or(error).to_string();
+    text.split(' ').filter(|word| !word.contains("://")).collect::<Vec<_>>().join(" ")
+}
+
+/// A connection could not be made, or broke. A certificate that is not trusted stays so, and is no outage.
+pub fn broken_link(store: &str, cause: &(dyn StdError + 'static)) -> Error {
+    let is_untrusted = causes(cause).any(|it| matches!(it.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))));
+    let error = match is_untrusted {
+        true => {
+            error!(StoreFailed, "Cannot trust {store}").advising("Check its name, and the authority that you trust")
+        }
+        false => error!(StoreUnavailable, "Cannot reach {store}"),
+    };
+    error.caused_by(root_cause(cause))
+}
+
+/// A staged archive, a piece at a time.
+pub struct Chunks {
+    file: Arc<File>,
+    path: Box<Path>,
+    offset: u64,
+    size: u64,
+    /// `None` once all is read.
+    phase: Option<Phase>,
+}
+
+impl Chunks {
+    pub fn new(call: &Call, upload: &Upload) -> Self {
+        let (size, path) = (upload.packed.size, upload.path.as_path().into());
+        Self { file: upload.file.clone(), path, offset: 0, size, phase: Some(call.phase("uploading", Some(size))) }
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.offset == self.size
+    }
+
+    fn read(&mut self) -> Result<Bytes> {
+        let mut bytes = vec![0; CHUNK.min(self.size - self.offset) as usize];
+        let mut reader = ReaderAt { file: &self.file, offset: self.offset };
+        block_in_place(|| reader.read_exact(&mut bytes)).cannot("read", &self.path)?;
+        self.offset = reader.offset;
+        fault::point("commit-uploading");
+        // An abort is for the sender to notice, which knows whether it is too late.
+        let _ = self.phase.as_ref().map(|phase| phase.advance(bytes.len() as u64));
+        if self.is_at_end() {
+            self.phase.take().into_iter().for_each(Phase::finish);
+        }
+        Ok(bytes.into())
+    }
+}
+
+impl Iterator for Chunks {
+    type Item = Result<Bytes>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.is_at_end()).then(|| self.read())
+    }
 }
 
 /// A download, in a file without a name.
-pub struct Spool {
+pub struct Spool<'a> {
     file: File,
-    root: Arc<Path>,
+    root: &'a Path,
+    unsaved: Vec<u8>,
+    missing: u64,
+    phase: Phase,
 }
 
-impl Spool {
-    pub async fn new(root: &Path) -> Result<Self> {
-        let root: Arc<Path> = root.into();
-        briefly(move || {
-            let scratch = Claim::scratch(&root)?;
-            Ok(Self { file: tempfile::tempfile_in(scratch.path()).cannot("create a file in", &root)?, root })
-        })
-        .await
+impl<'a> Spool<'a> {
+    pub fn new(call: &Call, root: &'a Path, size: u64) -> Result<Self> {
+        let file =
+            block_in_place(|| tempfile::tempfile_in(Claim::scratch(root)?.path()).cannot("create a file in", root))?;
+        Ok(Self { file, root, unsaved: Vec::new(), missing: size, phase: call.phase("downloading", Some(size)) })
     }
 
-    /// `write` runs on a thread that may block.
-    pub async fn append(
-        mut self,
-        write: impl FnOnce(&mut File) -> std::io::Result<()> + Send + 'static,
-    ) -> Result<Self> {
-        briefly(move || write(&mut self.file).cannot("save a download in", &self.root).map(|()| self)).await
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.unsaved.extend_from_slice(bytes);
+        self.missing = self.missing.saturating_sub(bytes.len() as u64);
+        if self.unsaved.len() as u64 >= CHUNK || self.missing == 0 {
+            block_in_place(|| self.file.write_all(&self.unsaved)).cannot("save a download in", self.root)?;
+            self.unsaved.clear();
+        }
+        fault::point("hydrate-downloading");
+        self.phase.advance(bytes.len() as u64)
     }
 
-    pub fn into_file(self) -> File {
-        self.file
+    pub fn finish(self, store: &str) -> Result<File> {
+        if self.missing > 0 {
+            return Err(error!(StoreUnavailable, "A download from {store} was cut short"));
+        }
+        self.phase.finish();
+        Ok(self.file)
     }
 }

@@ -4,22 +4,31 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use crate::{
-    error::{IoContext, Result, fail},
+    error::{IoContext, Result, error},
     fault,
     fs::remove,
     number,
-    snapshot::{Chain, SessionId, TurnKey, archive, json::Object, names::split_number, store::Stored},
+    snapshot::{
+        Chain, Epoch, SessionId, TurnKey, Version, archive,
+        json::{self, Object},
+        names::split_number,
+        staging,
+        store::Stored,
+    },
 };
 
-/// Nothing says whether a TypeScript worker's staging file is in use, except its age.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+/// A snapshot, and the name of its archive.
+#[derive(Clone, PartialEq)]
+pub struct Filed {
+    pub stored: Stored,
+    pub archive: String,
+}
 
-pub fn archive_name(chain: &Chain, version: Option<u64>) -> String {
-    version.map_or_else(|| format!("{chain}.tar.gz"), |version| format!("{chain}.v{version}.tar.br"))
+pub fn archive_name(chain: &Chain, version: Version) -> String {
+    if version == Version::NONE { format!("{chain}.tar.gz") } else { format!("{chain}.v{version}.tar.br") }
 }
 
 /// The stem of a name like `STEM.v3.tar.br` or `STEM.v3.tar.gz`.
@@ -28,24 +37,24 @@ fn versioned_stem(name: &str) -> Option<&str> {
     split_number(base, ".v").map(|(stem, _)| stem)
 }
 
-/// What a meta file says, with the archive's name as the tag. `None` if it is damaged.
-fn parse_meta(stem: &str, bytes: &[u8]) -> Option<Stored> {
-    let meta = Object::parse(bytes)?;
+/// What a meta file says. `None` if it is damaged.
+fn parse_meta(stem: &str, bytes: &[u8]) -> Option<Filed> {
+    let meta = Object::parse(bytes.to_vec())?;
     let number = |name| number::whole(name, meta.get(name)?).ok();
     let unversioned_name = format!("{stem}.tar.gz");
-    let tag = meta.raw("tarFile").map_or(Some(unversioned_name.clone()), |_| meta.get("tarFile"))?;
-    let version = meta.raw("version").map_or(Some(0), |_| number("version"))?;
+    let archive = meta.raw("tarFile").map_or(Some(unversioned_name.clone()), |_| meta.get("tarFile"))?;
+    let version = meta.raw("version").map_or(Some(Version::NONE), |_| Version::stored(meta.get("version")?))?;
     // The name is opened and later unlinked, so it must be one of this chain's.
-    if tag != unversioned_name && (version == 0 || versioned_stem(&tag) != Some(stem)) {
+    if archive != unversioned_name && (version == Version::NONE || versioned_stem(&archive) != Some(stem)) {
         return None;
     }
-    let unversioned =
-        Stored { recorded_size: number("sizeBytes"), raw_size: number("rawSizeBytes"), tag, ..Stored::default() };
-    if version == 0 {
-        return Some(unversioned);
+    let mut stored =
+        Stored { version, recorded_size: number("sizeBytes"), raw_size: number("rawSizeBytes"), ..Stored::default() };
+    if stored.is_versioned() {
+        stored.content_hash = meta.raw("contentHash").map_or(Some(None), |_| meta.get("contentHash"))?;
+        stored.turn_key = meta.raw("turnKey").and_then(TurnKey::from_json);
     }
-    let content_hash = meta.raw("contentHash").map_or(Some(None), |_| meta.get("contentHash"))?;
-    Some(Stored { version, turn_key: meta.raw("turnKey").and_then(TurnKey::from_json), content_hash, ..unversioned })
+    Some(Filed { stored, archive })
 }
 
 /// Unlike `unless_missing`, a file in the place of the store's folder is an error.
@@ -66,51 +75,67 @@ impl Layout {
         self.root.join(format!("{stem}.meta.json"))
     }
 
-    pub fn describe(&self, chain: &Chain) -> Result<Option<Stored>> {
-        Ok(self.look(chain, |path| Ok((fs::metadata(path)?.len(), ())))?.map(|(stored, ())| stored))
+    pub fn describe(&self, chain: &Chain) -> Result<Option<Filed>> {
+        Ok(self.look(chain, |path| Ok((fs::metadata(path)?.len(), ())))?.map(|(filed, ())| filed))
     }
 
     /// The handle stays good when a later commit unlinks the archive.
     pub fn open(&self, chain: &Chain) -> Result<Option<(Stored, File)>> {
-        self.look(chain, |path| File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))))
+        let found = self.look(chain, |path| File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))))?;
+        Ok(found.map(|(filed, file)| (filed.stored, file)))
     }
 
     /// Without the lock, a commit can land between the meta file and the archive. The meta file then differs.
-    fn look<T>(&self, chain: &Chain, visit: impl Fn(&Path) -> io::Result<(u64, T)>) -> Result<Option<(Stored, T)>> {
+    fn look<T>(&self, chain: &Chain, visit: impl Fn(&Path) -> io::Result<(u64, T)>) -> Result<Option<(Filed, T)>> {
         let stem = chain.to_string();
         let mut meta = self.read_meta(&stem)?;
         loop {
-            let parsed = parse_meta(&stem, meta.as_deref().unwrap_or(b"{}"));
-            let is_damaged = parsed.is_none();
-            let stored = parsed.unwrap_or_else(|| Stored { tag: archive_name(chain, None), ..Stored::default() });
-            let path = self.root.join(&stored.tag);
-            let is_ours = stored.is_versioned() || (chain.epoch == 0 && !self.is_borrowed(&stored.tag)?);
+            let parsed = meta.as_ref().and_then(|bytes| parse_meta(&stem, bytes));
+            let is_readable = parsed.is_some();
+            // An archive from before versions needs no meta file.
+            let unversioned = || Filed { stored: Stored::default(), archive: archive_name(chain, Version::NONE) };
+            let Filed { stored, archive } = parsed.unwrap_or_else(unversioned);
+            let path = self.root.join(&archive);
+            let is_ours = stored.is_versioned() || (chain.epoch == Epoch::FIRST && !self.is_borrowed(&archive)?);
             let found = if is_ours { if_present(visit(&path), &path)? } else { None };
+            let is_certain = is_readable && found.is_some();
+            let stray = if is_certain { None } else { self.stray_archive(chain, &archive, meta.is_some())? };
 
             let earlier = std::mem::replace(&mut meta, self.read_meta(&stem)?);
             if earlier != meta {
                 continue;
             }
-            // An archive from before versions needs no meta file. Anything else would be a guess.
-            let is_unsure = is_damaged || (found.is_none() && meta.is_some() && versioned_stem(&stored.tag).is_none());
-            let has_others =
-                || -> Result<bool> { Ok(self.versioned_archives(&chain.session)?.iter().any(|(of, _)| of == chain)) };
-            if (is_damaged && found.is_none()) || (is_unsure && has_others()?) {
-                let meta_path = self.meta_path(chain);
-                fail!(SnapshotDamaged, "Cannot tell what is stored for {chain}: {} is damaged", meta_path.display());
-            }
-            return Ok(found.map(|(size, visited)| (Stored { size, ..stored }, visited)));
+            let flaw = match (&meta, stray) {
+                (None, Some(stray)) => format!("is missing beside {stray}"),
+                (Some(_), Some(stray)) if is_readable => format!("is damaged: it does not name {stray}"),
+                (Some(_), stray) if !is_readable && (stray.is_some() || found.is_none()) => "is damaged".to_owned(),
+                _ => return Ok(found.map(|(size, it)| (Filed { stored: Stored { size, ..stored }, archive }, it))),
+            };
+            let meta_path = self.meta_path(chain);
+            return Err(error!(
+                SnapshotDamaged,
+                "Cannot tell what is stored for {chain}: {} {flaw}",
+                meta_path.display()
+            ));
         }
+    }
+
+    /// An archive of the chain, other than `named`, that may be its last copy.
+    fn stray_archive(&self, chain: &Chain, named: &str, has_meta: bool) -> Result<Option<String>> {
+        // Version 1 without a meta file is what a first commit leaves when it is killed before its commit point.
+        let is_explained = |name: &str| name == named || (!has_meta && name == archive_name(chain, Version::FIRST));
+        let mut archives = self.versioned_archives(&chain.session)?.into_iter();
+        Ok(archives.find(|(of, name)| of == chain && !is_explained(name)).map(|(_, name)| name))
     }
 
     fn read_meta(&self, stem: &str) -> Result<Option<Vec<u8>>> {
         let path = self.meta_path(stem);
-        if_present(fs::read(&path), &path)
+        if_present(File::open(&path).and_then(json::read), &path)
     }
 
     /// The archive that a readable meta file names.
     fn named_archive(&self, stem: &str) -> Result<Option<String>> {
-        Ok(self.read_meta(stem)?.and_then(|bytes| parse_meta(stem, &bytes)).map(|stored| stored.tag))
+        Ok(self.read_meta(stem)?.and_then(|bytes| parse_meta(stem, &bytes)).map(|filed| filed.archive))
     }
 
     /// Whether the unversioned name of a session such as `s1.v2` is in use as version 2 of `s1`.
@@ -119,15 +144,20 @@ impl Layout {
         Ok(self.named_archive(stem)?.as_deref() == Some(name))
     }
 
-    fn names(&self) -> Result<Vec<String>> {
-        let entries = fs::read_dir(&self.root).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        Ok(entries.cannot("list", &self.root)?.iter().filter_map(|it| it.file_name().into_string().ok()).collect())
+    /// The names in the store that start with the session's id.
+    fn names(&self, session: &SessionId) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in if_present(fs::read_dir(&self.root), &self.root)?.into_iter().flatten() {
+            let name = entry.cannot("list", &self.root)?.file_name().into_string();
+            names.extend(name.ok().filter(|name| name.starts_with(session.as_str())));
+        }
+        Ok(names)
     }
 
     /// Those of every epoch, whether a meta file names them or not.
     fn versioned_archives(&self, session: &SessionId) -> Result<Vec<(Chain, String)>> {
         let mut found = Vec::new();
-        for name in self.names()? {
+        for name in self.names(session)? {
             let Some(chain) = versioned_stem(&name).and_then(|stem| Chain::from_stem(session, stem)) else { continue };
             // `s1.v2.tar.gz` can also be the unversioned snapshot of a session `s1.v2`. Its first entry tells.
             let is_rooted_here =
@@ -144,25 +174,26 @@ impl Layout {
         for (chain, name) in self.versioned_archives(session).unwrap_or_default() {
             // Without a snapshot that is known to be whole, an archive may be the last copy.
             let Ok(Some(current)) = self.describe(&chain) else { continue };
-            let unversioned = (chain.epoch == 0 && current.is_versioned()).then(|| archive_name(&chain, None));
+            let unversioned = (chain.epoch == Epoch::FIRST && current.stored.is_versioned())
+                .then(|| archive_name(&chain, Version::NONE));
             let unversioned = unversioned.filter(|name| self.is_borrowed(name).is_ok_and(|borrowed| !borrowed));
-            for orphan in [name].into_iter().chain(unversioned).filter(|name| *name != current.tag) {
+            for orphan in [name].into_iter().chain(unversioned).filter(|name| *name != current.archive) {
                 let _ = fs::remove_file(self.root.join(orphan));
             }
         }
     }
 
     /// Needs the lock. Meta files go last: without one, an old unversioned archive would count again.
-    pub fn delete(&self, session: &SessionId, only: Option<u64>) -> Result<()> {
+    pub fn delete(&self, session: &SessionId, only: Option<Epoch>) -> Result<()> {
         let is_wanted = |chain: &Chain| only.is_none_or(|epoch| epoch == chain.epoch);
         let wanted =
             |stem: Option<&str>| stem.and_then(|stem| Chain::from_stem(session, stem)).is_some_and(|it| is_wanted(&it));
         let (mut archives, mut metas) = (Vec::new(), Vec::new());
-        for name in self.names()? {
+        for name in self.names(session)? {
             if wanted(name.strip_suffix(".meta.json")) {
                 metas.push(name);
             } else if (wanted(name.strip_suffix(".tar.gz")) && !self.is_borrowed(&name)?)
-                || (wanted(foreign_staging_stem(&name)) && self.is_abandoned(&name))
+                || (wanted(foreign_staging_stem(&name)) && staging::is_abandoned(&self.root.join(&name)))
             {
                 archives.push(name);
             }
@@ -172,11 +203,6 @@ impl Layout {
         fault::point("delete-archives-removed");
         metas.iter().try_for_each(|name| remove::file(&self.root.join(name)))
     }
-
-    fn is_abandoned(&self, name: &str) -> bool {
-        let modified = fs::symlink_metadata(self.root.join(name)).and_then(|found| found.modified());
-        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
-    }
 }
 
 /// The stem of a TypeScript worker's `STEM.staging-*.tar` or `STEM.meta.json.tmp-<pid>-<time>`.
@@ -184,5 +210,37 @@ fn foreign_staging_stem(name: &str) -> Option<&str> {
     match name.strip_suffix(".tar") {
         Some(base) => base.rsplit_once(".staging-").map(|(stem, _)| stem),
         None => split_number(split_number(name, "-")?.0, ".meta.json.tmp-").map(|(stem, _)| stem),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Code;
+
+    #[test]
+    fn a_chain_is_absent_only_if_no_archive_may_be_its_last_copy() {
+        let third = r#"{"version":3,"tarFile":"s1.v3.tar.br"}"#;
+        let expected = [
+            (None, &[][..], Ok(None)),
+            (None, &["s1.v1.tar.br", "s1.e2.v5.tar.br", "s10.v2.tar.br"], Ok(None)),
+            (Some(third), &[], Ok(None)),
+            (Some(third), &["s1.v3.tar.br", "s1.v4.tar.br"], Ok(Some(3))),
+            (None, &["s1.tar.gz", "s1.v1.tar.br"], Ok(Some(0))),
+            (Some("{"), &["s1.tar.gz"], Ok(Some(0))),
+            (None, &["s1.v2.tar.br"], Err(Code::SnapshotDamaged)),
+            (None, &["s1.tar.gz", "s1.v2.tar.br"], Err(Code::SnapshotDamaged)),
+            (Some(third), &["s1.v4.tar.br"], Err(Code::SnapshotDamaged)),
+            (Some("{"), &[], Err(Code::SnapshotDamaged)),
+        ];
+        for (meta, archives, outcome) in expected {
+            let root = tempfile::tempdir().unwrap();
+            for (name, text) in archives.iter().map(|name| (*name, "")).chain(meta.map(|it| ("s1.meta.json", it))) {
+                fs::write(root.path().join(name), text).unwrap();
+            }
+            let found = Layout { root: root.path().to_owned() }.describe(&Chain::new("s1", None).unwrap());
+            let version = found.map(|found| found.map(|filed| filed.stored.version.get()));
+            assert_eq!(version.map_err(|error| error.code), outcome, "{meta:?} {archives:?}");
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The lock that is shared with TypeScript workers: a folder `S.cas.lock` with a token in its file `owner`.
 //!
-//! Our workers first take a lock of the operating system's. Whoever has that, and finds one of our tokens, knows that
-//! its holder is dead. Any other token is respected until it is a minute old.
+//! Our workers first take a file lock for their machine. Whoever has that, and finds a token of the same machine, knows
+//! that its holder is dead. Any other token is respected until it is a minute old, as TypeScript workers do.
 
 use std::{
     fs,
@@ -14,17 +14,14 @@ use crate::{
     error::{IoContext, Result, fail},
     fs::swap,
     snapshot::{
-        SessionId, meta,
+        SessionId, machine,
         staging::{self, Claim},
     },
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(10);
 const STALE_AFTER: Duration = Duration::from_secs(60);
-/// Some network mounts keep locks to one machine. A holder elsewhere gets this long, which is many times its need.
-const GRACE_FOR_OTHER_HOSTS: Duration = Duration::from_millis(1500);
 const OWNER: &str = "owner";
-const TOKEN_PREFIX: &str = "agent-state:";
 
 pub fn path(root: &Path, session: &SessionId) -> PathBuf {
     root.join(format!("{session}.cas.lock"))
@@ -40,17 +37,24 @@ pub struct SessionLock {
 impl SessionLock {
     /// `None` while another worker has it. After taking it from a dead one, runs `tidy_up`.
     pub fn try_acquire(root: &Path, session: &SessionId, tidy_up: impl FnOnce()) -> Result<Option<Self>> {
-        let Some(claim) = Claim::try_named(root, &format!("cas-{session}"))? else { return Ok(None) };
-        let (path, host) = (path(root, session), meta::host_name());
+        let name = format!("cas-{session}");
+        let Some(claim) = Claim::try_named(root, &staging::on_this_machine(&name))? else { return Ok(None) };
+        let (path, own_prefix) = (path(root, session), format!("agent-state@{}:", machine::id()));
         let was_held = fs::symlink_metadata(&path).unless_missing("inspect", &path)?.is_some();
         if was_held {
-            if !is_abandoned(&path, &host) {
+            let holder = owner(&path).unwrap_or_default();
+            // The first release has one file lock for all machines, and names only the host in its token.
+            let is_dead = holder.starts_with(&own_prefix)
+                || (holder.starts_with(&format!("agent-state:{}:", machine::host_name()))
+                    && Claim::try_named(root, &name)?.is_some());
+            // The second look at the token makes sure that the verdict is on that same holder.
+            if !(is_dead || is_stale(&path, claim.path())) || owner(&path).unwrap_or_default() != holder {
                 return Ok(None);
             }
             fs::rename(&path, claim.path()).unless_missing("take over", &path)?;
             fs::remove_dir_all(claim.path()).unless_missing("delete", claim.path())?;
         }
-        let token = format!("{TOKEN_PREFIX}{host}:{}", staging::unique_name());
+        let token = format!("{own_prefix}{}:{}", machine::host_name(), staging::unique_name());
         match create(&path, claim.path(), &token) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(None),
             created => created.cannot("create the lock", &path)?,
@@ -84,16 +88,13 @@ fn owner(lock: &Path) -> Option<String> {
     fs::read_to_string(lock.join(OWNER)).ok()
 }
 
-fn is_abandoned(lock: &Path, own_host: &str) -> bool {
-    let token = owner(lock).unwrap_or_default();
-    let lifetime = match token.strip_prefix(TOKEN_PREFIX).and_then(|rest| rest.rsplit_once(':')) {
-        Some((host, _)) if host == own_host => return true,
-        Some(_) => GRACE_FOR_OTHER_HOSTS,
-        None => STALE_AFTER,
-    };
-    let age = fs::symlink_metadata(lock).and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-    // The second look at the token makes sure that the age is that same holder's.
-    age.is_some_and(|age| age > lifetime) && owner(lock).unwrap_or_default() == token
+/// Tells the time by making the folder `probe`, since the clock of a file server may differ from ours.
+fn is_stale(lock: &Path, probe: &Path) -> bool {
+    let modified = |path| fs::symlink_metadata(path).and_then(|found| found.modified());
+    let now = fs::create_dir(probe).and_then(|()| modified(probe));
+    let _ = fs::remove_dir(probe);
+    let age = now.ok().zip(modified(lock).ok()).and_then(|(now, then)| now.duration_since(then).ok());
+    age.is_some_and(|age| age > STALE_AFTER)
 }
 
 /// The folder appears with its token already inside, where the filesystem allows it.

@@ -7,19 +7,23 @@ use std::{
     fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Instant,
 };
 
 use async_trait::async_trait;
+use tokio::task::block_in_place;
 
-use self::{layout::Layout, lock::SessionLock};
-use super::{Backend, Place, Stored, Swap, Upload};
+use self::{
+    layout::{Filed, Layout},
+    lock::SessionLock,
+};
+use super::{Backend, ConditionalWrite, Head, PointOfNoReturn, Stored, Swap, Upload};
 use crate::{
+    call::{Call, log},
     error::{Code, IoContext, Result, fail},
     fault,
     fs::{atomic::sync_folder, remove},
-    snapshot::{Chain, SessionId, meta, retry::lock_pause, staging, threads::briefly},
+    snapshot::{Chain, Epoch, SessionId, Version, meta, staging, waiting},
 };
 
 pub struct Filesystem {
@@ -33,141 +37,162 @@ impl Filesystem {
         Ok(Self { layout: Layout { root } })
     }
 
-    /// What looks damaged may be half written by the lock's holder, so it is read again under the lock.
-    async fn read<T: Send + 'static>(&self, chain: &Chain, look: fn(&Layout, &Chain) -> Result<T>) -> Result<T> {
-        let (layout, first, second) = (self.layout.clone(), chain.clone(), chain.clone());
-        match briefly(move || look(&layout, &first)).await {
-            Err(damage) if damage.code == Code::SnapshotDamaged => {
-                self.locked(&chain.session, move |layout, _| look(layout, &second)).await.or(Err(damage))
-            }
-            outcome => outcome,
-        }
+    /// What looks damaged may be half replaced by the lock's holder, so it is read again under the lock.
+    async fn read<T>(&self, call: &Call, chain: &Chain, look: fn(&Layout, &Chain) -> Result<T>) -> Result<T> {
+        let damage = match block_in_place(|| look(&self.layout, chain)) {
+            Err(damage) if damage.code == Code::SnapshotDamaged => damage,
+            outcome => return outcome,
+        };
+        log!(call, "the meta file of {chain} looks damaged, so reading it again under the lock");
+        let again = self.locked(call, &chain.session, |_| look(&self.layout, chain)).await;
+        again.or_else(|_| call.check().and(Err(damage)))
     }
 
-    /// Runs `work` under the session's lock. No thread is held while waiting for it.
-    async fn locked<T: Send + 'static>(
+    async fn locked<T>(
         &self,
+        call: &Call,
         session: &SessionId,
-        work: impl Fn(&Layout, &SessionLock) -> Result<T> + Send + Sync + 'static,
+        work: impl FnOnce(&SessionLock) -> Result<T>,
     ) -> Result<T> {
-        let (started, work) = (Instant::now(), Arc::new(work));
-        loop {
-            let (layout, id, work) = (self.layout.clone(), session.clone(), work.clone());
-            let attempt = briefly(move || {
-                let lock = SessionLock::try_acquire(&layout.root, &id, || layout.remove_orphans(&id))?;
-                lock.map(|lock| work(&layout, &lock)).transpose()
-            });
-            if let Some(done) = attempt.await? {
-                return Ok(done);
+        let (started, path) = (Instant::now(), lock::path(&self.layout.root, session));
+        let attempt = || match self.try_lock(session)? {
+            None if started.elapsed() > lock::PATIENCE => {
+                fail!(Locked, "Timed out waiting for the lock {}, which another worker holds", path.display())
             }
-            if started.elapsed() > lock::PATIENCE {
-                let path = lock::path(&self.layout.root, session);
-                fail!(Locked, "Timed out waiting for the lock {}, which another worker holds", path.display());
-            }
-            tokio::time::sleep(lock_pause(started.elapsed())).await;
-        }
+            lock => Ok(lock),
+        };
+        let lock = waiting::until(call, format!("the lock {}", path.display()), attempt).await?;
+        block_in_place(move || work(&lock))
+    }
+
+    fn try_lock(&self, session: &SessionId) -> Result<Option<SessionLock>> {
+        SessionLock::try_acquire(&self.layout.root, session, || self.layout.remove_orphans(session))
     }
 }
 
 #[async_trait]
 impl Backend for Filesystem {
-    fn place(&self) -> Place<'_> {
-        Place::Folder(&self.layout.root)
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.layout.root)
     }
 
-    async fn head(&self, chain: &Chain) -> Result<Option<Stored>> {
-        self.read(chain, Layout::describe).await
+    async fn head<'a>(&'a self, call: &Call, chain: &'a Chain) -> Result<Head<'a>> {
+        let seen = self.read(call, chain, Layout::describe).await?;
+        let stored = seen.as_ref().map(|filed| filed.stored.clone());
+        Ok(Head { stored, write: Box::new(IfUnchanged { store: self, chain, seen }) })
     }
 
-    async fn fetch(&self, chain: &Chain, _: &Path) -> Result<Option<(Stored, File)>> {
-        self.read(chain, Layout::open).await
+    async fn fetch(&self, call: &Call, chain: &Chain, _: &Path) -> Result<Option<(Stored, File)>> {
+        self.read(call, chain, Layout::open).await
     }
 
-    async fn swap(&self, chain: &Chain, seen: Option<&Stored>, upload: &Arc<Upload>) -> Result<Swap> {
-        let (chain, seen, upload) = (chain.clone(), seen.cloned(), upload.clone());
-        let session = chain.session.clone();
-        let staged = Arc::new(briefly(move || Staged::flush(chain, upload)).await?);
-        self.locked(&session, move |layout, lock| {
-            let current = layout.describe(&staged.chain)?;
+    fn tidy_up(&self, session: &SessionId) {
+        block_in_place(|| {
+            staging::collect(&self.layout.root);
+            if lock::path(&self.layout.root, session).exists() {
+                let _ = self.try_lock(session);
+            }
+        });
+    }
+
+    async fn delete(
+        &self,
+        call: &Call,
+        session: &SessionId,
+        only: Option<Epoch>,
+        point: &PointOfNoReturn,
+    ) -> Result<()> {
+        self.locked(call, session, |_| {
+            point.pass(call)?;
+            staging::collect(&self.layout.root);
+            self.layout.delete(session, only)?;
+            sync_folder(&self.layout.root)
+        })
+        .await
+    }
+}
+
+/// Writes if, under the lock, the meta file still says what it said.
+struct IfUnchanged<'a> {
+    store: &'a Filesystem,
+    chain: &'a Chain,
+    seen: Option<Filed>,
+}
+
+#[async_trait]
+impl ConditionalWrite for IfUnchanged<'_> {
+    async fn swap(&self, call: &Call, upload: &Upload, point: &PointOfNoReturn) -> Result<Swap> {
+        let Self { store, chain, seen } = self;
+        call.check()?;
+        let staged = block_in_place(|| Staged::flush(&store.layout, chain, upload))?;
+        let install = |lock: &SessionLock| {
+            let current = store.layout.describe(chain)?;
             // One snapshot without a version may replace any other.
-            if current.as_ref().map(|it| it.is_versioned().then_some(it))
-                != seen.as_ref().map(|it| it.is_versioned().then_some(it))
-            {
+            let [now, then] = [&current, seen].map(|it| it.as_ref().map(|it| it.stored.is_versioned().then_some(it)));
+            if now != then {
                 return Ok(Swap::Stale);
             }
-            staged.install(layout, lock, current.as_ref()).map(|()| Swap::Done)
-        })
-        .await
-    }
-
-    async fn tidy_up(&self, session: &SessionId) {
-        let (layout, id) = (self.layout.clone(), session.clone());
-        let _ = briefly(move || {
-            staging::collect(&layout.root);
-            if lock::path(&layout.root, &id).exists() {
-                SessionLock::try_acquire(&layout.root, &id, || layout.remove_orphans(&id))?;
-            }
-            Ok(())
-        })
-        .await;
-    }
-
-    async fn delete(&self, session: &SessionId, only: Option<u64>) -> Result<()> {
-        let id = session.clone();
-        self.locked(session, move |layout, _| {
-            staging::collect(&layout.root);
-            layout.delete(&id, only)?;
-            sync_folder(&layout.root)
-        })
-        .await
+            fault::point("commit-locked");
+            point.pass(call)?;
+            staged.install(lock, current.as_ref()).map(|()| Swap::Done)
+        };
+        store.locked(call, &chain.session, install).await
     }
 }
 
 /// An archive and its meta file, both on disk and ready to be renamed.
-struct Staged {
-    chain: Chain,
-    upload: Arc<Upload>,
+struct Staged<'a> {
+    layout: &'a Layout,
+    chain: &'a Chain,
+    upload: &'a Upload,
     archive_name: String,
     meta_path: PathBuf,
 }
 
-impl Staged {
-    fn flush(chain: Chain, upload: Arc<Upload>) -> Result<Self> {
-        let archive_name = layout::archive_name(&chain, upload.step.as_ref().map(|step| step.version));
-        let document = meta::document(&chain, &upload, upload.step.as_ref().map(|_| archive_name.as_str()));
+impl<'a> Staged<'a> {
+    fn flush(layout: &'a Layout, chain: &'a Chain, upload: &'a Upload) -> Result<Self> {
+        let archive_name = layout::archive_name(chain, upload.version());
+        let document = meta::document(chain, upload, upload.new.as_ref().map(|_| archive_name.as_str()));
         let meta_path = upload.scratch.path().join("meta");
         let mut meta_file = File::create(&meta_path).cannot("create", &meta_path)?;
         meta_file.write_all(document.as_bytes()).cannot("write", &meta_path)?;
         upload.file.sync_all().cannot("flush", &upload.path)?;
         meta_file.sync_all().cannot("flush", &meta_path)?;
-        Ok(Self { chain, upload, archive_name, meta_path })
+        Ok(Self { layout, chain, upload, archive_name, meta_path })
     }
 
-    fn install(&self, layout: &Layout, lock: &SessionLock, current: Option<&Stored>) -> Result<()> {
-        fault::point("commit-locked");
-        let (archive, meta) = (layout.root.join(&self.archive_name), layout.meta_path(&self.chain));
-        let previous = current.map(|it| layout.root.join(&it.tag));
-        if layout.is_borrowed(&self.archive_name)? {
+    fn install(&self, lock: &SessionLock, current: Option<&Filed>) -> Result<()> {
+        let root = &self.layout.root;
+        let (archive, meta) = (root.join(&self.archive_name), self.layout.meta_path(self.chain));
+        let previous = current.map(|it| root.join(&it.archive));
+        if self.layout.is_borrowed(&self.archive_name)? {
             fail!(InvalidArgument, "Cannot store {}: {} belongs to another session", self.chain, archive.display());
         }
         lock.check()?;
+        let mut renames = [(&self.upload.path, &archive), (&self.meta_path, &meta)];
         if current.is_none() {
             // A meta file whose archive is lost must not come to describe the new one.
             remove::file(&meta)?;
+            if self.upload.version() > Version::FIRST {
+                // After a kill, this archive alone would look like a chain that has lost its meta file.
+                remove::file(&root.join(layout::archive_name(self.chain, Version::FIRST)))?;
+                renames.reverse();
+            }
         }
-        fs::rename(&self.upload.path, &archive).cannot("write", &archive)?;
+        let [(first, first_name), (second, second_name)] = renames;
+        fs::rename(first, first_name).cannot("write", first_name)?;
         fault::point("commit-archive-placed");
-        // The archive's name reaches the disk before the meta file that points at it.
-        sync_folder(&layout.root)
+        // The first name reaches the disk before the second, whose rename is the commit point.
+        sync_folder(root)
             .and_then(|()| lock.check())
-            .and_then(|()| fs::rename(&self.meta_path, &meta).cannot("write", &meta))
+            .and_then(|()| fs::rename(second, second_name).cannot("write", second_name))
             .inspect_err(|_| {
-                if previous.as_ref() != Some(&archive) && lock.check().is_ok() {
-                    let _ = fs::remove_file(&archive);
+                if previous.as_ref() != Some(first_name) && lock.check().is_ok() {
+                    let _ = fs::remove_file(first_name);
                 }
             })?;
         fault::point("commit-meta-placed");
-        sync_folder(&layout.root)?;
+        sync_folder(root)?;
         if let Some(previous) = previous.filter(|previous| *previous != archive) {
             // Freeing a large file takes milliseconds, and happens when its last handle closes.
             let handle = File::open(&previous);

@@ -1,23 +1,39 @@
-//! Opens an Azure container, from a connection string or with the machine's identity.
+//! An Azure container, opened from a connection string, a token's provider or the machine's identity.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use object_store::{
-    azure::{AzureAuthorizer, AzureConfigKey, MicrosoftAzure, MicrosoftAzureBuilder},
-    client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector},
-    path::Path as Key,
+    ClientOptions,
+    azure::{AzureAuthorizer, AzureConfigKey, AzureCredential, MicrosoftAzureBuilder},
+    client::HttpRequest,
 };
+use serde::Deserialize;
 use url::{Host, Url};
 
-use super::{Client, Objects, Service, check_name, client_settings, configure, failure, parse_endpoint};
+use super::{
+    Objects, check_name,
+    client::{Client, Dialect, Page, Service},
+    credentials::{Cache, Credentials, Provider, configure, fits_a_header, no_retries},
+    parse_endpoint,
+    transport::Transport,
+};
 use crate::{
-    call::Environment,
-    error::{Result, fail},
+    call::Call,
+    error::{Result, error, fail},
+    snapshot::store::{Network, remote},
 };
 
-/// Azure allows 8 KiB of metadata in all.
-const LONGEST_TURN_KEY: usize = 7900;
+const DIALECT: Dialect = Dialect {
+    metadata_prefix: "x-ms-meta-",
+    // Azure allows 8 KiB of metadata in all.
+    longest_turn_key: 7900,
+    put_header: Some(("x-ms-blob-type", "BlockBlob")),
+    // Azure otherwise refuses to delete a blob that has snapshots.
+    delete_header: Some(("x-ms-delete-snapshots", "include")),
+    list_query: "restype=container&comp=list",
+    page_parameter: "marker",
+};
 
 /// The emulator's account, which Microsoft publishes.
 const DEVELOPMENT_ACCOUNT: &str = "devstoreaccount1";
@@ -41,17 +57,31 @@ pub struct AzureAccount {
     credential: Credential,
 }
 
-/// Without one, the client would ask the cloud's metadata address. So there is no way to have none.
+/// Only `Ambient` ever asks the cloud's metadata address.
 enum Credential {
     Key(String),
     Signature(String),
-    Ambient(Environment),
+    Provider(Provider<AzureToken>),
+    Ambient,
+}
+
+pub struct AzureToken(pub String);
+
+impl AzureToken {
+    fn checked(self) -> Result<AzureCredential> {
+        if !fits_a_header(&self.0) {
+            fail!(InvalidArgument, "The token must be printable ASCII, not empty and with no line break");
+        }
+        Ok(AzureCredential::BearerToken(self.0))
+    }
 }
 
 impl AzureAccount {
-    pub fn ambient(account_url: &str, environment: Environment) -> Result<Self> {
+    /// Without a provider, the credentials are ambient.
+    pub fn at(account_url: &str, provider: Option<Provider<AzureToken>>) -> Result<Self> {
         let endpoint = parse_endpoint("accountUrl", account_url)?;
-        Ok(Self { name: account_of(&endpoint), endpoint, credential: Credential::Ambient(environment) })
+        let credential = provider.map_or(Credential::Ambient, Credential::Provider);
+        Ok(Self { name: account_of(&endpoint), endpoint, credential })
     }
 
     pub fn from_connection_string(text: &str) -> Result<Self> {
@@ -99,68 +129,85 @@ fn account_of(endpoint: &Url) -> String {
 }
 
 impl Objects {
-    pub fn azure(account: AzureAccount, container: &str) -> Result<Self> {
+    pub fn azure(account: AzureAccount, container: &str, network: &Network) -> Result<Self> {
         check_name("containerName", container)?;
-        let endpoint = account.endpoint.as_str().trim_end_matches('/');
-        let (options, retry) = client_settings(account.endpoint.scheme() == "http");
-        let builder = MicrosoftAzureBuilder::new()
-            .with_account(&account.name)
-            .with_endpoint(endpoint.to_owned())
-            .with_container_name(container)
-            .with_client_options(options.clone())
-            .with_retry(retry);
-        let builder = match account.credential {
-            Credential::Key(key) => builder.with_access_key(key),
-            Credential::Signature(signature) => builder.with_config(AzureConfigKey::SasKey, signature),
-            Credential::Ambient(environment) => {
-                configure(builder, &environment, &IDENTITY_VARIABLES, MicrosoftAzureBuilder::with_config)
+        let AzureAccount { name, endpoint, credential } = account;
+        let transport = Transport::new(network, &endpoint)?;
+        let url = format!("{}/{container}", endpoint.as_str().trim_end_matches('/'));
+        let label = format!("Azure container {url}");
+        // The builder gives its credentials only as part of a client.
+        let builtin = |builder: MicrosoftAzureBuilder| {
+            let builder =
+                builder.with_account(&name).with_endpoint(endpoint.to_string()).with_container_name(container);
+            let options = ClientOptions::new().with_allow_http(endpoint.scheme() == "http");
+            let builder = builder.with_client_options(options).with_retry(no_retries());
+            let built = builder.with_http_connector(transport.connector.clone()).build();
+            built.map(|client| Credentials::Builtin(client.credentials().clone())).map_err(|cause| {
+                // The complaint about a key quotes a byte of it.
+                let is_about_key = cause.to_string().contains("Access Key");
+                let why =
+                    if is_about_key { "its account key is not base64".into() } else { remote::root_cause(&cause) };
+                error!(InvalidArgument, "Cannot open {label}").caused_by(why)
+            })
+        };
+        let builder = MicrosoftAzureBuilder::new();
+        let credentials = match credential {
+            Credential::Key(key) => builtin(builder.with_access_key(key))?,
+            Credential::Signature(signature) => builtin(builder.with_config(AzureConfigKey::SasKey, signature))?,
+            Credential::Provider(provider) => Credentials::Provided(Cache::new(provider, AzureToken::checked)),
+            Credential::Ambient => {
+                builtin(configure(builder, network, &IDENTITY_VARIABLES, MicrosoftAzureBuilder::with_config))?
             }
         };
-        let label = format!("Azure container {endpoint}/{container}");
-        let unopened = |cause| failure::unopened(&cause, &label);
-        let service = Container {
-            client: builder.build().map_err(unopened)?,
-            http: ReqwestConnector::default().connect(&options).map_err(unopened)?,
-            url: parse_endpoint("The container's URL", &format!("{endpoint}/{container}"))?,
-            account: account.name,
-        };
-        Ok(Self { service: Box::new(service), label, prefix: String::new(), longest_turn_key: LONGEST_TURN_KEY })
+        let service = Box::new(Azure { credentials, account: name, label: label.clone() });
+        let client = Arc::new(Client { transport, service, url, label });
+        Ok(Self { client, prefix: String::new(), condition_check: None })
     }
 }
 
-struct Container {
-    client: MicrosoftAzure,
-    http: HttpClient,
-    url: Url,
+struct Azure {
+    credentials: Credentials<AzureCredential>,
     account: String,
+    label: String,
 }
 
 #[async_trait]
-impl Service for Container {
-    fn client(&self) -> &dyn Client {
-        &self.client
+impl Service for Azure {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
     }
 
-    /// A plain Delete Blob, as old workers send. The client's own is a batch, which Azurite fails under an account's
-    /// signature, and whose reply does not say whether the blob or its container is missing.
-    async fn delete(&self, key: &Key) -> object_store::Result<()> {
-        let failed = |source| object_store::Error::Generic { store: "Azure", source };
-        let mut url = self.url.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.push(key.as_ref());
+    async fn sign(&self, call: &Call, request: &mut HttpRequest, _: &[u8]) -> Result<()> {
+        let credential = self.credentials.get(call, &self.label).await?;
+        let signed = AzureAuthorizer::new(&credential, &self.account).try_authorize(request);
+        signed.map_err(|_| error!(Internal, "Cannot sign a request to {}", self.label))
+    }
+
+    fn renew_credentials(&self, refused: Instant) -> bool {
+        self.credentials.renew(refused)
+    }
+
+    fn parse_page(&self, xml: &str) -> Result<Page, quick_xml::DeError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct List {
+            blobs: Blobs,
+            next_marker: Option<String>,
         }
-        let mut request = HttpRequest::new(HttpRequestBody::empty());
-        *request.method_mut() = reqwest::Method::DELETE;
-        *request.uri_mut() = url.as_str().parse().map_err(|cause| failed(Box::new(cause)))?;
-        let credential = self.client.credentials().get_credential().await?;
-        AzureAuthorizer::new(&credential, &self.account).try_authorize(&mut request)?;
-        let reply = self.http.execute(request).await.map_err(|cause| failed(Box::new(cause)))?;
-        let status = reply.status();
-        let body = reply.into_body().bytes().await.map_err(|cause| failed(Box::new(cause)))?;
-        if status.is_success() {
-            return Ok(());
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Blobs {
+            #[serde(default)]
+            blob: Vec<Blob>,
         }
-        Err(failed(format!("status code: {status}: {}", String::from_utf8_lossy(&body)).into()))
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Blob {
+            name: String,
+        }
+
+        let list: List = quick_xml::de::from_str(xml)?;
+        Ok(Page { keys: list.blobs.blob.into_iter().map(|blob| blob.name).collect(), next: list.next_marker })
     }
 }
 

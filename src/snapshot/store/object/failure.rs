@@ -1,85 +1,114 @@
-//! What a failed request means. The client's own messages quote URLs and replies, which can hold a signature, so
-//! only the status and the service's error code are taken from them.
+//! What a failed request means, by the services' lists of error codes.
+//!
+//! A reply's own message can quote a signature, so only its status, its code and a region are taken from it.
 
-use std::error::Error as StdError;
+use reqwest::header::HeaderMap;
 
-use object_store::client::HttpError;
-
-use crate::{
-    error::{Code, Error},
-    snapshot::store::remote::root_cause,
-};
+use crate::error::{Code, Error};
 
 pub enum Failure {
     /// The service said that the container is there and the object is not.
     NoObject,
     /// A condition on the object did not hold.
     Changed,
-    Other(Error),
+    /// The service is done with the request.
+    Refused(Error),
+    /// No reply came from the service itself.
+    Unanswered(Error),
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Other(error)
+        Self::Unanswered(error)
     }
 }
 
 impl Failure {
-    pub fn of(cause: &object_store::Error, store: &str) -> Self {
-        let mut causes = std::iter::successors(Some(cause as &(dyn StdError + 'static)), |cause| (*cause).source());
-        let other = |code, message: String| Self::Other(Error::new(code, message));
-        if let Some(transport) = causes.find(|cause| cause.is::<HttpError>()) {
-            let why = root_cause(transport);
-            return other(Code::StoreUnavailable, format!("Cannot reach {store}: {}", without_urls(&why)));
-        }
-        // The type that holds the status is private to the client.
-        let text = root_cause(cause);
-        let status = word_after(&text, "status code: ").and_then(|digits| digits.parse::<u16>().ok());
-        let service_code = word_after(&text, "<Code>").unwrap_or_default();
-        let reply = format!("{} {service_code}", status.unwrap_or_default());
-        let reply = reply.trim_end();
-        match (status, service_code) {
-            (_, "BlobNotFound" | "NoSuchKey") => Self::NoObject,
+    pub fn of(store: &str, status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let fact = |header: &str, element: &str| {
+            let text =
+                headers.get(header).and_then(|it| it.to_str().ok()).or_else(|| Some(body.split_once(element)?.1));
+            text?.split(|letter: char| !(letter.is_ascii_alphanumeric() || ".-".contains(letter))).next()
+        };
+        let name = fact("x-ms-error-code", "<Code>").unwrap_or_default();
+        let region = fact("x-amz-bucket-region", "<Region>");
+        let unavailable = || (Code::StoreUnavailable, format!("{store} is unavailable"));
+        let refused = || (Code::StoreFailed, format!("{store} refused the request"));
+        let (code, summary) = match (status, name) {
+            (404, "BlobNotFound" | "NoSuchKey") => return Self::NoObject,
+            (412, "" | "ConditionNotMet" | "PreconditionFailed") | (409, "" | "BlobAlreadyExists") => {
+                return Self::Changed;
+            }
+            (404, _) | (_, "ContainerBeingDeleted") => {
+                (Code::StoreNotFound, format!("{store} was not found: it is missing, or the endpoint is wrong"))
+            }
+            (301 | 307, _) | (400, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException")
+                if region.is_some() =>
+            {
+                (
+                    Code::StoreFailed,
+                    format!("{store} is in the region {}, so give that one", region.unwrap_or_default()),
+                )
+            }
+            (_, "RequestTimeTooSkewed") => {
+                (Code::StoreAccessDenied, format!("Access to {store} was denied; check this machine's clock"))
+            }
+            (_, "InvalidObjectState" | "BlobArchived") => {
+                (Code::StoreFailed, format!("The snapshot is in an archive tier of {store}, and must be restored"))
+            }
+            (401 | 403 | 407, _)
+            | (_, "ExpiredToken" | "InvalidToken" | "InvalidTokenId" | "TokenRefreshRequired")
+            | (_, "InvalidAuthenticationInfo" | "ContainerDisabled") => {
+                (Code::StoreAccessDenied, format!("Access to {store} was denied; check the credentials"))
+            }
+            (413, _) | (_, "EntityTooLarge") => (Code::LimitExceeded, format!("The archive is too large for {store}")),
+            // Not implemented, the wrong version of HTTP, and a full disk.
+            (501 | 505 | 507, _) => refused(),
+            (408 | 429 | 500.., _)
+            | (_, "RequestTimeout" | "IncompleteBody" | "BadDigest" | "XAmzContentSHA256Mismatch")
+            | (_, "ConditionalRequestConflict" | "OperationAborted" | "SlowDown" | "KMS.ThrottlingException") => {
+                unavailable()
+            }
+            _ => refused(),
+        };
+        // Callers take the number 404 for "no snapshot".
+        let reply = if status == 404 { format!("not found {name}") } else { format!("status {status} {name}") };
+        let error = Error::new(code, summary).caused_by(reply.trim_end());
+        // A gateway has given up on a server that may still be at work.
+        if matches!(status, 502 | 504) { Self::Unanswered(error) } else { Self::Refused(error) }
+    }
+}
 
-            (Some(412), "" | "ConditionNotMet" | "PreconditionFailed")
-            | (Some(409), "" | "BlobAlreadyExists" | "ConditionalRequestConflict") => Self::Changed,
-            (Some(404), _) => other(
-                Code::StoreNotFound,
-                format!("{store} was not found: it does not exist, or the endpoint is wrong ({reply})"),
-            ),
-            (Some(401 | 403), _)
-            | (_, "ExpiredToken" | "InvalidToken" | "InvalidTokenId" | "InvalidAuthenticationInfo") => {
-                other(Code::StoreAccessDenied, format!("Access to {store} was denied; check the credentials ({reply})"))
-            }
-            (Some(408 | 429 | 500..), _) | (_, "RequestTimeout") => {
-                other(Code::StoreUnavailable, format!("{store} is unavailable ({reply})"))
-            }
-            (Some(_), _) => other(Code::StoreFailed, format!("{store} refused the request ({reply})")),
-            (None, _) => other(Code::StoreFailed, format!("A request to {store} failed: {}", without_urls(&text))),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reply_has_its_meaning() {
+        let expected = [
+            (404, "NoSuchKey", "absent"),
+            (403, "NoSuchKey", "ERR_STORE_ACCESS_DENIED"),
+            (404, "", "ERR_STORE_NOT_FOUND"),
+            (409, "ContainerBeingDeleted", "ERR_STORE_NOT_FOUND"),
+            (412, "ConditionNotMet", "changed"),
+            (412, "LeaseIdMissing", "ERR_STORE_FAILED"),
+            (400, "ExpiredToken", "ERR_STORE_ACCESS_DENIED"),
+            (403, "InvalidObjectState", "ERR_STORE_FAILED"),
+            (400, "EntityTooLarge", "ERR_LIMIT_EXCEEDED"),
+            (400, "KMS.ThrottlingException", "ERR_STORE_UNAVAILABLE"),
+            (409, "OperationAborted", "ERR_STORE_UNAVAILABLE"),
+            (503, "ServerBusy", "ERR_STORE_UNAVAILABLE"),
+            (501, "NotImplemented", "ERR_STORE_FAILED"),
+            (504, "", "unanswered"),
+        ];
+        for (status, name, meaning) in expected {
+            let found = match Failure::of("store", status, &HeaderMap::new(), &format!("<Error><Code>{name}</Code>")) {
+                Failure::NoObject => "absent",
+                Failure::Changed => "changed",
+                Failure::Refused(error) => error.code.as_str(),
+                Failure::Unanswered(_) => "unanswered",
+            };
+            assert_eq!(found, meaning, "{status} {name}");
         }
     }
-
-    /// For a request that expected the object to stay as it was.
-    pub fn into_error(self, store: &str) -> Error {
-        match self {
-            Self::Other(error) => error,
-            _ => Error::new(Code::StoreUnavailable, format!("An object in {store} changed while it was being read")),
-        }
-    }
-}
-
-/// The client could not be built.
-pub fn unopened(cause: &object_store::Error, store: &str) -> Error {
-    let why = root_cause(cause);
-    // The complaint about a key quotes a byte of it.
-    let why = if cause.to_string().contains("Access Key") { "its account key is not base64" } else { &why };
-    Error::new(Code::InvalidArgument, format!("Cannot open {store}: {}", without_urls(why)))
-}
-
-fn word_after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
-    text.split_once(marker)?.1.split(|letter: char| !letter.is_ascii_alphanumeric()).next()
-}
-
-fn without_urls(text: &str) -> String {
-    text.split(' ').filter(|word| !word.contains("://")).collect::<Vec<_>>().join(" ")
 }

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use object_store::{Attribute, Attributes, ObjectMeta};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::header::HeaderMap;
 
+use super::{client::Dialect, credentials::fits_a_header};
 use crate::{
     number,
     snapshot::{
-        Chain, TurnKey,
+        Chain, TurnKey, Version,
         store::{Stored, Upload},
     },
 };
@@ -25,34 +26,42 @@ const ESCAPED_TURN_KEY: &str = "psturnkeyjson";
 /// A turn key that is too long for either: the range of the archive's bytes that holds its JSON.
 const TURN_KEY_RANGE: &str = "psturnkeyat";
 
-pub fn write(chain: &Chain, upload: &Upload, longest_turn_key: usize) -> Attributes {
-    let packed = &upload.packed;
+/// As headers.
+pub fn write(dialect: &Dialect, chain: &Chain, upload: &Upload) -> Vec<(String, String)> {
+    let (packed, longest_turn_key) = (&upload.packed, dialect.longest_turn_key);
     let mut pairs = vec![
         (HASH, packed.content_hash.clone()),
         (CODEC, "brotli".to_owned()),
         (RAW_SIZE, packed.raw_size.to_string()),
     ];
-    pairs.extend(chain.later_epoch().map(|epoch| (EPOCH, epoch.to_string())));
-    if let Some(step) = &upload.step {
-        pairs.push((VERSION, step.version.to_string()));
-        let escaped = utf8_percent_encode(step.turn_key.json(), NON_ALPHANUMERIC).to_string();
-        pairs.push(match step.turn_key.text() {
-            Some(text) if survives_a_header(&text) && text.len() <= longest_turn_key => (TURN_KEY, text),
+    pairs.extend(chain.epoch.if_later().map(|epoch| (EPOCH, epoch.get().to_string())));
+    if let Some(new) = &upload.new {
+        pairs.push((VERSION, new.version().to_string()));
+        let escaped = utf8_percent_encode(new.turn_key.json(), NON_ALPHANUMERIC).to_string();
+        pairs.push(match new.turn_key.text() {
+            Some(text) if fits_a_header(&text) && text.trim() == text && text.len() <= longest_turn_key => {
+                (TURN_KEY, text)
+            }
             _ if escaped.len() <= longest_turn_key => (ESCAPED_TURN_KEY, escaped),
             _ => (TURN_KEY_RANGE, format!("{}-{}", packed.note_at.start, packed.note_at.end)),
         });
     }
-    pairs.into_iter().map(|(key, value)| (Attribute::Metadata(key.into()), value)).collect()
+    pairs.into_iter().map(|(key, value)| (format!("{}{key}", dialect.metadata_prefix), value)).collect()
 }
 
-fn survives_a_header(text: &str) -> bool {
-    !text.is_empty() && text.trim() == text && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+pub struct Described {
+    pub stored: Stored,
+    pub etag: String,
+    /// The range of the archive that holds the turn key, if it is there.
+    pub turn_key_at: Option<Range<u64>>,
 }
 
-/// Also gives the range of the archive that holds the turn key, if it is there. `None` if the metadata is damaged.
-pub fn read(object: &ObjectMeta, attributes: &Attributes) -> Option<(Stored, Option<Range<u64>>)> {
-    let get = |key: &'static str| attributes.get(&Attribute::Metadata(key.into())).map(AsRef::<str>::as_ref);
+/// `None` if the metadata is damaged.
+pub fn read(dialect: &Dialect, headers: &HeaderMap) -> Option<Described> {
+    let header = |name: &str| str::from_utf8(headers.get(name)?.as_bytes()).ok();
+    let get = |key| header(&format!("{}{key}", dialect.metadata_prefix));
     let number = |text: &str| number::whole("", text.parse().ok()?).ok();
+    let size = number(header("content-length")?)?;
     let turn_key = match get(ESCAPED_TURN_KEY) {
         Some(escaped) => Some(TurnKey::from_json(&percent_decode_str(escaped).decode_utf8().ok()?)?),
         None => get(TURN_KEY).and_then(TurnKey::from_text),
@@ -60,18 +69,17 @@ pub fn read(object: &ObjectMeta, attributes: &Attributes) -> Option<(Stored, Opt
     let turn_key_at = match get(TURN_KEY_RANGE) {
         Some(range) => {
             let (start, end) = range.split_once('-')?;
-            Some(Some(number(start)?..number(end)?).filter(|range| !range.is_empty() && range.end <= object.size)?)
+            Some(Some(number(start)?..number(end)?).filter(|range| !range.is_empty() && range.end <= size)?)
         }
         None => None,
     };
     let stored = Stored {
-        version: get(VERSION).map_or(Some(0), number)?,
+        version: get(VERSION).map_or(Some(Version::NONE), |text| Version::stored(text.parse().ok()?))?,
         turn_key,
         content_hash: get(HASH).map(str::to_owned),
-        size: object.size,
-        recorded_size: Some(object.size),
+        size,
+        recorded_size: Some(size),
         raw_size: get(RAW_SIZE).and_then(number),
-        tag: object.e_tag.clone()?,
     };
-    Some((stored, turn_key_at))
+    Some(Described { stored, etag: header("etag")?.to_owned(), turn_key_at })
 }

@@ -1,56 +1,45 @@
 //! Azure Blob Storage and S3: a chain is one object, described by its metadata and swapped by its ETag.
+//!
+//! The `object_store` crate signs the requests and finds ambient credentials. The five requests are made here, since its
+//! client holds a whole upload in memory, and hides the reply headers that name a failure.
 
 mod azure;
+mod client;
+mod conditions;
+mod credentials;
 mod failure;
 mod metadata;
 mod s3;
+mod transport;
 
-use std::{fs::File, io::Write, path::Path, sync::Arc, time::Duration};
+use std::{fs::File, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-pub use azure::AzureAccount;
-use futures_util::{StreamExt, TryStreamExt};
-use object_store::{
-    Attributes, ClientOptions, GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
-    RetryConfig, UpdateVersion,
-    list::{PaginatedListOptions, PaginatedListStore},
-    path::Path as Key,
-};
-pub use s3::{S3Bucket, S3Credentials};
+pub use azure::{AzureAccount, AzureToken};
+pub use credentials::{Issued, Provider};
+use reqwest::{Method, Response, header};
+pub use s3::{S3Bucket, S3Credentials, S3Keys};
 use url::Url;
 
-use self::failure::Failure;
-use super::{
-    Backend, Stored, Swap, Upload,
-    remote::{self, REPLY_TIME, Spool},
+use self::{
+    client::{Body, Client, Request},
+    conditions::ConditionCheck,
+    failure::Failure,
+    metadata::Described,
 };
+use super::{Backend, ConditionalWrite, Head, PointOfNoReturn, Stored, Swap, Upload, remote::Spool};
 use crate::{
-    call::Environment,
-    error::{Code, Error, Result, fail},
-    snapshot::{Chain, SessionId, TurnKey, meta},
+    call::{Call, log},
+    error::{Code, Result, fail},
+    snapshot::{Chain, Epoch, SessionId, TurnKey, meta, names::LONGEST_TURN_KEY},
 };
-
-/// What differs between the services, once a client is built.
-#[async_trait]
-trait Service: Send + Sync {
-    fn client(&self) -> &dyn Client;
-
-    async fn delete(&self, key: &Key) -> object_store::Result<()> {
-        self.client().delete(key).await
-    }
-}
-
-trait Client: ObjectStore + PaginatedListStore {}
-impl<T: ObjectStore + PaginatedListStore> Client for T {}
 
 pub struct Objects {
-    service: Box<dyn Service>,
-    /// Names the container or bucket in errors, with no secret.
-    label: String,
+    client: Arc<Client>,
     /// Empty, or ends in a slash.
     prefix: String,
-    /// How much of the service's room for metadata a turn key may take.
-    longest_turn_key: usize,
+    /// `None` for a service that is known to honour conditions.
+    condition_check: Option<ConditionCheck>,
 }
 
 /// The URL itself stays out of the error: it may hold a secret by mistake.
@@ -71,168 +60,149 @@ fn check_name(name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-/// Time limits and retries are ours, for all stores alike.
-fn client_settings(allow_http: bool) -> (ClientOptions, RetryConfig) {
-    // This fails only if a provider is installed already.
-    let _ = remote::tls_provider().install_default();
-    let options =
-        ClientOptions::new().with_allow_http(allow_http).with_timeout_disabled().with_pool_max_idle_per_host(16);
-    (options, RetryConfig { max_retries: 0, ..RetryConfig::default() })
-}
-
-/// Hands a client's builder the listed variables, and no others: the rest could redirect the store itself.
-fn configure<B, K: Copy>(
-    builder: B,
-    environment: &Environment,
-    variables: &[(&str, K)],
-    set: fn(B, K, String) -> B,
-) -> B {
-    let given =
-        variables.iter().filter_map(|(name, key)| Some((*key, environment.get(name).filter(|it| !it.is_empty())?)));
-    given.fold(builder, |builder, (key, value)| set(builder, key, value.to_owned()))
-}
-
 impl Objects {
-    fn key(&self, name: &str) -> Result<Key> {
-        let refuse = |_| Error::new(Code::InvalidArgument, format!("{} cannot hold the name {name:?}", self.label));
-        Key::parse(format!("{}{name}", self.prefix)).map_err(refuse)
+    fn key(&self, name: &str) -> Result<String> {
+        if name.contains(|letter: char| letter.is_ascii_control()) {
+            fail!(InvalidArgument, "{} cannot hold the name {name:?}", self.client.label);
+        }
+        Ok(format!("{}{name}", self.prefix))
     }
 
-    fn archive_key(&self, chain: &Chain) -> Result<Key> {
+    fn archive_key(&self, chain: &Chain) -> Result<String> {
         // A purge job of old deployments collects every `.tar.gz`, so later epochs must not end in that.
-        self.key(&format!("{chain}.tar.{}", if chain.epoch == 0 { "gz" } else { "br" }))
+        self.key(&format!("{chain}.tar.{}", if chain.epoch == Epoch::FIRST { "gz" } else { "br" }))
     }
 
-    fn mirror_key(&self, session: &SessionId) -> Result<Key> {
+    fn mirror_key(&self, session: &SessionId) -> Result<String> {
         self.key(&format!("{session}.meta.json"))
     }
 
-    async fn send<T>(
-        &self,
-        limit: Duration,
-        request: impl Future<Output = object_store::Result<T>>,
-    ) -> Result<T, Failure> {
-        remote::within(limit, &self.label, request).await?.map_err(|cause| Failure::of(&cause, &self.label))
-    }
-
-    async fn get(&self, key: &Key, options: GetOptions) -> Result<Option<GetResult>> {
-        match self.send(REPLY_TIME, self.service.client().get_opts(key, options)).await {
+    async fn get(&self, call: &Call, purpose: &'static str, key: &str) -> Result<Option<Response>> {
+        match self.client.ask(call, Request::new(purpose, Method::GET, key)).await {
             Err(Failure::NoObject) => Ok(None),
-            reply => Ok(Some(reply.map_err(|failure| failure.into_error(&self.label))?)),
+            reply => Ok(Some(reply.map_err(|failure| self.client.unexpected(failure))?)),
         }
     }
 
     /// Fetches the turn key from the archive, if it was too long for the metadata.
-    async fn describe(&self, key: &Key, object: &ObjectMeta, attributes: &Attributes) -> Result<Stored> {
-        let Some((mut stored, turn_key_at)) = metadata::read(object, attributes) else {
-            fail!(SnapshotDamaged, "Cannot tell what is stored: the metadata of {key} in {} is damaged", self.label);
+    async fn describe(&self, call: &Call, key: &str, reply: &Response) -> Result<Described> {
+        let label = &self.client.label;
+        let Some(mut described) = metadata::read(self.client.dialect(), reply.headers()) else {
+            fail!(SnapshotDamaged, "Cannot tell what is stored: the metadata of {key} in {label} is damaged");
         };
-        if let Some(range) = turn_key_at {
-            let options = GetOptions::new().with_range(Some(range)).with_if_match(Some(&stored.tag));
-            let request = async { self.service.client().get_opts(key, options).await?.bytes().await };
-            let json = self.send(REPLY_TIME, request).await.map_err(|failure| failure.into_error(&self.label))?;
-            stored.turn_key = TurnKey::from_json(&String::from_utf8_lossy(&json));
+        if let Some(range) = &described.turn_key_at {
+            let request = Request::new("reading the turn key of", Method::GET, key)
+                .with(header::RANGE, format!("bytes={}-{}", range.start, range.end - 1))
+                .with(header::IF_MATCH, &described.etag);
+            let json = self.client.read(call, request, LONGEST_TURN_KEY).await?;
+            described.stored.turn_key = TurnKey::from_json(&String::from_utf8_lossy(&json));
         }
-        Ok(stored)
+        Ok(described)
     }
 
-    async fn later_epochs(&self, session: &SessionId) -> Result<Vec<Key>> {
-        let prefix = self.key(&format!("{session}.e"))?;
-        let (mut keys, mut page_token) = (Vec::new(), None);
-        loop {
-            let options = PaginatedListOptions { page_token, ..PaginatedListOptions::default() };
-            let page =
-                self.send(REPLY_TIME, self.service.client().list_paginated(Some(prefix.as_ref()), options)).await;
-            let page = page.map_err(|failure| failure.into_error(&self.label))?;
-            keys.extend(page.result.objects.into_iter().map(|object| object.location).filter(|key| {
-                let stem = key.as_ref().strip_prefix(&self.prefix).and_then(|name| name.strip_suffix(".tar.br"));
-                stem.is_some_and(|stem| Chain::from_stem(session, stem).is_some())
-            }));
-            page_token = page.page_token;
-            if page_token.is_none() {
-                return Ok(keys);
-            }
-        }
+    async fn later_epochs(&self, call: &Call, session: &SessionId) -> Result<Vec<String>> {
+        let mut keys = self.client.list(call, &self.key(&format!("{session}.e"))?).await?;
+        keys.retain(|key| {
+            let stem = key.strip_prefix(&self.prefix).and_then(|name| name.strip_suffix(".tar.br"));
+            stem.is_some_and(|stem| Chain::from_stem(session, stem).is_some())
+        });
+        Ok(keys)
     }
 }
 
 #[async_trait]
 impl Backend for Objects {
-    async fn head(&self, chain: &Chain) -> Result<Option<Stored>> {
+    async fn head<'a>(&'a self, call: &Call, chain: &'a Chain) -> Result<Head<'a>> {
         let key = self.archive_key(chain)?;
-        let reply = match self
-            .send(REPLY_TIME, self.service.client().get_opts(&key, GetOptions::new().with_head(true)))
-            .await
-        {
+        let reply = match self.client.ask(call, Request::new("looking at", Method::HEAD, &key)).await {
             Ok(reply) => Some(reply),
-            Err(Failure::Other(error)) if error.code == Code::StoreUnavailable => return Err(error),
-            // A reply to HEAD has no body to say whether the object or its container is missing. One to GET has.
-            Err(_) => self.get(&key, GetOptions::new().with_range(Some(0..1))).await?,
+            Err(Failure::NoObject) => None,
+            // S3's reply to HEAD has no body to say whether the object or its bucket is missing. One to GET has.
+            Err(Failure::Refused(error)) if error.code != Code::StoreUnavailable => {
+                self.get(call, "asking why there is no answer for", &key).await?
+            }
+            Err(failure) => return Err(self.client.unexpected(failure)),
         };
-        match reply {
-            Some(reply) => self.describe(&key, &reply.meta, &reply.attributes).await.map(Some),
-            None => Ok(None),
-        }
+        let (stored, etag) = match reply {
+            Some(reply) => self.describe(call, &key, &reply).await.map(|it| (Some(it.stored), Some(it.etag)))?,
+            None => (None, None),
+        };
+        Ok(Head { stored, write: Box::new(IfMatch { store: self, chain, key, etag }) })
     }
 
-    async fn fetch(&self, chain: &Chain, scratch_root: &Path) -> Result<Option<(Stored, File)>> {
+    async fn fetch(&self, call: &Call, chain: &Chain, scratch_root: &Path) -> Result<Option<(Stored, File)>> {
         let key = self.archive_key(chain)?;
-        let Some(reply) = self.get(&key, GetOptions::new()).await? else { return Ok(None) };
-        let stored = self.describe(&key, &reply.meta, &reply.attributes).await?;
-        let (mut spool, mut received) = (Spool::new(scratch_root).await?, 0);
-        let mut batches = reply.into_stream().try_ready_chunks(64);
-        while let Some(batch) = remote::within(REPLY_TIME, &self.label, batches.next()).await? {
-            let Ok(batch) = batch else { break };
-            received += batch.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
-            spool = spool.append(move |file| batch.iter().try_for_each(|chunk| file.write_all(chunk))).await?;
+        let Some(mut reply) = self.get(call, "downloading", &key).await? else { return Ok(None) };
+        let Described { stored, .. } = self.describe(call, &key, &reply).await?;
+        let mut spool = Spool::new(call, scratch_root, stored.size)?;
+        while let Some(chunk) = call.unless_aborted(self.client.next_chunk(&mut reply)).await?? {
+            spool.append(&chunk)?;
         }
-        if received != stored.size {
-            fail!(StoreUnavailable, "The download of {key} from {} was cut short at {received} bytes", self.label);
-        }
-        Ok(Some((stored, spool.into_file())))
-    }
-
-    async fn swap(&self, chain: &Chain, seen: Option<&Stored>, upload: &Arc<Upload>) -> Result<Swap> {
-        let (key, size) = (self.archive_key(chain)?, upload.packed.size);
-        let mode = match seen {
-            None => PutMode::Create,
-            Some(seen) => PutMode::Update(UpdateVersion { e_tag: Some(seen.tag.clone()), version: None }),
-        };
-        let attributes = metadata::write(chain, upload, self.longest_turn_key);
-        let options = PutOptions { mode, attributes, ..PutOptions::default() };
-        let _memory = remote::reserve_memory(size).await;
-        let request = self.service.client().put_opts(&key, remote::read_archive(upload).await?.into(), options);
-        match self.send(remote::transfer_time(size), request).await {
-            Ok(_) => Ok(Swap::Done),
-            Err(Failure::Changed | Failure::NoObject) => Ok(Swap::Stale),
-            Err(Failure::Other(error)) => Err(error),
-        }
+        Ok(Some((stored, spool.finish(&self.client.label)?)))
     }
 
     /// Old dashboards read this mirror of the metadata. Nothing here does, so it may fail.
-    async fn announce(&self, chain: &Chain, upload: &Upload) {
-        if let (0, Ok(key)) = (chain.epoch, self.mirror_key(&chain.session)) {
-            let _ = self
-                .send(REPLY_TIME, self.service.client().put(&key, meta::document(chain, upload, None).into()))
-                .await;
+    async fn announce(&self, call: &Call, chain: &Chain, upload: &Upload) {
+        if let (Epoch::FIRST, Ok(key)) = (chain.epoch, self.mirror_key(&chain.session)) {
+            let body = Body::Text(meta::document(chain, upload, None));
+            if self.client.ask(call, Request::put("mirroring the metadata in", &key, body)).await.is_err() {
+                log!(call, "going on without the mirror");
+            }
         }
     }
 
-    async fn delete(&self, session: &SessionId, only: Option<u64>) -> Result<()> {
-        let named = Chain { session: session.clone(), epoch: only.unwrap_or(0) };
+    async fn delete(
+        &self,
+        call: &Call,
+        session: &SessionId,
+        only: Option<Epoch>,
+        point: &PointOfNoReturn,
+    ) -> Result<()> {
+        let named = Chain { session: session.clone(), epoch: only.unwrap_or(Epoch::FIRST) };
         let mut keys = vec![self.archive_key(&named)?];
-        if named.epoch == 0 {
+        if named.epoch == Epoch::FIRST {
             keys.push(self.mirror_key(session)?);
         }
         if only.is_none() {
-            keys.extend(self.later_epochs(session).await?);
+            keys.extend(self.later_epochs(call, session).await?);
         }
+        point.pass(call)?;
         for key in keys {
-            match self.send(REPLY_TIME, self.service.delete(&key)).await {
-                Ok(()) | Err(Failure::NoObject) => {}
-                Err(failure) => return Err(failure.into_error(&self.label)),
-            }
+            self.client.delete(&call.shielded(), &key).await?;
         }
         Ok(())
+    }
+}
+
+/// Writes if the object still has this ETag, or is still absent.
+struct IfMatch<'a> {
+    store: &'a Objects,
+    chain: &'a Chain,
+    key: String,
+    etag: Option<String>,
+}
+
+#[async_trait]
+impl ConditionalWrite for IfMatch<'_> {
+    async fn swap(&self, call: &Call, upload: &Upload, point: &PointOfNoReturn) -> Result<Swap> {
+        let Objects { client, prefix, condition_check } = self.store;
+        if let Some(check) = condition_check {
+            check.require(call, client, prefix).await?;
+        }
+        let mut request = Request::put("storing", &self.key, Body::Archive(upload, point));
+        request.headers.extend(metadata::write(client.dialect(), self.chain, upload));
+        let request = match &self.etag {
+            Some(etag) => request.with(header::IF_MATCH, etag),
+            None => request.with(header::IF_NONE_MATCH, "*"),
+        };
+        match point.unless_aborted_before(call, client.send(call, request)).await? {
+            Ok(_) => Ok(Swap::Done),
+            Err(Failure::Changed | Failure::NoObject) => Ok(Swap::Stale),
+            Err(Failure::Refused(error)) => {
+                point.note_answer();
+                Err(error)
+            }
+            Err(Failure::Unanswered(error)) => Err(error),
+        }
     }
 }

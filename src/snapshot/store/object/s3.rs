@@ -1,26 +1,42 @@
-//! Opens an S3 bucket, at Amazon or on a compatible server.
+//! An S3 bucket, at Amazon or on a compatible server.
 
+use std::{sync::Arc, time::Instant};
+
+use async_trait::async_trait;
 use object_store::{
-    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting},
+    StaticCredentialProvider,
+    aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting, AwsAuthorizer, AwsCredential, AwsCredentialProvider},
+    client::HttpRequest,
     path::Path as Key,
 };
+use serde::Deserialize;
 
-use super::{Client, Objects, Service, check_name, client_settings, configure, failure, parse_endpoint};
+use super::{
+    Objects, check_name,
+    client::{Client, Dialect, Page, Service},
+    conditions::ConditionCheck,
+    credentials::{Cache, Credentials, Provider, configure, fits_a_header, no_retries},
+    parse_endpoint,
+    transport::Transport,
+};
 use crate::{
-    call::Environment,
-    error::{Result, fail},
+    call::Call,
+    error::{Result, error, fail},
+    snapshot::store::{Network, remote},
 };
 
-/// S3 allows 2 KiB of metadata in all.
-const LONGEST_TURN_KEY: usize = 1024;
+const DIALECT: Dialect = Dialect {
+    metadata_prefix: "x-amz-meta-",
+    // S3 allows 2 KiB of metadata in all.
+    longest_turn_key: 1024,
+    put_header: None,
+    delete_header: None,
+    list_query: "list-type=2",
+    page_parameter: "continuation-token",
+};
 
 /// Where two give the same setting, the later one wins.
-const IDENTITY_VARIABLES: [(&str, Setting); 14] = [
-    ("AWS_DEFAULT_REGION", Setting::Region),
-    ("AWS_REGION", Setting::Region),
-    ("AWS_ACCESS_KEY_ID", Setting::AccessKeyId),
-    ("AWS_SECRET_ACCESS_KEY", Setting::SecretAccessKey),
-    ("AWS_SESSION_TOKEN", Setting::Token),
+const IDENTITY_VARIABLES: [(&str, Setting); 9] = [
     ("AWS_WEB_IDENTITY_TOKEN_FILE", Setting::WebIdentityTokenFile),
     ("AWS_ROLE_ARN", Setting::RoleArn),
     ("AWS_ROLE_SESSION_NAME", Setting::RoleSessionName),
@@ -40,64 +56,79 @@ pub struct S3Bucket {
     pub prefix: Option<String>,
 }
 
-/// Without any, the client would ask the cloud's metadata address. So there is no way to have none.
+/// Only `Ambient` ever asks the cloud's metadata address.
 pub enum S3Credentials {
-    Keys { id: String, secret: String, session_token: Option<String> },
-    Ambient(Environment),
+    Keys(S3Keys),
+    Provider(Provider<S3Keys>),
+    Ambient,
 }
 
-impl Service for AmazonS3 {
-    fn client(&self) -> &dyn Client {
-        self
+pub struct S3Keys {
+    pub id: String,
+    pub secret: String,
+    pub session_token: Option<String>,
+}
+
+impl S3Keys {
+    fn checked(self) -> Result<AwsCredential> {
+        let token = self.session_token.filter(|token| !token.is_empty());
+        let parts = [
+            ("accessKeyId", Some(&self.id)),
+            ("secretAccessKey", Some(&self.secret)),
+            ("sessionToken", token.as_ref()),
+        ];
+        if let Some((name, _)) = parts.iter().find(|(_, value)| value.is_some_and(|value| !fits_a_header(value))) {
+            fail!(InvalidArgument, "The credentials' {name} must be printable ASCII, not empty and with no line break");
+        }
+        Ok(AwsCredential { key_id: self.id, secret_key: self.secret, token })
+    }
+
+    fn fixed(self) -> Result<AwsCredentialProvider> {
+        Ok(Arc::new(StaticCredentialProvider::new(self.checked()?)))
     }
 }
 
 impl Objects {
-    pub fn s3(bucket: S3Bucket) -> Result<Self> {
-        check_name("bucket", &bucket.name)?;
-        let endpoint = bucket.endpoint.map(|text| parse_endpoint("endpoint", &text)).transpose()?;
-        let (options, retry) = client_settings(endpoint.as_ref().is_some_and(|url| url.scheme() == "http"));
-        let mut builder = with_credentials(bucket.credentials)?
-            .with_bucket_name(&bucket.name)
-            .with_client_options(options)
-            .with_retry(retry)
-            .with_disable_bulk_delete(true);
-        if let Some(region) = bucket.region {
-            builder = builder.with_region(region);
-        }
-        let mut label = format!("S3 bucket {}", bucket.name);
-        if let Some(endpoint) = endpoint.as_ref().map(|url| url.as_str().trim_end_matches('/')) {
-            builder = builder.with_endpoint(endpoint);
-            label += &format!(" at {endpoint}");
-        }
-        check_header_settings(&builder)?;
-        let Ok(prefix) = Key::parse(bucket.prefix.unwrap_or_default()) else {
+    pub fn s3(bucket: S3Bucket, network: &Network) -> Result<Self> {
+        let S3Bucket { name, credentials, region, endpoint, prefix } = bucket;
+        let usual_region = || network.variable("AWS_REGION").or(network.variable("AWS_DEFAULT_REGION"));
+        let region = region.unwrap_or_else(|| usual_region().unwrap_or("us-east-1").to_owned());
+        check_name("bucket", &name)?;
+        check_name("region", &region)?;
+        let Ok(prefix) = Key::parse(prefix.unwrap_or_default()) else {
             fail!(
                 InvalidArgument,
                 "prefix must be a path without empty, . or .. parts, and without control characters"
             );
         };
         let prefix = if prefix.as_ref().is_empty() { String::new() } else { format!("{prefix}/") };
-        let client = builder.build().map_err(|cause| failure::unopened(&cause, &label))?;
-        Ok(Self { service: Box::new(client), label, prefix, longest_turn_key: LONGEST_TURN_KEY })
+
+        let is_amazon = endpoint.is_none();
+        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let endpoint =
+            parse_endpoint("endpoint", &endpoint.unwrap_or_else(|| format!("https://s3.{region}.{domain}")))?;
+        let (transport, base) = (Transport::new(network, &endpoint)?, endpoint.as_str().trim_end_matches('/'));
+        let label = if is_amazon { format!("S3 bucket {name}") } else { format!("S3 bucket {name} at {base}") };
+        let credentials = match credentials {
+            S3Credentials::Keys(keys) => Credentials::Builtin(keys.fixed()?),
+            S3Credentials::Provider(provider) => Credentials::Provided(Cache::new(provider, S3Keys::checked)),
+            S3Credentials::Ambient => Credentials::Builtin(ambient(network, &transport, &region)?),
+        };
+        let service = Box::new(S3 { credentials, region, label: label.clone() });
+        let client = Arc::new(Client { transport, service, url: format!("{base}/{name}"), label });
+        Ok(Self { client, prefix, condition_check: (!is_amazon).then(ConditionCheck::default) })
     }
 }
 
-fn with_credentials(credentials: S3Credentials) -> Result<AmazonS3Builder> {
-    let environment = match credentials {
-        S3Credentials::Ambient(environment) => environment,
-        S3Credentials::Keys { id, secret, session_token } => {
-            let builder = AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(secret);
-            return Ok(session_token
-                .into_iter()
-                .filter(|token| !token.is_empty())
-                .fold(builder, AmazonS3Builder::with_token));
-        }
-    };
-    let builder = configure(AmazonS3Builder::new(), &environment, &IDENTITY_VARIABLES, AmazonS3Builder::with_config);
+fn ambient(network: &Network, transport: &Transport, region: &str) -> Result<AwsCredentialProvider> {
+    let [id, secret, session_token] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
+        .map(|name| network.variable(name).map(str::to_owned));
+    if id.is_some() || secret.is_some() {
+        return S3Keys { id: id.unwrap_or_default(), secret: secret.unwrap_or_default(), session_token }.fixed();
+    }
+    let builder = configure(AmazonS3Builder::new(), network, &IDENTITY_VARIABLES, AmazonS3Builder::with_config);
     let has = |setting| builder.get_config_value(&setting).is_some();
-    let asks_the_instance = !(has(Setting::AccessKeyId)
-        || (has(Setting::WebIdentityTokenFile) && has(Setting::RoleArn))
+    let asks_the_instance = !((has(Setting::WebIdentityTokenFile) && has(Setting::RoleArn))
         || has(Setting::ContainerCredentialsRelativeUri)
         || (has(Setting::ContainerCredentialsFullUri) && has(Setting::ContainerAuthorizationTokenFile)));
     // The client would quietly take the machine's role in the place of the container's.
@@ -105,25 +136,55 @@ fn with_credentials(credentials: S3Credentials) -> Result<AmazonS3Builder> {
         fail!(InvalidArgument, "AWS_CONTAINER_CREDENTIALS_FULL_URI needs AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
     }
     if asks_the_instance
-        && environment.get("AWS_EC2_METADATA_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"))
+        && network.variable("AWS_EC2_METADATA_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"))
     {
         fail!(InvalidArgument, "The environment has no AWS credentials, and AWS_EC2_METADATA_DISABLED is set");
     }
-    Ok(builder)
+    // The builder gives its credentials only as part of a client, which needs some bucket's name.
+    let builder = builder.with_bucket_name("unused").with_region(region).with_retry(no_retries());
+    let client = builder.with_http_connector(transport.connector.clone()).build().map_err(|cause| {
+        error!(InvalidArgument, "Cannot use the environment's AWS credentials").caused_by(remote::root_cause(&cause))
+    })?;
+    Ok(client.credentials().clone())
 }
 
-/// The client panics on a header that is not ASCII.
-fn check_header_settings(builder: &AmazonS3Builder) -> Result<()> {
-    let secrets = [
-        ("accessKeyId", Setting::AccessKeyId),
-        ("secretAccessKey", Setting::SecretAccessKey),
-        ("sessionToken", Setting::Token),
-    ];
-    for (name, setting) in secrets {
-        let is_sound = |value: String| !value.is_empty() && value.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-        if !builder.get_config_value(&setting).is_none_or(is_sound) {
-            fail!(InvalidArgument, "The credentials' {name} must be printable ASCII, not empty and with no line break");
-        }
+struct S3 {
+    credentials: Credentials<AwsCredential>,
+    region: String,
+    label: String,
+}
+
+#[async_trait]
+impl Service for S3 {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
     }
-    builder.get_config_value(&Setting::Region).map_or(Ok(()), |region| check_name("region", &region))
+
+    async fn sign(&self, call: &Call, request: &mut HttpRequest, body_sha256: &[u8]) -> Result<()> {
+        let credential = self.credentials.get(call, &self.label).await?;
+        let signed = AwsAuthorizer::new(&credential, "s3", &self.region).try_authorize(request, Some(body_sha256));
+        signed.map_err(|_| error!(Internal, "Cannot sign a request to {}", self.label))
+    }
+
+    fn renew_credentials(&self, refused: Instant) -> bool {
+        self.credentials.renew(refused)
+    }
+
+    fn parse_page(&self, xml: &str) -> Result<Page, quick_xml::DeError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct List {
+            #[serde(default)]
+            contents: Vec<Object>,
+            next_continuation_token: Option<String>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Object {
+            key: String,
+        }
+
+        let list: List = quick_xml::de::from_str(xml)?;
+        Ok(Page { keys: list.contents.into_iter().map(|it| it.key).collect(), next: list.next_continuation_token })
+    }
 }

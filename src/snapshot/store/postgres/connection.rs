@@ -1,92 +1,180 @@
-//! The pool of connections, and what their failures mean.
+//! The pool of connections, and requests on one of them.
 
-use std::{error::Error as _, time::Duration};
+use std::{
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
-use tokio_postgres::{Row, config::Host, error::SqlState};
+use deadpool::managed::{Object, Pool, PoolError};
+use futures_util::future::{Either, select};
+use tokio::{runtime::Handle, time::sleep};
+use tokio_postgres::{Client, Row, error::SqlState};
 
-use super::{Parameter, options};
+use super::{
+    Parameter,
+    failure::{Refusal, explain},
+    servers::Servers,
+};
 use crate::{
-    error::{Code, Error, Result, fail},
-    snapshot::store::remote::{self, REPLY_TIME},
+    call::{Call, log},
+    error::{Code, Error, Result, error, fail},
+    snapshot::store::{
+        PointOfNoReturn,
+        remote::{self, REPLY_TIME},
+    },
 };
 
 const MOST_CONNECTIONS: usize = 8;
+/// For a free connection, and for a new one to any of several hosts.
+const POOL_TIME: Duration = Duration::from_secs(40);
 
-pub struct Database {
-    pool: Pool,
-    /// Names the database in errors, with no secret.
-    pub label: String,
-}
+type Reply<T> = Result<T, tokio_postgres::Error>;
+
+pub struct Database(Pool<Servers>);
 
 impl Database {
-    pub fn new(connection_string: &str) -> Result<Self> {
-        let (config, tls) = options::parse(connection_string)?;
-        let host = if let Some(Host::Tcp(host)) = config.get_hosts().first() { host } else { "a local socket" };
-        let port = config.get_ports().first().unwrap_or(&5432);
-        let name = config.get_dbname().or(config.get_user()).unwrap_or_default();
-        let label = format!("PostgreSQL database {name:?} at {host}:{port}");
-        let pool = Pool::builder(Manager::new(config, tls))
-            .max_size(MOST_CONNECTIONS)
-            .create_timeout(Some(REPLY_TIME))
-            .wait_timeout(Some(3 * REPLY_TIME))
-            .runtime(Runtime::Tokio1)
-            .build();
-        let Ok(pool) = pool else { fail!(Internal, "Cannot make a pool of connections to {label}") };
-        Ok(Self { pool, label })
+    pub fn new(servers: Servers) -> Result<Self> {
+        let pool = Pool::builder(servers).max_size(MOST_CONNECTIONS).build();
+        pool.map(Self).map_err(|cause| error!(Internal, "Cannot make a pool of connections").caused_by(cause))
     }
 
-    pub async fn query(&self, limit: Duration, statement: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
-        let client = self.connect().await?;
-        let reply = remote::within(limit, &self.label, client.query_typed(statement, parameters)).await;
-        self.settle(client, reply)
+    pub fn label(&self) -> &str {
+        &self.0.manager().label
     }
 
-    /// Runs several statements as one transaction.
-    pub async fn run_script(&self, script: &str) -> Result<()> {
-        let client = self.connect().await?;
-        let reply = remote::within(REPLY_TIME, &self.label, client.batch_execute(script)).await;
-        self.settle(client, reply)
+    /// `purpose` is for the log.
+    pub async fn lease(&self, call: &Call, purpose: &str) -> Result<Lease<'_>> {
+        log!(call, "{purpose} in {}", self.label());
+        if self.0.status().available == 0 {
+            log!(call, "waiting for a connection");
+        }
+        // Boxed, since a handshake is a large future, and each that wraps it has room for two.
+        let taking = Box::pin(self.0.get());
+        match call.unless_aborted(remote::within(POOL_TIME, self.label(), taking)).await?? {
+            Ok(connection) => Ok(Lease { database: self, connection: Some(connection), is_busy: false.into() }),
+            Err(PoolError::Backend(failure)) => Err(failure),
+            Err(_) => fail!(StoreClosed, "The store on {} is closed", self.label()),
+        }
+    }
+
+    /// The last row of a statement that changes nothing.
+    pub async fn look(
+        &self,
+        call: &Call,
+        purpose: &str,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Option<Row>> {
+        let lease = self.lease(call, purpose).await?;
+        let mut rows = lease.ask(call, REPLY_TIME, lease.client().query_typed(sql, parameters)).await?;
+        lease.give_back();
+        Ok(rows.pop())
     }
 
     /// Statements that are running finish first.
     pub fn close(&self) {
-        self.pool.close();
+        self.0.close();
+    }
+}
+
+/// One connection. Unless it is given back, it is closed: it may be in a statement or a transaction.
+pub struct Lease<'a> {
+    database: &'a Database,
+    connection: Option<Object<Servers>>,
+    /// Whether the server may be at work on a statement, which closing the connection would not stop.
+    is_busy: AtomicBool,
+}
+
+impl Lease<'_> {
+    pub fn client(&self) -> &Client {
+        &self.connection.as_ref().expect("it is taken only as the lease ends").client
     }
 
-    async fn connect(&self) -> Result<Object> {
-        match self.pool.get().await {
-            Ok(client) => Ok(client),
-            Err(PoolError::Backend(cause)) => Err(self.explain(&cause)),
-            Err(PoolError::Closed) => fail!(StoreClosed, "The store on {} is closed", self.label),
-            Err(_) => fail!(StoreUnavailable, "Cannot reach {}: timed out waiting for a connection", self.label),
+    /// For a request that is safe to drop on an abort.
+    pub async fn ask<T>(&self, call: &Call, limit: Duration, request: impl Future<Output = Reply<T>>) -> Result<T> {
+        call.check()?;
+        call.unless_aborted(self.reply(limit, request)).await?
+    }
+
+    /// For a request that commits. On an abort the server is asked to cancel it, and its reply says whether it did.
+    pub async fn commit<T>(
+        &self,
+        call: &Call,
+        point: &PointOfNoReturn,
+        limit: Duration,
+        request: impl Future<Output = Reply<T>>,
+    ) -> Result<T> {
+        point.pass(call)?;
+        let mut reply = pin!(self.reply(limit, request));
+        let outcome = match call.unless_aborted(&mut reply).await {
+            Ok(outcome) => outcome,
+            Err(abort) => {
+                log!(call, "asking the server to cancel the write");
+                let outcome = match select(reply, pin!(self.keep_cancelling())).await {
+                    Either::Left((outcome, _)) => outcome,
+                    Either::Right(((), reply)) => reply.await,
+                };
+                // A cancellation that comes late would hit the connection's next statement.
+                self.is_busy.store(true, Ordering::Relaxed);
+                if outcome.as_ref().is_err_and(|error| has_state(error, &SqlState::QUERY_CANCELED)) {
+                    point.note_answer();
+                    return Err(abort);
+                }
+                outcome
+            }
+        };
+        // After a pooler's complaint about its own connection, the server may still be at work.
+        let refusal = outcome.as_ref().err().and_then(Error::source_of_type::<Refusal>);
+        if refusal.is_some_and(|refusal| !refusal.state.starts_with("08")) {
+            point.note_answer();
+        }
+        outcome
+    }
+
+    /// The server ignores a cancellation that overtakes its statement.
+    async fn keep_cancelling(&self) {
+        for doublings in 0..8 {
+            let _ = self.client().cancel_token().cancel_query(self.database.0.manager().tls.clone()).await;
+            sleep(Duration::from_millis(50 << doublings)).await;
         }
     }
 
-    /// A connection that failed may still be busy with its statement, or be in the middle of a reply. It is dropped.
-    fn settle<T>(&self, client: Object, reply: Result<Result<T, tokio_postgres::Error>>) -> Result<T> {
-        reply.and_then(|it| it.map_err(|cause| self.explain(&cause))).inspect_err(|_| drop(Object::take(client)))
+    async fn reply<T>(&self, limit: Duration, request: impl Future<Output = Reply<T>>) -> Result<T> {
+        let label = self.database.label();
+        self.is_busy.store(true, Ordering::Relaxed);
+        let reply = remote::within(limit, label, request).await;
+        self.is_busy.store(reply.is_err(), Ordering::Relaxed);
+        reply.and_then(|reply| reply.map_err(|cause| explain(label, &cause))).inspect_err(|error| {
+            // After a failover, or a firewall's forgetting, the idle connections are no better than this one.
+            if error.code == Code::StoreUnavailable {
+                self.database.0.retain(|_, _| false);
+            }
+        })
     }
 
-    fn explain(&self, cause: &tokio_postgres::Error) -> Error {
-        let store = &self.label;
-        let why = cause.as_db_error().map_or_else(|| remote::root_cause(cause), |reply| reply.message().to_owned());
-        let is_broken_link = cause.is_closed()
-            || cause
-                .source()
-                .and_then(|it| it.downcast_ref::<std::io::Error>())
-                .is_some_and(|it| it.kind() != std::io::ErrorKind::InvalidData);
-        let state = cause.code().map_or("", SqlState::code);
-        // The classes of SQLSTATE: 28 is authorisation, 08 the connection, 40 a rollback, 57 a shutdown.
-        let (code, message) = match (state.get(..2).unwrap_or_default(), state) {
-            ("28", _) | (_, "42501") => (Code::StoreAccessDenied, format!("Access to {store} was denied")),
-            _ if why == "password missing" => (Code::StoreAccessDenied, format!("Access to {store} was denied")),
-            (_, "3D000" | "3F000" | "42P01") => (Code::StoreNotFound, format!("The store in {store} was not found")),
-            ("08" | "40" | "57", _) | (_, "53300") => (Code::StoreUnavailable, format!("{store} is unavailable")),
-            ("", _) if is_broken_link => (Code::StoreUnavailable, format!("Cannot reach {store}")),
-            ("", _) => (Code::StoreFailed, format!("Cannot use {store} ({cause})")),
-            _ => (Code::StoreFailed, format!("{store} refused the request")),
-        };
-        Error::new(code, format!("{message}: {why}"))
+    pub fn give_back(mut self) {
+        if !*self.is_busy.get_mut() {
+            self.connection = None;
+        }
     }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let Some(connection) = self.connection.take().map(Object::take) else { return };
+        if let (true, Ok(runtime)) = (*self.is_busy.get_mut(), Handle::try_current()) {
+            let tls = self.database.0.manager().tls.clone();
+            // The connection stays open meanwhile, since a pooler passes on the cancellations of its clients only.
+            runtime.spawn(async move {
+                let _ = tokio::time::timeout(REPLY_TIME, connection.client.cancel_token().cancel_query(tls)).await;
+                sleep(Duration::from_millis(100)).await;
+                drop(connection);
+            });
+        }
+    }
+}
+
+pub fn has_state(error: &Error, state: &SqlState) -> bool {
+    error.source_of_type::<Refusal>().is_some_and(|refusal| refusal.state == state.code())
 }

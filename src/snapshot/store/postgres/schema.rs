@@ -4,6 +4,7 @@ use tokio_postgres::types::Type;
 
 use super::connection::Database;
 use crate::{
+    call::Call,
     error::{Result, fail},
     snapshot::store::remote::REPLY_TIME,
 };
@@ -32,11 +33,11 @@ impl Schema {
     }
 
     /// Creates only what is missing, so a role that may create nothing can use tables that another made.
-    pub async fn prepare(&self, database: &Database) -> Result<()> {
+    pub async fn prepare(&self, call: &Call, database: &Database) -> Result<()> {
         let (schema, snapshots) = (&self.quoted, self.snapshots());
         let look = "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = space.oid AND relname = 'agent_state_schema')
                     FROM pg_catalog.pg_namespace space WHERE nspname = $1";
-        let found = database.query(REPLY_TIME, look, &[(&self.name, Type::TEXT)]).await?.pop();
+        let found = database.look(call, "looking for the tables", look, &[(&self.name, Type::TEXT)]).await?;
         if !found.as_ref().is_some_and(|row| row.get(0)) {
             let create_schema =
                 if found.is_none() { format!("CREATE SCHEMA IF NOT EXISTS {schema};") } else { String::new() };
@@ -60,13 +61,15 @@ impl Schema {
                  ALTER TABLE {snapshots} ALTER archive SET STORAGE EXTERNAL;
                  CREATE TABLE IF NOT EXISTS {schema}.agent_state_schema AS SELECT {VERSION} AS version"
             );
-            database.run_script(&setup).await?;
+            let lease = database.lease(call, "making the tables").await?;
+            lease.ask(call, REPLY_TIME, lease.client().batch_execute(&setup)).await?;
+            lease.give_back();
         }
-        let rows =
-            database.query(REPLY_TIME, &format!("SELECT max(version) FROM {schema}.agent_state_schema"), &[]).await?;
-        let version = rows.first().and_then(|row| row.try_get::<_, i32>(0).ok()).unwrap_or_default();
+        let latest = format!("SELECT max(version) FROM {schema}.agent_state_schema");
+        let row = database.look(call, "reading the tables' version", &latest, &[]).await?;
+        let version = row.and_then(|row| row.try_get::<_, i32>(0).ok()).unwrap_or_default();
         if version != VERSION {
-            let store = &database.label;
+            let store = database.label();
             fail!(
                 UnsupportedFormat,
                 "The schema {schema} in {store} has version {version}, and this release knows only {VERSION}"

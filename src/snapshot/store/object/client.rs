@@ -1,0 +1,264 @@
+//! Signed requests to one container or bucket.
+
+use std::time::Instant;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use object_store::client::{HttpRequest, HttpRequestBody};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{
+    Method, Response,
+    header::{self, HeaderName, HeaderValue},
+};
+use sha2::{Digest, Sha256};
+
+use super::{failure::Failure, transport::Transport};
+use crate::{
+    call::{Call, log},
+    error::{Code, Error, Result, error, fail},
+    snapshot::store::{
+        PointOfNoReturn, Upload,
+        remote::{self, Chunks, REPLY_TIME},
+    },
+};
+
+/// What S3's signature wants escaped. Azure accepts the same.
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
+const LONGEST_COMPLAINT: usize = 64 << 10;
+const LONGEST_PAGE: usize = 32 << 20;
+
+/// What differs between Azure and S3.
+#[async_trait]
+pub trait Service: Send + Sync {
+    fn dialect(&self) -> &'static Dialect;
+
+    async fn sign(&self, call: &Call, request: &mut HttpRequest, body_sha256: &[u8]) -> Result<()>;
+
+    /// Drops credentials that were obtained before `refused`. False if there is no way to get others.
+    fn renew_credentials(&self, refused: Instant) -> bool;
+
+    fn parse_page(&self, xml: &str) -> Result<Page, quick_xml::DeError>;
+}
+
+pub struct Dialect {
+    pub metadata_prefix: &'static str,
+    /// How much of the service's room for metadata a turn key may take.
+    pub longest_turn_key: usize,
+    pub put_header: Option<(&'static str, &'static str)>,
+    pub delete_header: Option<(&'static str, &'static str)>,
+    pub list_query: &'static str,
+    pub page_parameter: &'static str,
+}
+
+pub struct Page {
+    pub keys: Vec<String>,
+    pub next: Option<String>,
+}
+
+pub struct Request<'a> {
+    /// For the log, where the key follows it.
+    purpose: &'static str,
+    method: Method,
+    key: &'a str,
+    /// A request with one is about the container, not about `key`.
+    query: Option<String>,
+    pub headers: Vec<(String, String)>,
+    body: Body<'a>,
+}
+
+pub enum Body<'a> {
+    Text(String),
+    /// Its last bytes are the point of no return.
+    Archive(&'a Upload, &'a PointOfNoReturn),
+}
+
+impl<'a> Request<'a> {
+    pub fn new(purpose: &'static str, method: Method, key: &'a str) -> Self {
+        Self { purpose, method, key, query: None, headers: Vec::new(), body: Body::Text(String::new()) }
+    }
+
+    pub fn put(purpose: &'static str, key: &'a str, body: Body<'a>) -> Self {
+        Self { body, ..Self::new(purpose, Method::PUT, key) }
+    }
+
+    pub fn with(mut self, name: HeaderName, value: impl Into<String>) -> Self {
+        self.headers.push((name.to_string(), value.into()));
+        self
+    }
+}
+
+impl Body<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Text(text) => text.len() as u64,
+            Self::Archive(upload, _) => upload.packed.size,
+        }
+    }
+
+    fn sha256(&self) -> Vec<u8> {
+        match self {
+            Self::Text(text) => Sha256::digest(text).to_vec(),
+            Self::Archive(upload, _) => hex::decode(&upload.packed.content_hash).unwrap_or_default(),
+        }
+    }
+
+    fn open(&self, call: &Call) -> reqwest::Body {
+        let (mut chunks, call, point) = match *self {
+            Self::Text(ref text) => return text.clone().into(),
+            Self::Archive(upload, point) => (Chunks::new(call, upload), call.clone(), point.clone()),
+        };
+        reqwest::Body::wrap_stream(futures_util::stream::iter(std::iter::from_fn(move || {
+            let chunk = chunks.next()?;
+            Some(if chunks.is_at_end() { chunk.and_then(|last| point.pass(&call).map(|()| last)) } else { chunk })
+        })))
+    }
+}
+
+pub struct Client {
+    pub transport: Transport,
+    pub service: Box<dyn Service>,
+    /// The container's or bucket's, without a last slash.
+    pub url: String,
+    /// Names it in errors, with no secret.
+    pub label: String,
+}
+
+impl Client {
+    pub fn dialect(&self) -> &'static Dialect {
+        self.service.dialect()
+    }
+
+    /// For a request that is safe to drop on an abort.
+    pub async fn ask(&self, call: &Call, request: Request<'_>) -> Result<Response, Failure> {
+        call.unless_aborted(self.send(call, request)).await?
+    }
+
+    pub async fn send(&self, call: &Call, request: Request<'_>) -> Result<Response, Failure> {
+        log!(call, "{} {} in {}", request.purpose, request.key, self.label);
+        let started = Instant::now();
+        match self.send_once(call, &request).await {
+            // They may have been revoked, or have ended before the time that their provider gave.
+            Err(Failure::Refused(it))
+                if it.code == Code::StoreAccessDenied && self.service.renew_credentials(started) =>
+            {
+                log!(call, "the credentials were refused, so trying once more");
+                self.send_once(call, &request).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn send_once(&self, call: &Call, request: &Request<'_>) -> Result<Response, Failure> {
+        let mut head = self.head_of(request)?;
+        self.service.sign(call, &mut head, &request.body.sha256()).await?;
+        let http = self.transport.client()?;
+        let sending = http.request(head.method().clone(), head.uri().to_string()).headers(head.headers().clone());
+        let sending = sending.body(request.body.open(call)).send();
+        let mut reply = self.over_the_link(request.body.size(), sending).await?;
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let complaint = self.rest_of(&mut reply, LONGEST_COMPLAINT).await?;
+        if request.method == Method::PUT {
+            // MinIO closes the connection of a put that it has refused, without saying so.
+            self.transport.drop_idle_connections();
+        }
+        log!(call, "the server answered {}", reply.status());
+        Err(Failure::of(&self.label, reply.status().as_u16(), reply.headers(), &String::from_utf8_lossy(&complaint)))
+    }
+
+    fn head_of(&self, request: &Request) -> Result<HttpRequest> {
+        let url = match &request.query {
+            Some(query) => format!("{}?{query}", self.url),
+            None => format!("{}/{}", self.url, utf8_percent_encode(request.key, IN_PATH)),
+        };
+        let usual = match request.method {
+            Method::PUT => self.dialect().put_header,
+            Method::DELETE => self.dialect().delete_header,
+            _ => None,
+        };
+        let mut head = HttpRequest::new(HttpRequestBody::empty());
+        let unsendable = || error!(InvalidArgument, "{} cannot be named in a request to {}", request.key, self.label);
+        *head.method_mut() = request.method.clone();
+        *head.uri_mut() = url.parse().map_err(|_| unsendable())?;
+        for (name, value) in request.headers.iter().map(|(name, value)| (&**name, &**value)).chain(usual) {
+            let name = HeaderName::try_from(name).map_err(|_| unsendable())?;
+            head.headers_mut().insert(name, HeaderValue::try_from(value).map_err(|_| unsendable())?);
+        }
+        if request.method == Method::PUT {
+            head.headers_mut().insert(header::CONTENT_LENGTH, request.body.size().into());
+        }
+        Ok(head)
+    }
+
+    async fn over_the_link<T>(&self, bytes: u64, exchange: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
+        let outcome = remote::within(remote::transfer_time(bytes), &self.label, exchange).await;
+        let explain = |cause: reqwest::Error| {
+            // An upload's own failure, such as an abort, comes back inside the client's.
+            let ours = remote::causes(&cause).find_map(|cause| cause.downcast_ref::<Error>()).cloned();
+            ours.unwrap_or_else(|| remote::broken_link(&self.label, &cause))
+        };
+        // A firewall that has forgotten one connection has forgotten the others too.
+        outcome.and_then(|it| it.map_err(explain)).inspect_err(|_| self.transport.drop_idle_connections())
+    }
+
+    pub async fn next_chunk(&self, reply: &mut Response) -> Result<Option<Bytes>> {
+        self.over_the_link(0, reply.chunk()).await
+    }
+
+    /// Stops soon after `most` bytes.
+    async fn rest_of(&self, reply: &mut Response, most: usize) -> Result<Vec<u8>> {
+        let reading = async {
+            let mut bytes = Vec::new();
+            while bytes.len() <= most
+                && let Some(chunk) = self.next_chunk(reply).await?
+            {
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok(bytes)
+        };
+        remote::within(REPLY_TIME, &self.label, reading).await?
+    }
+
+    /// The body of a short reply.
+    pub async fn read(&self, call: &Call, request: Request<'_>, most: usize) -> Result<Vec<u8>> {
+        let mut reply = self.ask(call, request).await.map_err(|failure| self.unexpected(failure))?;
+        call.unless_aborted(self.rest_of(&mut reply, most)).await?
+    }
+
+    pub async fn list(&self, call: &Call, prefix: &str) -> Result<Vec<String>> {
+        let Dialect { list_query, page_parameter, .. } = self.dialect();
+        let first_query = format!("{list_query}&prefix={}", utf8_percent_encode(prefix, IN_QUERY));
+        let (mut keys, mut query) = (Vec::new(), first_query.clone());
+        loop {
+            let request = Request { query: Some(query.clone()), ..Request::new("listing", Method::GET, prefix) };
+            let xml = self.read(call, request, LONGEST_PAGE).await?;
+            let page = self.service.parse_page(&encoding_rs::UTF_8.decode(&xml).0);
+            let Ok(page) = page else { fail!(StoreFailed, "{} answered with something that is no list", self.label) };
+            keys.extend(page.keys);
+            // Azure, and some servers for S3, end a list with an empty token.
+            let Some(token) = page.next.filter(|token| !token.is_empty()) else { return Ok(keys) };
+            let next_query = format!("{first_query}&{page_parameter}={}", utf8_percent_encode(&token, IN_QUERY));
+            if std::mem::replace(&mut query, next_query) == query {
+                fail!(StoreFailed, "{} answered with the same page of a list twice", self.label);
+            }
+        }
+    }
+
+    /// A missing object is no error.
+    pub async fn delete(&self, call: &Call, key: &str) -> Result<()> {
+        match self.ask(call, Request::new("deleting", Method::DELETE, key)).await {
+            Ok(_) | Err(Failure::NoObject) => Ok(()),
+            Err(failure) => Err(self.unexpected(failure)),
+        }
+    }
+
+    /// For a request that expected the object to stay as it was.
+    pub fn unexpected(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Refused(error) | Failure::Unanswered(error) => error,
+            _ => error!(StoreUnavailable, "An object in {} changed while it was in use", self.label),
+        }
+    }
+}
