@@ -10,7 +10,7 @@ export type ErrorCode =
   | 'ERR_LIMIT_EXCEEDED'
   /** Another program holds a lock, such as git's `index.lock`, or a turn is running in the folder. The lock stays. */
   | 'ERR_LOCKED'
-  /** A path would lead out of its folder, into `.git`, or through a symbolic link. */
+  /** A path would lead out of its folder, into `.git` or through a symbolic link, or would publish checkpoints. */
   | 'ERR_UNSAFE_PATH'
   /** Another program changed a file or a branch during the call. Try again. */
   | 'ERR_FILE_CHANGED'
@@ -146,8 +146,16 @@ export interface CallOptions {
 export interface CommitWorkingTreeResult {
   /** The new commit's full id, or null if there was nothing to commit. */
   readonly hash: string | null;
-  /** The given paths that exist but that git ignores, spelled and ordered as they were given. */
+  /**
+   * The given paths that exist but that git ignores, spelled and ordered as they were given. After them come the nested
+   * repositories that lay in a committed folder, and were left out.
+   */
   readonly skippedIgnored: readonly string[];
+}
+
+export interface RemoveOptions extends CallOptions {
+  /** Keep the work that exists nowhere else, for {@link IsolatedWorktree.recover}. Default: true. */
+  keepDiscarded?: boolean;
 }
 
 /**
@@ -174,7 +182,7 @@ export declare class AgentWorktree {
   merge(agentId: string, options?: CallOptions): Promise<boolean>;
   /**
    * Commits in `cwd`'s own working tree. Anything else that is staged stays staged, and a failure leaves the index
-   * as it was.
+   * as it was. While a conflict is open it rejects with `ERR_MERGE_IN_PROGRESS`, and says "unmerged".
    *
    * @param paths Literal paths, absolute or relative to `cwd`. Those that name nothing are dropped. Without any, the
    * commit takes all of `cwd` except its `.goodvibes` folder.
@@ -182,14 +190,14 @@ export declare class AgentWorktree {
   commitWorkingTree(message: string, paths?: string[], options?: CallOptions): Promise<CommitWorkingTreeResult>;
   /** Null before the first commit, and outside a repository. */
   currentHead(options?: CallOptions): Promise<string | null>;
-  /** Discards the agent's worktree and branch, with all their work. Rejects if the worktree is locked. */
-  cleanup(agentId: string, options?: CallOptions): Promise<void>;
+  /** Removes the agent's worktree and branch without merging, as {@link IsolatedWorktree.remove} does. */
+  cleanup(agentId: string, options?: RemoveOptions): Promise<void>;
 }
 
 export type IntegrationOutcome =
   /** The base branch now holds the item's commits, and stands at `hash`. */
   | { readonly status: 'merged'; readonly hash: string }
-  /** These paths conflict. The root was left as it was. */
+  /** These paths conflict, or the item's commits hold an open conflict in them. The root was left as it was. */
   | { readonly status: 'conflict'; readonly files: readonly string[] }
   /** The item has no commit that the base branch lacks. */
   | { readonly status: 'empty' };
@@ -204,11 +212,13 @@ export interface WorktreeSetup extends CallOptions {
  *
  * @example
  * const item = new IsolatedWorktree(root, `${root}/.goodvibes/.worktrees/fix`, 'ws/fix', 'main');
- * await item.open({ copyIgnored: ['.env'] });
+ * await item.open({ copyIgnored: ['/.env'] });
  * await item.commit('Fix the parser', ['src/parser.js']);
- * if ((await item.integrate()).status !== 'conflict') await item.remove();
+ * const { status } = await item.integrate();
+ * if (status === 'merged' && (await item.isClean())) await item.remove();
  */
 export declare class IsolatedWorktree {
+  /** As it was given, so a relative one starts at `rootDir`, not at the current directory. */
   readonly path: string;
   readonly branch: string;
   /**
@@ -226,14 +236,24 @@ export declare class IsolatedWorktree {
    */
   create(setup?: WorktreeSetup): Promise<void>;
   /**
-   * Makes sure that the worktree exists, and says how: it was made, it was there already, or its surviving branch was
-   * checked out again. Never discards a file. Rejects with `ERR_WRONG_BRANCH`, or `ERR_NOT_A_WORKTREE` for a folder
-   * that cannot be repaired.
+   * Makes sure that the worktree exists, and says how: it was made from the base branch, it was there already, or its
+   * surviving branch was checked out again. Never discards a file. Rejects with `ERR_WRONG_BRANCH`, or
+   * `ERR_NOT_A_WORKTREE` for a folder that cannot be repaired.
    */
   open(setup?: WorktreeSetup): Promise<'created' | 'adopted' | 'restored'>;
   /**
-   * As {@link AgentWorktree.commitWorkingTree}, in the item's folder. Rejects with `ERR_WRONG_BRANCH` if that is no
-   * longer on the item's branch.
+   * Makes this item from discarded work: its commits are on the branch, and what was uncommitted is uncommitted again.
+   * The entry is then gone from {@link listDiscarded}. Rejects with `ERR_FOLDER_OCCUPIED` or `ERR_BRANCH_EXISTS` if the
+   * item's names are in use, and with `ERR_INVALID_ARGUMENT` if no entry has this id.
+   *
+   * @example
+   * const [{ id }] = await listDiscarded(root);
+   * await new IsolatedWorktree(root, `${root}/.goodvibes/.worktrees/again`, 'ws/again', 'main').recover(id);
+   */
+  recover(id: string, setup?: WorktreeSetup): Promise<void>;
+  /**
+   * As {@link AgentWorktree.commitWorkingTree}, in the item's folder, where it also concludes a merge whose conflicts are
+   * resolved. Rejects with `ERR_WRONG_BRANCH` if the folder is no longer on the item's branch.
    */
   commit(message: string, paths?: string[], options?: CallOptions): Promise<CommitWorkingTreeResult>;
   /** The worktree's HEAD. Null if the folder is not a worktree, or has no commit. */
@@ -244,8 +264,9 @@ export declare class IsolatedWorktree {
   branchHasCommits(options?: CallOptions): Promise<boolean>;
   /**
    * Merges the item's branch into the base branch, in the root. Removes nothing. Rejects, with the root as it was,
-   * with `ERR_WRONG_BRANCH`, `ERR_WOULD_OVERWRITE`, `ERR_UNCOMMITTED_WORK`, `ERR_MERGE_IN_PROGRESS` or
-   * `ERR_NO_IDENTITY`.
+   * with `ERR_WOULD_OVERWRITE`, `ERR_UNCOMMITTED_WORK`, `ERR_MERGE_IN_PROGRESS` or `ERR_NO_IDENTITY`; with
+   * `ERR_WRONG_BRANCH` if the root has left the base branch, or the worktree has work off the item's; and with
+   * `ERR_NESTED_REPOSITORY` or `ERR_UNSAFE_PATH` if the branch adds a bare pointer to a repository, or checkpoints.
    */
   integrate(options?: CallOptions): Promise<IntegrationOutcome>;
   /** `git diff base...branch`, with its names and its stat. All are empty if it cannot be read. */
@@ -256,11 +277,15 @@ export declare class IsolatedWorktree {
     files: { path: string; added: number | null; removed: number | null }[];
     conflicts: string[];
   }>;
-  /** Discards the folder and the branch, with all their work. Rejects if the folder is locked or is no worktree. */
-  remove(options?: CallOptions): Promise<void>;
+  /**
+   * Removes the folder and the branch. Work that exists nowhere else stays in {@link listDiscarded} for 14 days; other
+   * ignored files are deleted. A rejection leaves the folder: it is locked, is no worktree, or is another item's.
+   */
+  remove(options?: RemoveOptions): Promise<void>;
   /**
    * Frees the disk and keeps the work: commits all that git does not ignore, then removes the folder but not the
-   * branch. If any work would not reach the branch, it rejects and keeps the folder.
+   * branch. Checkpoints and ignored repositories with work of their own come back with `open()`, for 14 days. If any
+   * other work would not reach the branch, it rejects and keeps the folder.
    */
   evict(options?: CallOptions): Promise<{ preservedCommit: string | null }>;
 }
@@ -273,13 +298,41 @@ export interface WorktreeInfo {
   /** `missing` means that the folder is gone, and `broken` that git cannot use it. */
   state: 'clean' | 'dirty' | 'missing' | 'broken';
   locked: boolean;
-  /** How many of its commits the root's HEAD lacks. */
+  /** How many of its commits the root's HEAD lacks. `Infinity` for a broken one whose commits cannot be counted. */
   unmergedCommits: number;
 }
 
-/** The repository's linked worktrees, sorted by path. Changes nothing. Empty outside a repository. */
+/**
+ * The repository's linked worktrees, sorted by path, but for those that a call is making or removing right now.
+ * Changes nothing. Empty outside a repository.
+ */
 export declare function listWorktrees(rootDir: string, options: CallOptions | undefined): Promise<WorktreeInfo[]>;
 export declare function listWorktrees(rootDir: string): Promise<WorktreeInfo[]>;
+
+/** What one removal kept. */
+export interface DiscardedWork {
+  id: string;
+  /** The worktree's absolute path. */
+  path: string;
+  branch: string | null;
+  /** The commit that `recover()` checks out. */
+  head: string | null;
+  /** ISO 8601. */
+  discardedAt: string;
+  /** The edited and untracked files, sorted. A nested repository or a folder of checkpoints is one path. */
+  files: string[];
+}
+
+/** Newest first. Changes nothing. Empty outside a repository. */
+export declare function listDiscarded(rootDir: string, options?: CallOptions): Promise<DiscardedWork[]>;
+/** Deletes discarded work for good, and returns the ids. Every removal does this too, with the default age. */
+export declare function pruneDiscarded(
+  rootDir: string,
+  options?: {
+    /** Delete what was discarded at least this long ago. Default: 14 days. */
+    olderThanMs?: number;
+  } & CallOptions,
+): Promise<string[]>;
 
 // Checkpoints
 

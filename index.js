@@ -9,6 +9,8 @@ const worktree = require('./lib/worktree.js');
 exports.AgentWorktree = worktree.AgentWorktree;
 exports.IsolatedWorktree = worktree.IsolatedWorktree;
 exports.listWorktrees = worktree.listWorktrees;
+exports.listDiscarded = worktree.listDiscarded;
+exports.pruneDiscarded = worktree.pruneDiscarded;
 
 exports.createCheckpoint = checkpoint.createCheckpoint;
 exports.loadCheckpoint = checkpoint.loadCheckpoint;

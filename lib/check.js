@@ -10,7 +10,12 @@
  */
 function invalid(name, expected, value) {
   const kind = value === null ? 'null' : Array.isArray(value) ? 'an array' : typeof value;
-  return Object.assign(new TypeError(`${name} must be ${expected}, but got ${kind}`), { code: 'ERR_INVALID_ARGUMENT' });
+  // Our own frames would use up the limit before the caller's.
+  const { stackTraceLimit } = Error;
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit + 10);
+  const error = new TypeError(`${name} must be ${expected}, but got ${kind}`);
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return Object.assign(error, { code: 'ERR_INVALID_ARGUMENT' });
 }
 
 /** @type {(name: string, value: unknown) => string} */

@@ -1,5 +1,5 @@
 'use strict';
-// AgentWorktree, IsolatedWorktree and listWorktrees. The constructors never throw: a wrong argument rejects each call.
+// Worktrees and their discarded work. The constructors never throw: a wrong argument rejects each call.
 
 const { resolve } = require('node:path');
 const { invoke } = require('./calls.js');
@@ -20,6 +20,9 @@ const pathsOf = (paths) => check.optional(check.strings, 'paths', paths) ?? [];
 /** @type {(setup: api.WorktreeSetup | undefined) => string[]} */
 const patternsOf = (setup) =>
   check.optional(check.strings, 'copyIgnored', check.optional(check.object, 'setup', setup)?.copyIgnored) ?? [];
+
+/** @type {(options: api.RemoveOptions | undefined) => boolean} */
+const keepsOf = (options) => check.optional(check.boolean, 'keepDiscarded', options?.keepDiscarded) ?? true;
 
 /** @implements {api.AgentWorktree} */
 class AgentWorktree {
@@ -63,7 +66,7 @@ class AgentWorktree {
   /** @type {api.AgentWorktree['cleanup']} */
   async cleanup(agentId, options) {
     await invoke('AgentWorktree.cleanup', options, (call) =>
-      native.agentCleanup(call, this.#folder(), check.string('agentId', agentId)),
+      native.agentCleanup(call, this.#folder(), check.string('agentId', agentId), keepsOf(options)),
     );
   }
 }
@@ -104,6 +107,13 @@ class IsolatedWorktree {
   async open(setup) {
     return await invoke('IsolatedWorktree.open', setup, (call) =>
       native.itemOpen(call, this.#item(), patternsOf(setup)),
+    );
+  }
+
+  /** @type {api.IsolatedWorktree['recover']} */
+  async recover(id, setup) {
+    await invoke('IsolatedWorktree.recover', setup, (call) =>
+      native.itemRecover(call, this.#item(), check.string('id', id), patternsOf(setup)),
     );
   }
 
@@ -148,7 +158,7 @@ class IsolatedWorktree {
 
   /** @type {api.IsolatedWorktree['remove']} */
   async remove(options) {
-    await invoke('IsolatedWorktree.remove', options, (call) => native.itemRemove(call, this.#item()));
+    await invoke('IsolatedWorktree.remove', options, (call) => native.itemRemove(call, this.#item(), keepsOf(options)));
   }
 
   /** @type {api.IsolatedWorktree['evict']} */
@@ -166,4 +176,18 @@ const rootOf = (rootDir) => resolve(check.path('rootDir', rootDir));
 const listWorktrees = async (rootDir, options) =>
   await invoke('listWorktrees', options, (call) => native.listWorktrees(call, rootOf(rootDir)));
 
-module.exports = { AgentWorktree, IsolatedWorktree, listWorktrees };
+/** @type {typeof api.listDiscarded} */
+const listDiscarded = async (rootDir, options) =>
+  await invoke('listDiscarded', options, (call) => native.listDiscarded(call, rootOf(rootDir)));
+
+/** @type {typeof api.pruneDiscarded} */
+async function pruneDiscarded(rootDir, options) {
+  const age = check.optional(
+    check.number,
+    'olderThanMs',
+    check.optional(check.object, 'options', options)?.olderThanMs,
+  );
+  return await invoke('pruneDiscarded', options, (call) => native.pruneDiscarded(call, rootOf(rootDir), age));
+}
+
+module.exports = { AgentWorktree, IsolatedWorktree, listDiscarded, listWorktrees, pruneDiscarded };

@@ -1,46 +1,31 @@
 // Real processes, killed at each named step and at random; and disks that fail.
-import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import {
-  api,
-  inProcess,
-  random,
-  rejection,
-  repository,
-  scratch,
-  seeds,
-  startProcess,
-  testWith,
-} from '../support/index.mjs';
+import { api, inProcess, random, rejection, repository, scratch, seeds, startProcess } from '../support/index.mjs';
 import {
   branches,
+  callItem,
   changes,
   commitIn,
   divergedItem,
   expectSound,
   filesIn,
   hook,
+  killedAt,
   onBothRoutes,
   planItem,
+  request,
   startItem,
   status,
+  testWithMounts,
+  unprivileged,
   watching,
 } from './support.mjs';
 
 const manyFiles = (content, count = 6) =>
   Object.fromEntries(Array.from({ length: count }, (_, n) => [`d${n % 3}/${n}.txt`, `${content} ${n}\n`]));
-
-const callItem = (addon, { root, folder, method, args }) =>
-  new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...args);
-const request = ({ root, tree }, method, ...args) => ({ root: root.dir, folder: tree.dir, method, args });
-
-async function killedAt(killAt, planned, method, ...args) {
-  expect(await inProcess(callItem, request(planned, method, ...args), { killAt })).toEqual({ signal: 'SIGKILL' });
-  planned.root.git('fsck', '--strict');
-}
 
 /** A root and an item that adds, edits and deletes files, with an edit and a deletion of the user's own in the root. */
 async function readyToMerge(isFastForward) {
@@ -229,11 +214,12 @@ test('files that were edited in a half-made worktree or a half-merged root are k
   }
 });
 
-test('a file that a kill cut short is not taken for an edit', async () => {
+test('a file that a kill may have cut short does not stop open, and is kept', async () => {
   const planned = planItem(api, repository(manyFiles('old')));
   await killedAt('file-checked-out:3', planned, 'create');
   planned.tree.write({ 'd0/0.txt': 'ol' });
   expect([await planned.item.open(), status(planned.tree)]).toEqual(['created', []]);
+  expect((await api.listDiscarded(planned.root.dir))[0].files).toContain('d0/0.txt');
 });
 
 test('the journals of format 1 are still understood', async () => {
@@ -263,20 +249,6 @@ test('the journals of format 1 are still understood', async () => {
 });
 
 describe('a failing disk', () => {
-  const NOBODY = 65534;
-  const user = process.getuid?.() === 0 ? NOBODY : undefined;
-  /** Runs a method as a user whom permissions bind. */
-  async function unprivileged(planned, method, ...args) {
-    const chown = (owner) => user && execFileSync('chown', ['-R', `${owner}:${owner}`, planned.root.path('..')]);
-    chown(user);
-    const outcome = await inProcess(callItem, request(planned, method, ...args), {
-      user,
-      env: { HOME: planned.root.path('..') },
-    });
-    chown(0);
-    return outcome;
-  }
-
   onBothRoutes(() => {
     test.each(['secret.txt', 'deep'])('an unreadable %s stops a commit and an evict', async (name) => {
       const planned = await startItem(api, repository());
@@ -301,57 +273,48 @@ describe('a failing disk', () => {
       expectSound(planned.root);
     });
 
-    const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt']).status === 0;
-    testWith(canMount, 'This case needs Linux user namespaces')(
-      'with no space left, what was there is intact',
-      async () => {
-        const disk = scratch();
-        const work = async (addon, top) => {
-          const [files, { execFileSync: run }] = [require('node:fs'), require('node:child_process')];
-          const git = (...args) => run('git', ['-C', top, ...args], { encoding: 'utf8' });
-          const large = () => require('node:crypto').randomBytes(1 << 20);
-          git('init', '--quiet', '--initial-branch=main');
-          files.writeFileSync(`${top}/.git/info/exclude`, 'w\nfiller\n');
-          files.writeFileSync(`${top}/large`, large());
-          await new addon.AgentWorktree(top).commitWorkingTree('first');
-          const [one, two] = ['1', '2'].map(
-            (id) => new addon.IsolatedWorktree(top, `${top}/w/${id}`, `ws/${id}`, 'main'),
-          );
-          await one.create();
-          for (const name of ['large', 'a', 'z'])
-            files.writeFileSync(`${one.path}/${name}`, name === 'a' ? 'a' : large());
-          await one.commit('second');
-          files.writeFileSync(`${one.path}/draft`, large());
-          const look = () => [
-            git('status', '--short'),
-            git('-C', one.path, 'status', '--short'),
-            git('show-ref'),
-            git('worktree', 'list'),
-          ];
-          const before = look();
-          const { bavail, bsize } = files.statfsSync(top);
-          files.writeFileSync(`${top}/filler`, Buffer.alloc(bavail * bsize - (300 << 10)));
-          const codes = [];
-          for (const call of [
-            () => two.create(),
-            () => one.commit('third'),
-            () => one.evict(),
-            () => one.integrate(),
-          ]) {
-            codes.push(await call().catch(({ code }) => code));
-          }
-          files.rmSync(`${top}/filler`);
-          return { codes, before, after: look(), retried: (await one.integrate()).status };
-        };
-        const wrapper = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o size=16m none "$0" && exec "$@"', disk.dir];
-        const { value, error } = await inProcess(work, disk.dir, { wrapper });
-        expect(value, error?.message).toEqual({
-          codes: Array(4).fill('ENOSPC'),
-          before: value?.before,
-          after: value?.before,
-          retried: 'merged',
-        });
-      },
-    );
+    testWithMounts('with no space left, what was there is intact', async () => {
+      const disk = scratch();
+      const work = async (addon, top) => {
+        const [files, { execFileSync: run }] = [require('node:fs'), require('node:child_process')];
+        const git = (...args) => run('git', ['-C', top, ...args], { encoding: 'utf8' });
+        const large = () => require('node:crypto').randomBytes(1 << 20);
+        git('init', '--quiet', '--initial-branch=main');
+        files.writeFileSync(`${top}/.git/info/exclude`, 'w\nfiller\n');
+        files.writeFileSync(`${top}/large`, large());
+        await new addon.AgentWorktree(top).commitWorkingTree('first');
+        const [one, two] = ['1', '2'].map(
+          (id) => new addon.IsolatedWorktree(top, `${top}/w/${id}`, `ws/${id}`, 'main'),
+        );
+        await one.create();
+        for (const name of ['large', 'a', 'z'])
+          files.writeFileSync(`${one.path}/${name}`, name === 'a' ? 'a' : large());
+        await one.commit('second');
+        files.writeFileSync(`${one.path}/draft`, large());
+        const look = () => [
+          git('status', '--short'),
+          git('-C', one.path, 'status', '--short'),
+          git('show-ref'),
+          git('worktree', 'list'),
+        ];
+        const before = look();
+        const { bavail, bsize } = files.statfsSync(top);
+        files.writeFileSync(`${top}/filler`, Buffer.alloc(bavail * bsize - (300 << 10)));
+        const codes = [];
+        for (const call of [() => two.create(), () => one.commit('third'), () => one.evict(), () => one.integrate()]) {
+          codes.push(await call().catch(({ code }) => code));
+        }
+        files.rmSync(`${top}/filler`);
+        return { codes, before, after: look(), retried: (await one.integrate()).status };
+      };
+      const wrapper = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o size=16m none "$0" && exec "$@"', disk.dir];
+      const { value, error } = await inProcess(work, disk.dir, { wrapper });
+      expect(value, error?.message).toEqual({
+        codes: Array(4).fill('ENOSPC'),
+        before: value?.before,
+        after: value?.before,
+        retried: 'merged',
+      });
+    });
   });
 });

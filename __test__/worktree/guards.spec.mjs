@@ -113,7 +113,7 @@ onBothRoutes(() => {
   });
 
   test.each([
-    ['ERR_NESTED_REPOSITORY', ({ tree }) => repository({}, tree.at('.goodvibes/ignored'))],
+    ['ERR_NESTED_REPOSITORY', ({ tree }) => repository({}, tree.at('nested'))],
     ['ERR_WRONG_BRANCH', ({ tree }) => tree.git('switch', '--detach')],
     ['ERR_WORKTREE_LOCKED', ({ root, tree }) => root.git('worktree', 'lock', tree.dir)],
   ])('merge and evict both refuse with %s', async (code, prepare) => {

@@ -85,7 +85,11 @@ onBothRoutes(() => {
   });
 
   test.each([
-    ['is no longer registered', 'ERR_NOT_A_WORKTREE', ({ root }) => root.remove('.git/worktrees')],
+    [
+      'has lost both its registration and its .git file',
+      'ERR_NOT_A_WORKTREE',
+      ({ root, tree }) => root.remove('.git/worktrees') && tree.remove('.git'),
+    ],
     [
       'has a damaged index',
       'ERR_GIT_FAILED',

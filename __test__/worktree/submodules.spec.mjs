@@ -1,16 +1,10 @@
 // Submodules and other repositories inside a worktree.
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
-import { configure, expectRefusal, onBothRoutes, startAgent, startItem, status } from './support.mjs';
+import { configure, expectRefusal, onBothRoutes, startAgent, startItem, status, withSubmodule } from './support.mjs';
+import { submodule } from './work.mjs';
 
 const NESTED = 'ERR_NESTED_REPOSITORY';
-const submodule = (dir, ...args) => dir.git('-c', 'protocol.file.allow=always', 'submodule', ...args);
-
-function withSubmodule() {
-  const [root, lib] = [repository(), repository()];
-  submodule(root, 'add', `file://${lib.dir}`, 'lib');
-  return { root: root.commit('add lib'), lib };
-}
 
 /** Commits in the worktree's submodule, and pins that commit on the worktree's branch. */
 function commitInSubmodule(tree) {

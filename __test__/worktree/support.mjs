@@ -1,10 +1,12 @@
 // What the worktree tests share.
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { observe } from '../parity/harness.mjs';
 import { watching } from '../parity/support/worktree.mjs';
-import { rejection, scratch, testWith } from '../support/index.mjs';
+import { api, inProcess, rejection, repository, scratch, testWith } from '../support/index.mjs';
 import { parityTests } from '../support/parity.mjs';
+import { submodule } from './work.mjs';
 
 export * from '../parity/support/worktree.mjs';
 
@@ -23,6 +25,52 @@ const git = (...args) => spawnSync('git', args, { encoding: 'utf8' });
 const [major, minor] = git('--version').stdout.match(/\d+/g).map(Number);
 export const testWithLfs = testWith(git('lfs', 'version').status === 0, 'Install git-lfs to run this case');
 export const testWithNewGit = testWith(major > 2 || minor >= 47, 'This case needs git 2.47 or later');
+
+const isRoot = process.getuid?.() === 0;
+export const testAsRoot = testWith(isRoot, 'This case needs root, to make files of two users');
+const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt']).status === 0;
+export const testWithMounts = testWith(canMount, 'This case needs Linux user namespaces');
+
+/** Defines a test for each case in the form of the parity suite's, which states its own right value. */
+export function cases(list) {
+  for (const { name, expect: right, run } of list) {
+    test(name, async () => expect(await observe(api, { run })).toStrictEqual(right));
+  }
+}
+
+export const conversation = (content) => ({
+  sessionId: 's',
+  provider: 'p',
+  model: 'm',
+  messages: [{ role: 'user', content }],
+  filesTouched: [],
+});
+
+export function withSubmodule(root = repository()) {
+  const lib = repository();
+  submodule(root, 'add', `file://${lib.dir}`, 'lib');
+  return { root: root.commit('add lib'), lib };
+}
+
+export const callItem = (addon, { root, folder, method, args }) =>
+  new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...args);
+export const request = ({ root, tree }, method, ...args) => ({ root: root.dir, folder: tree.dir, method, args });
+
+export async function killedAt(killAt, planned, method, ...args) {
+  expect(await inProcess(callItem, request(planned, method, ...args), { killAt })).toEqual({ signal: 'SIGKILL' });
+  planned.root.git('fsck', '--strict');
+}
+
+/** Runs a method as a user whom permissions bind. What `planned.afterChown` writes is not that user's. */
+export async function unprivileged(planned, method, ...args) {
+  const [user, home] = [isRoot ? 65534 : undefined, planned.root.path('..')];
+  const chown = (owner) => user && execFileSync('chown', ['-R', `${owner}:${owner}`, home]);
+  chown(user);
+  planned.afterChown?.();
+  const outcome = await inProcess(callItem, request(planned, method, ...args), { user, env: { HOME: home } });
+  chown(0);
+  return outcome;
+}
 
 export async function worktreeParity(route) {
   process.env.AGENT_STATE_GIT = route;

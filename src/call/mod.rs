@@ -3,8 +3,8 @@
 //! A [`Call`] is made where a request comes in, and is passed down to everything that reads the environment, waits, or
 //! works for long. An abort is cooperative: work [`check`](Call::check)s between its steps, and fails with
 //! [`Code::Aborted`](crate::error::Code::Aborted) like any other error, so the undo that follows a failure also
-//! follows an abort. The undo itself, and whatever lies past a point of no return, runs on a
-//! [`shielded`](Call::shielded) call.
+//! follows an abort. Before that undo, and once its result stands, a call
+//! [passes its point of no return](Call::pass_point_of_no_return).
 
 mod environment;
 mod logging;
@@ -13,7 +13,10 @@ mod queue;
 mod slots;
 mod wait;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 pub use environment::Environment;
 pub(crate) use logging::log;
@@ -29,10 +32,15 @@ use crate::error::{Error, Result};
 #[derive(Clone, Default)]
 pub struct Call {
     environment: Environment,
-    abort: Option<CancellationToken>,
+    abort: Option<Arc<Abort>>,
     progress: Option<Progress>,
     log: Option<Arc<logging::Log>>,
     slot: Option<Arc<Slot>>,
+}
+
+struct Abort {
+    token: CancellationToken,
+    is_too_late: AtomicBool,
 }
 
 impl Call {
@@ -42,16 +50,25 @@ impl Call {
 
     pub fn aborted_by(self, token: CancellationToken) -> Self {
         crate::fault::watch(&token);
-        Self { abort: Some(token), ..self }
+        Self { abort: Some(Arc::new(Abort { token, is_too_late: false.into() })), ..self }
     }
 
     pub fn reporting_to(self, progress: Progress) -> Self {
         Self { progress: Some(progress), ..self }
     }
 
-    /// The same call, deaf to an abort.
+    /// The same call, deaf to an abort, for one step that must not be cut short.
     pub fn shielded(&self) -> Self {
         Self { abort: None, ..self.clone() }
+    }
+
+    /// Makes this call, and every clone of it, deaf to an abort from now on.
+    pub fn pass_point_of_no_return(&self) {
+        self.abort.iter().for_each(|abort| abort.is_too_late.store(true, Ordering::Relaxed));
+    }
+
+    fn token(&self) -> Option<&CancellationToken> {
+        self.abort.as_ref().filter(|abort| !abort.is_too_late.load(Ordering::Relaxed)).map(|abort| &abort.token)
     }
 
     pub fn environment(&self) -> &Environment {
@@ -59,17 +76,17 @@ impl Call {
     }
 
     pub fn can_be_aborted(&self) -> bool {
-        self.abort.is_some()
+        self.token().is_some()
     }
 
     /// Fails if the caller has aborted.
     pub fn check(&self) -> Result<()> {
-        if self.abort.as_ref().is_some_and(CancellationToken::is_cancelled) { Err(Error::aborted()) } else { Ok(()) }
+        if self.token().is_some_and(CancellationToken::is_cancelled) { Err(Error::aborted()) } else { Ok(()) }
     }
 
     /// Drops `work` half-way if the caller aborts, so it must be safe to drop.
     pub async fn unless_aborted<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        match &self.abort {
+        match self.token() {
             Some(token) => token.run_until_cancelled(work).await.ok_or_else(Error::aborted),
             None => Ok(work.await),
         }
@@ -90,5 +107,7 @@ mod tests {
         token.cancel();
         assert_eq!(clone.check().unwrap_err().code, Code::Aborted);
         assert!(shielded.check().is_ok());
+        call.pass_point_of_no_return();
+        assert!(clone.check().is_ok());
     }
 }

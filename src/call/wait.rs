@@ -49,6 +49,15 @@ impl Call {
         block_on(self.wait(what, polling))?
     }
 
+    /// Blocks this thread in `work`, such as a hook, which may take any time and looks for an abort by itself. Its
+    /// result counts even after one.
+    pub fn wait_on<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.release_slot();
+        let value = work();
+        let _ = block_on(self.take_slot());
+        value
+    }
+
     /// Blocks this thread for a while, as before a retry.
     pub fn pause(&self, what: impl Display, duration: Duration) -> Result<()> {
         let end = Instant::now() + duration;

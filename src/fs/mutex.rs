@@ -39,6 +39,11 @@ impl FileMutex {
         }
     }
 
+    /// Whether a live holder has it. This makes no file.
+    pub fn is_held(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// The previous holder unlinks the file as it leaves, and a lock on an unlinked file excludes nobody.
     fn if_current(file: File, path: &Path) -> Result<Option<Self>> {
         let current = platform::is_file_at(&file, path).unless_missing("lock", path)?;

@@ -12,15 +12,17 @@ use std::{
 
 use bstr::ByteSlice;
 use ref_cast::{RefCastCustom, ref_cast_custom};
+use serde::{Deserialize, Serialize};
 
 use super::platform;
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash, RefCastCustom)]
 #[repr(transparent)]
 pub struct RepoPath([u8]);
 
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "Stored", try_from = "Stored")]
 pub struct RepoPathBuf(Vec<u8>);
 
 impl RepoPath {
@@ -120,6 +122,32 @@ impl ToOwned for RepoPath {
 
     fn to_owned(&self) -> RepoPathBuf {
         RepoPathBuf(self.0.to_vec())
+    }
+}
+
+/// In JSON a path is a string, or an array of bytes if it is not UTF-8.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<RepoPathBuf> for Stored {
+    fn from(path: RepoPathBuf) -> Self {
+        String::from_utf8(path.0).map_or_else(|invalid| Self::Bytes(invalid.into_bytes()), Self::Text)
+    }
+}
+
+impl TryFrom<Stored> for RepoPathBuf {
+    type Error = Error;
+
+    fn try_from(stored: Stored) -> Result<Self> {
+        let bytes = match &stored {
+            Stored::Text(text) => text.as_bytes(),
+            Stored::Bytes(bytes) => bytes,
+        };
+        RepoPath::new(bytes).map(RepoPath::to_owned)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::layout::Layout;
+use super::{ignore::Rules, layout::Layout};
 use crate::{
     call::Environment,
     error::{IoContext, Result},
+    fs::RepoPath,
 };
 
 /// Keys are spelled as `git config --list` prints them. A key without a value holds `true`.
@@ -71,6 +72,12 @@ impl Config {
         let files = global.into_iter().chain([layout.common_dir.join("info/exclude")]).filter(|file| file.is_file());
         files.map(|file| std::fs::read(&file).cannot("read", &file)).collect()
     }
+
+    /// Those rules, as they are in force above the top.
+    pub fn outer_rules(&self, layout: &Layout, environment: &Environment) -> Result<Rules> {
+        let none = Rules::new(self.is_true("core.ignorecase"));
+        Ok(self.ignore_texts(layout, environment)?.iter().fold(none, |rules, text| rules.with(RepoPath::TOP, text)))
+    }
 }
 
 /// A file in `~/.config/git`.
@@ -86,4 +93,24 @@ pub(super) fn boolean(value: &str) -> Option<bool> {
 
 pub(super) fn is_true(value: Option<&str>) -> bool {
     value.and_then(boolean) == Some(true)
+}
+
+#[cfg(test)]
+impl Config {
+    pub(super) fn of(settings: &[(&str, &str)]) -> Self {
+        Self(settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branchs_last_merge_option_beats_the_general_setting() {
+        let config = Config::of(&[("merge.ff", "only"), ("branch.main.mergeoptions", "--ff '--no-ff'")]);
+        assert_eq!(config.fast_forward(Some("main")), FastForward::Never);
+        assert_eq!(config.fast_forward(Some("other")), FastForward::Only);
+        assert_eq!(Config::of(&[("merge.ff", "no"), ("merge.ff", "yes")]).fast_forward(None), FastForward::IfPossible);
+    }
 }

@@ -5,13 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::layout::Layout;
+use super::{failure::UNWRITABLE_INDEX, layout::Layout};
 use crate::{
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
     fs::remove,
 };
 
 /// Whoever changes the real index through these holds its lock.
+#[derive(Clone)]
 pub struct Drafts {
     index: PathBuf,
     /// What the index becomes once the commit stands. Absent if the index needs no change.
@@ -25,13 +26,14 @@ pub struct Drafts {
 
 impl Drafts {
     pub fn of(layout: &Layout) -> Self {
-        let [next, partial, paths, previous] =
-            ["next", "partial", "paths", "previous"].map(|name| layout.git_dir.join(format!("agent-state-{name}")));
+        // Git's complaints about a draft then name an `index.lock`, as those about the real index do.
+        let [next, partial, paths, previous] = ["next-index", "partial-index", "paths", "previous"]
+            .map(|name| layout.git_dir.join(format!("agent-state-{name}")));
         Self { index: layout.index(), next, partial, paths, previous }
     }
 
     pub fn publish(&self) -> Result<()> {
-        fs::rename(&self.next, &self.index).unless_missing("write", &self.index).map(drop)
+        fs::rename(&self.next, &self.index).unless_missing("write", &self.index).map(drop).map_err(unwritable)
     }
 
     /// As [`publish`](Self::publish), but [`take_back`](Self::take_back) can undo it.
@@ -51,6 +53,13 @@ impl Drafts {
         let drafts = [&self.next, &self.partial, &self.paths, &self.previous];
         drafts.into_iter().chain(&locks).try_for_each(|file| remove::file(file))
     }
+
+    /// As [`discard`](Self::discard), after a kill, which may have hit a release that named its drafts otherwise.
+    pub fn discard_abandoned(&self) -> Result<()> {
+        let older = |name| self.index.with_file_name(name);
+        let (next, partial) = (older("agent-state-next"), older("agent-state-partial"));
+        Self { next, partial, ..self.clone() }.discard().and_then(|()| self.discard())
+    }
 }
 
 /// With its time, by which git knows which files it must read again.
@@ -60,5 +69,9 @@ pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
         fs::copy(from, to)?;
         fs::File::options().write(true).open(to)?.set_modified(metadata.modified()?)
     };
-    copy().cannot("write", to)
+    copy().cannot("write", to).map_err(unwritable)
+}
+
+pub(super) fn unwritable(cause: Error) -> Error {
+    cause.context(UNWRITABLE_INDEX)
 }

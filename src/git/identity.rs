@@ -34,8 +34,21 @@ impl Identities {
         Self { author: of("AUTHOR"), committer: of("COMMITTER") }
     }
 
-    /// Fills in whatever is not configured.
-    pub fn or(mut self, name: &str, email: &str) -> Self {
+    /// The configured ones where they are whole, and otherwise this name and address. Git's variables still win.
+    pub fn configured_or(config: &Config, environment: &Environment, (name, email): (&str, &str)) -> Self {
+        let Self { author, committer } = Self::configured(config, environment);
+        let whole = |identity: Identity| {
+            if identity.name.is_some() && identity.email.is_some() {
+                return identity;
+            }
+            let variable = |field| environment.get(&format!("GIT_{}_{field}", identity.role)).map(str::to_owned);
+            Identity { name: variable("NAME").filter(|name| !name.is_empty()), email: variable("EMAIL"), ..identity }
+        };
+        Self { author: whole(author), committer: whole(committer) }.completed_by(name, email)
+    }
+
+    /// Fills in whatever is missing.
+    pub(super) fn completed_by(mut self, name: &str, email: &str) -> Self {
         for identity in [&mut self.author, &mut self.committer] {
             identity.name.get_or_insert_with(|| name.to_owned());
             identity.email.get_or_insert_with(|| email.to_owned());
@@ -46,5 +59,23 @@ impl Identities {
     /// With an address, git can take the name from the user's account.
     pub fn are_known(&self) -> bool {
         self.author.email.is_some() && self.committer.email.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn author(settings: &[(&str, &str)], variables: &str) -> String {
+        let chosen = Identities::configured_or(&Config::of(settings), &Environment::parse(variables), ("Bot", "bot@x"));
+        format!("{} {}", chosen.author.name.unwrap(), chosen.author.email.unwrap())
+    }
+
+    #[test]
+    fn half_an_identity_is_never_mixed_with_the_fallback() {
+        assert_eq!(author(&[("user.name", "Half")], ""), "Bot bot@x");
+        assert_eq!(author(&[("user.email", "half@x")], ""), "Bot bot@x");
+        assert_eq!(author(&[("user.name", "Whole")], "EMAIL=whole@x"), "Whole whole@x");
+        assert_eq!(author(&[], "GIT_AUTHOR_NAME=Asked"), "Asked bot@x");
     }
 }

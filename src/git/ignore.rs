@@ -7,10 +7,14 @@ use gix_glob::{Pattern, pattern::Case, wildmatch::Mode};
 
 use crate::{
     error::{IoContext, Result},
-    fs::confined::{self, Kind},
+    fs::{
+        RepoPath, RepoPathBuf,
+        confined::{self, Kind},
+    },
 };
 
 pub const FILE_NAME: &str = ".gitignore";
+pub const FILE: &RepoPath = RepoPath::from_checked(FILE_NAME.as_bytes());
 
 /// The rules in force in one folder: a stack of ignore files, of which the last added wins. Cheap to clone.
 #[derive(Clone, Default)]
@@ -20,7 +24,7 @@ pub struct Rules {
 }
 
 struct Layer {
-    folder: Vec<u8>,
+    folder: RepoPathBuf,
     patterns: Vec<Pattern>,
     below: Rules,
 }
@@ -31,21 +35,21 @@ impl Rules {
         Self { top: None, ignores_case }
     }
 
-    /// Adds the text of an ignore file that lies in `folder`, which is relative to the top and empty for the top.
-    pub fn with(&self, folder: &[u8], text: &[u8]) -> Self {
+    /// Adds the text of an ignore file that lies in `folder`.
+    pub fn with(&self, folder: &RepoPath, text: &[u8]) -> Self {
         // Git ends the last line too, which makes a CR there part of a line ending.
         let patterns = gix_ignore::parse(&[text, b"\n"].concat(), false).map(|(pattern, ..)| pattern).collect();
-        Self { top: Some(Arc::new(Layer { folder: folder.to_vec(), patterns, below: self.clone() })), ..*self }
+        Self { top: Some(Arc::new(Layer { folder: folder.to_owned(), patterns, below: self.clone() })), ..*self }
     }
 
     /// Adds the `.gitignore` of `folder`, if it has one.
-    pub fn entering(&self, top: &Path, folder: &[u8]) -> Result<Self> {
+    pub fn entering(&self, top: &Path, folder: &RepoPath) -> Result<Self> {
         Ok(read_rule_file(top, folder, FILE_NAME)?.map_or_else(|| self.clone(), |text| self.with(folder, &text)))
     }
 
     /// Whether the rules exclude this very path. All that lies in an excluded folder is ignored too: the caller,
     /// walking down, keeps track of that.
-    pub fn excludes(&self, path: &[u8], is_folder: bool) -> bool {
+    pub fn excludes(&self, path: &RepoPath, is_folder: bool) -> bool {
         let case = if self.ignores_case { Case::Fold } else { Case::Sensitive };
         std::iter::successors(self.top.as_deref(), |layer| layer.below.top.as_deref())
             .find_map(|layer| {
@@ -55,9 +59,9 @@ impl Rules {
     }
 
     /// The rules in force inside `folder`, starting from those above the top. `None` if the folder is ignored.
-    pub fn down_to(&self, top: &Path, folder: &[u8]) -> Result<Option<Self>> {
-        let mut rules = self.entering(top, b"")?;
-        for step in confined::parents(folder).chain([folder]).filter(|step| !step.is_empty()) {
+    pub fn down_to(&self, top: &Path, folder: &RepoPath) -> Result<Option<Self>> {
+        let mut rules = self.entering(top, RepoPath::TOP)?;
+        for step in folder.parents_and_self().filter(|step| !step.is_top()) {
             if rules.excludes(step, true) {
                 return Ok(None);
             }
@@ -68,10 +72,8 @@ impl Rules {
 }
 
 /// Whether a pattern from an ignore or attributes file in `folder` matches `path`.
-pub(super) fn matches(pattern: &Pattern, folder: &[u8], path: &[u8], is_folder: bool, case: Case) -> bool {
-    let inside =
-        if folder.is_empty() { Some(path) } else { path.strip_prefix(folder).and_then(|p| p.strip_prefix(b"/")) };
-    inside.is_some_and(|inside| {
+pub(super) fn matches(pattern: &Pattern, folder: &RepoPath, path: &RepoPath, is_folder: bool, case: Case) -> bool {
+    path.relative_to(folder).is_some_and(|inside| {
         let name_start = inside.rfind_byte(b'/').map(|slash| slash + 1);
         let mode = Mode::NO_MATCH_SLASH_LITERAL;
         pattern.matches_repo_relative_path(inside.as_bstr(), name_start, Some(is_folder), case, mode)
@@ -79,10 +81,24 @@ pub(super) fn matches(pattern: &Pattern, folder: &[u8], path: &[u8], is_folder: 
 }
 
 /// The text of a `.gitignore` or `.gitattributes`. Git reads neither through a symlink.
-pub fn read_rule_file(top: &Path, folder: &[u8], name: &str) -> Result<Option<Vec<u8>>> {
-    let file = confined::join(top, folder).join(name);
+pub fn read_rule_file(top: &Path, folder: &RepoPath, name: &str) -> Result<Option<Vec<u8>>> {
+    let file = folder.under(top).join(name);
     match std::fs::symlink_metadata(&file).unless_missing("inspect", &file)? {
         Some(metadata) if metadata.is_file() => confined::read(&file, Kind::File).unless_missing("read", &file),
         _ => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::testing::path;
+
+    #[test]
+    fn the_deepest_file_and_its_last_line_win() {
+        let rules = Rules::new(false).with(RepoPath::TOP, b"*.log\nout/\n").with(path("pkg"), b"!*.log\r\n/a.log\r\n");
+        let files = ["a.log", "pkg/a.log", "pkg/deep/a.log", "out", "A.LOG"];
+        assert_eq!(files.map(|name| rules.excludes(path(name), false)), [true, true, false, false, false]);
+        assert!(rules.excludes(path("pkg/out"), true));
     }
 }

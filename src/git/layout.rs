@@ -13,6 +13,8 @@ use crate::{
     fs::{platform, stamp::Stamp},
 };
 
+pub(super) const PRIVATE_PREFIX: &str = "agent-state-";
+
 /// All three paths are canonical.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -91,7 +93,32 @@ impl Layout {
     /// A file of ours that concerns the working tree at `folder`, which need not exist.
     pub fn private_file(&self, folder: &Path, extension: &str) -> PathBuf {
         let key = blake3::hash(&platform::to_bytes(folder)).to_hex();
-        self.common_dir.join(format!("agent-state-{}.{extension}", &key[..16]))
+        self.common_dir.join(format!("{PRIVATE_PREFIX}{}.{extension}", &key[..16]))
+    }
+}
+
+/// A file or a folder of ours in the git folder.
+pub struct PrivateFile {
+    pub path: PathBuf,
+    /// What [`Layout::private_file`] was given. `None` for a temporary file.
+    pub extension: Option<String>,
+}
+
+impl PrivateFile {
+    pub fn all_in(folder: &Path) -> impl Iterator<Item = Self> + use<> {
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+            let name = entry.file_name();
+            let extension = match name.to_str()?.strip_prefix(PRIVATE_PREFIX)? {
+                random if random.len() == 6 && random.chars().all(char::is_alphanumeric) => None,
+                keyed => Some(keyed.split_once('.').filter(|(key, _)| key.len() == 16)?.1.to_owned()),
+            };
+            Some(Self { path: entry.path(), extension })
+        })
+    }
+
+    /// Another file that concerns the same working tree.
+    pub fn sibling(&self, extension: &str) -> PathBuf {
+        self.path.with_file_name(self.path.file_prefix().unwrap_or_default()).with_added_extension(extension)
     }
 }
 

@@ -4,23 +4,23 @@
 //! whose system lock is free was left by a killed process of ours. Any other file is never removed.
 
 use std::{
+    cell::Cell,
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
-    thread,
     time::{Duration, Instant},
 };
 
-use super::layout::Layout;
+use super::{BranchName, layout::Layout, temporary};
 use crate::{
-    error::{Error, IoContext, Result, fail},
+    call::Call,
+    error::{Error, IoContext, Result, error},
     fs::{platform, remove},
 };
 
 const MARKER: &[u8] = b"held by agent-state\n";
 /// An editor's `git status` holds the index's lock for a moment at a time.
 const PATIENCE_WITH_OTHERS: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_millis(5);
 
 /// Held until dropped.
 pub struct GitLock {
@@ -35,48 +35,47 @@ enum Holder {
 }
 
 impl GitLock {
-    pub fn acquire(layout: &Layout, guarded: &Path) -> Result<Self> {
+    /// Its errors are worded as git's are, since callers match on those.
+    pub fn acquire(call: &Call, layout: &Layout, guarded: &Path) -> Result<Self> {
         let path = lock_path(guarded);
-        let cannot_lock = |cause| Error::io("lock", guarded, cause);
-        let mut marked = tempfile::Builder::new()
-            .prefix("agent-state-")
-            .make_in(&layout.common_dir, |path| platform::create_new(path, false))
-            .map_err(cannot_lock)?;
-        marked.write_all(MARKER).and_then(|()| marked.as_file().lock()).map_err(cannot_lock)?;
+        let unable = || format!("Unable to create '{}'", path.display());
+        let failed = |cause: io::Error| Error::new(cause.kind().into(), unable()).caused_by(cause);
         let mut deadline = Instant::now() + PATIENCE_WITH_OTHERS;
-        loop {
-            let refused = match marked.persist_noclobber(&path) {
-                Ok(held) => return Ok(Self { path, _held: held }),
-                Err(refused) => refused,
-            };
-            marked = refused.file;
-            match (refused.error.kind(), path.parent()) {
-                // A ref's folder may be new, or be pruned by someone else at any moment.
-                (io::ErrorKind::NotFound, Some(folder)) if Instant::now() < deadline => {
-                    let _ = fs::create_dir_all(folder);
-                    continue;
+        call.wait_until(format_args!("the lock {}", path.display()), || {
+            loop {
+                let refusal = match temporary::holding(layout, MARKER).map_err(failed)?.persist_noclobber(&path) {
+                    Ok(held) => return Ok(Some(Self { path: path.clone(), _held: held })),
+                    Err(refused) => refused.error,
+                };
+                match (refusal.kind(), path.parent()) {
+                    // A ref's folder may be new, or be pruned by someone else at any moment.
+                    (io::ErrorKind::NotFound, Some(folder)) if Instant::now() < deadline => {
+                        match fs::create_dir_all(folder) {
+                            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(failed(cause)),
+                            _ => continue,
+                        }
+                    }
+                    (io::ErrorKind::AlreadyExists, _) => {}
+                    _ => return Err(failed(refusal)),
                 }
-                (io::ErrorKind::AlreadyExists, _) => {}
-                _ => return Err(cannot_lock(refused.error)),
+                match reap(&path)? {
+                    Holder::Nobody => continue,
+                    Holder::Us => deadline = Instant::now() + PATIENCE_WITH_OTHERS,
+                    Holder::AnotherProgram if Instant::now() < deadline => {}
+                    Holder::AnotherProgram => {
+                        let held = error!(Locked, "{}: File exists", unable()).advising("Another program holds it");
+                        return Err(held.advising("If no git command is running, delete that file and try again"));
+                    }
+                }
+                return Ok(None);
             }
-            match reap(&path)? {
-                Holder::Nobody => continue,
-                Holder::Us => deadline = Instant::now() + PATIENCE_WITH_OTHERS,
-                Holder::AnotherProgram if Instant::now() < deadline => {}
-                Holder::AnotherProgram => fail!(
-                    Locked,
-                    "Another program holds {}. If no git command is running, delete that file and try again",
-                    path.display()
-                ),
-            }
-            thread::sleep(POLL);
-        }
+        })
     }
 
     /// Removes the locks that a killed process of ours left on this working tree and on `branch`. Git would stop at them.
-    pub fn clear_abandoned(layout: &Layout, branch: Option<&str>) -> Result<()> {
+    pub fn clear_abandoned(layout: &Layout, branch: Option<&BranchName>) -> Result<()> {
         let shared = [layout.index(), layout.git_dir.join("HEAD"), layout.common_dir.join("packed-refs")];
-        let branch = branch.map(|branch| layout.common_dir.join("refs/heads").join(branch));
+        let branch = branch.map(|branch| layout.common_dir.join(branch.full_name()));
         shared.into_iter().chain(branch).try_for_each(|guarded| reap(&lock_path(&guarded)).map(drop))
     }
 }
@@ -84,6 +83,20 @@ impl GitLock {
 impl Drop for GitLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// The lock on a working tree's index, which a call takes before its checks and keeps for its writes.
+pub struct IndexLock(Cell<Option<GitLock>>);
+
+impl IndexLock {
+    pub fn acquire(call: &Call, layout: &Layout) -> Result<Self> {
+        Ok(Self(Some(GitLock::acquire(call, layout, &layout.index())?).into()))
+    }
+
+    /// Makes way for a git command, which takes the lock and checks again for itself, or for an undo.
+    pub fn release(&self) {
+        self.0.take();
     }
 }
 
@@ -95,7 +108,7 @@ fn lock_path(guarded: &Path) -> PathBuf {
 fn reap(path: &Path) -> Result<Holder> {
     let file = match File::open(path) {
         Ok(file) => file,
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Holder::Nobody),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(Holder::Nobody),
         Err(_) => return Ok(Holder::AnotherProgram),
     };
     let mut start = Vec::new();
@@ -109,4 +122,27 @@ fn reap(path: &Path) -> Result<Holder> {
         remove::file(path)?;
     }
     Ok(Holder::Nobody)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Code;
+
+    #[test]
+    fn our_abandoned_lock_is_taken_over_and_anothers_is_reported() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().to_owned();
+        let layout = Layout { git_dir: top.clone(), common_dir: top.clone(), top };
+        let lock = lock_path(&layout.index());
+
+        fs::write(&lock, MARKER).unwrap();
+        IndexLock::acquire(&Call::default(), &layout).unwrap().release();
+        assert!(!lock.exists());
+
+        fs::write(&lock, "").unwrap();
+        let refusal = IndexLock::acquire(&Call::default(), &layout).err().unwrap();
+        assert_eq!((refusal.code, lock.exists()), (Code::Locked, true));
+        assert!(refusal.to_string().contains("index.lock': File exists"));
+    }
 }

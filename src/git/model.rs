@@ -1,16 +1,16 @@
 //! The values that git's verbs take and give, the same on both routes.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 /// A SHA-1 or SHA-256 object id.
 pub use gix_hash::ObjectId as Id;
+pub use gix_object::Kind as ObjectKind;
 
-pub use super::drafts::Drafts;
-use super::identity::Identities;
-use crate::fs::confined::{self, Kind};
-
-/// A path from the top of the working tree: bytes, with forward slashes. The top itself is empty.
-pub type RepoPath = Vec<u8>;
+use super::{BranchName, drafts::Drafts, identity::Identities, lock::IndexLock};
+use crate::{
+    error::{Result, fail},
+    fs::{RepoPath, RepoPathBuf, confined::Kind, stamp::Stamp},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -54,7 +54,7 @@ pub struct Entry {
 /// One path that differs between two states. Never a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    pub path: RepoPath,
+    pub path: RepoPathBuf,
     pub old: Option<Entry>,
     pub new: Option<Entry>,
 }
@@ -62,9 +62,22 @@ pub struct Change {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Head {
     /// `None` when detached.
-    pub branch: Option<String>,
+    pub branch: Option<BranchName>,
     /// `None` on a branch that has no commit yet.
     pub commit: Option<Id>,
+}
+
+/// A line of HEAD's reflog.
+pub struct HeadMove {
+    pub to: Id,
+    /// Such as "checkout: moving from main to fix".
+    pub reason: String,
+}
+
+pub struct CommitSummary {
+    pub id: Id,
+    pub parents: Vec<Id>,
+    pub message: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,78 +96,72 @@ pub enum Standing {
 pub struct Unfinished {
     pub command: &'static str,
     /// What it leaves in the git folder.
-    pub(super) marker: &'static str,
+    pub marker: &'static str,
 }
 
 impl Unfinished {
     pub const MERGE: Self = Self { command: "merge", marker: "MERGE_HEAD" };
+    /// A rebase comes first, since it runs the others.
     pub(super) const ALL: [Self; 5] = [
+        Self { command: "rebase", marker: "rebase-merge" },
+        Self { command: "rebase or am", marker: "rebase-apply" },
         Self::MERGE,
         Self { command: "cherry-pick", marker: "CHERRY_PICK_HEAD" },
         Self { command: "revert", marker: "REVERT_HEAD" },
-        Self { command: "rebase", marker: "rebase-merge" },
-        Self { command: "rebase or am", marker: "rebase-apply" },
     ];
+
+    /// Whether `git commit` concludes it. Its marker is then a ref, to the commit that it brings in.
+    pub fn ends_with_a_commit(self) -> bool {
+        self.marker.ends_with("_HEAD")
+    }
 }
 
-/// The part of the working tree that a commit takes.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    /// Sorted, and none lies within another.
-    paths: Vec<RepoPath>,
-    except: Option<RepoPath>,
-    /// Also take the edits that `assume-unchanged` and `skip-worktree` hide.
-    pub with_hidden_edits: bool,
+#[derive(Debug)]
+pub struct Conflict {
+    pub path: RepoPathBuf,
+    /// Ours and theirs, as far as they exist.
+    pub sides: Vec<Entry>,
+    /// Someone has staged a resolution.
+    pub is_staged: bool,
+    /// Git merges such a file by lines, unless it is binary, and so marks the conflict in it.
+    pub is_merged_by_lines: bool,
 }
 
-impl Scope {
-    pub fn of(mut paths: Vec<RepoPath>) -> Self {
+#[derive(Debug, Default)]
+pub struct Uncommitted {
+    /// Where HEAD, the index and the disk do not all agree, sorted. A nested repository is one path.
+    pub paths: Vec<RepoPathBuf>,
+    /// The blobs of the index's changed entries. `None` if the index is HEAD's.
+    pub staged_blobs: Option<Vec<Id>>,
+}
+
+impl Uncommitted {
+    /// `staged` has each path's entries in the index, of which a conflict has several.
+    pub(super) fn new(
+        mut paths: Vec<RepoPathBuf>,
+        staged: impl IntoIterator<Item = (RepoPathBuf, Vec<Entry>)>,
+    ) -> Self {
+        let mut staged_blobs = None::<Vec<_>>;
+        for (path, entries) in staged {
+            paths.push(path);
+            let blobs = entries.into_iter().filter(|entry| entry.mode != Mode::Submodule);
+            staged_blobs.get_or_insert_default().extend(blobs.map(|entry| entry.id));
+        }
         paths.sort();
         paths.dedup();
-        let is_listed = |folder: &[u8]| paths.binary_search_by(|path| path[..].cmp(folder)).is_ok();
-        let is_outermost =
-            |path: &&RepoPath| path.is_empty() || !(is_listed(b"") || confined::parents(path).any(is_listed));
-        Self { paths: paths.iter().filter(is_outermost).cloned().collect(), ..Self::default() }
-    }
-
-    pub fn folder(folder: RepoPath, except: RepoPath) -> Self {
-        Self { paths: vec![folder], except: Some(except), with_hidden_edits: false }
-    }
-
-    pub fn everything() -> Self {
-        Self { paths: vec![RepoPath::new()], except: None, with_hidden_edits: true }
-    }
-
-    pub fn paths(&self) -> &[RepoPath] {
-        &self.paths
-    }
-
-    pub fn leaves_out(&self, path: &[u8]) -> bool {
-        self.except.as_ref().is_some_and(|except| confined::is_within(path, except))
-    }
-
-    pub fn contains(&self, path: &[u8]) -> bool {
-        let is_listed = |folder: &[u8]| self.paths.binary_search_by(|path| path[..].cmp(folder)).is_ok();
-        !self.leaves_out(path) && (is_listed(b"") || is_listed(path) || confined::parents(path).any(is_listed))
-    }
-
-    /// Sorts staged changes into those that a commit of this scope holds, and the rest. A file that gave way to a
-    /// folder goes with what the folder now holds, since no tree can have both.
-    pub fn split(&self, staged: Vec<Change>) -> (Vec<Change>, Vec<Change>) {
-        let added = staged.iter().filter(|change| change.new.is_some() && self.contains(&change.path));
-        let folders: std::collections::HashSet<RepoPath> =
-            added.flat_map(|change| confined::parents(&change.path)).map(<[u8]>::to_vec).collect();
-        staged.into_iter().partition(|change| self.contains(&change.path) || folders.contains(&change.path))
+        Self { paths, staged_blobs }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Staged {
     pub tree: Id,
-    /// The tree is the one that HEAD has.
-    pub is_empty: bool,
+    /// From HEAD to the tree.
+    pub changes: Vec<Change>,
     /// Changes outside the scope are staged, and stay so.
     pub is_partial: bool,
+    /// Untracked repositories in the scope. They are left out, since a commit could hold only a pointer to them.
+    pub repositories: Vec<RepoPathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +176,7 @@ pub struct Commit<'a> {
     pub message: &'a str,
     pub identities: &'a Identities,
     pub verify: Verify,
-    pub staged: Staged,
+    pub staged: &'a Staged,
     pub drafts: &'a Drafts,
     /// The real index has what is staged, and is not locked.
     pub is_published: bool,
@@ -179,7 +186,7 @@ pub struct Commit<'a> {
 #[derive(Clone, Copy)]
 pub struct Incoming<'a> {
     pub head: &'a Head,
-    pub branch: &'a str,
+    pub branch: &'a BranchName,
     pub tip: Id,
 }
 
@@ -195,7 +202,7 @@ impl Incoming<'_> {
 
 pub enum Prediction {
     Clean { tree: Id },
-    Conflicts(Vec<RepoPath>),
+    Conflicts(Vec<RepoPathBuf>),
 }
 
 pub struct Merge<'a> {
@@ -204,11 +211,15 @@ pub struct Merge<'a> {
     pub tree: Option<Id>,
     /// From HEAD to the result.
     pub changes: &'a [Change],
+    /// Held since before the caller checked that no work is in the way.
+    pub lock: &'a IndexLock,
+    /// The files among `changes` that were on disk at that check.
+    pub checked: &'a HashMap<&'a RepoPath, Stamp>,
 }
 
 pub struct NewWorktree<'a> {
     pub folder: &'a Path,
-    pub branch: &'a str,
+    pub branch: &'a BranchName,
     /// The branch's commit. `None` in a repository that has none yet.
     pub tip: Option<Id>,
 }
@@ -221,10 +232,23 @@ pub struct Diff {
     pub stat: Vec<u8>,
 }
 
+impl Diff {
+    /// V8's longest string.
+    const MOST_BYTES: usize = (1 << 29) - 24;
+
+    pub(super) fn check_size(&self) -> Result<()> {
+        let is_too_long = |text: &[u8]| text.len() > Self::MOST_BYTES;
+        if is_too_long(&self.patch) || is_too_long(&self.stat) {
+            fail!(LimitExceeded, "The diff passes the limit of {} bytes", Self::MOST_BYTES);
+        }
+        Ok(())
+    }
+}
+
 #[derive(Debug)]
 pub struct ChangedFile {
     /// For a rename, the new name.
-    pub path: RepoPath,
+    pub path: RepoPathBuf,
     /// `None` for a binary file.
     pub lines: Option<LineCounts>,
 }

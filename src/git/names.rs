@@ -1,6 +1,6 @@
 //! Git's rules for branch names, file names, trees and messages.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, fmt, ops::Deref};
 
 use bstr::ByteSlice;
 use gix_validate::path::component;
@@ -8,13 +8,65 @@ use gix_validate::path::component;
 use super::model::Mode;
 use crate::{
     error::{Result, fail},
-    fs::{confined::Kind, platform},
+    fs::{RepoPath, confined::Kind, platform},
 };
 
-pub fn is_branch_name(name: &str) -> bool {
-    !name.starts_with('-')
-        && !matches!(name, "HEAD" | "@")
-        && gix_validate::reference::name(format!("refs/heads/{name}").as_bytes().as_bstr()).is_ok()
+pub const DOT_GIT: &RepoPath = RepoPath::from_checked(b".git");
+
+/// A name that git accepts for a branch, without `refs/heads/`.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct BranchName(String);
+
+impl BranchName {
+    const PREFIX: &str = "refs/heads/";
+
+    pub fn new(name: &str) -> Result<Self> {
+        let branch = Self(name.to_owned());
+        if name.starts_with('-')
+            || matches!(name, "HEAD" | "@")
+            || gix_validate::reference::name(branch.full_name().as_bytes().as_bstr()).is_err()
+        {
+            fail!(InvalidArgument, "{name:?} is not a valid branch name");
+        }
+        Ok(branch)
+    }
+
+    /// `None` unless the ref is a branch.
+    pub fn of_ref(full_name: &str) -> Option<Self> {
+        Self::new(full_name.strip_prefix(Self::PREFIX)?).ok()
+    }
+
+    pub fn full_name(&self) -> String {
+        format!("{}{}", Self::PREFIX, self.0)
+    }
+
+    /// The names that cannot be branches beside this one: `a` and `a/b`, for `a/b/c`.
+    pub(super) fn parents(&self) -> impl Iterator<Item = Self> {
+        self.0.match_indices('/').filter_map(|(end, _)| Self::new(&self.0[..end]).ok())
+    }
+}
+
+impl TryFrom<String> for BranchName {
+    type Error = crate::error::Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        Self::new(&name)
+    }
+}
+
+impl Deref for BranchName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for BranchName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
 }
 
 /// Whether one part of a path is safe to check out: not `..`, nor `.git` as any filesystem might spell it.
@@ -25,15 +77,11 @@ pub fn is_safe_name(name: &[u8], mode: Mode) -> bool {
     gix_validate::path::component(name.as_bstr(), link, protections).is_ok()
 }
 
-pub fn require_safe_path(path: &[u8], mode: Mode) -> Result<()> {
+pub fn require_safe_path(path: &RepoPath, mode: Mode) -> Result<()> {
     let mut names = path.rsplit_str("/");
     if !(names.next().is_some_and(|last| is_safe_name(last, mode)) && names.all(|name| is_safe_name(name, Mode::Tree)))
     {
-        fail!(
-            UnsafePath,
-            "The path {:?} is one that git refuses, since some filesystem would take it for another",
-            path.as_bstr()
-        );
+        fail!(UnsafePath, "The path {path:?} is one that git refuses, since some filesystem would take it for another");
     }
     Ok(())
 }
@@ -64,4 +112,31 @@ pub fn clean_message(message: &str) -> String {
     let lines: Vec<_> = message.split('\n').map(|line| line.trim_end_matches([' ', '\t', '\r'])).collect();
     let paragraphs = lines.split(|line| line.is_empty()).filter(|paragraph| !paragraph.is_empty());
     paragraphs.map(|paragraph| paragraph.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_name_is_never_an_option_a_path_or_a_revision() {
+        for name in ["", "-f", "HEAD", "@", "a..b", "../a", "a b", "a^", "a.lock", "a/", "a\0"] {
+            assert!(BranchName::new(name).is_err(), "{name:?}");
+        }
+        assert_eq!(BranchName::of_ref("refs/heads/ws/zoë").unwrap().parents().next(), BranchName::new("ws").ok());
+        assert_eq!(BranchName::of_ref("refs/tags/v1"), None);
+    }
+
+    #[test]
+    fn a_folder_sorts_as_if_its_name_ended_in_a_slash() {
+        assert!(tree_order((b"a", false), (b"a.b", false)).is_lt());
+        assert!(tree_order((b"a", true), (b"a.b", false)).is_gt());
+        assert!(tree_order((b"a", true), (b"a0", false)).is_lt());
+    }
+
+    #[test]
+    fn a_message_loses_only_whitespace() {
+        assert_eq!(clean_message("\n\n  subject \n\n\n# body\t\r\n\n"), "  subject\n\n# body\n");
+        assert_eq!(clean_message(" \n\t"), "");
+    }
 }

@@ -7,7 +7,10 @@ use std::{
 
 use bstr::ByteSlice;
 
-use super::layout::{Layout, read_path};
+use super::{
+    BranchName,
+    layout::{Layout, read_path},
+};
 use crate::{
     error::{IoContext, Result},
     fs::{paths, platform, remove},
@@ -42,7 +45,7 @@ impl Registration {
     }
 
     /// Registers `folder`, which exists, with its HEAD on `branch`.
-    pub(super) fn create(layout: &Layout, folder: &Path, branch: &str) -> Result<Self> {
+    pub(super) fn create(layout: &Layout, folder: &Path, branch: &BranchName) -> Result<Self> {
         let registration = Self { git_dir: claim_git_dir(layout, folder)?, folder: folder.to_owned() };
         let write = |name: &str, content: &[u8]| {
             let file = registration.git_dir.join(name);
@@ -50,26 +53,31 @@ impl Registration {
         };
         let fill = || {
             write("commondir", b"../..")?;
-            write("HEAD", format!("ref: refs/heads/{branch}").as_bytes())?;
-            registration.link_folder()?;
-            // Last, because git passes over a registration until it has this file.
-            write("gitdir", &platform::to_bytes(&folder.join(".git")))
+            write("HEAD", format!("ref: {}", branch.full_name()).as_bytes())?;
+            registration.link()
         };
         fill().inspect_err(|_| drop(remove::tree(&registration.git_dir)))?;
         Ok(registration)
     }
 
-    /// Writes the folder's `.git` file.
-    pub fn link_folder(&self) -> Result<()> {
-        let file = self.folder.join(".git");
-        fs::write(&file, [b"gitdir: ", &*platform::to_bytes(&self.git_dir), b"\n"].concat()).cannot("write", &file)
+    /// The git folder that a folder's `.git` file names, whether or not that is there.
+    pub fn named_by(folder: &Path) -> Result<Option<PathBuf>> {
+        Ok(read_path(&folder.join(".git"), "gitdir: ")?.as_deref().map(paths::resolved))
+    }
+
+    /// Points the folder and the registration at each other, as `git worktree repair` does.
+    pub fn link(&self) -> Result<()> {
+        write_git_file(&self.folder, &self.git_dir)?;
+        // Last, because git passes over a registration until it has this file.
+        let (file, dot_git) = (self.git_dir.join("gitdir"), self.folder.join(".git"));
+        fs::write(&file, [&*platform::to_bytes(&dot_git), b"\n"].concat()).cannot("write", &file)
     }
 
     /// A rebase or a bisection detaches HEAD, and later returns to the branch.
-    pub fn will_return_to(&self, branch: &str) -> bool {
+    pub fn will_return_to(&self, branch: &BranchName) -> bool {
         let names = |file| {
             fs::read_to_string(self.git_dir.join(file))
-                .is_ok_and(|text| text.trim().trim_start_matches("refs/heads/") == branch)
+                .is_ok_and(|text| text.trim().trim_start_matches("refs/heads/") == &**branch)
         };
         ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].into_iter().any(names)
     }
@@ -82,12 +90,15 @@ impl Registration {
         remove::file(&self.git_dir.join("locked"))
     }
 
-    /// Takes it off the list in one step, by way of `trash`, so that no git command meets half of it.
-    pub fn forget(&self, trash: &Path) -> Result<()> {
-        remove::tree(trash)?;
-        fs::rename(&self.git_dir, trash).unless_missing("remove", &self.git_dir)?;
-        remove::tree(trash)
+    /// Takes it off the list in one step, so that no git command meets half of it.
+    pub fn move_to(&self, place: &Path) -> Result<()> {
+        fs::rename(&self.git_dir, place).unless_missing("remove", &self.git_dir).map(drop)
     }
+}
+
+pub(super) fn write_git_file(folder: &Path, git_dir: &Path) -> Result<()> {
+    let file = folder.join(".git");
+    fs::write(&file, [b"gitdir: ", &*platform::to_bytes(git_dir), b"\n"].concat()).cannot("write", &file)
 }
 
 /// Named after the folder, with a number if that is taken, as git does it.

@@ -3,24 +3,22 @@
 use std::{cell::OnceCell, path::Path, sync::Arc};
 
 use super::{
+    BranchName,
     cli::Cli,
     layout::Layout,
-    model::RepoPath,
-    native::{self, Native},
+    native::{self, Attempt, Native, Plan, Stop},
     registry::Registration,
-    verbs::Verbs,
 };
 use crate::{
-    call::Call,
-    error::{Code, Result, fail},
-    fs::{mutex::FileMutex, platform},
+    call::{Call, log},
+    error::{Result, fail},
+    fs::mutex::FileMutex,
 };
 
 pub struct Repository {
     pub layout: Layout,
     pub call: Call,
-    /// The error says what keeps every verb from running in process.
-    native: OnceCell<Result<Native>>,
+    native: OnceCell<Attempt<Native>>,
     held: Option<Arc<FileMutex>>,
 }
 
@@ -53,10 +51,9 @@ impl Repository {
         Self::open(Layout { top, git_dir, common_dir: self.layout.common_dir.clone() }, &self.call)
     }
 
-    /// The branch that a worktree is on. Unless the refs are in a reftable, its HEAD file says so, on either route.
-    pub fn branch_of(&self, registration: &Registration) -> Result<Option<String>> {
-        let tree = self.registered(registration);
-        native::head_branch(&tree.layout).or_else(|_| Ok(tree.head()?.branch))
+    /// The branch that HEAD is on. Unless the refs are in a reftable, the HEAD file says so, on either route.
+    pub fn branch(&self) -> Result<Option<BranchName>> {
+        native::head_branch(&self.layout).or_else(|_| Ok(self.head()?.branch))
     }
 
     fn open(layout: Layout, call: &Call) -> Self {
@@ -72,21 +69,34 @@ impl Repository {
         Self { held: Some(mutex.clone()), ..self }
     }
 
-    /// `None` for a path outside the working tree.
-    pub fn relative(&self, path: &Path) -> Option<RepoPath> {
-        Some(platform::to_bytes(path.strip_prefix(self.top()).ok()?).into_owned())
+    pub(super) fn read<'a, T>(
+        &'a self,
+        verb: &str,
+        in_process: impl FnOnce(&'a Native) -> Attempt<T>,
+        through_git: impl FnOnce(&Cli<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.write(verb, |native| in_process(native).map(Plan::Done), through_git)
     }
 
-    pub(super) fn route<T>(&self, verb: impl Fn(&dyn Verbs) -> Result<T>) -> Result<T> {
+    pub(super) fn write<'a, 'plan, T>(
+        &'a self,
+        verb: &str,
+        plan: impl FnOnce(&'a Native) -> Attempt<Plan<'plan, T>>,
+        through_git: impl FnOnce(&Cli<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.call.check()?;
         let native = self.native.get_or_init(|| Native::open(&self.layout, &self.call));
-        match native.as_ref().map_err(Clone::clone).and_then(|native| verb(native)) {
-            Err(declined) if declined.code == Code::GitRequired => verb(&Cli {
-                layout: &self.layout,
-                call: &self.call,
-                needed_for: &declined.to_string(),
-                held: self.held.as_deref(),
-            }),
-            outcome => outcome,
+        match native.as_ref().map_err(Stop::clone).and_then(plan) {
+            Ok(plan) => {
+                log!(self.call, "{verb} runs in process");
+                plan.apply()
+            }
+            Err(Stop::Declined(reason)) => {
+                log!(self.call, "{verb} runs through git, for {reason}");
+                let held = self.held.as_deref();
+                through_git(&Cli { layout: &self.layout, call: &self.call, needed_for: &reason, held })
+            }
+            Err(Stop::Failed(error)) => Err(error),
         }
     }
 }

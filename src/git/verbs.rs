@@ -1,80 +1,113 @@
-//! What can be asked of git. Both routes answer every verb, and [`Repository`] offers each as a method.
+//! What can be asked of git. [`Repository`] offers each verb as a method, and picks its route.
 //!
-//! The in-process route may decline with `ERR_GIT_REQUIRED`, but only before it has changed a ref, the index or a
-//! file. The verb then runs on the `git` executable.
+//! A verb that changes no ref, index or file is simply tried in process. For one that does, the in-process route first
+//! makes a [`Plan`](super::native::Plan), which is its last chance to decline.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use super::{Repository, config::Config, model::*};
-use crate::error::Result;
+use super::{BranchName, Registration, Repository, config::Config, drafts::Drafts, model::*, scope::Scope};
+use crate::{
+    error::Result,
+    fs::{RepoPath, RepoPathBuf},
+};
 
 macro_rules! verbs {
-    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
-        pub(super) trait Verbs {
-            $(fn $name(&self, $($argument: $kind),*) -> Result<$output>;)*
-        }
-
+    ($route:ident: $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
         impl Repository {
             $(
                 $(#[$doc])*
                 pub fn $name(&self, $($argument: $kind),*) -> Result<$output> {
-                    self.route(|git| git.$name($($argument),*))
+                    verbs!(@$route self $name($($argument),*))
                 }
             )*
         }
     };
+    (@reads $self:ident $name:ident $arguments:tt) => {
+        $self.read(stringify!($name), |native| native.$name $arguments, |git| git.$name $arguments)
+    };
+    (@writes $self:ident $name:ident $arguments:tt) => {
+        $self.write(stringify!($name), |native| native.$name $arguments, |git| git.$name $arguments)
+    };
 }
 
-verbs! {
+verbs! { reads:
     fn config() -> Arc<Config>;
     fn has_hook(name: &str) -> bool;
 
     fn head() -> Head;
     /// The branch's commit, even if a tag has the same name.
-    fn branch_tip(branch: &str) -> Option<Id>;
+    fn branch_tip(branch: &BranchName) -> Option<Id>;
     /// The commit that any revision names.
     fn resolve(revision: &str) -> Option<Id>;
-    fn create_branch(branch: &str, tip: Id) -> ();
-    fn delete_branch(branch: &str) -> ();
+    /// HEAD's reflog, oldest first.
+    fn head_moves() -> Vec<HeadMove>;
 
     /// The shortest form that git would print.
     fn abbreviate(id: Id) -> String;
     fn merge_bases(one: Id, other: Id) -> Vec<Id>;
-    /// How many commits `tip` has that `beyond` lacks.
-    fn count_commits(tip: Id, beyond: Option<Id>) -> usize;
-    /// Whether HEAD, a branch or the stash has a commit that did not come from a remote, and has not gone to one.
+    /// How many commits `tip` has that all of `beyond` lack.
+    fn count_commits(tip: Id, beyond: &[Id]) -> usize;
+    /// Those commits, in no order.
+    fn commits(tip: Id, beyond: &[Id]) -> Vec<CommitSummary>;
+    /// Whether a commit was made here that has not gone to a remote.
     fn has_unpushed_commits() -> bool;
     fn blob(id: Id) -> Vec<u8>;
+    /// What a commit or a tree has at a path.
+    fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
+    /// The paths that the `.gitmodules` of a commit or a tree names.
+    fn declared_submodules(tree: Id) -> Vec<Vec<u8>>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
     /// `git diff base...tip`. Without a base, all of `tip` is new.
     fn diff(base: Option<Id>, tip: Id) -> Diff;
 
     /// The index's paths, sorted.
-    fn tracked() -> Vec<(RepoPath, Mode)>;
-    fn standings(paths: &[RepoPath]) -> Vec<Standing>;
+    fn tracked() -> Vec<(RepoPathBuf, Mode)>;
+    fn standings(paths: &[RepoPathBuf]) -> Vec<Standing>;
     fn unfinished() -> Option<Unfinished>;
+    /// The index's unmerged paths, and those that were unmerged until someone staged them.
+    fn conflicts() -> Vec<Conflict>;
     /// Nothing is staged, edited or untracked. Edits that an index flag hides count too.
     fn is_clean() -> bool;
+    /// All that keeps the working tree from being clean.
+    fn uncommitted() -> Uncommitted;
     /// From HEAD to the index. Fails if a path is unmerged.
     fn staged_changes() -> Vec<Change>;
     /// The paths at which something is on disk, but not the given entry.
-    fn differing(entries: &[(&[u8], Entry)]) -> Vec<RepoPath>;
+    fn differing(entries: &[(&RepoPath, Entry)]) -> Vec<RepoPathBuf>;
+
+    // These write objects, which nothing refers to yet.
+
+    fn store(kind: ObjectKind, content: &[u8]) -> Id;
+    /// The outcome of a true merge.
+    fn predict_merge(incoming: Incoming<'_>) -> Prediction;
+}
+
+verbs! { writes:
+    /// `start` is how the reflog names the tip.
+    fn create_branch(branch: &BranchName, tip: Id, start: &str) -> ();
+    fn delete_branch(branch: &BranchName) -> ();
+    /// Writes a ref that is no branch, by its full name.
+    fn set_ref(name: &str, commit: Id) -> ();
+    fn delete_ref(name: &str) -> ();
 
     /// Registers a worktree and fills its folder. After a failure the caller clears up.
     fn check_out(worktree: &NewWorktree<'_>) -> ();
+    /// Registers a folder that already has its files. It has no index yet.
+    fn register(folder: &Path, branch: &BranchName) -> Registration;
+    /// Tells a submodule's git folder and its working tree where the other now is.
+    fn link_submodule(git_dir: &Path, folder: &Path) -> ();
+
     /// Writes the drafts, and changes nothing else. The caller holds the index's lock.
     fn stage(head: &Head, scope: &Scope, drafts: &Drafts) -> Staged;
     /// Makes the commit and moves HEAD to it.
     fn record(commit: &Commit<'_>) -> ();
-    /// The outcome of a true merge. Writes objects only.
-    fn predict_merge(incoming: Incoming<'_>) -> Prediction;
     /// Updates the files, then the index, then HEAD. Gives the paths of conflicts that the prediction missed.
-    fn merge(merge: &Merge<'_>) -> Vec<RepoPath>;
+    fn merge(merge: &Merge<'_>) -> Vec<RepoPathBuf>;
     /// Forgets that a merge of `tip` is under way, if one is.
     fn quit_merge(tip: Id) -> ();
     /// Puts these index entries back to HEAD's.
-    fn unstage(paths: &[RepoPath]) -> ();
+    fn unstage(paths: &[RepoPathBuf]) -> ();
     /// Overwrites these files with the index's.
-    fn restore_files(paths: &[RepoPath]) -> ();
+    fn restore_files(paths: &[RepoPathBuf]) -> ();
 }

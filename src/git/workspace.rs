@@ -2,13 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Mode, RepoPath, Repository};
-use crate::{call::Call, error::Result, fs::paths};
+use super::Repository;
+use crate::{
+    call::Call,
+    error::Result,
+    fs::{RepoPath, RepoPathBuf, paths},
+};
 
 pub struct Workspace {
     pub top: PathBuf,
     /// The folder that was asked about.
-    pub prefix: RepoPath,
+    pub prefix: RepoPathBuf,
     /// The ignore rules that lie outside the working tree, the weakest first.
     pub ignore_texts: Vec<Vec<u8>>,
     pub ignores_case: bool,
@@ -26,15 +30,14 @@ pub fn describe_workspace(folder: &Path, call: &Call) -> Result<Option<Workspace
     let config = repository.config()?;
     Ok(Some(Workspace {
         top: repository.top().to_owned(),
-        prefix: repository.relative(&paths::resolved(folder)).unwrap_or_default(),
+        prefix: RepoPath::within(repository.top(), &paths::resolved(folder)).unwrap_or_default(),
         ignore_texts: config.ignore_texts(&repository.layout, call.environment())?,
         ignores_case: config.is_true("core.ignorecase"),
     }))
 }
 
-/// The index's paths: sorted, and without submodules.
-pub fn tracked_files(folder: &Path, call: &Call) -> Result<Vec<RepoPath>> {
+/// The index's paths, sorted.
+pub fn tracked_files(folder: &Path, call: &Call) -> Result<Vec<RepoPathBuf>> {
     let Some(repository) = Repository::containing(folder, call)? else { return Ok(Vec::new()) };
-    let files = repository.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
-    Ok(files.map(|(path, _)| path).collect())
+    Ok(repository.tracked()?.into_iter().map(|(path, _)| path).collect())
 }

@@ -7,7 +7,10 @@ use std::{
 
 use napi::{Env, JsValue, bindgen_prelude::*, sys};
 
-use crate::error::{self, Code};
+use crate::{
+    error::{self, Code},
+    git::GitFailure,
+};
 
 /// A value, or an error that is thrown with its `code`. Napi's own errors all have the code `GenericFailure`.
 pub struct Outcome<T>(pub error::Result<T>);
@@ -50,6 +53,10 @@ fn to_js<'env>(env: &'env Env, failure: &(dyn std::error::Error + 'static)) -> R
         system.raw_os_error().map(|number| thrown.set("errno", -number)).transpose()?;
     } else {
         thrown.delete_named_property("code")?;
+        if let Some(GitFailure { status, stderr, .. }) = failure.downcast_ref() {
+            thrown.set("status", *status)?;
+            thrown.set("stderr", stderr.as_str())?;
+        }
         // Another crate's deeper errors were not written to be shown, and may quote a signed URL.
         source = None;
     }

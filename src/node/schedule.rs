@@ -30,10 +30,23 @@ pub async fn blocking<T>(call: &Call, work: impl FnOnce(&Call) -> Result<T>) -> 
 
 /// As [`blocking`], after the calls that are queued for the same folder. They would wait on its lock anyway.
 pub async fn queued<T>(call: &Call, folder: PathBuf, work: impl FnOnce(&Call) -> Result<T>) -> Outcome<T> {
+    queued_behind(call, [folder], work).await
+}
+
+/// As [`queued`], in one queue after the other.
+pub async fn queued_behind<T, const N: usize>(
+    call: &Call,
+    folders: [PathBuf; N],
+    work: impl FnOnce(&Call) -> Result<T>,
+) -> Outcome<T> {
     static WRITERS: Queue = Queue::new();
-    let place = WRITERS.join(folder);
-    if let Err(aborted) = place.reach_front(call).await {
-        return Outcome(Err(aborted));
+    let mut places = Vec::new();
+    for folder in folders {
+        let place = WRITERS.join(folder);
+        if let Err(aborted) = place.reach_front(call).await {
+            return Outcome(Err(aborted));
+        }
+        places.push(place);
     }
     blocking(call, work).await
 }

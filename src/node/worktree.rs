@@ -1,6 +1,9 @@
 //! The worktree calls. The JavaScript classes hold only names, and pass them with each call.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bstr::ByteSlice;
 use napi_derive::napi;
@@ -8,13 +11,15 @@ use napi_derive::napi;
 use super::{
     call::NativeCall,
     outcome::Outcome,
-    schedule::{blocking, queued},
+    schedule::{blocking, queued, queued_behind},
 };
 use crate::{
     call::Call,
     error::Result,
-    git::{Id, RepoPath},
-    worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened},
+    fs::RepoPathBuf,
+    git::{BranchName, Id},
+    number,
+    worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened, Unsaved, discarded},
 };
 
 #[napi(object, object_to_js = false)]
@@ -32,7 +37,7 @@ impl Item {
 
     fn for_call(self, call: &Call) -> IsolatedWorktree {
         let (folder, Self { root, branch, base, .. }) = (self.folder(), self);
-        IsolatedWorktree { folder, root: root.into(), branch, base, call: call.clone() }
+        IsolatedWorktree { folder, root: root.into(), branch: BranchName::new(&branch), base, call: call.clone() }
     }
 }
 
@@ -43,8 +48,8 @@ pub struct CommitResult {
 }
 
 impl From<Committed> for CommitResult {
-    fn from(Committed { id, skipped_ignored }: Committed) -> Self {
-        Self { hash: hex(id), skipped_ignored }
+    fn from(Committed { id, skipped }: Committed) -> Self {
+        Self { hash: hex(id), skipped_ignored: skipped }
     }
 }
 
@@ -86,6 +91,16 @@ pub struct WorktreeInfo {
     pub unmerged_commits: f64,
 }
 
+#[napi(object, object_from_js = false, use_nullable = true)]
+pub struct DiscardedWork {
+    pub id: String,
+    pub path: String,
+    pub branch: Option<String>,
+    pub head: Option<String>,
+    pub discarded_at: String,
+    pub files: Vec<String>,
+}
+
 fn hex(id: Option<Id>) -> Option<String> {
     id.map(|id| id.to_string())
 }
@@ -94,8 +109,12 @@ fn text(bytes: &[u8]) -> String {
     bytes.to_str_lossy().into_owned()
 }
 
-fn texts(paths: &[RepoPath]) -> Vec<String> {
+fn texts(paths: &[RepoPathBuf]) -> Vec<String> {
     paths.iter().map(|path| text(path)).collect()
+}
+
+fn unsaved(keep: bool) -> Unsaved {
+    if keep { Unsaved::Keep } else { Unsaved::Delete }
 }
 
 fn path_text(path: PathBuf) -> String {
@@ -110,7 +129,7 @@ async fn on_agent<T>(
     call: &NativeCall,
     cwd: String,
     id: String,
-    method: fn(&AgentWorktree, &str) -> Result<T>,
+    method: impl FnOnce(&AgentWorktree, &str) -> Result<T>,
 ) -> Outcome<T> {
     queued(call.call(), agents(&cwd, call.call()).folder(&id), |call| method(&agents(&cwd, call), &id)).await
 }
@@ -130,12 +149,14 @@ pub async fn agent_create(call: &NativeCall, cwd: String, id: String) -> Outcome
 
 #[napi]
 pub async fn agent_merge(call: &NativeCall, cwd: String, id: String) -> Outcome<bool> {
-    on_agent(call, cwd, id, AgentWorktree::merge).await
+    // Merges into one root take turns, and here they hold no file while they wait.
+    let queues = [agents(&cwd, call.call()).folder(&id), Path::new(&cwd).join(".git/merges")];
+    queued_behind(call.call(), queues, |call| agents(&cwd, call).merge(&id)).await
 }
 
 #[napi]
-pub async fn agent_cleanup(call: &NativeCall, cwd: String, id: String) -> Outcome<()> {
-    on_agent(call, cwd, id, AgentWorktree::cleanup).await
+pub async fn agent_cleanup(call: &NativeCall, cwd: String, id: String, keep: bool) -> Outcome<()> {
+    on_agent(call, cwd, id, |agents, id| agents.cleanup(id, unsaved(keep))).await
 }
 
 #[napi]
@@ -168,6 +189,11 @@ pub async fn item_open(call: &NativeCall, item: Item, copy_ignored: Vec<String>)
         })
     })
     .await
+}
+
+#[napi]
+pub async fn item_recover(call: &NativeCall, item: Item, id: String, copy_ignored: Vec<String>) -> Outcome<()> {
+    changing(call, item, |item| item.recover(&id, &copy_ignored)).await
 }
 
 #[napi]
@@ -227,8 +253,8 @@ pub async fn item_integrate(call: &NativeCall, item: Item) -> Outcome<Integratio
 }
 
 #[napi]
-pub async fn item_remove(call: &NativeCall, item: Item) -> Outcome<()> {
-    changing(call, item, IsolatedWorktree::remove).await
+pub async fn item_remove(call: &NativeCall, item: Item, keep: bool) -> Outcome<()> {
+    changing(call, item, |item| item.remove(unsaved(keep))).await
 }
 
 #[napi]
@@ -240,7 +266,7 @@ pub async fn item_evict(call: &NativeCall, item: Item) -> Outcome<Option<String>
 pub async fn list_worktrees(call: &NativeCall, root: String) -> Outcome<Vec<WorktreeInfo>> {
     let mirror = |info: worktree::WorktreeInfo| WorktreeInfo {
         path: path_text(info.folder),
-        branch: info.head.branch,
+        branch: info.head.branch.map(|branch| branch.to_string()),
         head: hex(info.head.commit),
         state: match info.condition {
             Condition::Clean => "clean",
@@ -249,7 +275,29 @@ pub async fn list_worktrees(call: &NativeCall, root: String) -> Outcome<Vec<Work
             Condition::Broken => "broken",
         },
         locked: info.is_locked,
-        unmerged_commits: info.unmerged_commits as f64,
+        unmerged_commits: info.unmerged_commits.map_or(f64::INFINITY, |count| count as f64),
     };
     blocking(call.call(), |call| Ok(worktree::list(root.as_ref(), call)?.into_iter().map(mirror).collect())).await
+}
+
+#[napi]
+pub async fn list_discarded(call: &NativeCall, root: String) -> Outcome<Vec<DiscardedWork>> {
+    let mirror = |(id, record): (String, discarded::Record)| DiscardedWork {
+        id,
+        path: record.path,
+        branch: Some(record.branch.to_string()),
+        head: record.head.map(Into::into),
+        discarded_at: record.discarded_at,
+        files: texts(&record.files),
+    };
+    blocking(call.call(), |call| Ok(discarded::list(root.as_ref(), call)?.into_iter().map(mirror).collect())).await
+}
+
+#[napi]
+pub async fn prune_discarded(call: &NativeCall, root: String, older_than_ms: Option<f64>) -> Outcome<Vec<String>> {
+    blocking(call.call(), |call| {
+        let age = older_than_ms.map(|age| number::limit("olderThanMs", age.ceil())).transpose()?;
+        discarded::prune(root.as_ref(), age.map_or(discarded::LIFETIME, Duration::from_millis), call)
+    })
+    .await
 }

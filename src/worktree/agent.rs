@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 
 use super::{
-    commit::{self, Committed},
-    create::{self, Branch},
-    guards,
+    commit::{self, Committed, Owner},
+    create::{self, Request, Start},
     integrate::{self, Integration},
-    paths::AGENTS_FOLDER,
-    remove,
-    site::{self, Site, State},
-    turn,
+    lock::{LockedTree, WorktreeLock},
+    own_folders, recovery,
+    remove::{Branch, Target, Unsaved},
+    state::{self, if_unreadable, if_unsure},
 };
 use crate::{
     call::Call,
-    error::{Result, fail},
+    error::{Result, error, fail},
     fs::paths,
-    git::{Id, Repository, names},
+    git::{BranchName, Id, Repository},
 };
 
 pub struct AgentWorktree {
@@ -27,72 +26,71 @@ pub struct AgentWorktree {
 
 impl AgentWorktree {
     pub fn folder(&self, agent: &str) -> PathBuf {
-        self.cwd.join(AGENTS_FOLDER).join(format!("agent-{agent}"))
+        own_folders::WORKTREES.under(&self.cwd).join(format!("agent-{agent}"))
     }
 
     pub fn create(&self, agent: &str) -> Result<PathBuf> {
-        let branch = branch_of(agent)?;
-        create::require_branch_name(&branch)?;
-        let site = turn::claim(self.root()?, &paths::resolved(&self.folder(agent)))?;
-        turn::recover(&site)?;
-        create::create(&site, &branch, Branch::New, &[])?;
+        let branch = &BranchName::new(&branch_of(agent)?)?;
+        let lock = WorktreeLock::acquire(self.root()?, &paths::resolved(&self.folder(agent)))?;
+        recovery::recover(&lock)?;
+        let start = Start::NewBranch(lock.root.head()?.commit, "HEAD");
+        create::create(&lock, Request { branch, start, copy_ignored: &[], recovering: None })?;
         Ok(paths::normalized(&self.folder(agent)))
     }
 
     /// Whether there was anything to merge.
     pub fn merge(&self, agent: &str) -> Result<bool> {
-        let Some((site, branch)) = self.claim(agent)? else { return Ok(false) };
-        turn::recover(&site)?;
-        require_all_on_branch(&site, &branch)?;
-        let (outcome, merged_into) = {
-            let turn = turn::take(|| self.root())?;
-            (integrate::integrate(&turn, &branch, None)?, turn.tree.head()?.commit)
+        let Some((lock, branch)) = self.lock(agent)? else { return Ok(false) };
+        recovery::recover(&lock)?;
+        let find_clean = || {
+            let target = Target::find(&lock, &branch)?;
+            target.require_clean(&target.require_committable()?).map(|ignored_work| (target, ignored_work))
         };
-        if let Integration::Conflict(paths) = &outcome {
-            fail!(
-                MergeConflict,
-                "Merging {branch} conflicts in {}. The branch and its worktree are kept",
-                guards::listed(paths)
-            );
+        find_clean()?;
+        let (outcome, merged_into) = {
+            let locked = LockedTree::acquire(|| self.root())?;
+            (integrate::integrate(&locked, &branch, None)?, locked.tree.head()?.commit)
+        };
+        if let Integration::Conflict(paths) = outcome {
+            let conflict = error!(MergeConflict, "Merging {branch} would leave conflicts in these unmerged files");
+            return Err(conflict.with_paths(paths).advising("The branch and its worktree are kept"));
         }
         // The agent may have gone on working meanwhile.
-        require_all_on_branch(&site, &branch)?;
-        if let Some(tip) = site.root.branch_tip(&branch)?
-            && site.root.count_commits(tip, merged_into)? > 0
+        let (target, ignored_work) = find_clean()?;
+        if let Some(tip) = lock.root.branch_tip(&branch)?
+            && lock.root.count_commits(tip, merged_into.as_slice())? > 0
         {
             fail!(FileChanged, "{branch} gained commits while it was being merged. Merge it again");
         }
-        remove::discard(&site)?;
-        remove::delete_branch(&site, &branch)?;
+        target.remove(Branch::Delete, merged_into.as_slice(), Some(ignored_work))?;
         Ok(matches!(outcome, Integration::Merged(_)))
     }
 
-    pub fn cleanup(&self, agent: &str) -> Result<()> {
-        let Some((site, branch)) = self.claim(agent)? else { return Ok(()) };
-        turn::recover_to_discard(&site)?;
-        remove::discard(&site)?;
-        remove::delete_branch(&site, &branch)
+    pub fn cleanup(&self, agent: &str, unsaved: Unsaved) -> Result<()> {
+        let Some((lock, branch)) = self.lock(agent)? else { return Ok(()) };
+        recovery::recover_to_discard(&lock)?;
+        let merged = if_unsure(lock.root.head().map(|head| head.commit), None)?;
+        Target::find(&lock, &branch)?.discard(Branch::Delete, merged.as_slice(), unsaved)
     }
 
     pub fn commit(&self, message: &str, paths: &[String]) -> Result<Committed> {
         commit::require_message(message)?;
-        commit::paths(&turn::take(|| self.root())?, &self.cwd, message, paths)
+        commit::paths(&LockedTree::acquire(|| self.root())?, &self.cwd, Owner::User, message, paths)
     }
 
     pub fn head(&self) -> Result<Option<Id>> {
-        let head = || self.root()?.head().map(|head| head.commit);
-        site::or_harmless(head(), None)
+        if_unreadable(self.root().and_then(|root| root.head()).map(|head| head.commit), None)
     }
 
     fn root(&self) -> Result<Repository> {
-        site::root_around(&self.cwd, &self.call)
+        state::root_around(&self.cwd, &self.call)
     }
 
     /// `None` where no such agent can exist.
-    fn claim(&self, agent: &str) -> Result<Option<(Site, String)>> {
-        let branch = branch_of(agent)?;
-        let root = Repository::containing(&self.cwd, &self.call)?.filter(|_| names::is_branch_name(&branch));
-        root.map(|root| Ok((turn::claim(root, &paths::resolved(&self.folder(agent)))?, branch))).transpose()
+    fn lock(&self, agent: &str) -> Result<Option<(WorktreeLock, BranchName)>> {
+        let branch = BranchName::new(&branch_of(agent)?).ok();
+        let Some((root, branch)) = Repository::containing(&self.cwd, &self.call)?.zip(branch) else { return Ok(None) };
+        Ok(Some((WorktreeLock::acquire(root, &paths::resolved(&self.folder(agent)))?, branch)))
     }
 }
 
@@ -101,16 +99,4 @@ fn branch_of(agent: &str) -> Result<String> {
         fail!(InvalidArgument, "The agent id {agent:?} has a \"..\" segment");
     }
     Ok(format!("agent/{agent}"))
-}
-
-/// Whether removing the worktree would lose nothing that the branch lacks.
-fn require_all_on_branch(site: &Site, branch: &str) -> Result<()> {
-    match site.state()? {
-        State::Foreign(cause) => Err(cause),
-        State::Missing(stale) => stale.map_or(Ok(()), |stale| guards::require_forgettable(&site.root, &stale, branch)),
-        State::Live(tree, registration) => {
-            guards::require_removable(&tree, &registration, branch)?;
-            guards::require_clean(&tree)
-        }
-    }
 }

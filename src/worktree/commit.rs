@@ -3,32 +3,46 @@
 use std::{collections::HashMap, path::Path};
 
 use super::{
-    guards,
+    conflicts, guards,
     journal::{Hex, Journal, Step},
-    paths,
-    turn::{self, Turn},
+    lock::LockedTree,
+    own_folders, paths,
+    unwanted::Unwanted,
 };
 use crate::{
     error::{Code, Result, fail},
     fault,
+    fs::RepoPathBuf,
     git::{
-        Change, Commit, Drafts, GitLock, Head, Id, Identities, RepoPath, Repository, Scope, Staged, Unfinished, Verify,
-        names,
+        Change, Commit, Drafts, Head, Id, Identities, IndexLock, Repository, Scope, Staged, Unfinished, Verify,
+        failure::unmerged, names,
     },
 };
+
+pub const EVICTION_MESSAGE: &str = "preserve uncommitted work at kept-cap eviction";
 
 pub struct Committed {
     /// `None` if there was nothing to commit.
     pub id: Option<Id>,
-    pub skipped_ignored: Vec<String>,
+    /// The given paths that git ignores, and then the nested repositories that were left out.
+    pub skipped: Vec<String>,
 }
 
-struct Request<'a> {
-    scope: &'a Scope,
-    message: &'a str,
-    /// The name and address to use where none is configured.
-    fallback: (&'a str, &'a str),
-    verify: Verify,
+/// Whose working tree it is, which says whether a merge that is under way there is ours to conclude.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    User,
+    Item,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose<'a> {
+    Work {
+        message: &'a str,
+        owner: Owner,
+    },
+    /// Takes open conflicts too, and says so.
+    Eviction,
 }
 
 pub fn require_message(message: &str) -> Result<()> {
@@ -39,66 +53,122 @@ pub fn require_message(message: &str) -> Result<()> {
 }
 
 /// Commits `given`, or everything in `cwd` if that is empty.
-pub fn paths(Turn { tree, journal }: &Turn, cwd: &Path, message: &str, given: &[String]) -> Result<Committed> {
-    guards::require_nothing_unfinished(tree)?;
-    let (scope, skipped_ignored) = paths::scope(tree, cwd, given)?;
-    let request =
-        Request { scope: &scope, message, fallback: ("GoodVibes", "goodvibes@local"), verify: Verify::WithHooks };
-    let id = if scope.paths().is_empty() { None } else { commit(tree, journal, &request)? };
-    Ok(Committed { id, skipped_ignored })
+pub fn paths(locked: &LockedTree, cwd: &Path, owner: Owner, message: &str, given: &[String]) -> Result<Committed> {
+    let LockedTree { tree, journal } = locked;
+    let (scope, mut skipped) = paths::scope(tree, cwd, given)?;
+    let (id, repositories) = commit(tree, journal, scope, Purpose::Work { message, owner })?;
+    skipped.extend(paths::of_repositories(tree, cwd, &repositories));
+    Ok(Committed { id, skipped })
 }
 
 /// Commits everything that git does not ignore, and so concludes an unfinished merge.
 pub fn preserve(tree: &Repository, journal: &Journal) -> Result<Option<Id>> {
-    let request = Request {
-        scope: &Scope::everything(),
-        message: "preserve uncommitted work at kept-cap eviction",
-        fallback: ("goodvibes-eviction", "goodvibes@localhost"),
-        verify: Verify::Skip,
-    };
-    commit(tree, journal, &request)
+    Ok(commit(tree, journal, Scope::everything(), Purpose::Eviction)?.0)
 }
 
-fn commit(tree: &Repository, journal: &Journal, request: &Request<'_>) -> Result<Option<Id>> {
+/// Also gives the nested repositories that it left out.
+fn commit(
+    tree: &Repository,
+    journal: &Journal,
+    scope: Scope,
+    purpose: Purpose<'_>,
+) -> Result<(Option<Id>, Vec<RepoPathBuf>)> {
+    let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
     let head = tree.head()?;
     let work = || {
-        let Some(staged) = commit_under_lock(tree, &head, request)? else { return Ok(None) };
+        let (staged, is_made) = commit_under_lock(tree, &lock, &head, scope, purpose)?;
+        lock.release();
+        if !is_made {
+            return Ok((None, staged.repositories));
+        }
         let Some(made) = tree.head()?.commit.filter(|now| head.commit != Some(*now)) else {
             fail!(GitFailed, "git commit left the HEAD of {} where it was", tree.top().display());
         };
         // What a hook staged went into the partial draft only.
         let by_hooks = if staged.is_partial { tree.changes(Some(staged.tree), made)? } else { Vec::new() };
-        unstage(tree, by_hooks).map(|()| Some(made))
+        unstage(tree, by_hooks).map(|()| (Some(made), staged.repositories))
     };
-    turn::noted(journal, Step::Commit { from: head.commit.map(Hex) }, work, || recover(tree, head.commit))
+    journal.journaled(&tree.call, Step::Commit { from: head.commit.map(Hex) }, work, || {
+        lock.release();
+        recover(tree, head.commit)
+    })
 }
 
-/// `None` if there was nothing to commit.
-fn commit_under_lock(tree: &Repository, head: &Head, request: &Request<'_>) -> Result<Option<Staged>> {
-    let Request { scope, message, fallback: (name, email), verify } = *request;
-    let (drafts, lock) = (Drafts::of(&tree.layout), || GitLock::acquire(&tree.layout, &tree.layout.index()));
-    let held = lock()?;
-    drafts.discard()?;
-    let staged = tree.stage(head, scope, &drafts)?;
+/// Also gives whether there was anything to commit.
+fn commit_under_lock(
+    tree: &Repository,
+    lock: &IndexLock,
+    head: &Head,
+    mut scope: Scope,
+    purpose: Purpose<'_>,
+) -> Result<(Staged, bool)> {
+    let (call, drafts) = (&tree.call, Drafts::of(&tree.layout));
+    let unfinished = tree.unfinished()?;
+    let is_users = matches!(purpose, Purpose::Work { owner: Owner::User, .. });
+    if let Some(unfinished) = unfinished.filter(|it| is_users || !it.ends_with_a_commit()) {
+        return Err(guards::in_the_middle(tree, unfinished));
+    }
+    scope.with_all_staged = unfinished.is_some();
+    let conflicts = tree.conflicts()?;
+    let unseen = conflicts::outside(&conflicts, &scope);
+    if !unseen.is_empty() {
+        return Err(unmerged(unseen));
+    }
+    let staged = call.step("stage", || stage(tree, head, scope, &drafts))?;
     fault::point("commit-staged");
-    let is_needed = !staged.is_empty || tree.unfinished()? == Some(Unfinished::MERGE);
+
+    let open = conflicts::still_open(tree, &conflicts, staged.tree)?;
+    let is_merge = unfinished == Some(Unfinished::MERGE);
+    let (message, fallback, verify) = match purpose {
+        Purpose::Work { .. } if !open.is_empty() => return Err(unmerged(open.iter().map(|open| &open.path))),
+        Purpose::Work { message, .. } => (message.to_owned(), ("GoodVibes", "goodvibes@local"), Verify::WithHooks),
+        Purpose::Eviction => {
+            let message = format!("{EVICTION_MESSAGE}\n{}", conflicts::trailers(&open, is_merge));
+            (message, ("goodvibes-eviction", "goodvibes@localhost"), Verify::Skip)
+        }
+    };
+    let is_needed = is_merge || !staged.changes.is_empty();
     if is_needed {
-        let identities = Identities::configured(&*tree.config()?, tree.call.environment()).or(name, email);
+        let identities = &Identities::configured_or(&*tree.config()?, call.environment(), fallback);
         // This hook, and any job that it leaves running, must find the real index, up to date and unlocked.
         let is_published = tree.has_hook("post-commit")?;
-        let commit = Commit { head, message, identities: &identities, verify, staged, drafts: &drafts, is_published };
-        if is_published {
-            drafts.publish_on_trial()?;
-            drop(held);
-            tree.record(&commit).or_else(|refusal| lock().and_then(|_held| drafts.take_back()).and(Err(refusal)))?;
-        } else {
-            tree.record(&commit)?;
-        }
+        let commit =
+            Commit { head, message: &message, identities, verify, staged: &staged, drafts: &drafts, is_published };
+        call.step(
+            "commit",
+            || if is_published { record_published(tree, lock, &commit) } else { tree.record(&commit) },
+        )?;
+        call.pass_point_of_no_return();
         fault::point("commit-recorded");
     }
     drafts.publish()?;
+    drafts.discard().map(|()| (staged, is_needed))
+}
+
+/// Stages once more in the rare case that the first try took in what no commit should hold.
+fn stage(tree: &Repository, head: &Head, scope: Scope, drafts: &Drafts) -> Result<Staged> {
     drafts.discard()?;
-    Ok(is_needed.then_some(staged))
+    let staged = tree.stage(head, &scope, drafts)?;
+    let unwanted = Unwanted::among(tree, &staged.changes, staged.tree)?;
+    if unwanted.is_empty() {
+        return Ok(staged);
+    }
+    // Only an older writer leaves such a folder unignored.
+    unwanted.conversations.iter().try_for_each(|folder| own_folders::ignore(&folder.under(tree.top())))?;
+    drafts.discard()?;
+    let mut staged =
+        tree.stage(head, &scope.without(unwanted.pointers.clone()).without(unwanted.conversations), drafts)?;
+    staged.repositories.extend(unwanted.pointers);
+    Ok(staged)
+}
+
+fn record_published(tree: &Repository, lock: &IndexLock, commit: &Commit<'_>) -> Result<()> {
+    commit.drafts.publish_on_trial()?;
+    lock.release();
+    tree.record(commit).or_else(|refusal| {
+        let _lock = IndexLock::acquire(&tree.call.shielded(), &tree.layout)?;
+        commit.drafts.take_back().and(Err(refusal))
+    })
 }
 
 fn unstage(tree: &Repository, changes: impl IntoIterator<Item = Change>) -> Result<()> {
@@ -116,7 +186,7 @@ pub fn recover(tree: &Repository, from: Option<Id>) -> Result<()> {
     let before: HashMap<_, _> = tree.changes(from, now)?.into_iter().map(|change| (change.path, change.old)).collect();
     match tree.staged_changes() {
         // The commit concluded a merge, whose conflicts the old index still has.
-        Err(cause) if cause.code == Code::MergeInProgress => tree.unstage(&[RepoPath::new()]),
+        Err(cause) if cause.code == Code::MergeInProgress => tree.unstage(&[RepoPathBuf::default()]),
         staged => unstage(tree, staged?.into_iter().filter(|staged| before.get(&staged.path) == Some(&staged.new))),
     }
 }

@@ -1,146 +1,101 @@
 //! Making a worktree. A failure leaves no branch, folder or registration.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{cell::Cell, fs};
 
 use super::{
     copy_ignored,
-    guards::{self, listed},
+    discarded::{self, Entry},
+    guards,
     journal::{Creation, Hex, Step},
-    overwrite, remove,
-    site::{Site, State},
-    turn,
+    lock::WorktreeLock,
+    own_folders,
+    state::{State, not_a_worktree},
+    uncreate,
 };
 use crate::{
-    error::{Code, IoContext, Result, fail},
+    error::{Code, Error, Result, fail},
     fault,
-    fs::{self as filesystem, confined},
-    git::{GitLock, NewWorktree, RepoPath, names},
+    git::{BranchName, Id, NewWorktree},
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Branch {
-    /// Starts at the root's HEAD.
-    New,
-    Existing,
+pub enum Start<'a> {
+    /// At this commit, which the reflog calls by this name.
+    NewBranch(Option<Id>, &'a str),
+    ExistingBranch,
 }
 
-pub fn require_branch_name(branch: &str) -> Result<()> {
-    if !names::is_branch_name(branch) {
-        fail!(InvalidArgument, "{branch:?} is not a valid branch name");
-    }
-    Ok(())
+pub struct Request<'a> {
+    pub branch: &'a BranchName,
+    pub start: Start<'a>,
+    pub copy_ignored: &'a [String],
+    /// The discarded work to bring back.
+    pub recovering: Option<Entry>,
 }
 
-pub fn create(site: &Site, branch: &str, kind: Branch, copy_patterns: &[String]) -> Result<()> {
-    let (root, folder) = (&site.root, &site.folder);
-    let State::Missing(stale) = site.state()? else {
+pub fn create(lock: &WorktreeLock, request: Request<'_>) -> Result<()> {
+    let (WorktreeLock { root, folder, journal, .. }, branch) = (lock, request.branch);
+    let tip = make_room(lock, &request)?;
+    // A repository without commits has no ref to write.
+    let new_branch = if let Start::NewBranch(tip, name) = request.start { tip.map(|tip| (tip, name)) } else { None };
+    let is_new = matches!(request.start, Start::NewBranch(..));
+    let is_return = !is_new || request.recovering.is_some();
+    let awaiting = discarded::awaiting(root, branch, is_new, request.recovering.as_ref())?;
+    let creation = Creation {
+        branch: branch.clone(),
+        tip: tip.map(Hex),
+        is_new_branch: new_branch.is_some(),
+        is_new_folder: !folder.exists(),
+        root: root.top().to_string_lossy().into_owned(),
+        discarded: request.recovering.iter().chain(&awaiting).map(|entry| entry.id.clone()).collect(),
+    };
+    let new_parents: Vec<_> = folder.ancestors().skip(1).take_while(|parent| !parent.exists()).collect();
+    let is_branch_ours = Cell::new(false);
+    let work = || {
+        if let Some((tip, start)) = new_branch {
+            let created = root.create_branch(branch, tip, start);
+            is_branch_ours.set(created.as_ref().err().is_none_or(|cause| cause.code == Code::Aborted));
+            created?;
+        }
+        fault::point("branch-created");
+        let hook_failure = match root.check_out(&NewWorktree { folder, branch, tip }) {
+            // A hook that always fails must not keep anyone from work that they already have.
+            Err(cause) if is_return && cause.code == Code::GitFailed && uncreate::is_checked_out(lock)? => Some(cause),
+            other => other.map(|()| None)?,
+        };
+        fault::point("worktree-filled");
+        let tree = lock.tree()?.ok_or_else(|| not_a_worktree(folder))?;
+        let returned = discarded::bring_back(&tree, request.recovering, awaiting)?;
+        copy_ignored::copy(root, &tree, request.copy_ignored)?;
+        root.call.check()?;
+        own_folders::ignore_around(folder).map(|()| (returned, hook_failure))
+    };
+    let (returned, hook_failure) = journal.journaled(&root.call, Step::Create(creation.clone()), work, || {
+        uncreate::undo(lock, &Creation { is_new_branch: is_branch_ours.get(), ..creation.clone() })?;
+        let _ = new_parents.iter().try_for_each(fs::remove_dir);
+        Ok(())
+    })?;
+    fault::point("worktree-made");
+    returned.into_iter().for_each(|entry| entry.consume(root));
+    hook_failure.map_or(Ok(()), |cause: Error| Err(cause.advising("The worktree is there all the same: open it again")))
+}
+
+/// Gives the commit to check out.
+fn make_room(lock: &WorktreeLock, request: &Request<'_>) -> Result<Option<Id>> {
+    let (WorktreeLock { root, folder, .. }, branch) = (lock, request.branch);
+    let State::Missing(stale) = lock.state()? else {
         fail!(FolderOccupied, "{} already exists, and is not empty", folder.display())
     };
-    let tip = match (kind, root.branch_tip(branch)?) {
-        (Branch::New, Some(_)) => fail!(BranchExists, "The branch {branch} already exists"),
-        (Branch::New, None) => root.head()?.commit,
-        (Branch::Existing, tip) => tip,
+    let (tip, is_written) = match (&request.start, root.branch_tip(branch)?) {
+        (Start::NewBranch(..), Some(_)) => fail!(BranchExists, "The branch {branch} already exists"),
+        (Start::NewBranch(start, _), None) => (*start, start.is_some()),
+        (Start::ExistingBranch, tip) => (tip, false),
     };
-    if (kind == Branch::Existing || tip.is_none())
-        && let Some(holder) = remove::holder_of(root, branch, folder)?
-    {
+    if !is_written && let Some(holder) = guards::holder_of(root, branch, folder)? {
         fail!(BranchExists, "The branch {branch} is checked out in {}", holder.display());
     }
     if let Some(stale) = stale {
         guards::require_forgettable(root, &stale, branch)?;
-        site.forget(&stale)?;
+        lock.forget(&stale)?;
     }
-
-    let new_tip = tip.filter(|_| kind == Branch::New);
-    let creation = Creation {
-        branch: branch.to_owned(),
-        tip: tip.map(Hex),
-        is_new_branch: new_tip.is_some(),
-        is_new_folder: !folder.exists(),
-        root: root.top().to_string_lossy().into_owned(),
-    };
-    let new_parents: Vec<_> = folder.ancestors().skip(1).take_while(|parent| !parent.exists()).collect();
-    let has_branch = std::cell::Cell::new(false);
-    let work = || {
-        new_tip.map_or(Ok(()), |tip| root.create_branch(branch, tip))?;
-        has_branch.set(new_tip.is_some());
-        fault::point("branch-created");
-        root.check_out(&NewWorktree { folder, branch, tip })?;
-        fault::point("worktree-filled");
-        copy_ignored::copy(site, copy_patterns)
-    };
-    turn::noted(&site.journal, Step::Create(creation.clone()), work, || {
-        undo(site, &Creation { is_new_branch: has_branch.get(), ..creation.clone() })?;
-        let _ = new_parents.iter().try_for_each(fs::remove_dir);
-        Ok(())
-    })
-}
-
-fn undo(site: &Site, Creation { branch, tip, is_new_branch, is_new_folder, .. }: &Creation) -> Result<()> {
-    let folder = &site.folder;
-    if folder.is_dir() {
-        // The `.git` file goes last, so that a kill leaves the rest recognisable.
-        let mut entries: Vec<_> = fs::read_dir(folder).and_then(Iterator::collect).cannot("list", folder)?;
-        entries.sort_by_key(|entry: &fs::DirEntry| entry.file_name() == ".git");
-        entries.iter().try_for_each(|entry| filesystem::remove::tree(&entry.path()))?;
-    }
-    if *is_new_folder {
-        fs::remove_dir(folder).unless_missing("delete", folder)?;
-    } else {
-        fs::create_dir_all(folder).cannot("create", folder)?;
-    }
-    site.registration()?.map_or(Ok(()), |registration| site.forget(&registration))?;
-    if *is_new_branch && site.root.branch_tip(branch)? == tip.map(|tip| tip.0) {
-        remove::delete_branch(site, branch)?;
-    }
-    Ok(())
-}
-
-/// Undoes a creation that was killed, unless someone has since begun to work in the folder.
-pub fn recover(site: &Site, creation: &Creation) -> Result<()> {
-    GitLock::clear_abandoned(&site.root.layout, Some(&creation.branch))?;
-    let registration = site.registration()?;
-    // Git locks a worktree while it fills it.
-    registration.as_ref().map_or(Ok(()), |registration| registration.unlock())?;
-    let strangers = files_of_others(site, creation)?;
-    let has_new_commits =
-        site.root.branch_tip(&creation.branch)?.is_some_and(|now| creation.tip.is_none_or(|tip| tip.0 != now));
-    // The index is written after the files.
-    let is_complete = registration.is_some_and(|registration| registration.git_dir.join("index").exists());
-    if is_complete && (has_new_commits || !strangers.is_empty()) {
-        return Ok(());
-    }
-    if !strangers.is_empty() {
-        fail!(
-            Interrupted,
-            "Creating {} stopped half-way, and it now holds files that are not the commit's: {}. Move them away, then call again",
-            site.folder.display(),
-            listed(&strangers)
-        );
-    }
-    undo(site, creation)
-}
-
-/// The files in the folder that are not empty, not the commit's, and not copies of the root's.
-fn files_of_others(site: &Site, creation: &Creation) -> Result<Vec<RepoPath>> {
-    let commit = creation.tip.map(|tip| site.root.changes(None, tip.0)).transpose()?.unwrap_or_default();
-    let entries: HashMap<_, _> = overwrite::files(&commit, |change| change.new).into_iter().collect();
-    let (mut strangers, mut checked_out) = (Vec::new(), Vec::new());
-    confined::walk(&site.folder, b"", |path, is_folder| {
-        let is_empty = || Ok(confined::inspect(&site.folder, path)?.is_none_or(|found| found.len() == 0));
-        if !is_folder && path != b".git" && !is_empty()? {
-            match entries.get_key_value(path) {
-                Some((path, entry)) => checked_out.push((*path, *entry)),
-                None if copy_ignored::is_copy(Path::new(&creation.root), &site.folder, path) => {}
-                None => strangers.push(path.to_vec()),
-            }
-        }
-        Ok(true)
-    })?;
-    match site.tree().or_else(|cause| if cause.code == Code::NotAWorktree { Ok(None) } else { Err(cause) })? {
-        Some(tree) if !checked_out.is_empty() => strangers.extend(overwrite::not_checked_out(&tree, &checked_out)?),
-        _ => strangers.extend(checked_out.iter().map(|(path, _)| path.to_vec())),
-    }
-    strangers.sort();
-    Ok(strangers)
+    Ok(tip)
 }

@@ -1,20 +1,15 @@
 //! The checks that keep work from being lost. Each rejects, and changes nothing.
 
-use bstr::ByteSlice;
+use std::path::{Path, PathBuf};
 
-use super::{nested, site};
-use crate::{
-    error::{Result, fail},
-    git::{Registration, RepoPath, Repository},
+use super::{
+    nested,
+    state::{self, State},
 };
-
-/// A few paths, for a message.
-pub fn listed(paths: &[RepoPath]) -> String {
-    const SHOWN: usize = 10;
-    let names: Vec<_> = paths.iter().take(SHOWN).map(|path| path.to_str_lossy()).collect();
-    let more = if paths.len() > SHOWN { format!(" and {} more", paths.len() - SHOWN) } else { String::new() };
-    names.join(", ") + &more
-}
+use crate::{
+    error::{Error, Result, error, fail},
+    git::{BranchName, Registration, Repository, Unfinished},
+};
 
 pub fn require_unlocked(registration: &Registration) -> Result<()> {
     if registration.is_locked() {
@@ -28,46 +23,33 @@ pub fn require_unlocked(registration: &Registration) -> Result<()> {
 }
 
 pub fn require_on_branch(tree: &Repository, branch: &str) -> Result<()> {
-    match tree.head()?.branch {
-        Some(current) if current == branch => Ok(()),
+    match tree.branch()? {
+        Some(current) if *current == *branch => Ok(()),
         Some(current) => fail!(WrongBranch, "{} is on the branch {current}, not on {branch}", tree.top().display()),
         None => fail!(WrongBranch, "{} has a detached HEAD, and is not on the branch {branch}", tree.top().display()),
     }
 }
 
 pub fn require_nothing_unfinished(tree: &Repository) -> Result<()> {
-    match tree.unfinished()? {
-        Some(unfinished) => fail!(
-            MergeInProgress,
-            "{} is in the middle of a {}. Conclude or abort it first",
-            tree.top().display(),
-            unfinished.command
-        ),
-        None => Ok(()),
-    }
+    tree.unfinished()?.map_or(Ok(()), |unfinished| Err(in_the_middle(tree, unfinished)))
 }
 
-pub fn require_clean(tree: &Repository) -> Result<()> {
-    if !tree.is_clean()? {
-        fail!(UncommittedWork, "{} has uncommitted changes, so it was kept", tree.top().display());
-    }
-    Ok(())
-}
-
-/// Whether the folder holds no work but the uncommitted changes that a commit on `branch` would preserve.
-pub fn require_removable(tree: &Repository, registration: &Registration, branch: &str) -> Result<()> {
-    require_unlocked(registration)?;
-    require_on_branch(tree, branch)?;
-    nested::require_no_work(tree)?;
-    nested::require_submodules_pushed(tree, registration)
+/// Says "unmerged" while there are conflicts, as git does.
+pub fn in_the_middle(tree: &Repository, Unfinished { command, .. }: Unfinished) -> Error {
+    let conflicts = tree.conflicts().unwrap_or_default();
+    let unmerged: Vec<_> = conflicts.iter().filter(|it| !it.is_staged).map(|it| &it.path).collect();
+    let files = if unmerged.is_empty() { "" } else { ", with unmerged files" };
+    error!(MergeInProgress, "{} is in the middle of a {command}{files}", tree.top().display())
+        .with_paths(unmerged)
+        .advising("Conclude or abort it first")
 }
 
 /// The registration of a deleted folder may be all that still refers to the commits made on its detached HEAD.
-pub fn require_forgettable(root: &Repository, registration: &Registration, branch: &str) -> Result<()> {
+pub fn require_forgettable(root: &Repository, registration: &Registration, branch: &BranchName) -> Result<()> {
     require_unlocked(registration)?;
     let head = root.registered(registration).head()?;
     if let (None, Some(commit)) = (head.branch, head.commit)
-        && root.count_commits(commit, root.branch_tip(branch)?)? > 0
+        && root.count_commits(commit, root.branch_tip(branch)?.as_slice())? > 0
     {
         fail!(
             WrongBranch,
@@ -78,16 +60,45 @@ pub fn require_forgettable(root: &Repository, registration: &Registration, branc
     nested::require_submodules_pushed(root, registration)
 }
 
-/// Other worktrees can lie inside this one, and the caller has not asked to discard their work.
-pub fn require_inner_worktrees_clean(root: &Repository, outer: &Registration) -> Result<()> {
-    let is_inner = |other: &Registration| other.folder != outer.folder && other.folder.starts_with(&outer.folder);
+/// The root or other worktrees can lie inside a folder, and the caller has not asked to remove those.
+pub fn require_nobody_inside(root: &Repository, folder: &Path) -> Result<()> {
+    if root.top().starts_with(folder) || root.layout.common_dir.starts_with(folder) {
+        fail!(InvalidArgument, "{} holds the root itself, so it cannot be removed", folder.display());
+    }
+    let is_inner = |other: &Registration| other.folder != folder && other.folder.starts_with(folder);
     for inner in Registration::all(&root.layout)?.into_iter().filter(is_inner) {
         require_unlocked(&inner)?;
-        match site::state(root, &inner.folder)? {
-            site::State::Live(tree, _) => require_clean(&tree)?,
-            site::State::Foreign(cause) => return Err(cause),
-            site::State::Missing(_) => {}
+        let tree = match state::of(root, &inner.folder)? {
+            State::Live(tree, _) => tree,
+            State::Foreign(cause) => return Err(cause),
+            State::Missing(_) => continue,
+        };
+        if !tree.is_clean()? {
+            return Err(uncommitted_work(&tree));
+        }
+        if let Some(branch) = tree.branch()? {
+            let (outer, inner) = (folder.display(), tree.top().display());
+            fail!(NestedRepository, "{outer} holds the worktree {inner}, which is on {branch}. Remove that one first");
         }
     }
     Ok(())
+}
+
+pub fn uncommitted_work(tree: &Repository) -> Error {
+    error!(UncommittedWork, "{} has uncommitted changes, so it was kept", tree.top().display())
+}
+
+/// The working tree, other than `except`, that has `branch` checked out.
+pub fn holder_of(root: &Repository, branch: &BranchName, except: &Path) -> Result<Option<PathBuf>> {
+    let common_dir = &root.layout.common_dir;
+    // A neighbour that is being removed has no HEAD to read.
+    let is_holder = |other: &Registration| {
+        other.will_return_to(branch) || root.registered(other).branch().is_ok_and(|it| it.as_ref() == Some(branch))
+    };
+    let main = Registration { git_dir: common_dir.clone(), folder: common_dir.with_file_name("") };
+    if is_holder(&main) && !root.registered(&main).config()?.is_true("core.bare") {
+        return Ok(Some(main.folder));
+    }
+    let holder = Registration::all(&root.layout)?.into_iter().filter(|other| other.folder != except).find(is_holder);
+    root.call.check().map(|()| holder.map(|holder| holder.folder))
 }

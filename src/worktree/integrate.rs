@@ -3,46 +3,51 @@
 use std::collections::HashSet;
 
 use super::{
-    guards::{self, listed},
+    conflicts, guards,
     journal::{Hex, Merging, Step},
-    overwrite,
-    turn::{self, Turn},
-    unmerge,
+    lock::LockedTree,
+    overwrite, unmerge,
+    unwanted::Unwanted,
 };
 use crate::{
-    error::{Result, fail},
+    error::{Result, error, fail},
     fault,
-    git::{Change, ChangedFile, FastForward, Head, Id, Identities, Incoming, Merge, Prediction, RepoPath, Repository},
+    fs::RepoPathBuf,
+    git::{
+        BranchName, Change, ChangedFile, FastForward, Head, Id, Identities, Incoming, IndexLock, Merge, Prediction,
+        Repository,
+    },
 };
 
 pub enum Integration {
     Merged(Id),
     /// Sorted.
-    Conflict(Vec<RepoPath>),
+    Conflict(Vec<RepoPathBuf>),
     Empty,
 }
 
 #[derive(Default)]
 pub struct Preview {
     pub files: Vec<ChangedFile>,
-    pub conflicts: Vec<RepoPath>,
+    pub conflicts: Vec<RepoPathBuf>,
 }
 
 /// How a branch that has something to bring in relates to HEAD.
-struct Approach {
+struct MergePlan<'a> {
     head: Head,
+    branch: &'a BranchName,
     tip: Id,
     base: Option<Id>,
     is_fast_forward: bool,
 }
 
-impl Approach {
+impl<'a> MergePlan<'a> {
     /// `None` if there is nothing to merge. `onto` is the branch that the root must be on.
-    fn find(root: &Repository, branch: &str, onto: Option<&str>) -> Result<Option<Self>> {
+    fn find(root: &Repository, branch: &'a BranchName, onto: Option<&str>) -> Result<Option<Self>> {
         let Some(tip) = root.branch_tip(branch)? else { return Ok(None) };
         let head = root.head()?;
         if let Some(onto) = onto.filter(|onto| head.branch.as_deref() != Some(onto)) {
-            if root.count_commits(tip, base_commit(root, onto)?)? == 0 {
+            if root.count_commits(tip, base_commit(root, onto)?.as_slice())? == 0 {
                 return Ok(None);
             }
             guards::require_on_branch(root, onto)?;
@@ -61,59 +66,84 @@ impl Approach {
             FastForward::Never => head.commit.is_none(),
             _ => is_behind,
         };
-        Ok(Some(Self { head, tip, base: bases.first().copied(), is_fast_forward }))
+        Ok(Some(Self { head, branch, tip, base: bases.first().copied(), is_fast_forward }))
     }
 
-    fn incoming<'a>(&'a self, branch: &'a str) -> Incoming<'a> {
-        Incoming { head: &self.head, branch, tip: self.tip }
+    fn incoming(&self) -> Incoming<'_> {
+        Incoming { head: &self.head, branch: self.branch, tip: self.tip }
+    }
+
+    /// A conflict that was committed on the branch, as by an eviction, counts like one that the merge would have.
+    fn predict(&self, root: &Repository) -> Result<Prediction> {
+        let mut open = conflicts::committed(root, self.tip, self.head.commit)?;
+        let merged = if self.is_fast_forward {
+            Prediction::Clean { tree: self.tip }
+        } else {
+            root.predict_merge(self.incoming())?
+        };
+        match merged {
+            Prediction::Clean { .. } if open.is_empty() => return Ok(merged),
+            Prediction::Clean { .. } => {}
+            Prediction::Conflicts(paths) => open.extend(paths),
+        }
+        Ok(Prediction::Conflicts(sorted(open)))
     }
 }
 
 /// A branch by that name wins over any other meaning.
 pub fn base_commit(root: &Repository, base: &str) -> Result<Option<Id>> {
-    match root.branch_tip(base)? {
-        None if root.head()?.branch.as_deref() != Some(base) => root.resolve(base),
+    match BranchName::new(base).ok().map(|branch| root.branch_tip(&branch)).transpose()?.flatten() {
+        None if root.branch()?.as_deref() != Some(base) => root.resolve(base),
         tip => Ok(tip),
     }
 }
 
-pub fn preview(root: &Repository, branch: &str, onto: &str) -> Result<Preview> {
-    let Some(approach) = Approach::find(root, branch, Some(onto))? else { return Ok(Preview::default()) };
-    let prediction = (!approach.is_fast_forward).then(|| root.predict_merge(approach.incoming(branch))).transpose()?;
-    let conflicts = if let Some(Prediction::Conflicts(paths)) = prediction { sorted(paths) } else { Vec::new() };
-    Ok(Preview { files: root.diff(approach.head.commit, approach.tip)?.files, conflicts })
+pub fn preview(root: &Repository, branch: &BranchName, onto: &str) -> Result<Preview> {
+    let Some(plan) = MergePlan::find(root, branch, Some(onto))? else { return Ok(Preview::default()) };
+    let conflicts = if let Prediction::Conflicts(paths) = plan.predict(root)? { paths } else { Vec::new() };
+    Ok(Preview { files: root.diff(plan.head.commit, plan.tip)?.files, conflicts })
 }
 
-pub fn integrate(Turn { tree: root, journal }: &Turn, branch: &str, onto: Option<&str>) -> Result<Integration> {
-    let Some(approach) = Approach::find(root, branch, onto)? else { return Ok(Integration::Empty) };
-    let (incoming, from, tip) = (approach.incoming(branch), approach.head.commit, approach.tip);
+pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -> Result<Integration> {
+    let LockedTree { tree: root, journal } = locked;
+    // All that follows is checked under the lock, though having nothing to merge does not need it.
+    let lock = IndexLock::acquire(&root.call, &root.layout);
+    let Some(plan) = MergePlan::find(root, branch, onto)? else { return Ok(Integration::Empty) };
+    let (lock, from, tip) = (lock?, plan.head.commit, plan.tip);
     guards::require_nothing_unfinished(root)?;
     let staged = root.staged_changes()?;
-    let mut tree = None;
-    if !approach.is_fast_forward {
+    if !plan.is_fast_forward {
         require_ready_for_merge_commit(root, &staged)?;
-        match root.predict_merge(incoming)? {
-            Prediction::Clean { tree: merged } => tree = Some(merged),
-            Prediction::Conflicts(paths) => {
-                // As with git, an edit in the way is reported before the conflict behind it.
-                let touched: HashSet<_> =
-                    root.changes(approach.base, tip)?.into_iter().map(|change| change.path).collect();
-                let is_rewritten = |change: &Change| change.old.is_some() && touched.contains(&change.path);
-                let changes: Vec<_> = root.changes(from, tip)?.into_iter().filter(is_rewritten).collect();
-                overwrite::require_none(root, &changes, &staged)?;
-                return Ok(Integration::Conflict(sorted(paths)));
-            }
-        }
     }
-    let to = tree.unwrap_or(tip);
+    let to = match plan.predict(root)? {
+        Prediction::Clean { tree } => tree,
+        Prediction::Conflicts(paths) => {
+            // As with git, an edit in the way is reported before the conflict behind it.
+            let touched: HashSet<_> = root.changes(plan.base, tip)?.into_iter().map(|change| change.path).collect();
+            let is_rewritten = |change: &Change| change.old.is_some() && touched.contains(&change.path);
+            let changes: Vec<_> = root.changes(from, tip)?.into_iter().filter(is_rewritten).collect();
+            return overwrite::require_none(root, &changes, &staged).map(|_| Integration::Conflict(paths));
+        }
+    };
     let changes = root.changes(from, to)?;
-    overwrite::require_none(root, &changes, &staged)?;
+    Unwanted::among(root, &changes, to)?.refuse(branch)?;
+    let checked = overwrite::require_none(root, &changes, &staged)?;
 
-    let merging =
-        Merging { from: from.map(Hex), tip: Hex(tip), to: Hex(to), absent: unmerge::absent_files(root, &changes)? };
+    let absent =
+        overwrite::files(&changes, |change| change.old).into_iter().filter(|(path, _)| !checked.contains_key(path));
+    let merging = Merging {
+        from: from.map(Hex),
+        tip: Hex(tip),
+        to: Hex(to),
+        absent: absent.map(|(path, _)| path.to_string()).collect(),
+    };
     let work = || {
         fault::point("merge-noted");
-        let merged = root.merge(&Merge { incoming, tree, changes: &changes });
+        let tree = (!plan.is_fast_forward).then_some(to);
+        let merged =
+            root.merge(&Merge { incoming: plan.incoming(), tree, changes: &changes, lock: &lock, checked: &checked });
+        lock.release();
+        root.call.pass_point_of_no_return();
         let conflicts = merged.map_err(|refusal| unmerge::set_edits_aside(root, &merging, refusal))?;
         fault::point("merge-made");
         if !conflicts.is_empty() {
@@ -124,7 +154,7 @@ pub fn integrate(Turn { tree: root, journal }: &Turn, branch: &str, onto: Option
             None => fail!(GitFailed, "git merge left {} without the commits of {branch}", root.top().display()),
         }
     };
-    turn::noted(journal, Step::Merge(merging.clone()), work, || unmerge::undo(root, &merging))
+    journal.journaled(&root.call, Step::Merge(merging.clone()), work, || unmerge::undo(root, &merging))
 }
 
 fn require_ready_for_merge_commit(root: &Repository, staged: &[Change]) -> Result<()> {
@@ -133,13 +163,13 @@ fn require_ready_for_merge_commit(root: &Repository, staged: &[Change]) -> Resul
         fail!(NoIdentity, "A merge commit needs an identity. Set user.name and user.email in {top}");
     }
     if !staged.is_empty() {
-        let paths: Vec<_> = staged.iter().map(|change| change.path.clone()).collect();
-        fail!(UncommittedWork, "{top} has staged changes, which a merge commit would take in: {}", listed(&paths));
+        let refusal = error!(UncommittedWork, "{top} has staged changes, which a merge commit would take in");
+        return Err(refusal.with_paths(staged.iter().map(|change| &change.path)));
     }
     Ok(())
 }
 
-fn sorted(mut paths: Vec<RepoPath>) -> Vec<RepoPath> {
+fn sorted(mut paths: Vec<RepoPathBuf>) -> Vec<RepoPathBuf> {
     paths.sort();
     paths.dedup();
     paths

@@ -3,27 +3,33 @@
 use std::path::PathBuf;
 
 use super::{
-    commit::{self, Committed},
-    create::{self, Branch},
+    commit::{self, Committed, Owner},
+    create::{self, Request, Start},
+    discarded::{self, Entry},
     guards,
     integrate::{self, Integration, Preview},
-    remove,
-    site::{self, Site, State, not_a_worktree, or_harmless},
-    turn,
+    leftovers,
+    lock::{LockedTree, WorktreeLock},
+    own_folders, ownership, recovery,
+    remove::{Branch, Target, Unsaved},
+    repair,
+    state::{self, State, if_unreadable, if_unsure, not_a_worktree},
 };
 use crate::{
     call::Call,
     error::{Result, fail},
     fault,
     fs::paths,
-    git::{Diff, Id, Repository},
+    git::{BranchName, Diff, Id, Repository, failure},
 };
 
 pub struct IsolatedWorktree {
     /// Absolute, like `folder`.
     pub root: PathBuf,
     pub folder: PathBuf,
-    pub branch: String,
+    /// An invalid name fails only the calls that would write under it.
+    pub branch: Result<BranchName>,
+    /// A branch, or any other revision.
     pub base: String,
     pub call: Call,
 }
@@ -36,122 +42,148 @@ pub enum Opened {
 
 impl IsolatedWorktree {
     pub fn create(&self, copy_ignored: &[String]) -> Result<()> {
-        create::create(&self.claim_to_create()?, &self.branch, Branch::New, copy_ignored)
+        let (lock, branch) = self.lock_to_create()?;
+        let start = Start::NewBranch(lock.root.head()?.commit, "HEAD");
+        create::create(&lock, Request { branch, start, copy_ignored, recovering: None })
     }
 
     pub fn open(&self, copy_ignored: &[String]) -> Result<Opened> {
-        let site = self.claim_to_create()?;
-        let tree = match site.state()? {
-            State::Missing(_) if site.root.branch_tip(&self.branch)?.is_some() => {
-                return create::create(&site, &self.branch, Branch::Existing, copy_ignored).map(|()| Opened::Restored);
-            }
-            State::Missing(_) => {
-                return create::create(&site, &self.branch, Branch::New, copy_ignored).map(|()| Opened::Created);
-            }
-            State::Live(tree, _) => *tree,
-            State::Foreign(cause) => self.relink(&site)?.ok_or(cause)?,
+        let (lock, branch) = self.lock_to_create()?;
+        let refusal = match lock.state()? {
+            State::Live(tree, _) => return adopt(&tree, branch),
+            State::Foreign(cause) => Some(cause),
+            State::Missing(_) => None,
         };
-        guards::require_on_branch(&tree, &self.branch)?;
-        site::mend_index(&tree)?;
-        // Fails if git cannot use the folder.
-        tree.is_clean()?;
-        Ok(Opened::Adopted)
+        let (start, tip, opened) = match lock.root.branch_tip(branch)? {
+            None => {
+                // The root may be on some other branch, whose commits would land with the item's.
+                let (tip, name) = match integrate::base_commit(&lock.root, &self.base)? {
+                    None => (lock.root.head()?.commit, "HEAD"),
+                    base => (base, &*self.base),
+                };
+                (Start::NewBranch(tip, name), tip, Opened::Created)
+            }
+            tip => (Start::ExistingBranch, tip, Opened::Restored),
+        };
+        if let Some(refusal) = refusal {
+            if !leftovers::is_all_ignored(&lock.root, &lock.folder, tip)? {
+                return adopt(&repair::relink(&lock, branch)?.ok_or(refusal)?, branch);
+            }
+            guards::require_nobody_inside(&lock.root, &lock.folder)?;
+            discarded::set_leftovers_aside(&lock, branch)?;
+        }
+        create::create(&lock, Request { branch, start, copy_ignored, recovering: None }).map(|()| opened)
     }
 
-    /// Gives a folder its `.git` file back, if the repository still knows it as this item's.
-    fn relink(&self, site: &Site) -> Result<Option<Repository>> {
-        let is_unlinked =
-            site.folder.is_dir() && !site.folder.join(".git").is_dir() && !matches!(site.tree(), Ok(Some(_)));
-        let Some(registration) = site.registration()?.filter(|_| is_unlinked) else { return Ok(None) };
-        if site.root.branch_of(&registration)?.as_ref() != Some(&self.branch) {
-            fail!(
-                WrongBranch,
-                "{} was not on the branch {} when it lost its .git file",
-                site.folder.display(),
-                self.branch
-            );
-        }
-        registration.link_folder()?;
-        site.tree()
+    pub fn recover(&self, id: &str, copy_ignored: &[String]) -> Result<()> {
+        let (lock, branch) = self.lock_to_create()?;
+        let Some(entry) = Entry::lock(&lock.root, id)?.filter(Entry::is_complete) else {
+            fail!(InvalidArgument, "{} has no discarded work with the id {id:?}", lock.root.top().display());
+        };
+        let start = match (entry.record.head.map(|head| head.0), lock.root.branch_tip(branch)?) {
+            (head, tip @ Some(_)) if head.is_none() || head == tip => Start::ExistingBranch,
+            (None, _) => Start::NewBranch(integrate::base_commit(&lock.root, &self.base)?, &self.base),
+            (head, _) => Start::NewBranch(head, id),
+        };
+        create::create(&lock, Request { branch, start, copy_ignored, recovering: Some(entry) })
     }
 
     pub fn commit(&self, message: &str, paths: &[String]) -> Result<Committed> {
         commit::require_message(message)?;
-        let turn = turn::take(|| self.tree())?;
-        guards::require_on_branch(&turn.tree, &self.branch)?;
-        if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != turn.tree.layout.common_dir) {
+        let locked = LockedTree::acquire(|| self.tree())?;
+        let tree = &locked.tree;
+        // A rebase detaches HEAD, and its conflicts are what the caller needs to hear of.
+        guards::require_on_branch(tree, self.branch()?).or_else(|elsewhere| {
+            let conflicts = tree.conflicts()?.into_iter().filter(|conflict| !conflict.is_staged);
+            Err(match &conflicts.map(|conflict| conflict.path).collect::<Vec<_>>()[..] {
+                [] => elsewhere,
+                unmerged => elsewhere.caused_by(failure::unmerged(unmerged)),
+            })
+        })?;
+        if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != tree.layout.common_dir) {
             fail!(NotAWorktree, "{} belongs to another repository than {}", self.folder.display(), self.root.display());
         }
-        site::mend_index(&turn.tree)?;
-        commit::paths(&turn, &self.folder, message, paths)
+        repair::mend_index(tree)?;
+        commit::paths(&locked, &self.folder, Owner::Item, message, paths)
     }
 
     pub fn head(&self) -> Result<Option<Id>> {
-        or_harmless(self.tree().and_then(|tree| tree.head()).map(|head| head.commit), None)
+        if_unreadable(self.tree().and_then(|tree| tree.head()).map(|head| head.commit), None)
     }
 
     pub fn is_clean(&self) -> Result<bool> {
-        let is_clean = || Ok(site::is_vacant(&paths::resolved(&self.folder))? || self.tree()?.is_clean()?);
-        or_harmless(is_clean(), false)
+        let is_clean = || Ok(state::is_vacant(&paths::resolved(&self.folder))? || self.tree()?.is_clean()?);
+        if_unreadable(self.call.step("status", is_clean), false)
     }
 
     /// Without its base branch, every commit of the item's counts.
     pub fn has_commits(&self) -> Result<bool> {
-        let Some(root) = self.root_if_any()? else { return Ok(false) };
-        let Some(tip) = root.branch_tip(&self.branch)? else { return Ok(false) };
-        Ok(root.count_commits(tip, integrate::base_commit(&root, &self.base)?)? > 0)
+        let Some((root, branch)) = self.root_and_branch()? else { return Ok(false) };
+        let Some(tip) = root.branch_tip(branch)? else { return Ok(false) };
+        Ok(root.count_commits(tip, integrate::base_commit(&root, &self.base)?.as_slice())? > 0)
     }
 
     pub fn diff(&self) -> Result<Diff> {
         let diff = || {
-            let root = site::root_around(&self.root, &self.call)?;
-            let Some(tip) = root.branch_tip(&self.branch)? else { return Ok(Diff::default()) };
+            let root = state::root_around(&self.root, &self.call)?;
+            let Some(tip) = root.branch_tip(self.branch()?)? else { return Ok(Diff::default()) };
             integrate::base_commit(&root, &self.base)?
                 .map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
         };
-        or_harmless(diff(), Diff::default())
+        if_unreadable(self.call.step("diff", diff), Diff::default())
     }
 
     pub fn preview(&self) -> Result<Preview> {
-        self.root_if_any()?
-            .map_or_else(|| Ok(Preview::default()), |root| integrate::preview(&root, &self.branch, &self.base))
+        let Some((root, branch)) = self.root_and_branch()? else { return Ok(Preview::default()) };
+        self.call.step("diff", || integrate::preview(&root, branch, &self.base))
     }
 
     pub fn integrate(&self) -> Result<Integration> {
-        if self.root_if_any()?.is_none() {
-            return Ok(Integration::Empty);
-        }
-        integrate::integrate(&turn::take(|| site::root_around(&self.root, &self.call))?, &self.branch, Some(&self.base))
+        let Some((_, branch)) = self.root_and_branch()? else { return Ok(Integration::Empty) };
+        let locked = LockedTree::acquire(|| state::root_around(&self.root, &self.call))?;
+        let landed = || Ok(Vec::from_iter(integrate::base_commit(&locked.tree, &self.base)?));
+        ownership::require_no_work_off_branch(&locked.tree, &paths::resolved(&self.folder), branch, landed)?;
+        integrate::integrate(&locked, branch, Some(&self.base))
     }
 
-    pub fn remove(&self) -> Result<()> {
-        let Some(site) = self.claim()? else { return Ok(()) };
-        turn::recover_to_discard(&site)?;
-        remove::discard(&site)?;
-        if self.branch == self.base { Ok(()) } else { remove::delete_branch(&site, &self.branch) }
+    pub fn remove(&self, unsaved: Unsaved) -> Result<()> {
+        let Some((lock, branch)) = self.lock_to_remove()? else { return Ok(()) };
+        recovery::recover_to_discard(&lock)?;
+        let is_base = [branch.to_string(), branch.full_name(), format!("heads/{branch}")].contains(&self.base);
+        let fate = if is_base { Branch::Keep } else { Branch::Delete };
+        Target::find(&lock, branch)?.discard(fate, &self.safe_commits(&lock.root)?, unsaved)
     }
 
     /// Gives the commit that preserves the uncommitted work, if there was any.
     pub fn evict(&self) -> Result<Option<Id>> {
-        let Some(site) = self.claim()? else { return Ok(None) };
-        turn::recover(&site)?;
-        let (preserved, registration) = match site.state()? {
-            State::Foreign(cause) => return Err(cause),
-            State::Missing(None) => return Ok(None),
-            State::Missing(Some(stale)) => {
-                guards::require_forgettable(&site.root, &stale, &self.branch).map(|()| (None, stale))?
-            }
-            State::Live(tree, registration) => {
-                site::mend_index(&tree)?;
-                guards::require_removable(&tree, &registration, &self.branch)?;
-                let preserved = commit::preserve(&tree, &site.journal)?;
-                fault::point("work-preserved");
-                // A hook, or an agent that is still running, may have written more.
-                guards::require_clean(&tree)?;
-                (preserved, registration)
-            }
-        };
-        remove::folder(&site, &registration).map(|()| preserved)
+        let Some((lock, branch)) = self.lock_to_remove()? else { return Ok(None) };
+        recovery::recover(&lock)?;
+        if let State::Live(tree, _) = lock.state()? {
+            repair::mend_index(&tree)?;
+        }
+        let target = Target::find(&lock, branch)?;
+        let nested = target.require_committable()?;
+        let preserved = target.tree.as_ref().map(|tree| commit::preserve(tree, &lock.journal)).transpose()?.flatten();
+        fault::point("work-preserved");
+        // A hook, or an agent that is still running, may have written more.
+        let ignored_work = target.require_clean(&nested)?;
+        target.remove(Branch::Evict, &self.safe_commits(&lock.root)?, Some(ignored_work)).map(|()| preserved)
+    }
+
+    /// Those of the base branch and of the root's branch, which outlive the item.
+    fn safe_commits(&self, root: &Repository) -> Result<Vec<Id>> {
+        let base = BranchName::new(&self.base).ok();
+        let mut commits = Vec::new();
+        for branch in
+            base.clone().into_iter().chain(if_unsure(root.branch(), None)?.filter(|it| Some(it) != base.as_ref()))
+        {
+            commits.extend(if_unsure(root.branch_tip(&branch), None)?);
+        }
+        Ok(commits)
+    }
+
+    fn branch(&self) -> Result<&BranchName> {
+        self.branch.as_ref().map_err(Clone::clone)
     }
 
     fn tree(&self) -> Result<Repository> {
@@ -162,19 +194,37 @@ impl IsolatedWorktree {
         Repository::containing(&self.root, &self.call)
     }
 
-    /// `None` if there is neither a repository nor a folder.
-    fn claim(&self) -> Result<Option<Site>> {
-        let folder = paths::resolved(&self.folder);
-        if self.root_if_any()?.is_none() && site::is_vacant(&folder)? {
-            return Ok(None);
-        }
-        turn::claim(site::root_around(&self.root, &self.call)?, &folder).map(Some)
+    /// `None` where the item can have no commits.
+    fn root_and_branch(&self) -> Result<Option<(Repository, &BranchName)>> {
+        Ok(self.root_if_any()?.zip(self.branch.as_ref().ok()))
     }
 
-    fn claim_to_create(&self) -> Result<Site> {
-        create::require_branch_name(&self.branch)?;
-        let site = turn::claim(site::root_around(&self.root, &self.call)?, &paths::resolved(&self.folder))?;
-        turn::recover(&site)?;
-        Ok(site)
+    fn lock(&self) -> Result<(WorktreeLock, &BranchName)> {
+        let branch = self.branch()?;
+        Ok((
+            WorktreeLock::acquire(state::root_around(&self.root, &self.call)?, &paths::resolved(&self.folder))?,
+            branch,
+        ))
     }
+
+    /// `None` if there is no folder, and can be no branch.
+    fn lock_to_remove(&self) -> Result<Option<(WorktreeLock, &BranchName)>> {
+        if self.root_and_branch()?.is_none() && state::is_vacant(&paths::resolved(&self.folder))? {
+            return Ok(None);
+        }
+        self.lock().map(Some)
+    }
+
+    fn lock_to_create(&self) -> Result<(WorktreeLock, &BranchName)> {
+        let (lock, branch) = self.lock()?;
+        recovery::recover(&lock).map(|()| (lock, branch))
+    }
+}
+
+fn adopt(tree: &Repository, branch: &BranchName) -> Result<Opened> {
+    guards::require_on_branch(tree, branch)?;
+    repair::mend_index(tree)?;
+    // Fails if git cannot use the folder.
+    tree.call.step("status", || tree.is_clean())?;
+    own_folders::ignore_around(tree.top()).map(|()| Opened::Adopted)
 }

@@ -8,15 +8,17 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{IoContext, Result, fail},
+    call::Call,
+    error::{Code, IoContext, Result, fail},
     fs::{
         atomic::{self, Survives},
         remove,
     },
-    git::{Id, Layout},
+    git::{BranchName, Id, Layout},
 };
 
 const FORMAT: u32 = 1;
+pub const STAGING_EXTENSION: &str = "journal.new";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "camelCase")]
@@ -24,18 +26,34 @@ pub enum Step {
     Create(Creation),
     Commit { from: Option<Hex> },
     Merge(Merging),
-    Remove,
+    Remove(Removal),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Creation {
-    pub branch: String,
+    pub branch: BranchName,
     pub tip: Option<Hex>,
     pub is_new_branch: bool,
     pub is_new_folder: bool,
     /// The working tree that ignored files are copied from.
     pub root: String,
+    /// The ids of the discarded work that is brought back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub discarded: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Removal {
+    /// The id under which its work is kept.
+    pub discarded: Option<String>,
+    pub branch: Option<DoomedBranch>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DoomedBranch {
+    pub name: BranchName,
+    pub tip: Hex,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,11 +102,35 @@ impl Journal {
 
     pub fn begin(&self, step: Step) -> Result<()> {
         let text = serde_json::to_vec(&Stored { format: FORMAT, step }).map_err(Into::into).cannot("write", &self.0)?;
-        atomic::write(&self.0, &self.0.with_added_extension("new"), &text, Survives::Kill)
+        atomic::write(&self.0, &self.0.with_extension(STAGING_EXTENSION), &text, Survives::Kill)
     }
 
     pub fn end(&self) -> Result<()> {
         remove::file(&self.0)
+    }
+
+    /// Runs a step under a note. After a failure or an abort, `undo` does what the next call would do after a kill.
+    pub fn journaled<T>(
+        &self,
+        call: &Call,
+        step: Step,
+        work: impl FnOnce() -> Result<T>,
+        undo: impl FnOnce() -> Result<()>,
+    ) -> Result<T> {
+        self.begin(step)?;
+        let failure = match work() {
+            Ok(value) => return self.end().map(|()| value),
+            Err(failure) => failure,
+        };
+        call.pass_point_of_no_return();
+        let Err(stuck) = undo() else { return self.end().and(Err(failure)) };
+        let retried = "Undoing it failed too, and the next call will try again";
+        // An abort promises that all is as it was.
+        Err(if stuck.code == Code::Interrupted || failure.code == Code::Aborted {
+            stuck.context(format!("{failure}. {retried}"))
+        } else {
+            failure.advising(format!("{retried}: {stuck}"))
+        })
     }
 
     pub fn pending(&self) -> Result<Option<Step>> {
@@ -101,5 +143,25 @@ impl Journal {
                 self.0.display()
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::error;
+
+    #[test]
+    fn the_note_stays_only_if_the_undo_fails() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal(folder.path().join("a.journal"));
+        let fail_then = |undo: Result<()>| {
+            let work = || Err::<(), _>(error!(NoSpace, "full"));
+            let failure = journal.journaled(&Call::default(), Step::Commit { from: None }, work, || undo).unwrap_err();
+            (failure.code, journal.pending().unwrap().is_some())
+        };
+        assert_eq!(fail_then(Ok(())), (Code::NoSpace, false));
+        assert_eq!(fail_then(Err(error!(Io, "broken"))), (Code::NoSpace, true));
+        assert_eq!(fail_then(Err(error!(Interrupted, "edited"))), (Code::Interrupted, true));
     }
 }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::{
     journal::{Journal, Step},
-    site::{self, State},
+    lock::WorktreeLock,
+    state::{self, State, if_unreadable},
 };
 use crate::{
     call::Call,
@@ -14,7 +15,10 @@ use crate::{
 
 /// What a damaged HEAD or branch comes to.
 const NOWHERE: Head = Head { branch: None, commit: None };
+/// A worktree can come or go while it is looked at, so it takes several looks to call one broken.
+const LOOKS: usize = 3;
 
+#[derive(PartialEq, Eq)]
 pub enum Condition {
     Clean,
     Dirty,
@@ -27,39 +31,71 @@ pub struct WorktreeInfo {
     pub head: Head,
     pub condition: Condition,
     pub is_locked: bool,
-    /// Commits that the root's HEAD lacks.
-    pub unmerged_commits: usize,
+    /// Commits that the root's HEAD lacks. `None` if they cannot be counted.
+    pub unmerged_commits: Option<usize>,
 }
 
-/// Every linked worktree, sorted by path. None outside a repository.
+/// Every linked worktree, sorted by path, but for those that a call is making or removing. None outside a repository.
 pub fn list(root: &Path, call: &Call) -> Result<Vec<WorktreeInfo>> {
     let Some(root) = Repository::containing(root, call)? else { return Ok(Vec::new()) };
     let (mut registrations, root_head) = (Registration::all(&root.layout)?, root.head()?.commit);
     registrations.sort_by(|a, b| a.folder.as_os_str().cmp(b.folder.as_os_str()));
-    registrations.into_iter().map(|registration| describe(&root, root_head, registration)).collect()
+    let (phase, mut found) = (call.phase("status", Some(registrations.len() as u64)), Vec::new());
+    for registration in &registrations {
+        found.extend(describe_settled(&root, root_head, registration)?);
+        phase.advance(1)?;
+    }
+    phase.finish();
+    Ok(found)
 }
 
-fn describe(root: &Repository, root_head: Option<Id>, registration: Registration) -> Result<WorktreeInfo> {
-    let head = site::or_harmless(root.registered(&registration).head(), NOWHERE)?;
+fn describe_settled(
+    root: &Repository,
+    root_head: Option<Id>,
+    registration: &Registration,
+) -> Result<Option<WorktreeInfo>> {
+    let mut looks = 0;
+    loop {
+        let info = describe(root, root_head, registration)?;
+        let step = pending_step(root, &registration.folder);
+        let is_changing = matches!(step, Some(Step::Create(_) | Step::Remove(_)))
+            && WorktreeLock::is_held(&root.layout, &registration.folder);
+        if is_changing || Registration::read(&registration.git_dir)?.is_none_or(|now| now.folder != registration.folder)
+        {
+            return Ok(None);
+        }
+        looks += 1;
+        if info.condition != Condition::Broken || looks == LOOKS {
+            return Ok(Some(info));
+        }
+    }
+}
+
+fn pending_step(root: &Repository, folder: &Path) -> Option<Step> {
+    Journal::of(&root.layout, folder).pending().ok().flatten()
+}
+
+fn describe(root: &Repository, root_head: Option<Id>, registration: &Registration) -> Result<WorktreeInfo> {
+    let head = if_unreadable(root.registered(registration).head(), NOWHERE)?;
+    let count = head.commit.map_or(Ok(0), |commit| root.count_commits(commit, root_head.as_slice()));
+    let unmerged_commits = if_unreadable(count.map(Some), None)?.filter(|_| head != NOWHERE);
+    let condition = unmerged_commits.map_or(Ok(Condition::Broken), |_| condition(root, &registration.folder));
     Ok(WorktreeInfo {
-        condition: site::or_harmless(condition(root, &registration.folder), Condition::Broken)?,
+        condition: if_unreadable(condition, Condition::Broken)?,
         is_locked: registration.is_locked(),
-        unmerged_commits: site::or_harmless(
-            head.commit.map_or(Ok(0), |commit| root.count_commits(commit, root_head)),
-            0,
-        )?,
+        unmerged_commits,
         head,
-        folder: registration.folder,
+        folder: registration.folder.clone(),
     })
 }
 
 fn condition(root: &Repository, folder: &Path) -> Result<Condition> {
-    let is_being_created = || Ok(matches!(Journal::of(&root.layout, folder).pending()?, Some(Step::Create(_))));
-    Ok(match site::state(root, folder)? {
+    let is_being_created = matches!(pending_step(root, folder), Some(Step::Create(_)));
+    Ok(match state::of(root, folder)? {
         State::Missing(_) => Condition::Missing,
         State::Foreign(_) => Condition::Broken,
-        State::Live(tree, _) if !tree.layout.index().exists() && is_being_created()? => Condition::Broken,
-        State::Live(tree, _) if site::is_half_made(&tree)? || tree.head()? == NOWHERE => Condition::Broken,
+        State::Live(tree, _) if is_being_created && !tree.layout.index().exists() => Condition::Broken,
+        State::Live(tree, _) if state::is_half_made(&tree)? => Condition::Broken,
         State::Live(tree, _) if tree.is_clean()? => Condition::Clean,
         State::Live(..) => Condition::Dirty,
     })

@@ -2,24 +2,19 @@
 
 use std::{fs, path::Path};
 
-use bstr::ByteSlice;
-
+use super::own_folders::BOOKKEEPING;
 use crate::{
     error::{Result, fail},
-    fs::{confined, paths},
-    git::{Mode, RepoPath, Repository, Scope, Standing, names},
+    fs::{RepoPath, RepoPathBuf, confined, paths},
+    git::{Mode, Repository, Scope, Standing, names},
 };
-
-/// Where agents' bookkeeping and worktrees live, inside the caller's folder.
-const BOOKKEEPING: &str = ".goodvibes";
-pub const AGENTS_FOLDER: &str = ".goodvibes/.worktrees";
 
 /// Also gives the paths that were left out because git ignores them, as the caller spelled them.
 pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, Vec<String>)> {
     let cwd = paths::resolved(cwd);
     if given.is_empty() {
-        let folder = tree.relative(&cwd).unwrap_or_default();
-        return Ok((Scope::folder(folder.clone(), confined::child(&folder, BOOKKEEPING.as_bytes())), Vec::new()));
+        let folder = RepoPath::within(tree.top(), &cwd).unwrap_or_default();
+        return Ok((Scope::of(vec![folder.clone()]).without([folder.join(BOOKKEEPING)]), Vec::new()));
     }
     let (mut spellings, mut located) = (Vec::new(), Vec::new());
     for spelling in given {
@@ -33,7 +28,7 @@ pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, 
         match standing {
             Standing::Ignored => ignored.push(spelling.clone()),
             Standing::Tracked => kept.push(path),
-            Standing::InSubmodule if fs::symlink_metadata(confined::join(tree.top(), &path)).is_err() => {}
+            Standing::InSubmodule if fs::symlink_metadata(path.under(tree.top())).is_err() => {}
             Standing::InSubmodule => fail!(NestedRepository, "{spelling} lies in a submodule. Commit it there"),
             // One that does not exist may still be a deletion that is already staged.
             Standing::Other => kept.extend(is_committable(tree, &path)?.then_some(path)),
@@ -43,7 +38,7 @@ pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, 
 }
 
 /// `None` for a path that can name no file of the working tree.
-fn locate(tree: &Repository, cwd: &Path, spelling: &str) -> Result<Option<RepoPath>> {
+fn locate(tree: &Repository, cwd: &Path, spelling: &str) -> Result<Option<RepoPathBuf>> {
     let full = paths::normalized(&cwd.join(spelling));
     let found = fs::symlink_metadata(&full);
     if spelling.is_empty()
@@ -56,13 +51,17 @@ fn locate(tree: &Repository, cwd: &Path, spelling: &str) -> Result<Option<RepoPa
         None if found.is_ok() => {
             fail!(OutsideRepository, "{spelling} is outside the repository {}", tree.top().display())
         }
-        inside => Ok(inside.filter(|path| !path.split_str("/").any(|name| name == b".git"))),
+        None => Ok(None),
+        Some(inside) => {
+            let path = RepoPath::new(&inside)?;
+            Ok(path.parents_and_self().all(|part| part.name() != names::DOT_GIT).then(|| path.to_owned()))
+        }
     }
 }
 
 /// Rejects an existing file that git could not add, rather than pass over the caller's work in silence.
-fn is_committable(tree: &Repository, path: &[u8]) -> Result<bool> {
-    let full = confined::join(tree.top(), path);
+fn is_committable(tree: &Repository, path: &RepoPath) -> Result<bool> {
+    let full = path.under(tree.top());
     let exists = fs::symlink_metadata(&full).is_ok();
     if exists && confined::inspect(tree.top(), path)?.is_none() {
         fail!(UnsafePath, "{} lies beyond a symbolic link. Give its real path", full.display());
@@ -70,12 +69,23 @@ fn is_committable(tree: &Repository, path: &[u8]) -> Result<bool> {
     if exists && !path.is_empty() {
         names::require_safe_path(path, Mode::Tree)?;
     }
-    let is_repository =
-        |folder: &&[u8]| matches!(Repository::at(&confined::join(tree.top(), folder), &tree.call), Ok(Some(_)));
-    match confined::parents(path).find(is_repository) {
+    let is_repository = |folder: &&RepoPath| {
+        !folder.is_top() && matches!(Repository::at(&folder.under(tree.top()), &tree.call), Ok(Some(_)))
+    };
+    match path.parents_and_self().find(is_repository) {
         Some(nested) if exists => {
-            fail!(NestedRepository, "{} belongs to the nested repository {}", full.display(), nested.as_bstr())
+            fail!(NestedRepository, "{} belongs to the nested repository {nested}", full.display())
         }
         nested => Ok(nested.is_none()),
     }
+}
+
+/// Names the repositories that a commit left out, as seen from `cwd`. Other worktrees of this one are no loss.
+pub fn of_repositories(tree: &Repository, cwd: &Path, repositories: &[RepoPathBuf]) -> Vec<String> {
+    let is_sibling = |path: &RepoPath| matches!(Repository::at(&path.under(tree.top()), &tree.call), Ok(Some(it)) if it.layout.common_dir == tree.layout.common_dir);
+    let spelled = |path: &RepoPathBuf| {
+        let full = path.under(tree.top());
+        RepoPath::within(&paths::resolved(cwd), &full).map_or_else(|| full.display().to_string(), |it| it.to_string())
+    };
+    repositories.iter().filter(|path| !is_sibling(path)).map(spelled).collect()
 }

@@ -2,49 +2,56 @@
 
 use std::{collections::HashSet, fs};
 
-use bstr::ByteSlice;
-
 use super::{
-    guards::listed,
     journal::Merging,
     overwrite::{self, files},
 };
 use crate::{
-    error::{Error, IoContext, Result, fail},
-    fs::confined::{self, STAGING_NAME},
-    git::{Change, Mode, RepoPath, Repository, Unfinished},
+    error::{Code, Error, IoContext, Result, error},
+    fs::{
+        RepoPath, RepoPathBuf,
+        confined::{self, STAGING_NAME},
+    },
+    git::{Change, Mode, Repository, Unfinished},
     timestamp,
 };
 
-/// The files among `changes` that the user has deleted. Ask before the merge.
-pub fn absent_files(root: &Repository, changes: &[Change]) -> Result<Vec<String>> {
-    let mut absent = Vec::new();
-    for (path, _) in files(changes, |change| change.old) {
-        absent.extend(confined::inspect(root.top(), path)?.is_none().then(|| path.to_str_lossy().into_owned()));
-    }
-    Ok(absent)
+/// What to make of a file that holds only the start of its merged content.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CutShort {
+    /// Git has only just failed, and nobody has had the time to edit.
+    ByGit,
+    MayBeAnEdit,
 }
 
 /// What has become of the files that a merge changes.
 #[derive(Default)]
 struct Damage {
-    to_delete: Vec<RepoPath>,
-    to_restore: Vec<RepoPath>,
+    to_delete: Vec<RepoPathBuf>,
+    to_restore: Vec<RepoPathBuf>,
     /// They hold neither their old nor their merged content.
-    edited: Vec<RepoPath>,
+    edited: Vec<RepoPathBuf>,
 }
 
-fn assess(root: &Repository, merging: &Merging, changes: &[Change]) -> Result<Damage> {
+fn assess(root: &Repository, merging: &Merging, changes: &[Change], cut_short: CutShort) -> Result<Damage> {
     let unlike_old: HashSet<_> = root.differing(&files(changes, |change| change.old))?.into_iter().collect();
-    let unlike_new = overwrite::not_checked_out(root, &files(changes, |change| change.new))?;
-    let absent: HashSet<_> = merging.absent.iter().map(String::as_str).collect();
+    let unlike_new: HashSet<_> = root.differing(&files(changes, |change| change.new))?.into_iter().collect();
+    let absent: HashSet<_> = merging.absent.iter().collect();
     let mut damage = Damage::default();
     for Change { path, old, new } in changes {
-        let belongs = old.is_some_and(|old| old.mode != Mode::Submodule) && !absent.contains(&*path.to_str_lossy());
+        let belongs = old.is_some_and(|old| old.mode != Mode::Submodule) && !absent.contains(&path.to_string());
+        let is_merged = || match *new {
+            Some(_) if !unlike_new.contains(path) => Ok(true),
+            Some(new) if cut_short == CutShort::ByGit => overwrite::is_cut_short(root, &path.under(root.top()), new),
+            _ => Ok(false),
+        };
         match confined::inspect(root.top(), path)?.filter(|found| !found.is_dir()) {
             Some(_) if old.is_some() && !unlike_old.contains(path) => continue,
-            Some(_) if new.is_some() && !unlike_new.contains(path) => damage.to_delete.push(path.clone()),
-            Some(_) => damage.edited.push(path.clone()),
+            Some(_) if is_merged()? => damage.to_delete.push(path.clone()),
+            Some(_) => {
+                damage.edited.push(path.clone());
+                continue;
+            }
             None => {}
         }
         damage.to_restore.extend(belongs.then(|| path.clone()));
@@ -58,11 +65,18 @@ pub fn set_edits_aside(root: &Repository, merging: &Merging, refusal: Error) -> 
     let place = root.layout.git_dir.join(format!("refused-merge-{}", timestamp::now_for_file_name()));
     let mut moved = Vec::new();
     let mut attempt = || -> Result<()> {
-        if root.unfinished()? != Some(Unfinished::MERGE) || root.resolve("MERGE_HEAD")? != Some(merging.tip.0) {
+        let is_ours =
+            root.unfinished()? == Some(Unfinished::MERGE) && root.resolve("MERGE_HEAD")? == Some(merging.tip.0);
+        // An abort can end git in the hook, before it has noted the merge.
+        if !is_ours && refusal.code != Code::Aborted {
             return Ok(());
         }
-        for path in assess(root, merging, &root.changes(merging.from.map(|from| from.0), merging.to.0)?)?.edited {
-            let (from, to) = (confined::join(root.top(), &path), confined::join(&place, &path));
+        let changes = root.changes(merging.from.map(|from| from.0), merging.to.0)?;
+        if !is_ours && !is_staged(root, &changes) {
+            return Ok(());
+        }
+        for path in assess(root, merging, &changes, CutShort::MayBeAnEdit)?.edited {
+            let (from, to) = (path.under(root.top()), path.under(&place));
             fs::create_dir_all(to.with_file_name("")).and_then(|()| fs::rename(&from, &to)).cannot("move", &from)?;
             moved.push(path);
         }
@@ -73,38 +87,57 @@ pub fn set_edits_aside(root: &Repository, merging: &Merging, refusal: Error) -> 
     if moved.is_empty() {
         return refusal;
     }
-    let note = format!("Edits that were made to {} during the merge are kept in {}", listed(&moved), place.display());
-    Error::new(refusal.code, format!("{refusal}\n{note}"))
+    refusal.advising(format!("The files that were edited during the merge are kept in {}", place.display()))
 }
 
-/// A merge moves HEAD last, so one that has done so is complete. Only files that hold what it wrote are touched.
+fn is_staged(root: &Repository, changes: &[Change]) -> bool {
+    root.staged_changes().map_or(true, |staged| !overwrite::overlapping(changes, &staged).is_empty())
+}
+
+/// Follows a failure at once.
 pub fn undo(root: &Repository, merging: &Merging) -> Result<()> {
-    let from = merging.from.map(|from| from.0);
-    if root.head()?.commit != from {
-        return root.quit_merge(merging.tip.0);
+    take_back(root, merging, CutShort::ByGit)
+}
+
+/// Follows a kill, after which the user may have edited, committed or switched branches.
+pub fn recover(root: &Repository, merging: &Merging) -> Result<()> {
+    take_back(root, merging, CutShort::MayBeAnEdit)
+}
+
+/// Only files that hold what the merge wrote are touched.
+fn take_back(root: &Repository, merging: &Merging, cut_short: CutShort) -> Result<()> {
+    let (from, tip) = (merging.from.map(|from| from.0), merging.tip.0);
+    let mut changes = root.changes(from, merging.to.0)?;
+    if let Some(now) = root.head()?.commit.filter(|now| from != Some(*now)) {
+        // A merge moves HEAD last, so one that has done so is complete.
+        if root.count_commits(tip, &[now])? == 0 {
+            return root.quit_merge(tip);
+        }
+        let committed_since: HashSet<_> = root.changes(from, now)?.into_iter().map(|change| change.path).collect();
+        changes.retain(|change| !committed_since.contains(&change.path));
     }
-    let changes = root.changes(from, merging.to.0)?;
-    let Damage { to_delete, to_restore, edited } = assess(root, merging, &changes)?;
-    if !edited.is_empty() {
-        fail!(
+    let Damage { to_delete, to_restore, edited } = assess(root, merging, &changes, cut_short)?;
+    let is_staged = is_staged(root, &changes);
+    // Where nothing of the merge is left, an edit is simply the user's.
+    if !edited.is_empty() && (is_staged || !to_delete.is_empty() || !to_restore.is_empty()) {
+        let top = root.top().display();
+        let stuck = error!(
             Interrupted,
-            "A merge into {} stopped half-way, and these files now hold neither their old nor their merged content: {}. Move them away, then call again to have the merge undone",
-            root.top().display(),
-            listed(&edited)
+            "A merge into {top} stopped half-way, and these files now hold neither their old nor their merged content"
         );
+        return Err(stuck.with_paths(edited).advising("Move them away, then call again to have the merge undone"));
     }
 
-    for folder in changes.iter().map(|change| confined::parent(&change.path)).collect::<HashSet<_>>() {
-        confined::delete(root.top(), &confined::child(folder, STAGING_NAME.as_bytes()))?;
+    let staging = RepoPath::new(STAGING_NAME.as_bytes())?;
+    for folder in changes.iter().map(|change| change.path.parent()).collect::<HashSet<_>>() {
+        confined::delete(root.top(), &folder.join(staging))?;
     }
     to_delete.iter().try_for_each(|path| confined::delete(root.top(), path))?;
-    if root.staged_changes().map_or(true, |staged| !overwrite::overlapping(&changes, &staged).is_empty())
-        || !to_restore.is_empty()
-    {
+    if is_staged || !to_restore.is_empty() {
         root.unstage(&changes.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
     }
     if !to_restore.is_empty() {
         root.restore_files(&to_restore)?;
     }
-    root.quit_merge(merging.tip.0)
+    root.quit_merge(tip)
 }

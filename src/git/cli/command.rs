@@ -1,22 +1,21 @@
-//! The one place that starts a process.
+//! The one place that builds a git command.
 
 use std::{
     ffi::OsStr,
-    io::{self, Read, Seek, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use bstr::ByteSlice;
 
-use super::Cli;
+use super::{Cli, GitFailure, process};
 use crate::{
-    call::Environment,
-    error::{Code, Error, IoContext, Result},
+    call::{Environment, log},
+    error::{IoContext, Result, error},
     fs::platform,
-    git::failure,
 };
 
 /// These would point git at another repository, as they do when the caller itself runs inside a hook, or change how
@@ -35,9 +34,11 @@ pub const IGNORED_VARIABLES: [&str; 11] = [
     "GIT_ICASE_PATHSPECS",
 ];
 
-/// What git says when it meets a neighbour half-way: a worktree being added or removed, or reftable's single lock.
-const COLLISIONS: [&str; 4] = ["/commondir", "cannot lock references", "data is locked", "tables.list"];
 const COLLISION_PATIENCE: Duration = Duration::from_secs(10);
+/// How much of the end of a command's messages is kept. A hook may print without end.
+const MOST_MESSAGE_BYTES: u64 = 1 << 20;
+/// With this many file descriptors, it is not they that bound the calls that run at once.
+const AMPLE_OPEN_FILES: u64 = 16_384;
 
 /// The `git` on the caller's `PATH`.
 pub fn find_git(environment: &Environment) -> Option<PathBuf> {
@@ -66,10 +67,7 @@ impl<'a> Cli<'a> {
     pub(super) fn git(&'a self, words: &'static str) -> Result<Git<'a>> {
         let program = find_git(self.call.environment()).ok_or_else(|| {
             let (top, feature) = (self.layout.top.display(), self.needed_for);
-            Error::new(
-                Code::GitRequired,
-                format!("{top} needs the git executable for {feature}, and it is not on the PATH"),
-            )
+            error!(GitRequired, "{top} needs the git executable for {feature}, and it is not on the PATH")
         })?;
         let mut command = Command::new(program);
         command.env_clear().envs(self.call.environment().iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)));
@@ -104,6 +102,17 @@ impl Git<'_> {
         self.env("GIT_INDEX_FILE", index)
     }
 
+    /// For a submodule's repository, whose settings may name a working tree that is gone.
+    pub fn wherever_its_files_are(self) -> Self {
+        let layout = self.cli.layout;
+        self.env("GIT_DIR", &layout.git_dir).env("GIT_WORK_TREE", &layout.top)
+    }
+
+    pub fn input(mut self, bytes: &[u8]) -> Self {
+        self.input.extend(bytes);
+        self
+    }
+
     /// Feeds each record to the command, ended by NUL.
     pub fn records(mut self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         for record in records {
@@ -122,68 +131,88 @@ impl Git<'_> {
     pub fn answer(mut self, statuses: &[i32]) -> Result<Output> {
         // A read must not take the index's lock from under the agent's own git command.
         self.command.env("GIT_OPTIONAL_LOCKS", "0");
-        self.until_no_collision(statuses, |git| git.capture().cannot("run git in", &git.cli.layout.top))
+        self.until_no_collision(statuses, &[], |git| git.capture().cannot("run git in", &git.cli.layout.top))
     }
 
-    /// Runs a command that changes the repository.
-    pub fn run(mut self) -> Result<()> {
-        self.until_no_collision(&[0], Self::supervise).map(drop)
+    /// Runs a command that changes the repository. `hooks` are those that can make it fail.
+    pub fn run(mut self, hooks: &[&str]) -> Result<()> {
+        self.until_no_collision(&[0], hooks, Self::supervise).map(drop)
     }
 
     fn until_no_collision(
         &mut self,
         statuses: &[i32],
+        hooks: &[&str],
         attempt: impl Fn(&mut Self) -> Result<Output>,
     ) -> Result<Output> {
-        let deadline = Instant::now() + COLLISION_PATIENCE;
+        let (Cli { call, layout, .. }, deadline) = (self.cli, Instant::now() + COLLISION_PATIENCE);
         loop {
+            call.check()?;
+            let started = Instant::now();
+            log!(call, "running git {}", self.shown());
             let output = attempt(self)?;
+            log!(
+                call,
+                "git {} ended with status {} after {} ms",
+                self.verb,
+                output.status.unwrap_or(-1),
+                started.elapsed().as_millis()
+            );
             if output.status.is_some_and(|status| statuses.contains(&status)) {
                 return Ok(output);
             }
-            let said = output.stderr.trim().to_str_lossy();
-            let is_gits_own = |line: &&str| line.starts_with("fatal: ") || line.starts_with("error: ");
-            let collided =
-                said.lines().filter(is_gits_own).any(|line| COLLISIONS.iter().any(|sign| line.contains(sign)));
-            if !collided || Instant::now() > deadline {
-                let cause = if said.is_empty() { "it gave no reason; a hook may have refused" } else { &said };
-                return Err(failure::from_text(format!(
-                    "git {} failed in {}: {cause}",
-                    self.verb,
-                    self.cli.layout.top.display()
-                )));
+            call.check()?;
+            let has_hooks = !hooks.is_empty() && self.cli.has_any_hook(hooks).unwrap_or(true);
+            let failure = GitFailure { status: output.status, stderr: output.stderr.to_str_lossy().into(), has_hooks };
+            if !failure.is_collision() || Instant::now() > deadline {
+                return Err(failure.into_error(self.verb, &layout.top));
             }
-            thread::sleep(Duration::from_millis(fastrand::u64(5..50)));
+            call.pause("another git command, to retry", Duration::from_millis(fastrand::u64(5..50)))?;
         }
     }
 
+    /// From the folder on. Messages and contents never travel as arguments.
+    fn shown(&self) -> String {
+        let arguments = self.command.get_args().skip_while(|argument| *argument != "-C");
+        arguments.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+    }
+
     fn capture(&mut self) -> io::Result<Output> {
-        let mut child = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let stdin = child.stdin.take().filter(|_| !self.input.is_empty());
-        let output = thread::scope(|scope| {
-            if let Some(mut stdin) = stdin {
-                // If git stops reading, its exit status says why.
-                thread::Builder::new().spawn_scoped(scope, {
-                    let input = &self.input;
-                    move || drop(stdin.write_all(input))
-                })?;
-            }
-            child.wait_with_output()
-        })?;
+        let Self { cli, command, input, .. } = self;
+        let wait = |mut child: Child| {
+            let stdin = child.stdin.take().filter(|_| !input.is_empty());
+            thread::scope(|scope| {
+                if let Some(mut stdin) = stdin {
+                    // If git stops reading, its exit status says why.
+                    thread::Builder::new().spawn_scoped(scope, {
+                        let input = &*input;
+                        move || drop(stdin.write_all(input))
+                    })?;
+                }
+                child.wait_with_output()
+            })
+        };
+        let output =
+            process::run(cli.call, command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()), wait)?;
         Ok(Output { status: output.status.code(), stdout: output.stdout, stderr: output.stderr })
     }
 
     /// The command gets our lock as its input and a file as its output. So it can finish, still excluding others, if
     /// this process is killed; and a hook's background job does not hold the call up.
     fn supervise(&mut self) -> Result<Output> {
-        let stdin = self.cli.held.map(|mutex| mutex.share()).transpose()?.map_or_else(Stdio::null, Stdio::from);
+        let Cli { call, held, layout, .. } = self.cli;
+        let stdin = held.map(|mutex| mutex.share()).transpose()?.map_or_else(Stdio::null, Stdio::from);
         let attempt = || {
-            let mut log = platform::memory_file()?;
-            let status = self.command.stdin(stdin).stdout(log.try_clone()?).stderr(log.try_clone()?).status()?;
+            let mut messages = platform::memory_file()?;
+            let command = self.command.stdin(stdin).stdout(messages.try_clone()?).stderr(messages.try_clone()?);
+            let is_slot_needed = platform::open_file_limit() < AMPLE_OPEN_FILES;
+            let wait = |mut child: Child| if is_slot_needed { child.wait() } else { call.wait_on(|| child.wait()) };
+            let status = process::run(call, command, wait)?;
             let mut stderr = Vec::new();
-            log.rewind().and_then(|()| log.read_to_end(&mut stderr))?;
+            messages.seek(SeekFrom::Start(messages.metadata()?.len().saturating_sub(MOST_MESSAGE_BYTES)))?;
+            messages.take(MOST_MESSAGE_BYTES).read_to_end(&mut stderr)?;
             Ok(Output { status: status.code(), stdout: Vec::new(), stderr })
         };
-        attempt().cannot("run git in", &self.cli.layout.top)
+        attempt().cannot("run git in", &layout.top)
     }
 }

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    fs::confined,
-    git::{failure, model::*, verbs::Verbs},
+    fs::{RepoPath, RepoPathBuf, confined},
+    git::{failure, model::*},
 };
 
 impl Cli<'_> {
@@ -29,39 +29,147 @@ impl Cli<'_> {
     }
 
     /// Edits that `git status` does not look for. A file that a sparse checkout leaves out is none.
-    pub(super) fn hidden_edits(&self) -> Result<Vec<RepoPath>> {
+    pub(super) fn hidden_edits(&self) -> Result<Vec<RepoPathBuf>> {
         let index = self.index_entries()?;
         let mut flagged = Vec::new();
         for listed in &index {
             if listed.skips_worktree && self.is_on_disk(&listed.path)?
                 || listed.is_assumed_unchanged && !listed.skips_worktree
             {
-                flagged.push((&listed.path[..], listed.entry));
+                flagged.push((&*listed.path, listed.entry));
             }
         }
         self.unlike_their_content(&flagged)
     }
 
-    pub(super) fn is_on_disk(&self, path: &[u8]) -> Result<bool> {
+    pub(super) fn is_on_disk(&self, path: &RepoPath) -> Result<bool> {
         Ok(confined::inspect(&self.layout.top, path)?.is_some())
     }
 
     /// An index without stat data or flags makes git read each file, through its filters.
-    fn unlike_their_content(&self, entries: &[(&[u8], Entry)]) -> Result<Vec<RepoPath>> {
+    fn unlike_their_content(&self, entries: &[(&RepoPath, Entry)]) -> Result<Vec<RepoPathBuf>> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
         let index = ScratchIndex::new()?;
-        let lines = entries
-            .iter()
-            .map(|(path, entry)| [format!("{:o} {}\t", entry.mode.bits(), entry.id).as_bytes(), path].concat());
+        let lines = entries.iter().map(|(path, entry)| {
+            [format!("{:o} {}\t", entry.mode.bits(), entry.id).as_bytes(), path.as_bytes()].concat()
+        });
         // With `core.ignoreStat`, git would flag the entries again.
         self.git("-c core.ignoreStat=false update-index --no-split-index -z --index-info")?
             .on_index(&index.path())
             .records(lines)
             .read()?;
         let modified = self.git("ls-files -z --modified")?.on_index(&index.path()).read()?;
-        Ok(output::records(&modified).map(<[u8]>::to_vec).collect())
+        output::paths(&modified)
+    }
+
+    fn status(&self, untracked: &str) -> Result<Vec<u8>> {
+        let status =
+            self.git("status --porcelain=2 -z --no-renames --ignore-submodules=none")?.arg(untracked).answer(&[0])?;
+        unreadable_folder(&status.stderr).map_or(Ok(status.stdout), Err)
+    }
+
+    pub fn is_clean(&self) -> Result<bool> {
+        // A setting may add a line about the stash.
+        let is_header = |record: &[u8]| record.starts_with(b"# ");
+        Ok(output::records(&self.status("--untracked-files=normal")?).all(is_header) && self.hidden_edits()?.is_empty())
+    }
+
+    pub fn uncommitted(&self) -> Result<Uncommitted> {
+        output::uncommitted(&self.status("--untracked-files=all")?, self.hidden_edits()?)
+    }
+
+    pub fn tracked(&self) -> Result<Vec<(RepoPathBuf, Mode)>> {
+        let mut tracked: Vec<_> =
+            self.index_entries()?.into_iter().map(|listed| (listed.path, listed.entry.mode)).collect();
+        tracked.dedup_by(|a, b| a.0 == b.0);
+        Ok(tracked)
+    }
+
+    pub fn unfinished(&self) -> Result<Option<Unfinished>> {
+        // Reftable keeps all but MERGE_HEAD among the refs.
+        let has_tables = self.layout.git_dir.join("reftable").exists();
+        for kind in Unfinished::ALL {
+            let is_in_table = has_tables && kind.ends_with_a_commit() && self.resolve(kind.marker)?.is_some();
+            if is_in_table || self.layout.git_dir.join(kind.marker).exists() {
+                return Ok(Some(kind));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn conflicts(&self) -> Result<Vec<Conflict>> {
+        let listed = output::index_entries(&self.git("ls-files -z -t --unmerged --resolve-undo")?.read()?)?;
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let drivers = self.git("check-attr -z --stdin merge")?.records(listed.iter().map(|it| &it.path)).read()?;
+        let fields: Vec<_> = drivers.split_str("\0").collect();
+        let drivers: HashMap<_, _> = fields.as_chunks().0.iter().map(|[path, _, driver]| (*path, *driver)).collect();
+        let conflict = |stages: &[IndexEntry]| {
+            let path = stages[0].path.clone();
+            let sides: Vec<_> = stages.iter().filter(|it| it.stage > 1).map(|it| it.entry).collect();
+            let is_merged_by_lines = matches!(drivers.get(path.as_bytes()), Some(&(b"unspecified" | b"set" | b"text")))
+                && sides.iter().filter(|side| side.mode.is_regular_file()).count() == 2;
+            Conflict { path, sides, is_staged: stages[0].is_resolved, is_merged_by_lines }
+        };
+        Ok(listed.chunk_by(|a, b| a.path == b.path && a.is_resolved == b.is_resolved).map(conflict).collect())
+    }
+
+    pub fn staged_changes(&self) -> Result<Vec<Change>> {
+        self.staged_in(&self.layout.index(), self.resolve("HEAD")?)
+    }
+
+    pub fn differing(&self, entries: &[(&RepoPath, Entry)]) -> Result<Vec<RepoPathBuf>> {
+        let index = self.index_entries()?;
+        let is_plain =
+            |listed: &&IndexEntry| !(listed.is_assumed_unchanged || listed.skips_worktree || listed.stage != 0);
+        let index: HashMap<_, _> = index.iter().filter(is_plain).map(|listed| (&*listed.path, listed.entry)).collect();
+        let (mut indexed, mut others) = (HashSet::new(), Vec::new());
+        for &(path, entry) in entries {
+            if !self.is_on_disk(path)? {
+                continue;
+            }
+            if index.get(path) == Some(&entry) {
+                indexed.insert(path);
+            } else {
+                others.push((path, entry));
+            }
+        }
+        let mut found = self.unlike_their_content(&others)?;
+        if !indexed.is_empty() {
+            let modified = self.git("ls-files -z --modified")?.read()?;
+            found.extend(output::paths(&modified)?.into_iter().filter(|path| indexed.contains(&**path)));
+        }
+        found.sort();
+        Ok(found)
+    }
+
+    pub fn standings(&self, paths: &[RepoPathBuf]) -> Result<Vec<Standing>> {
+        let index = self.tracked()?;
+        let tracked: HashSet<_> = index.iter().flat_map(|(path, _)| path.parents_and_self()).collect();
+        let submodules: HashSet<_> =
+            index.iter().filter(|(_, mode)| *mode == Mode::Submodule).map(|(path, _)| &**path).collect();
+        // `check-ignore` has no literal mode, but nothing after "./" is read as magic.
+        let spelled = |path: &[u8]| [b"./", path].concat();
+        let mut questions = Vec::new();
+        for path in paths.iter().filter(|path| !path.is_empty() && !tracked.contains(&***path)) {
+            questions.extend(self.is_on_disk(path)?.then(|| spelled(path)));
+        }
+        let answers = if questions.is_empty() {
+            Vec::new()
+        } else {
+            self.git("check-ignore --no-index -z --stdin")?.records(questions).answer(&[0, 1])?.stdout
+        };
+        let ignored: HashSet<_> = output::records(&answers).collect();
+        let standing = |path: &RepoPathBuf| match () {
+            () if tracked.contains(&**path) => Standing::Tracked,
+            () if path.parents().any(|above| submodules.contains(above)) => Standing::InSubmodule,
+            () if ignored.contains(&spelled(path)[..]) => Standing::Ignored,
+            () => Standing::Other,
+        };
+        Ok(paths.iter().map(standing).collect())
     }
 }
 
@@ -71,64 +179,5 @@ pub fn unreadable_folder(stderr: &[u8]) -> Option<Error> {
     let is_absence =
         |line: &[u8]| line.ends_with_str(": No such file or directory") || line.ends_with_str(": Not a directory");
     let warning = stderr.lines().find(|line| line.contains_str("could not open directory") && !is_absence(line))?;
-    Some(failure::from_text(format!("git {}", warning.as_bstr())))
-}
-
-pub fn is_clean(cli: &Cli<'_>) -> Result<bool> {
-    let status = cli
-        .git("status --porcelain -z --no-renames --untracked-files=normal --ignore-submodules=none")?
-        .answer(&[0])?;
-    unreadable_folder(&status.stderr).map_or(Ok(()), Err)?;
-    Ok(status.stdout.is_empty() && cli.hidden_edits()?.is_empty())
-}
-
-pub fn differing(cli: &Cli<'_>, entries: &[(&[u8], Entry)]) -> Result<Vec<RepoPath>> {
-    let index = cli.index_entries()?;
-    let is_plain = |listed: &&IndexEntry| !(listed.is_assumed_unchanged || listed.skips_worktree || listed.is_unmerged);
-    let index: HashMap<_, _> = index.iter().filter(is_plain).map(|listed| (&listed.path[..], listed.entry)).collect();
-    let (mut indexed, mut others) = (HashSet::new(), Vec::new());
-    for &(path, entry) in entries {
-        if !cli.is_on_disk(path)? {
-            continue;
-        }
-        if index.get(path) == Some(&entry) {
-            indexed.insert(path);
-        } else {
-            others.push((path, entry));
-        }
-    }
-    let mut found = cli.unlike_their_content(&others)?;
-    if !indexed.is_empty() {
-        let modified = cli.git("ls-files -z --modified")?.read()?;
-        found.extend(output::records(&modified).filter(|path| indexed.contains(path)).map(<[u8]>::to_vec));
-    }
-    found.sort();
-    Ok(found)
-}
-
-pub fn standings(cli: &Cli<'_>, paths: &[RepoPath]) -> Result<Vec<Standing>> {
-    let index = cli.tracked()?;
-    let tracked: HashSet<&[u8]> =
-        index.iter().flat_map(|(path, _)| confined::parents(path).chain([&path[..]])).collect();
-    let submodules: HashSet<_> =
-        index.iter().filter(|(_, mode)| *mode == Mode::Submodule).map(|(path, _)| &path[..]).collect();
-    // `check-ignore` has no literal mode, but nothing after "./" is read as magic.
-    let spelled = |path: &[u8]| [b"./", path].concat();
-    let mut questions = Vec::new();
-    for path in paths.iter().filter(|path| !path.is_empty() && !tracked.contains(&path[..])) {
-        questions.extend(cli.is_on_disk(path)?.then(|| spelled(path)));
-    }
-    let answers = if questions.is_empty() {
-        Vec::new()
-    } else {
-        cli.git("check-ignore --no-index -z --stdin")?.records(questions).answer(&[0, 1])?.stdout
-    };
-    let ignored: HashSet<_> = output::records(&answers).collect();
-    let standing = |path: &RepoPath| match () {
-        () if tracked.contains(&path[..]) => Standing::Tracked,
-        () if confined::parents(path).any(|above| submodules.contains(above)) => Standing::InSubmodule,
-        () if ignored.contains(&spelled(path)[..]) => Standing::Ignored,
-        () => Standing::Other,
-    };
-    Ok(paths.iter().map(standing).collect())
+    Some(failure::of_library("git cannot see the whole working tree".to_owned(), warning.to_str_lossy()))
 }

@@ -2,12 +2,16 @@
 
 use std::{fs, path::Path};
 
-use super::{Native, decline, refs};
+use super::{Attempt, Native, decline, refs};
 use crate::{
     call::Environment,
-    error::Result,
-    fs::{paths, platform},
-    git::{cli::IGNORED_VARIABLES, config::boolean, layout::Layout},
+    fs::{RepoPath, paths, platform},
+    git::{
+        cli::{IGNORED_VARIABLES, find_git},
+        config::boolean,
+        layout::Layout,
+        model::{Change, Mode},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +25,11 @@ pub enum Topic {
     Merge,
     Diff,
 }
+
+/// From this size on, git takes a file for binary.
+const LARGEST_FILE: u64 = 512 << 20;
+/// Hashing and compressing this much takes about as long as an abort may.
+const LARGEST_FILE_WITH_A_SIGNAL: u64 = 8 << 20;
 
 /// After `GIT_`: variables that we apply, or that concern only the network, the terminal or another program.
 const KNOWN_VARIABLES: &str = "ALLOW_PROTOCOL ASKPASS ATTR_NOSYSTEM BRANCH CEILING_DIRECTORIES COMMIT CONFIG_COUNT \
@@ -43,7 +52,7 @@ fn is_among(words: &str, word: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }
 
-pub fn environment(environment: &Environment) -> Result<()> {
+pub fn environment(environment: &Environment) -> Attempt<()> {
     for (name, _) in environment.iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)) {
         if let Some(rest) = name.strip_prefix("GIT_")
             && !is_among(KNOWN_VARIABLES, rest)
@@ -59,7 +68,7 @@ pub fn environment(environment: &Environment) -> Result<()> {
 }
 
 /// Git decides, by `safe.directory`, whether to trust someone else's repository.
-pub fn owner(layout: &Layout) -> Result<()> {
+pub fn owner(layout: &Layout) -> Attempt<()> {
     if !platform::HAS_POSIX_MODES {
         decline!("this platform");
     }
@@ -120,12 +129,36 @@ pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
     }
 }
 
+/// The middle of a key may be a remote's URL, with a password in it.
+pub fn without_urls(key: &str) -> String {
+    match key.split_once('.').zip(key.rsplit_once('.')).filter(|_| key.contains([':', '@'])) {
+        Some(((section, _), (_, name))) => format!("{section}.<url>.{name}"),
+        None => key.to_owned(),
+    }
+}
+
 impl Native {
-    pub(super) fn allow(&self, topics: &[Topic]) -> Result<()> {
+    /// Git streams a large file rather than hold it in memory. It can also be stopped in the middle of one.
+    pub(super) fn allow_size(&self, path: &RepoPath, size: u64) -> Attempt<()> {
+        let is_slow_to_abort = || self.call.can_be_aborted() && find_git(self.call.environment()).is_some();
+        if size > LARGEST_FILE || size > LARGEST_FILE_WITH_A_SIGNAL && is_slow_to_abort() {
+            decline!("the large file {path}");
+        }
+        Ok(())
+    }
+
+    pub(super) fn allow_sizes(&self, changes: &[Change]) -> Attempt<()> {
+        let sizes = self.map(changes, changes.len(), |objects, Change { new, .. }| {
+            Ok(new.filter(|entry| entry.mode != Mode::Submodule).map_or(0, |entry| objects.size(entry.id)))
+        })?;
+        changes.iter().zip(sizes).try_for_each(|(change, size)| self.allow_size(&change.path, size))
+    }
+
+    pub(super) fn allow(&self, topics: &[Topic]) -> Attempt<()> {
         let bears = |key: &str, value: &str| unknown_to(key, value).iter().any(|topic| topics.contains(topic));
         let is_in_force = |key: &str, value: &str| self.config.get(key) == Some(value);
         if let Some((key, _)) = self.config.0.iter().find(|(key, value)| bears(key, value) && is_in_force(key, value)) {
-            decline!("the setting {key}");
+            decline!("the setting {}", without_urls(key));
         }
         let Layout { top, git_dir, common_dir } = &self.layout;
         if topics.contains(&Topic::Files) {
@@ -144,7 +177,7 @@ impl Native {
     }
 
     /// Declines if any of these hooks would run.
-    pub(super) fn allow_without_hooks(&self, names: &[&str]) -> Result<()> {
+    pub(super) fn allow_without_hooks(&self, names: &[&str]) -> Attempt<()> {
         match names.iter().find(|name| self.would_run(name)) {
             Some(name) => decline!("its {name} hook"),
             None => Ok(()),
@@ -154,5 +187,24 @@ impl Native {
     pub(super) fn would_run(&self, hook: &str) -> bool {
         let chosen = self.config.path("core.hookspath", &self.layout, self.call.environment());
         platform::is_program(&chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks")).join(hook))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_setting_is_declined_for_what_it_bears_on() {
+        assert_eq!(unknown_to("core.somethingnew", "true"), [Topic::Everything]);
+        assert_eq!(unknown_to("commit.gpgsign", "yes"), [Topic::Commit]);
+        assert_eq!(unknown_to("commit.gpgsign", "off"), []);
+        assert_eq!(unknown_to("diff.lockfile.textconv", "cat"), []);
+    }
+
+    #[test]
+    fn a_reason_never_quotes_a_url() {
+        assert_eq!(without_urls("remote.https://me:secret@host.example/a.git.promisor"), "remote.<url>.promisor");
+        assert_eq!(without_urls("remote.origin.promisor"), "remote.origin.promisor");
     }
 }

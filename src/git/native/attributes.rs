@@ -6,14 +6,15 @@ use bstr::ByteSlice;
 use gix_attributes::{StateRef, parse::Kind};
 use gix_glob::{Pattern, pattern::Case};
 
-use super::{Native, decline, eol::Endings, settings};
+use super::{Attempt, Native, decline, eol::Endings, settings};
 use crate::{
     error::{IoContext, Result},
-    fs::confined,
-    git::{config, ignore, model::RepoPath},
+    fs::{RepoPath, RepoPathBuf},
+    git::{config, ignore, model::Entry},
 };
 
 pub const FILE_NAME: &str = ".gitattributes";
+pub const FILE: &RepoPath = RepoPath::from_checked(FILE_NAME.as_bytes());
 const NAMES: [&str; 8] = ["text", "crlf", "eol", "filter", "ident", "working-tree-encoding", "merge", "diff"];
 /// Git skips longer lines.
 const LONGEST_LINE: usize = 2047;
@@ -48,7 +49,7 @@ impl Values {
     }
 
     /// Takes from the rules that match, last first, whatever is still undecided.
-    fn fill(&mut self, rules: &[Rule], folder: &[u8], path: &[u8]) {
+    fn fill(&mut self, rules: &[Rule], folder: &RepoPath, path: &RepoPath) {
         for (_, values) in
             rules.iter().rev().filter(|(pattern, _)| ignore::matches(pattern, folder, path, false, Case::Sensitive))
         {
@@ -62,7 +63,7 @@ impl Values {
 }
 
 type Rule = (Pattern, Values);
-type Reader<'a> = Box<dyn Fn(&[u8]) -> Result<Option<Vec<u8>>> + 'a>;
+type Reader<'a> = Box<dyn Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a>;
 
 pub struct Attributes<'a> {
     native: &'a Native,
@@ -70,12 +71,12 @@ pub struct Attributes<'a> {
     /// From `info/attributes`, which beats all others.
     private: Vec<Rule>,
     read: Reader<'a>,
-    by_folder: RefCell<HashMap<RepoPath, Vec<Rule>>>,
+    by_folder: RefCell<HashMap<RepoPathBuf, Vec<Rule>>>,
 }
 
 impl<'a> Attributes<'a> {
     /// `read` gives the text of a folder's attributes file, from wherever git would take it for the job at hand.
-    pub fn new(native: &'a Native, read: impl Fn(&[u8]) -> Result<Option<Vec<u8>>> + 'a) -> Result<Self> {
+    pub fn new(native: &'a Native, read: impl Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a) -> Attempt<Self> {
         let Native { layout, call, config, .. } = native;
         let environment = call.environment();
         if !config::is_true(environment.get("GIT_ATTR_NOSYSTEM"))
@@ -98,39 +99,43 @@ impl<'a> Attributes<'a> {
     }
 
     /// As the working tree has them.
-    pub fn on_disk(native: &'a Native) -> Result<Self> {
+    pub fn on_disk(native: &'a Native) -> Attempt<Self> {
         Self::new(native, |folder| ignore::read_rule_file(&native.layout.top, folder, FILE_NAME))
     }
 
-    pub fn of(&self, path: &[u8]) -> Result<Values> {
+    pub fn of(&self, path: &RepoPath) -> Attempt<Values> {
         let (mut values, mut by_folder) = (Values::default(), self.by_folder.borrow_mut());
-        values.fill(&self.private, b"", path);
-        for folder in confined::parents(path).rev().chain([&b""[..]]) {
+        values.fill(&self.private, RepoPath::TOP, path);
+        for folder in path.parents().rev().chain([RepoPath::TOP]) {
             if !by_folder.contains_key(folder) {
-                by_folder.insert(folder.to_vec(), parse(&(self.read)(folder)?.unwrap_or_default())?);
+                by_folder.insert(folder.to_owned(), parse(&(self.read)(folder)?.unwrap_or_default())?);
             }
             values.fill(&by_folder[folder], folder, path);
         }
-        values.fill(&self.global, b"", path);
+        values.fill(&self.global, RepoPath::TOP, path);
         Ok(values)
     }
 
-    /// How a regular file is converted between the repository and the disk. Line endings are all that we do.
-    pub fn conversion(&self, path: &[u8]) -> Result<Endings> {
+    /// How a file is converted between the repository and the disk. Line endings are all that we do.
+    pub fn endings(&self, path: &RepoPath, entry: Entry) -> Attempt<Endings> {
+        if entry.mode.is_regular_file() { self.of_regular_file(path) } else { Ok(Endings::UNTOUCHED) }
+    }
+
+    pub fn of_regular_file(&self, path: &RepoPath) -> Attempt<Endings> {
         let (values, config) = (self.of(path)?, &self.native.config);
         if let Some(filter) = values.get("filter").value()
             && config.key_starting_with(&format!("filter.{filter}.")).is_some()
         {
-            decline!("the {filter} filter on {}", path.as_bstr());
+            decline!("the {filter} filter on {path}");
         }
         if *values.get("ident") == State::Set || *values.get("working-tree-encoding") != State::Unspecified {
-            decline!("the ident or working-tree-encoding attribute of {}", path.as_bstr());
+            decline!("the ident or working-tree-encoding attribute of {path}");
         }
         Ok(Endings::of(&values, config))
     }
 }
 
-fn parse(text: &[u8]) -> Result<Vec<Rule>> {
+fn parse(text: &[u8]) -> Attempt<Vec<Rule>> {
     if text.lines().any(|line| line.len() >= LONGEST_LINE) {
         decline!("a very long line of attributes");
     }

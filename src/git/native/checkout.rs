@@ -1,136 +1,100 @@
-//! Writing files from the repository to the disk: in parallel, a folder to a thread, and never through a link.
+//! Filling a new worktree: in parallel, a folder to a thread, and never through a link.
 
-use std::{collections::BTreeMap, fs};
-
-use bstr::ByteSlice;
+use std::{collections::BTreeMap, fs, path::Path};
 
 use super::{
-    Native,
+    Attempt, Native, Plan,
     allow::Topic,
-    attributes::{self, Attributes},
+    attributes::Attributes,
     decline,
     eol::Endings,
     index::{Index, Update},
-    refs, tree,
+    reflog::LogEntry,
+    tree,
 };
 use crate::{
     error::{IoContext, Result},
     fault,
-    fs::{
-        confined::{self, Kind},
-        stamp::Stamp,
-    },
-    git::{ignore, layout::Layout, lock::GitLock, model::*, names, registry::Registration},
+    fs::{RepoPathBuf, confined, stamp::Stamp},
+    git::{BranchName, layout::Layout, model::*, names, registry::Registration},
 };
 
-/// Files to write, by folder, each with its conversion decided. Making a plan is the last chance to decline.
-pub struct Plan<'a>(Vec<Vec<(&'a [u8], Entry, Endings)>>);
+type Folder = Vec<(RepoPathBuf, Entry, Endings)>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
-    EmptyFolder,
-    /// Each file appears in one step, so that a kill leaves it old or new.
-    LiveTree,
-}
-
-impl<'a> Plan<'a> {
-    /// `index` is what the index will be, whose attributes git prefers to those on disk.
-    pub fn new(native: &Native, index: &Index, changes: &'a [Change], target: Target) -> Result<Self> {
-        let attributes = Attributes::new(native, |folder| {
-            let is_leaving = || {
-                changes.iter().any(|change| change.path == confined::child(folder, attributes::FILE_NAME.as_bytes()))
-            };
-            match native.indexed_attributes(index, folder)? {
-                None if target == Target::LiveTree => {
-                    Ok(ignore::read_rule_file(&native.layout.top, folder, attributes::FILE_NAME)?
-                        .filter(|_| !is_leaving()))
-                }
-                indexed => Ok(indexed),
-            }
-        })?;
-        let mut folders = BTreeMap::<_, Vec<_>>::new();
-        for Change { path, old, new } in changes {
-            if target == Target::LiveTree && old.iter().chain(new).any(|entry| entry.mode == Mode::Submodule) {
-                decline!("the submodule {}", path.as_bstr());
-            }
-            if let Some(entry) = new {
-                let endings =
-                    if entry.mode.is_regular_file() { attributes.conversion(path)? } else { Endings::UNTOUCHED };
-                folders.entry(confined::parent(path)).or_default().push((&path[..], *entry, endings));
-            }
+impl Native {
+    fn allow_new_worktree(&self) -> Attempt<()> {
+        if self.layout.git_dir.join("config.worktree").exists() {
+            decline!("passing on the settings in config.worktree");
         }
-        Ok(Self(folders.into_values().collect()))
+        self.allow_writing_refs()
     }
 
-    /// Writes the files, and notes their `stat` data in `index`.
-    pub fn write(&self, native: &Native, index: &mut Index, target: Target) -> Result<()> {
-        let top = &native.layout.top;
-        let written = native.map(&self.0, self.0.iter().map(Vec::len).sum(), |objects, files| {
+    pub fn register<'a>(&'a self, folder: &'a Path, branch: &'a BranchName) -> Attempt<Plan<'a, Registration>> {
+        self.allow_new_worktree()?;
+        Plan::to(move || Registration::create(&self.layout, folder, branch))
+    }
+
+    pub fn check_out<'a>(&'a self, &NewWorktree { folder, branch, tip }: &NewWorktree<'a>) -> Attempt<Plan<'a>> {
+        self.allow_without_hooks(&["post-checkout", "post-index-change"])?;
+        self.allow_new_worktree()?;
+        let log_entry = LogEntry::new(self, "worktree: created")?;
+        let common_dir = self.layout.common_dir.clone();
+        let git_dir = common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
+        let linked = Self::on_branch(Layout { top: folder.to_owned(), git_dir, common_dir }, &self.call, Some(branch))?;
+        linked.allow(&[Topic::Files, Topic::History])?;
+
+        let files = tip.map(|tip| tree::changes(&linked, None, tip)).transpose()?.unwrap_or_default();
+        // Asking for each size costs a tenth of the checkout, which only a prompt abort is worth.
+        if self.call.can_be_aborted() {
+            linked.allow_sizes(&files)?;
+        }
+        let mut index = Index::empty();
+        index.apply(files.iter().map(Update::pending));
+        let folders = linked.by_folder(&index, &files)?;
+        tip.map(|tip| linked.objects.tree_of(tip).and_then(|tree| index.learn_trees(tree))).transpose()?;
+
+        Plan::to(move || {
+            fs::create_dir_all(folder).cannot("create", folder)?;
+            let git_dir = Registration::create(&self.layout, folder, branch)?.git_dir;
+            fault::point("worktree-registered");
+            index.apply(linked.fill(&folders)?);
+            tip.map(|tip| log_entry.append(&git_dir.join("logs/HEAD"), None, tip)).transpose()?;
+            Self { layout: Layout { git_dir, ..linked.layout }, ..linked }.publish(&index)
+        })
+    }
+
+    fn by_folder(&self, index: &Index, files: &[Change]) -> Attempt<Vec<Folder>> {
+        let attributes = Attributes::new(self, |folder| self.indexed_attributes(index, folder))?;
+        let mut folders = BTreeMap::<_, Folder>::new();
+        for (path, entry) in files.iter().filter_map(|file| Some((&file.path, file.new?))) {
+            self.call.check()?;
+            folders.entry(path.parent()).or_default().push((path.clone(), entry, attributes.endings(path, entry)?));
+        }
+        Ok(folders.into_values().collect())
+    }
+
+    /// Gives each file's `stat` data, for the index.
+    fn fill(&self, folders: &[Folder]) -> Result<impl Iterator<Item = Update> + use<>> {
+        let (top, count) = (&self.layout.top, folders.iter().map(Vec::len).sum());
+        let phase = self.call.phase("checkout", Some(count as u64));
+        let written = self.map(folders, count, |objects, files| {
             files.iter().try_for_each(|(path, entry, _)| names::require_safe_path(path, entry.mode))?;
-            if let (Target::EmptyFolder, [(path, ..), ..]) = (target, &files[..]) {
-                confined::make_parents(top, path)?;
-            }
-            let write = |&(path, entry, endings): &(&[u8], Entry, Endings)| {
-                let full = confined::join(top, path);
-                let put = |kind: Kind| {
-                    let content = endings.to_disk(objects.blob(entry.id)?);
-                    match target {
-                        Target::EmptyFolder => confined::create(&full, kind, &content).cannot("write", &full),
-                        Target::LiveTree => confined::replace(top, path, kind, &content),
-                    }
-                };
+            files.first().map_or(Ok(()), |(path, ..)| confined::make_parents(top, path))?;
+            let write = |(path, entry, endings): &(RepoPathBuf, Entry, Endings)| {
+                let full = path.under(top);
                 let stamp = match entry.mode {
-                    Mode::Blob(kind) => Some(Stamp::of(&put(kind)?)),
+                    Mode::Blob(kind) => {
+                        let content = endings.to_disk(objects.blob(entry.id)?);
+                        Some(Stamp::of(&confined::create(&full, kind, &content).cannot("write", &full)?))
+                    }
                     _ => fs::create_dir(&full).cannot("create", &full).map(|()| None)?,
                 };
                 fault::point("file-checked-out");
-                Ok(Update { path: path.to_vec(), entry: Some(entry), stamp })
+                phase.advance(1).map(|()| Update { path: path.clone(), entry: Some(*entry), stamp })
             };
             files.iter().map(write).collect::<Result<Vec<_>>>()
         })?;
-        index.apply(written.into_iter().flatten());
-        Ok(())
+        phase.finish();
+        Ok(written.into_iter().flatten())
     }
-}
-
-/// The index's side of a change, before its file is written.
-pub fn pending(change: &Change) -> Update {
-    Update { path: change.path.clone(), entry: change.new, stamp: None }
-}
-
-pub fn new_worktree(root: &Native, &NewWorktree { folder, branch, tip }: &NewWorktree<'_>) -> Result<()> {
-    root.allow_without_hooks(&["post-checkout", "post-index-change"])?;
-    if root.layout.git_dir.join("config.worktree").exists() {
-        decline!("passing on the settings in config.worktree");
-    }
-    let log_checkout = refs::log_checkout(root)?;
-    let common_dir = root.layout.common_dir.clone();
-    let git_dir = common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
-    let linked = Native::on_branch(Layout { top: folder.to_owned(), git_dir, common_dir }, &root.call, Some(branch))?;
-    linked.allow(&[Topic::Files, Topic::History])?;
-
-    let files = tip.map(|tip| tree::changes(&linked.objects, None, tip)).transpose()?.unwrap_or_default();
-    let mut index = Index::empty();
-    index.apply(files.iter().map(pending));
-    let plan = Plan::new(&linked, &index, &files, Target::EmptyFolder)?;
-    tip.map(|tip| linked.objects.tree_of(tip).and_then(|tree| index.learn_trees(tree))).transpose()?;
-
-    fs::create_dir_all(folder).cannot("create", folder)?;
-    let git_dir = Registration::create(&root.layout, folder, branch)?.git_dir;
-    fault::point("worktree-registered");
-    plan.write(&linked, &mut index, Target::EmptyFolder)?;
-    tip.map(|tip| log_checkout(&git_dir, tip)).transpose()?;
-    Native { layout: Layout { git_dir, ..linked.layout }, ..linked }.publish(&index)
-}
-
-pub fn restore_files(native: &Native, paths: &[RepoPath]) -> Result<()> {
-    let _lock = GitLock::acquire(&native.layout, &native.layout.index())?;
-    let mut index = native.take_index_to_write()?;
-    let indexed =
-        |path: &RepoPath| Change { path: path.clone(), old: None, new: index.find(path).map(|at| index.entry(at)) };
-    let files: Vec<_> = paths.iter().map(indexed).collect();
-    let plan = Plan::new(native, &index, &files, Target::LiveTree)?;
-    native.settle(&mut index, |_| false)?;
-    plan.write(native, &mut index, Target::LiveTree)?;
-    native.publish(&index)
 }

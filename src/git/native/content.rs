@@ -2,11 +2,8 @@
 
 use std::fs::{self, Metadata};
 
-use bstr::ByteSlice;
-use gix_object::Kind as ObjectKind;
-
 use super::{
-    Native,
+    Attempt, Native,
     attributes::{self, Attributes},
     decline,
     eol::Endings,
@@ -16,17 +13,15 @@ use super::{
 use crate::{
     error::{IoContext, Result, fail},
     fs::{
+        RepoPath,
         confined::{self, Kind},
         stamp::Stamp,
     },
     git::{ignore, model::*},
 };
 
-/// Git streams larger files rather than hold them in memory, and treats them as binary.
-pub const LARGEST_FILE: u64 = 512 << 20;
-
 pub struct FileOnDisk<'a> {
-    pub path: &'a [u8],
+    pub path: &'a RepoPath,
     pub metadata: &'a Metadata,
     /// What git has for this path, if anything.
     pub known: Option<Entry>,
@@ -40,7 +35,7 @@ pub enum Blobs {
 
 impl Native {
     /// The entry that `git add` would make for each file.
-    pub(super) fn entries_for(&self, index: &Index, files: &[FileOnDisk<'_>], blobs: Blobs) -> Result<Vec<Entry>> {
+    pub(super) fn entries_for(&self, index: &Index, files: &[FileOnDisk<'_>], blobs: Blobs) -> Attempt<Vec<Entry>> {
         if files.is_empty() {
             return Ok(Vec::new());
         }
@@ -52,33 +47,41 @@ impl Native {
             })?;
         let mut jobs = Vec::with_capacity(files.len());
         for file in files {
-            let Some(kind) = Kind::of(file.metadata).filter(|_| file.metadata.len() <= LARGEST_FILE) else {
-                decline!("the special or very large file {}", file.path.as_bstr());
-            };
-            jobs.push((
-                file,
-                kind,
-                if kind == Kind::Symlink { Endings::UNTOUCHED } else { attributes.conversion(file.path)? },
-            ));
+            let Some(kind) = Kind::of(file.metadata) else { decline!("the special file {}", file.path) };
+            self.allow_size(file.path, file.metadata.len())?;
+            let endings =
+                if kind == Kind::Symlink { Endings::UNTOUCHED } else { attributes.of_regular_file(file.path)? };
+            jobs.push((file, kind, endings));
         }
-        self.map(&jobs, jobs.len(), |objects, &(file, kind, endings)| {
-            let full = confined::join(top, file.path);
+        let ignores_ctime =
+            self.config.is_false("core.trustctime") || self.config.get("core.checkstat") == Some("minimal");
+        Ok(self.map(&jobs, jobs.len(), |objects, &(file, kind, endings)| {
+            let full = file.path.under(top);
             let Some(content) = confined::read(&full, kind).unless_missing("read", &full)? else {
                 fail!(FileChanged, "{} vanished while it was being read. Try again", full.display());
             };
+            let mode = index.mode_for(kind, file.known.map(|known| known.mode));
             let known_blob = file.known.filter(|known| known.mode != Mode::Submodule);
+            // Git would not read such a file, and so would not convert its line endings by rules that came later.
+            if let Some(known) = known_blob
+                && ignores_ctime
+                && index.has_same_mtime(file.path, file.metadata)
+                && id_of(ObjectKind::Blob, &content) == known.id
+            {
+                return Ok(Entry { mode, id: known.id });
+            }
             let content =
                 endings.to_repository(content, || known_blob.map(|known| objects.blob(known.id)).transpose())?;
             let mut id = id_of(ObjectKind::Blob, &content);
             if blobs == Blobs::Store && file.known.is_none_or(|known| known.id != id) {
                 id = objects.write(ObjectKind::Blob, &content)?;
             }
-            Ok(Entry { mode: index.mode_for(kind, file.known.map(|known| known.mode)), id })
-        })
+            Ok(Entry { mode, id })
+        })?)
     }
 
-    pub(super) fn indexed_attributes(&self, index: &Index, folder: &[u8]) -> Result<Option<Vec<u8>>> {
-        let entry = index.find(&confined::child(folder, attributes::FILE_NAME.as_bytes())).map(|at| index.entry(at));
+    pub(super) fn indexed_attributes(&self, index: &Index, folder: &RepoPath) -> Result<Option<Vec<u8>>> {
+        let entry = index.find(&folder.join(attributes::FILE)).map(|at| index.entry(at));
         // Git skips a byte order mark only in a file on disk. After a blank line, so does our parser.
         let read = |entry: Entry| Ok([&b"\n"[..], &self.objects.blob(entry.id)?].concat());
         entry.filter(|entry| entry.mode.is_regular_file()).map(read).transpose()
@@ -86,11 +89,11 @@ impl Native {
 
     /// Makes the index safe to write again: each recent entry is checked against its file, and loses its `stat` data
     /// unless it matches. `is_checked` names the paths that the caller has just looked at.
-    pub(super) fn settle(&self, index: &mut Index, is_checked: impl Fn(&[u8]) -> bool) -> Result<()> {
+    pub(super) fn settle(&self, index: &mut Index, is_checked: impl Fn(&RepoPath) -> bool) -> Result<()> {
         let (top, settled) = (&self.layout.top, &*index);
         let recent: Vec<_> = settled.recent().filter(|at| !is_checked(settled.path(*at))).collect();
         let doubtful = self.map(&recent, recent.len() / 8, |_, &at| {
-            let metadata = fs::symlink_metadata(confined::join(top, settled.path(at))).ok();
+            let metadata = fs::symlink_metadata(settled.path(at).under(top)).ok();
             Ok(metadata
                 .filter(|found| !found.is_dir() && !settled.is_fresh(at, found) && !settled.has_other_size(at, found))
                 .map(|found| (at, Box::new(found))))
@@ -101,7 +104,7 @@ impl Native {
         // If they cannot be read here, git will read them when it next looks.
         let actual = self.entries_for(settled, &files, Blobs::OnlyHash).unwrap_or_default();
         let update = |(position, file): (usize, &FileOnDisk<'_>)| Update {
-            path: file.path.to_vec(),
+            path: file.path.to_owned(),
             entry: file.known,
             stamp: (actual.get(position) == file.known.as_ref()).then(|| Stamp::of(file.metadata)),
         };

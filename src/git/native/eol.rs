@@ -81,6 +81,24 @@ fn looks_binary(content: &[u8]) -> bool {
 }
 
 /// The cruder test by which git refuses to diff or merge a file.
-pub fn has_early_nul(content: &[u8]) -> bool {
+pub fn is_binary(content: &[u8]) -> bool {
     content[..content.len().min(8000)].contains(&0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AUTO: Endings = Endings { applies: Applies::IfText, is_crlf_on_disk: true };
+
+    #[test]
+    fn auto_converts_text_but_not_what_was_committed_with_crlf() {
+        let stored =
+            |content: &[u8], indexed: &[u8]| AUTO.to_repository(content.to_vec(), || Ok(Some(indexed.to_vec())));
+        assert_eq!(stored(b"a\r\n", b"old\n").unwrap(), b"a\n");
+        assert_eq!(stored(b"a\r\n", b"old\r\n").unwrap(), b"a\r\n");
+        assert_eq!(stored(b"a\0\r\n", b"old\n").unwrap(), b"a\0\r\n");
+        assert_eq!(AUTO.to_disk(b"a\n".to_vec()), b"a\r\n");
+        assert_eq!(AUTO.to_disk(b"a\r\nb\n".to_vec()), b"a\r\nb\n");
+    }
 }

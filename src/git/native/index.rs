@@ -17,11 +17,12 @@ use gix_index::{
 };
 use sha1::{Digest, Sha1};
 
-use super::{decline, id_of, tree};
+use super::{Attempt, decline, id_of, tree};
 use crate::{
-    error::{Code, Error, IoContext, Result},
+    error::{IoContext, Result, error},
     fs::{
-        confined::{self, Kind},
+        RepoPath, RepoPathBuf,
+        confined::Kind,
         stamp::{self, Stamp},
     },
     git::{model::*, names},
@@ -44,11 +45,22 @@ pub enum Child {
 }
 
 pub struct Update {
-    pub path: RepoPath,
+    pub path: RepoPathBuf,
     /// `None` removes the path.
     pub entry: Option<Entry>,
     /// Of the file that is known to hold `entry`.
     pub stamp: Option<Stamp>,
+}
+
+impl Update {
+    /// The index's side of a change, before its file is written.
+    pub fn pending(change: &Change) -> Self {
+        Self { path: change.path.clone(), entry: change.new, stamp: None }
+    }
+
+    pub fn undoing(change: Change) -> Self {
+        Self { path: change.path, entry: change.old, stamp: None }
+    }
 }
 
 impl Index {
@@ -62,7 +74,7 @@ impl Index {
     }
 
     /// Gives `earlier` back if the file is still the one that it was read from.
-    pub fn load(path: &Path, ignores_executable_bit: bool, earlier: Option<Self>) -> Result<Self> {
+    pub fn load(path: &Path, ignores_executable_bit: bool, earlier: Option<Self>) -> Attempt<Self> {
         let Some(mut file) = File::open(path).unless_missing("read", path)? else {
             return Ok(Self { ignores_executable_bit, ..Self::empty() });
         };
@@ -84,18 +96,20 @@ impl Index {
         if let Some(entry) = state.entries().iter().find(|entry| entry.flags.intersects(special)) {
             decline!("the unmerged, skipped or intended file {}", entry.path(&state));
         }
+        if state.entries().iter().any(|entry| RepoPath::new(entry.path(&state)).is_err()) {
+            decline!("an index with an invalid path");
+        }
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
         Ok(Self { state, trees, stamp, ignores_executable_bit })
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::new(Code::LimitExceeded, format!("The index is too large: {cause}"));
+        let failed = |cause: String| error!(LimitExceeded, "The index is too large").caused_by(cause);
         let mut bytes = Vec::with_capacity(self.state.path_backing().len() + self.all().len() * 80);
         self.state
             .write_to(&mut bytes, Options { extensions: Extensions::None, skip_hash: true })
-            .map_err(|cause| failed(&cause))?;
-        self.trees.write_to(&mut bytes).map_err(|cause| failed(&cause))?;
+            .map_err(|cause| failed(cause.to_string()))?;
+        self.trees.write_to(&mut bytes).map_err(|cause| failed(cause.to_string()))?;
         let checksum = Sha1::digest(&bytes);
         bytes.extend(checksum);
         Ok(bytes)
@@ -105,8 +119,13 @@ impl Index {
         0..self.state.entries().len()
     }
 
-    pub fn path(&self, at: usize) -> &[u8] {
-        self.state.entry(at).path(&self.state)
+    pub fn path(&self, at: usize) -> &RepoPath {
+        RepoPath::from_checked(self.state.entry(at).path(&self.state))
+    }
+
+    /// Whether it has the sides of conflicts that were resolved by staging them.
+    pub fn remembers_conflicts(&self) -> bool {
+        self.state.resolve_undo().is_some_and(|paths| !paths.is_empty())
     }
 
     pub fn entry(&self, at: usize) -> Entry {
@@ -130,14 +149,20 @@ impl Index {
     }
 
     /// The names in the folder that `range` covers, in a tree's order.
-    pub fn children(&self, folder: &[u8], mut range: Range<usize>) -> impl Iterator<Item = (&[u8], Child)> + use<'_> {
+    pub fn children(
+        &self,
+        folder: &[u8],
+        mut range: Range<usize>,
+    ) -> impl Iterator<Item = (&RepoPath, Child)> + use<'_> {
         let start = if folder.is_empty() { 0 } else { folder.len() + 1 };
         std::iter::from_fn(move || {
             let first = range.next()?;
             let (path, name) = (self.path(first), self.path(first).get(start..)?);
-            let Some(length) = name.find_byte(b'/') else { return Some((name, Child::File(first))) };
+            let Some(length) = name.find_byte(b'/') else {
+                return Some((RepoPath::from_checked(name), Child::File(first)));
+            };
             range.start = self.starting_with(&path[..=start + length], range.clone()).end;
-            Some((&name[..length], Child::Folder(first..range.start)))
+            Some((RepoPath::from_checked(&name[..length]), Child::Folder(first..range.start)))
         })
     }
 
@@ -157,6 +182,10 @@ impl Index {
             && Kind::of(metadata).is_some_and(|kind| self.mode_for(kind, Some(mode)) == mode)
             && self.stamp.is_some_and(|index| stamp.changed < index.modified && stamp.modified < index.modified)
             && (stamp.size != 0 || stored.id.is_empty_blob())
+    }
+
+    pub fn has_same_mtime(&self, path: &RepoPath, metadata: &Metadata) -> bool {
+        self.find(path).is_some_and(|at| self.state.entry(at).stat.mtime == stat_of(&Stamp::of(metadata)).mtime)
     }
 
     /// Git takes a file of another size for modified without reading it. A size of 0 means "unknown".
@@ -190,7 +219,7 @@ impl Index {
                         (stat, entry.id, entry::Mode::from_bits_retain(entry.mode.bits()));
                 }
                 (None, Some(entry)) => {
-                    removed.extend(confined::parents(&path).filter_map(|parent| self.find(parent)));
+                    removed.extend(path.parents().filter_map(|parent| self.find(parent)));
                     added.push((path, entry, stat));
                 }
                 (at, None) => removed.extend(at),

@@ -1,9 +1,8 @@
-//! The object database. Libgit2 writes objects and walks history; gix-odb reads, which it does about twice as fast.
+//! The object database. Libgit2 writes objects; gix-odb reads, which it does about twice as fast.
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::HashMap,
-    fmt::Display,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -12,13 +11,13 @@ use std::{
 
 use flate2::read::ZlibDecoder;
 use git2::{ConfigLevel, ObjectType, RepositoryOpenFlags};
-use gix_object::{FindExt, Kind};
+use gix_object::{FindExt, FindHeader, Kind};
 use gix_odb::store::prefix::disambiguate::Candidate;
 use sha1::{Digest, Sha1};
 
-use super::decline;
+use super::{Attempt, Stop, decline};
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Error, IoContext, Result, Source, error},
     git::{config::Config, failure, model::Id},
 };
 
@@ -27,7 +26,6 @@ const DELTA_CACHE_BYTES: usize = 48 << 20;
 const SMALL_OBJECT: u64 = 64 << 10;
 /// After this many in a row, the objects are taken to be packed.
 const MOST_LOOSE_MISSES: u32 = 32;
-const FEW_COMMITS: usize = 4;
 const SHORTEST_ID: usize = 7;
 
 /// Sets libgit2's process-wide options. Call it before any use of git2.
@@ -85,16 +83,19 @@ impl Objects {
         }
     }
 
-    fn libgit2(&self) -> Result<&git2::Repository> {
+    /// A verb that writes objects asks for this while it can still decline.
+    pub fn libgit2(&self) -> Attempt<&git2::Repository> {
+        self.open().map_err(|cause| Stop::Declined(format!("what libgit2 cannot open ({:?})", cause.class())))
+    }
+
+    fn open(&self) -> Result<&git2::Repository, git2::Error> {
         if let Some(repository) = self.libgit2.get() {
             return Ok(repository);
         }
         init_libgit2();
         let exactly_there = RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT | RepositoryOpenFlags::BARE;
-        match git2::Repository::open_ext(&self.common_dir, exactly_there, [""; 0]) {
-            Ok(repository) => Ok(self.libgit2.get_or_init(|| repository)),
-            Err(cause) => decline!("what libgit2 cannot open ({})", cause.message()),
-        }
+        let repository = git2::Repository::open_ext(&self.common_dir, exactly_there, [""; 0])?;
+        Ok(self.libgit2.get_or_init(|| repository))
     }
 
     fn reader(&self) -> Result<&gix_odb::Handle> {
@@ -108,8 +109,24 @@ impl Objects {
         Ok(self.reader.get_or_init(|| reader.with_pack_cache(cache)))
     }
 
-    fn failed(&self, action: impl Display, cause: impl Display) -> Error {
-        failure::from_text(format!("Cannot {action} in {}: {cause}", self.common_dir.display()))
+    fn loose_file(&self, id: Id) -> PathBuf {
+        let hex = id.to_string();
+        self.common_dir.join("objects").join(&hex[..2]).join(&hex[2..])
+    }
+
+    /// In git's words, since callers match on those.
+    fn unreadable(&self, id: Id, cause: impl Into<Box<Source>>) -> Error {
+        let (file, cause) = (self.loose_file(id), cause.into());
+        let mut causes = std::iter::successors(Some(&*cause as &dyn std::error::Error), |cause| cause.source());
+        if causes.any(|cause| cause.is::<std::collections::TryReserveError>()) {
+            return error!(LimitExceeded, "The object {id} does not fit into memory").caused_by(cause);
+        }
+        let summary = match file.metadata().map(|found| found.len()) {
+            Ok(0) => format!("{}: loose object {id} (stored in {}) is corrupt", failure::EMPTY_OBJECT, file.display()),
+            Ok(_) => format!("loose object {id} (stored in {}) is corrupt", file.display()),
+            Err(_) => format!("{} {id} in {}", failure::BAD_OBJECT, self.common_dir.display()),
+        };
+        failure::of_library(summary, cause)
     }
 
     fn read_any(&self, id: Id) -> Result<(Kind, Vec<u8>)> {
@@ -120,8 +137,16 @@ impl Objects {
             return Ok(loose);
         }
         let mut content = Vec::new();
-        let found = self.reader()?.find(&id, &mut content).map_err(|cause| self.failed(format!("read {id}"), cause))?;
-        Ok((found.kind, found.data.to_vec()))
+        let found = self.reader()?.find(&id, &mut content).map_err(|cause| self.unreadable(id, cause))?;
+        let (kind, length) = (found.kind, found.data.len());
+        // It starts the buffer, which saves a copy of what may be a very large file.
+        content.truncate(length);
+        Ok((kind, content))
+    }
+
+    /// 0 if it cannot be told. Reading the object then says why.
+    pub fn size(&self, id: Id) -> u64 {
+        self.reader().ok().and_then(|reader| reader.try_header(&id).ok()?).map_or(0, |header| header.size)
     }
 
     /// Gix-odb maps a loose object into memory, which for a small one is slower than reading it. Whatever is not
@@ -132,8 +157,7 @@ impl Objects {
             return None;
         }
         self.loose_misses.set(misses + 1);
-        let hex = id.to_string();
-        let file = File::open(self.common_dir.join("objects").join(&hex[..2]).join(&hex[2..])).ok()?;
+        let file = File::open(self.loose_file(id)).ok()?;
         self.loose_misses.set(0);
         let mut object = Vec::new();
         ZlibDecoder::new(file).take(SMALL_OBJECT).read_to_end(&mut object).ok()?;
@@ -145,7 +169,7 @@ impl Objects {
     pub fn read(&self, expected: Kind, id: Id) -> Result<Vec<u8>> {
         match self.read_any(id)? {
             (kind, content) if kind == expected => Ok(content),
-            (kind, _) => Err(self.failed(format!("read {id}"), format!("it is a {kind}, not a {expected}"))),
+            (kind, _) => Err(self.unreadable(id, format!("it is a {kind}, not a {expected}"))),
         }
     }
 
@@ -159,14 +183,15 @@ impl Objects {
             (Kind::Tree, _) => Ok(id),
             (_, commit) => {
                 let hex = commit.strip_prefix(b"tree ").and_then(|rest| rest.get(..40)).unwrap_or_default();
-                Id::from_hex(hex).map_err(|_| self.failed(format!("read {id}"), "it is not a commit"))
+                Id::from_hex(hex).map_err(|_| self.unreadable(id, "it is not a commit"))
             }
         }
     }
 
     pub fn write(&self, kind: Kind, content: &[u8]) -> Result<Id> {
-        let written = self.libgit2()?.odb().and_then(|database| write_object(&database, kind, content));
-        written.map(from_libgit2).map_err(|cause| self.failed(format!("write a {kind}"), cause.message()))
+        let written = self.open().and_then(|repository| write_object(&repository.odb()?, kind, content));
+        let summary = || format!("Cannot write a {kind} in {}", self.common_dir.display());
+        written.map(from_libgit2).map_err(|cause| failure::of_library(summary(), cause.message()))
     }
 
     /// Makes a tree readable through this value without storing it, so that a read can stay a read.
@@ -176,41 +201,9 @@ impl Objects {
         id
     }
 
-    /// Whether `tip` is `base` with a few commits on top, which is the usual case and needs no walk of the history.
-    fn is_just_ahead(&self, tip: Id, base: Id) -> bool {
-        let first_parent = |id: &Id| {
-            let commit = self.read(Kind::Commit, *id).ok()?;
-            gix_object::CommitRefIter::from_bytes(&commit, id.kind()).parent_ids().next()
-        };
-        // A shallow clone has commits whose parents do not count.
-        !self.common_dir.join("shallow").exists()
-            && std::iter::successors(Some(tip), first_parent).take(FEW_COMMITS).any(|id| id == base)
-    }
-
-    pub fn merge_bases(&self, one: Id, other: Id) -> Result<Vec<Id>> {
-        if self.is_just_ahead(other, one) {
-            return Ok(vec![one]);
-        }
-        let repository = self.libgit2()?;
-        match to_libgit2(one).and_then(|one| repository.merge_bases(one, to_libgit2(other)?)) {
-            Ok(bases) => Ok(bases.iter().copied().map(from_libgit2).collect()),
-            Err(cause) => decline!("a history without a common ancestor ({})", cause.message()),
-        }
-    }
-
-    pub fn count_commits(&self, tip: Id, beyond: Option<Id>) -> Result<usize> {
-        let count = |repository: &git2::Repository| {
-            let mut walk = repository.revwalk()?;
-            walk.push(to_libgit2(tip)?)?;
-            beyond.map(|beyond| walk.hide(to_libgit2(beyond)?)).transpose()?;
-            walk.try_fold(0, |count, commit| commit.map(|_| count + 1))
-        };
-        count(self.libgit2()?).or_else(|cause| decline!("a history that libgit2 cannot read ({})", cause.message()))
-    }
-
     /// As long as `core.abbrev` says or the number of packed objects suggests, and then until it is unique.
-    pub fn abbreviate(&self, id: Id, config: &Config) -> Result<String> {
-        let failed = |cause| self.failed(format!("abbreviate {id}"), cause);
+    pub fn abbreviate(&self, id: Id, config: &Config) -> Attempt<String> {
+        let failed = |cause| failure::of_library(format!("Cannot abbreviate {id}"), cause);
         let length = match config.get("core.abbrev") {
             None | Some("auto") => {
                 let bits = self.reader()?.packed_object_count().map_err(failed)?.checked_ilog2().unwrap_or(0) + 1;
@@ -227,10 +220,10 @@ impl Objects {
     }
 }
 
-fn to_libgit2(id: Id) -> Result<git2::Oid, git2::Error> {
+pub fn to_libgit2(id: Id) -> Result<git2::Oid, git2::Error> {
     git2::Oid::from_bytes(id.as_bytes())
 }
 
-fn from_libgit2(id: git2::Oid) -> Id {
+pub fn from_libgit2(id: git2::Oid) -> Id {
     Id::from_bytes_or_panic(id.as_bytes())
 }

@@ -1,57 +1,26 @@
-//! Branches and HEAD, as loose files and in `packed-refs`.
+//! Refs and HEAD, as loose files and in `packed-refs`.
 //!
-//! Libgit2 is not used here, because the locks of a killed process must be recognisable as ours.
+//! Libgit2 and gix-ref are not used here, because the locks of a killed process must be recognisable as ours.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs, io, ops::Range, path::Path};
 
 use bstr::ByteSlice;
 
-use super::{Native, allow::Topic, decline, signature};
+use super::{Attempt, Native, Plan, allow::Topic, decline, reflog::LogEntry};
 use crate::{
-    error::{IoContext, Result, fail},
+    error::{Error, IoContext, Result, fail},
     fault,
-    fs::{
-        atomic::{self, Survives},
-        confined, remove,
-    },
-    git::{identity::Identities, layout::Layout, lock::GitLock, model::*, names},
+    fs::{RepoPath, confined, remove},
+    git::{BranchName, failure::UNWRITABLE_REF, layout::Layout, lock::GitLock, model::*, temporary},
 };
 
-const BRANCHES: &str = "refs/heads/";
-
-pub fn head_branch(layout: &Layout) -> Result<Option<String>> {
+pub fn head_branch(layout: &Layout) -> Attempt<Option<BranchName>> {
     let Some(text) = read_loose(&layout.git_dir.join("HEAD"))? else { decline!("a missing HEAD") };
-    match text.strip_prefix(b"ref:").map(|name| name.trim_ascii().to_str().ok()?.strip_prefix(BRANCHES)) {
-        None => Ok(None),
-        Some(Some(branch)) if names::is_branch_name(branch) => Ok(Some(branch.to_owned())),
+    match text.strip_prefix(b"ref:").map(|name| BranchName::of_ref(name.trim_ascii().to_str().ok()?)) {
         // Reftable leaves such a HEAD, to keep out those who cannot read it.
-        Some(_) => decline!("its way of storing refs (reftable)"),
+        Some(None) => decline!("its way of storing refs (reftable)"),
+        branch => Ok(branch.flatten()),
     }
-}
-
-pub fn head(layout: &Layout) -> Result<Head> {
-    let branch = head_branch(layout)?;
-    let commit = match &branch {
-        Some(branch) => branch_tip(layout, branch)?,
-        None => read_loose(&layout.git_dir.join("HEAD"))?.map(|text| parse(&text)).transpose()?,
-    };
-    Ok(Head { branch, commit })
-}
-
-pub fn branch_tip(layout: &Layout, branch: &str) -> Result<Option<Id>> {
-    if !names::is_branch_name(branch) {
-        return Ok(None);
-    }
-    // In this order, because git packs a ref before it deletes the loose file.
-    if let Some(text) = read_loose(&layout.common_dir.join(BRANCHES).join(branch))? {
-        return parse(&text).map(Some);
-    }
-    let packed = read_packed(layout)?;
-    packed_line(&packed, branch).map(|line| parse(packed[line].fields().next().unwrap_or_default())).transpose()
 }
 
 pub fn has_replacements(layout: &Layout) -> Result<bool> {
@@ -60,10 +29,10 @@ pub fn has_replacements(layout: &Layout) -> Result<bool> {
     Ok(has_loose || read_packed(layout)?.contains_str(" refs/replace/"))
 }
 
-fn parse(text: &[u8]) -> Result<Id> {
+fn parse(text: &[u8]) -> Attempt<Id> {
     match Id::from_hex(text.trim_ascii()) {
         Ok(id @ Id::Sha1(_)) => Ok(id),
-        _ => decline!("a ref that holds {:?}", text.as_bstr()),
+        _ => decline!("a ref that is symbolic or damaged"),
     }
 }
 
@@ -78,140 +47,171 @@ fn read_packed(layout: &Layout) -> Result<Vec<u8>> {
     Ok(read_loose(&layout.common_dir.join("packed-refs"))?.unwrap_or_default())
 }
 
-fn packed_line(packed: &[u8], branch: &str) -> Option<std::ops::Range<usize>> {
-    let ending = format!(" {BRANCHES}{branch}\n");
+fn packed_line(packed: &[u8], name: &str) -> Option<Range<usize>> {
+    let ending = format!(" {name}\n");
     let name_start = packed.find(&ending)?;
     Some(packed[..name_start].rfind_byte(b'\n').map_or(0, |newline| newline + 1)..name_start + ending.len())
 }
 
-fn allow_writing(native: &Native) -> Result<()> {
-    native.allow(&[Topic::Files])?;
-    native.allow_without_hooks(&["reference-transaction"])
-}
-
 /// The caller holds the file's lock.
 fn replace(layout: &Layout, file: &Path, content: &[u8]) -> Result<()> {
-    atomic::write(file, &layout.private_file(file, "ref"), content, Survives::Kill)
+    let written = temporary::holding(layout, content).and_then(|staged| Ok(staged.persist(file)?));
+    written.map(drop).cannot("write", file)
 }
 
-/// A line for a reflog, but for the ids.
-struct LogEntry(String);
+fn unwritable(name: &str) -> impl Fn(Error) -> Error {
+    move |cause| cause.context(format!("{UNWRITABLE_REF} '{name}'"))
+}
 
-impl LogEntry {
-    fn new(native: &Native, reason: &str) -> Result<Self> {
-        let identities = Identities::configured(&native.config, native.call.environment()).or("unknown", "unknown");
-        let reason = reason.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
-        Ok(Self(format!("{}\t{reason}\n", signature::of(&identities.committer, native.call.environment())?)))
-    }
-
-    fn append(&self, log: &Path, old: Option<Id>, new: Id) -> Result<()> {
-        let open = || File::options().append(true).create(true).open(log);
-        // Twice, since someone who deletes a neighbouring branch may prune the folder in between.
-        let make_way = |_| {
-            let _ = (confined::remove_empty_folders(log), log.parent().map(fs::create_dir_all));
-            open()
+impl Native {
+    pub fn head(&self) -> Attempt<Head> {
+        let branch = head_branch(&self.layout)?;
+        let commit = match &branch {
+            Some(branch) => self.branch_tip(branch)?,
+            None => read_loose(&self.layout.git_dir.join("HEAD"))?.map(|text| parse(&text)).transpose()?,
         };
-        let line = format!("{} {new} {}", old.unwrap_or(new.kind().null()), self.0);
-        open()
-            .or_else(make_way)
-            .or_else(make_way)
-            .and_then(|mut file| file.write_all(line.as_bytes()))
-            .cannot("write", log)
+        Ok(Head { branch, commit })
     }
-}
 
-pub fn create_branch(native: &Native, branch: &str, tip: Id) -> Result<()> {
-    allow_writing(native)?;
-    let (layout, entry) = (&native.layout, LogEntry::new(native, "branch: Created from HEAD")?);
-    for above in confined::parents(branch.as_bytes()).map(ByteSlice::to_str_lossy) {
-        if branch_tip(layout, &above)?.is_some() {
-            fail!(BranchExists, "The branch {branch} cannot be created, because the branch {above} exists");
+    pub fn branch_tip(&self, branch: &BranchName) -> Attempt<Option<Id>> {
+        self.read_ref(&branch.full_name())
+    }
+
+    fn read_ref(&self, name: &str) -> Attempt<Option<Id>> {
+        // In this order, because git packs a ref before it deletes the loose file.
+        if let Some(text) = read_loose(&self.layout.common_dir.join(name))? {
+            return parse(&text).map(Some);
         }
+        let packed = read_packed(&self.layout)?;
+        packed_line(&packed, name).map(|line| parse(packed[line].fields().next().unwrap_or_default())).transpose()
     }
-    let file = layout.common_dir.join(BRANCHES).join(branch);
-    let _lock = GitLock::acquire(layout, &file)?;
-    if branch_tip(layout, branch)?.is_some() {
-        fail!(BranchExists, "The branch {branch} already exists");
-    }
-    if read_packed(layout)?.contains_str(format!(" {BRANCHES}{branch}/"))
-        || file.is_dir() && confined::remove_empty_folders(&file).is_err()
-    {
-        fail!(BranchExists, "The branch {branch} cannot be created, because a branch below {branch}/ exists");
-    }
-    entry.append(&layout.common_dir.join("logs").join(BRANCHES).join(branch), None, tip)?;
-    replace(layout, &file, format!("{tip}\n").as_bytes())
-}
 
-pub fn delete_branch(native: &Native, branch: &str) -> Result<()> {
-    allow_writing(native)?;
-    if let Some(key) = native.config.key_starting_with(&format!("branch.{branch}.")) {
-        decline!("the setting {key}");
+    pub(super) fn allow_writing_refs(&self) -> Attempt<()> {
+        self.allow(&[Topic::Files])?;
+        self.allow_without_hooks(&["reference-transaction"])
     }
-    let layout = &native.layout;
-    let roots = [layout.common_dir.join(BRANCHES), layout.common_dir.join("logs").join(BRANCHES)];
-    {
-        let packed_file = layout.common_dir.join("packed-refs");
-        let _locks = (GitLock::acquire(layout, &roots[0].join(branch))?, GitLock::acquire(layout, &packed_file)?);
-        let mut packed = read_packed(layout)?;
-        if let Some(line) = packed_line(&packed, branch) {
-            packed.drain(line);
-            replace(layout, &packed_file, &packed)?;
+
+    /// `folder` is the git folder that holds the ref.
+    fn lock_ref(&self, folder: &Path, name: &str) -> Result<GitLock> {
+        let lock = GitLock::acquire(&self.call, &self.layout, &folder.join(name));
+        lock.map_err(|cause| cause.context(format!("cannot lock ref '{name}'")))
+    }
+
+    fn write_ref(&self, folder: &Path, name: &str, id: Id) -> Result<()> {
+        replace(&self.layout, &folder.join(name), format!("{id}\n").as_bytes()).map_err(unwritable(name))
+    }
+
+    pub fn create_branch(&self, branch: &BranchName, tip: Id, start: &str) -> Attempt<Plan<'_>> {
+        self.allow_writing_refs()?;
+        let entry = LogEntry::new(self, &format!("branch: Created from {start}"))?;
+        let (shared, name) = (&self.layout.common_dir, branch.full_name());
+        for above in branch.parents() {
+            if self.branch_tip(&above)?.is_some() {
+                fail!(BranchExists, "The branch {branch} cannot be created, because the branch {above} exists");
+            }
         }
-        roots.iter().try_for_each(|root| remove::file(&root.join(branch)))?;
+        let (lock, file) = (self.lock_ref(shared, &name)?, shared.join(&name));
+        if self.read_ref(&name)?.is_some() {
+            fail!(BranchExists, "The branch {branch} already exists");
+        }
+        if read_packed(&self.layout)?.contains_str(format!(" {name}/"))
+            || file.is_dir() && confined::remove_empty_folders(&file).is_err()
+        {
+            fail!(BranchExists, "The branch {branch} cannot be created, because a branch below {branch}/ exists");
+        }
+        Plan::to(move || {
+            let _lock = lock;
+            entry.append(&shared.join("logs").join(&name), None, tip).map_err(unwritable(&name))?;
+            self.write_ref(shared, &name, tip)
+        })
     }
-    roots.iter().for_each(|root| confined::prune_parents(root, branch.as_bytes()));
-    Ok(())
-}
 
-/// Starts the reflog of a new worktree's HEAD.
-pub fn log_checkout(native: &Native) -> Result<impl FnOnce(&Path, Id) -> Result<()> + use<>> {
-    allow_writing(native)?;
-    let entry = LogEntry::new(native, "worktree: created")?;
-    Ok(move |git_dir: &Path, tip| entry.append(&git_dir.join("logs/HEAD"), None, tip))
+    pub fn set_ref<'a>(&'a self, name: &'a str, commit: Id) -> Attempt<Plan<'a>> {
+        self.allow_writing_refs()?;
+        Plan::to(move || {
+            let _lock = self.lock_ref(&self.layout.common_dir, name)?;
+            self.write_ref(&self.layout.common_dir, name, commit)
+        })
+    }
+
+    pub fn delete_branch(&self, branch: &BranchName) -> Attempt<Plan<'_>> {
+        if let Some(key) = self.config.key_starting_with(&format!("branch.{branch}.")) {
+            decline!("the setting {key}");
+        }
+        self.delete_ref(&branch.full_name())
+    }
+
+    pub fn delete_ref(&self, name: &str) -> Attempt<Plan<'_>> {
+        self.allow_writing_refs()?;
+        let (shared, name) = (&self.layout.common_dir, name.to_owned());
+        Plan::to(move || {
+            let folders = [shared.clone(), shared.join("logs")];
+            let locks = (self.lock_ref(shared, &name)?, self.lock_ref(shared, "packed-refs")?);
+            let mut packed = read_packed(&self.layout)?;
+            if let Some(line) = packed_line(&packed, &name) {
+                packed.drain(line);
+                replace(&self.layout, &shared.join("packed-refs"), &packed).map_err(unwritable(&name))?;
+            }
+            folders.iter().try_for_each(|folder| remove::file(&folder.join(&name)))?;
+            drop(locks);
+            // Git keeps the first two levels, such as `refs/heads`.
+            let emptied = RepoPath::new(name.as_bytes())?.parents().skip(2).collect::<Vec<_>>();
+            for folder in &folders {
+                let _ = emptied.iter().rev().try_for_each(|emptied| fs::remove_dir(emptied.under(folder)));
+            }
+            Ok(())
+        })
+    }
 }
 
 /// The right to move HEAD, and its branch, on from where they were seen.
 pub struct HeadUpdate<'a> {
-    layout: &'a Layout,
+    native: &'a Native,
     from: &'a Head,
     entry: LogEntry,
-    _locks: Vec<GitLock>,
+    _locks: (GitLock, Option<GitLock>),
 }
 
 impl<'a> HeadUpdate<'a> {
-    pub fn lock(native: &'a Native, from: &'a Head, reason: &str) -> Result<Self> {
-        allow_writing(native)?;
-        let (layout, entry) = (&native.layout, LogEntry::new(native, reason)?);
-        let branch = from.branch.as_ref().map(|branch| layout.common_dir.join(BRANCHES).join(branch));
-        let files = [layout.git_dir.join("HEAD")].into_iter().chain(branch);
-        let locks = files.map(|file| GitLock::acquire(layout, &file)).collect::<Result<_>>()?;
-        if head(layout)? != *from {
-            fail!(
-                FileChanged,
-                "Another program moved the HEAD of {} during this call. Try again",
-                layout.top.display()
-            );
+    pub fn lock(native: &'a Native, from: &'a Head, reason: &str) -> Attempt<Self> {
+        native.allow_writing_refs()?;
+        let (Layout { top, git_dir, common_dir }, entry) = (&native.layout, LogEntry::new(native, reason)?);
+        let lock_branch = |branch: &BranchName| native.lock_ref(common_dir, &branch.full_name());
+        let locks = (native.lock_ref(git_dir, "HEAD")?, from.branch.as_ref().map(lock_branch).transpose()?);
+        if native.head()? != *from {
+            fail!(FileChanged, "cannot lock ref 'HEAD': another program moved it in {}. Try again", top.display());
         }
-        Ok(Self { layout, from, entry, _locks: locks })
+        Ok(Self { native, from, entry, _locks: locks })
     }
 
     /// Lets the user undo a merge with `git reset ORIG_HEAD`.
     pub fn remember_origin(&self) -> Result<()> {
-        let write = |id| replace(self.layout, &self.layout.git_dir.join("ORIG_HEAD"), format!("{id}\n").as_bytes());
-        self.from.commit.map_or(Ok(()), write)
+        self.from.commit.map_or(Ok(()), |id| self.native.write_ref(&self.native.layout.git_dir, "ORIG_HEAD", id))
     }
 
     pub fn commit(self, to: Id) -> Result<()> {
-        let Self { layout, from, entry, .. } = &self;
-        fault::point("ref-locked");
-        entry.append(&layout.git_dir.join("logs/HEAD"), from.commit, to)?;
-        let file = match &from.branch {
-            Some(branch) => {
-                entry.append(&layout.common_dir.join("logs").join(BRANCHES).join(branch), from.commit, to)?;
-                layout.common_dir.join(BRANCHES).join(branch)
-            }
-            None => layout.git_dir.join("HEAD"),
+        let Self { native, from, entry, .. } = &self;
+        let log = |folder: &Path, name: &str| {
+            entry.append(&folder.join("logs").join(name), from.commit, to).map_err(unwritable(name))
         };
-        replace(layout, &file, format!("{to}\n").as_bytes())
+        fault::point("ref-locked");
+        let Layout { git_dir, common_dir, .. } = &native.layout;
+        log(git_dir, "HEAD")?;
+        match from.branch.as_ref().map(BranchName::full_name) {
+            Some(name) => log(common_dir, &name).and_then(|()| native.write_ref(common_dir, &name, to)),
+            None => native.write_ref(git_dir, "HEAD", to),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packed_ref_is_found_by_its_whole_name() {
+        let packed = b"# pack-refs\n1111 refs/heads/a/b\n2222 refs/heads/a\n3333 refs/heads/ab\n";
+        assert_eq!(packed_line(packed, "refs/heads/a").map(|line| &packed[line]), Some(&b"2222 refs/heads/a\n"[..]));
+        assert_eq!(packed_line(packed, "refs/heads/b"), None);
     }
 }

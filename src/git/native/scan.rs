@@ -1,31 +1,29 @@
 //! Finds, by `readdir` and `stat` alone, the paths at which the disk may differ from the index.
 
-use std::{
-    fs::{self, Metadata},
-    ops::Range,
-    path::Path,
-};
-
-use bstr::ByteSlice;
-use rayon::prelude::*;
+use std::{fs::Metadata, ops::Range, path::Path};
 
 use super::{
-    Native, decline,
+    Attempt, Native, decline,
     index::{Child, Index},
 };
 use crate::{
     error::{IoContext, Result},
-    fs::confined::{self, Kind},
+    fs::{
+        RepoPath, RepoPathBuf,
+        confined::{self, Kind},
+        walk::{Entry, Listing, Lstat, Visitor, Walk},
+    },
     git::{
         ignore::{self, Rules},
-        model::*,
+        model::Mode,
+        names::DOT_GIT,
+        scope::Scope,
     },
-    parallel,
 };
 
 /// A tracked file that is gone or whose `stat` proves nothing, or an untracked file that is not ignored.
 pub struct Suspect {
-    pub path: RepoPath,
+    pub path: RepoPathBuf,
     pub tracked: Option<usize>,
     pub found: Option<Metadata>,
 }
@@ -36,9 +34,8 @@ enum OnDisk {
     Other(Metadata),
 }
 
-/// A folder that is still to be listed.
+/// What is known of a folder before it is listed.
 struct Folder {
-    path: RepoPath,
     tracked: Range<usize>,
     /// Those of its parent. `None` if the folder is ignored.
     rules: Option<Rules>,
@@ -47,7 +44,10 @@ struct Folder {
 #[derive(Default)]
 struct Findings {
     suspects: Vec<Suspect>,
-    folders: Vec<Folder>,
+    /// Still to be listed.
+    folders: Vec<(RepoPathBuf, Folder)>,
+    /// A submodule that is checked out, or an untracked repository.
+    repository: Option<RepoPathBuf>,
 }
 
 struct Scan<'a> {
@@ -57,22 +57,13 @@ struct Scan<'a> {
 }
 
 impl Native {
-    /// The ignore rules that are in force above the top.
-    pub(super) fn outer_rules(&self) -> Result<Rules> {
-        let texts = self.config.ignore_texts(&self.layout, self.call.environment())?;
-        Ok(texts.iter().fold(Rules::default(), |rules, text| rules.with(b"", text)))
-    }
-
-    pub(super) fn scan(&self, index: &Index, scope: &Scope) -> Result<Vec<Suspect>> {
-        let (scan, outer) = (Scan { top: &self.layout.top, index, scope }, self.outer_rules()?);
+    pub(super) fn scan(&self, index: &Index, scope: &Scope) -> Attempt<Vec<Suspect>> {
+        let scan = Scan { top: &self.layout.top, index, scope };
+        let outer = self.config.outer_rules(&self.layout, self.call.environment())?;
         let mut findings = Findings::default();
         for path in scope.paths() {
-            if path.is_empty() {
-                findings.folders.push(Folder {
-                    path: RepoPath::new(),
-                    tracked: index.all(),
-                    rules: Some(outer.clone()),
-                });
+            if path.is_top() {
+                findings.folders.push((path.clone(), Folder { tracked: index.all(), rules: Some(outer.clone()) }));
                 continue;
             }
             let on_disk = match confined::inspect(scan.top, path)? {
@@ -83,79 +74,87 @@ impl Native {
             let tracked = index.find(path).map(Child::File).or(Some(Child::Folder(index.below(path))));
             let needs_rules =
                 matches!((&on_disk, &tracked), (OnDisk::Folder, _) | (OnDisk::Other(_), Some(Child::Folder(_))));
-            let rules = if needs_rules { outer.down_to(scan.top, confined::parent(path))? } else { None };
-            scan.visit(path.clone(), tracked, on_disk, rules.as_ref(), &mut findings)?;
+            let rules = if needs_rules { outer.down_to(scan.top, path.parent())? } else { None };
+            scan.compare(path.clone(), tracked, on_disk, rules.as_ref(), &mut findings);
         }
-        if findings.folders.is_empty() { Ok(findings.suspects) } else { parallel::run(|| scan.descend(findings)) }
+        match findings.completed(&Walk::new(&self.call, scan.top, &scan))? {
+            Findings { repository: Some(path), .. } => decline!("the submodule or nested repository {path}"),
+            Findings { suspects, .. } => Ok(suspects),
+        }
     }
 }
 
-impl Scan<'_> {
-    fn descend(&self, Findings { mut suspects, folders }: Findings) -> Result<Vec<Suspect>> {
-        let deeper: Vec<_> =
-            folders.into_par_iter().map(|folder| self.descend(self.list(folder)?)).collect::<Result<_>>()?;
-        suspects.extend(deeper.into_iter().flatten());
-        Ok(suspects)
-    }
-
-    fn list(&self, folder: Folder) -> Result<Findings> {
-        let full = confined::join(self.top, &folder.path);
-        let mut listing = Vec::new();
-        for entry in fs::read_dir(&full).unless_missing("list", &full)?.into_iter().flatten() {
-            let entry = entry.cannot("list", &full)?;
-            let on_disk = if entry.file_type().cannot("list", &full)?.is_dir() {
-                OnDisk::Folder
-            } else {
-                entry.metadata().unless_missing("list", &full)?.map_or(OnDisk::Nothing, OnDisk::Other)
-            };
-            listing.push((entry.file_name().into_encoded_bytes(), Some(on_disk)));
+impl Findings {
+    fn completed(mut self, walk: &Walk<Scan<'_>>) -> Result<Self> {
+        for below in walk.descend(std::mem::take(&mut self.folders))? {
+            self.suspects.extend(below.suspects);
+            self.repository = self.repository.or(below.repository);
         }
-        listing.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let find =
-            |listing: &[(Vec<u8>, _)], name: &[u8]| listing.binary_search_by(|(listed, _)| listed[..].cmp(name)).ok();
+        Ok(self)
+    }
+}
 
-        if let Some(at) = find(&listing, b".git") {
-            if folder.tracked.is_empty() && !folder.path.is_empty() {
-                decline!("the nested repository {}", folder.path.as_bstr());
+impl Visitor for Scan<'_> {
+    type State = Folder;
+    type Output = Findings;
+    const LSTAT: Lstat = Lstat::AllButFolders;
+
+    fn visit(&self, walk: &Walk<Self>, path: &RepoPath, listing: Listing, folder: Folder) -> Result<Findings> {
+        let full = walk.on_disk(path);
+        let mut listing = listing.unless_missing("list", &full)?.unwrap_or_default();
+        listing.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        let find = |listing: &[Entry], name: &RepoPath| listing.binary_search_by(|entry| entry.name().cmp(name)).ok();
+
+        if let Some(at) = find(&listing, DOT_GIT) {
+            if folder.tracked.is_empty() && !path.is_top() {
+                return Ok(Findings { repository: Some(path.to_owned()), ..Findings::default() });
             }
-            listing[at].1 = None;
+            listing.remove(at);
         }
         let rules = match folder.rules {
-            Some(rules) if find(&listing, ignore::FILE_NAME.as_bytes()).is_some() => {
-                Some(rules.entering(self.top, &folder.path)?)
-            }
+            Some(rules) if find(&listing, ignore::FILE).is_some() => Some(rules.entering(self.top, path)?),
             inherited => inherited,
         };
 
         let mut findings = Findings::default();
-        for (name, child) in self.index.children(&folder.path, folder.tracked) {
-            let on_disk = find(&listing, name).and_then(|at| listing[at].1.take()).unwrap_or(OnDisk::Nothing);
-            if !matches!((&child, &on_disk), (Child::File(at), OnDisk::Other(metadata)) if self.index.is_fresh(*at, metadata))
+        let mut tracked: Vec<_> = listing.iter().map(|_| None).collect();
+        for (name, child) in self.index.children(path, folder.tracked) {
+            match find(&listing, name) {
+                Some(at) => tracked[at] = Some(child),
+                None => self.compare(path.join(name), Some(child), OnDisk::Nothing, None, &mut findings),
+            }
+        }
+        for (entry, tracked) in listing.into_iter().zip(tracked) {
+            if matches!((&tracked, &entry.metadata), (Some(Child::File(at)), Ok(found)) if self.index.is_fresh(*at, found))
             {
-                self.visit(confined::child(&folder.path, name), Some(child), on_disk, rules.as_ref(), &mut findings)?;
+                continue;
             }
+            let child = path.join(entry.name());
+            let on_disk = match entry.is_folder {
+                true => OnDisk::Folder,
+                false => entry.metadata.unless_missing("list", &full)?.map_or(OnDisk::Nothing, OnDisk::Other),
+            };
+            self.compare(child, tracked, on_disk, rules.as_ref(), &mut findings);
         }
-        for (name, on_disk) in listing {
-            if let Some(on_disk) = on_disk {
-                self.visit(confined::child(&folder.path, &name), None, on_disk, rules.as_ref(), &mut findings)?;
-            }
-        }
-        Ok(findings)
+        findings.completed(walk)
     }
+}
 
-    fn visit(
+impl Scan<'_> {
+    fn compare(
         &self,
-        path: RepoPath,
+        path: RepoPathBuf,
         tracked: Option<Child>,
         on_disk: OnDisk,
         rules: Option<&Rules>,
         findings: &mut Findings,
-    ) -> Result<()> {
+    ) {
         if self.scope.leaves_out(&path) {
-            return Ok(());
+            return;
         }
         let mut gone = |range: Range<usize>| {
-            let files = range.map(|at| Suspect { path: self.index.path(at).to_vec(), tracked: Some(at), found: None });
+            let files =
+                range.map(|at| Suspect { path: self.index.path(at).to_owned(), tracked: Some(at), found: None });
             findings.suspects.extend(files.filter(|file| !self.scope.leaves_out(&file.path)));
         };
         let tracked_below = match (tracked, on_disk) {
@@ -163,13 +162,13 @@ impl Scan<'_> {
                 if !self.index.is_fresh(at, &metadata) {
                     findings.suspects.push(Suspect { path, tracked: Some(at), found: Some(metadata) });
                 }
-                return Ok(());
+                return;
             }
             (Some(Child::File(at)), OnDisk::Folder) if self.index.entry(at).mode == Mode::Submodule => {
-                if confined::join(self.top, &path).join(".git").exists() {
-                    decline!("the submodule {}", path.as_bstr());
+                if path.join(DOT_GIT).under(self.top).exists() {
+                    findings.repository = Some(path);
                 }
-                return Ok(());
+                return;
             }
             (Some(Child::Folder(range)), OnDisk::Folder) => range,
             (tracked, on_disk) => {
@@ -178,23 +177,19 @@ impl Scan<'_> {
                     Some(Child::Folder(range)) => gone(range),
                     None => {}
                 }
+                let is_wanted = || rules.is_some_and(|rules| !rules.excludes(&path, false));
                 match on_disk {
                     OnDisk::Folder => 0..0,
-                    OnDisk::Other(metadata)
-                        if Kind::of(&metadata).is_some()
-                            && rules.is_some_and(|rules| !rules.excludes(&path, false)) =>
-                    {
-                        findings.suspects.push(Suspect { path, tracked: None, found: Some(metadata) });
-                        return Ok(());
+                    OnDisk::Other(metadata) if Kind::of(&metadata).is_some() && is_wanted() => {
+                        return findings.suspects.push(Suspect { path, tracked: None, found: Some(metadata) });
                     }
-                    _ => return Ok(()),
+                    _ => return,
                 }
             }
         };
         let rules = rules.filter(|rules| !rules.excludes(&path, true)).cloned();
         if rules.is_some() || !tracked_below.is_empty() {
-            findings.folders.push(Folder { path, tracked: tracked_below, rules });
+            findings.folders.push((path, Folder { tracked: tracked_below, rules }));
         }
-        Ok(())
     }
 }

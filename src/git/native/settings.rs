@@ -12,21 +12,22 @@ use gix_config::{
     path::interpolate,
 };
 
-use super::{allow, decline};
+use super::{Attempt, allow, decline};
 use crate::{
     call::Environment,
-    error::{IoContext, Result},
+    error::IoContext,
     fs::paths,
     git::{
+        BranchName,
         cli::find_git,
         config::{Config, is_true, user_file},
         layout::Layout,
     },
 };
 
-pub fn load(layout: &Layout, environment: &Environment, branch: Option<&str>) -> Result<Config> {
+pub fn load(layout: &Layout, environment: &Environment, branch: Option<&BranchName>) -> Attempt<Config> {
     let home = environment.get("HOME").map(PathBuf::from);
-    let reader = Reader { layout, home: home.as_deref(), branch: branch.map(|branch| format!("refs/heads/{branch}")) };
+    let reader = Reader { layout, home: home.as_deref(), branch: branch.map(BranchName::full_name) };
     let mut config = Config::default();
 
     if !is_true(environment.get("GIT_CONFIG_NOSYSTEM")) {
@@ -41,7 +42,10 @@ pub fn load(layout: &Layout, environment: &Environment, branch: Option<&str>) ->
                 || !allow::unknown_to(key, value).is_empty()
         };
         if let Some((key, _)) = config.0.iter().find(matters).filter(|_| files.len() > 1) {
-            decline!("the setting {key}, in a system file that only git can say whether it reads");
+            decline!(
+                "the setting {}, in a system file that only git can say whether it reads",
+                allow::without_urls(key)
+            );
         }
     }
     let global = match environment.get("GIT_CONFIG_GLOBAL") {
@@ -71,7 +75,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&self, path: &Path, into: &mut Config) -> Result<()> {
+    fn read(&self, path: &Path, into: &mut Config) -> Attempt<()> {
         let Ok(text) = fs::read(path).unless_missing("read", path) else {
             decline!("the unreadable {}", path.display())
         };
@@ -113,7 +117,7 @@ impl Reader<'_> {
     }
 }
 
-fn read_variables(environment: &Environment, into: &mut Config) -> Result<()> {
+fn read_variables(environment: &Environment, into: &mut Config) -> Attempt<()> {
     let Some(count) = environment.get("GIT_CONFIG_COUNT").filter(|count| !count.is_empty()) else { return Ok(()) };
     let setting = |number: usize| {
         let (key, value) = (

@@ -6,18 +6,18 @@ use jiff::{
     tz::{Offset, TimeZone},
 };
 
-use super::decline;
-use crate::{call::Environment, error::Result, git::identity::Identity};
+use super::{Attempt, decline};
+use crate::{call::Environment, git::identity::Identity};
 
 /// Git reads a smaller number as a date's digits, and refuses years from 2100 on.
 const PLAIN_SECONDS: std::ops::Range<i64> = 100_000_000..4_102_358_400;
 
-pub fn of(identity: &Identity, environment: &Environment) -> Result<String> {
+pub fn of(identity: &Identity, environment: &Environment) -> Attempt<String> {
     let (Some(name), Some(email)) = (&identity.name, &identity.email) else {
         decline!("a name that is not configured")
     };
     if !is_kept_as_it_is(name) || !is_kept_as_it_is(email) {
-        decline!("the punctuation in the identity {name:?}");
+        decline!("the punctuation in an identity");
     }
     let variable = format!("GIT_{}_DATE", identity.role);
     let date = match environment.get(&variable).filter(|date| !date.is_empty()) {
@@ -61,4 +61,17 @@ fn parse(date: &str) -> Option<(i64, Offset)> {
     let pieces = Pieces::parse(date).ok().filter(|_| date.get(4..5) == Some("-") && date.get(16..17) == Some(":"))?;
     let offset = pieces.offset().as_ref().map(PiecesOffset::to_numeric_offset)?;
     Some((offset.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()?.as_second(), offset))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_date_that_git_reads_the_same_way_is_taken() {
+        let read = |date| parse(date).map(|(seconds, offset)| (seconds, offset.seconds()));
+        assert_eq!(read("@1767323045 -0330"), Some((1_767_323_045, -12_600)));
+        assert_eq!(read("2026-01-02T04:04:05+01:00"), Some((1_767_323_045, 3600)));
+        assert_eq!([read("2026-01-02T03:04:05"), read("1767323045 +0175"), read("yesterday")], [None; 3]);
+    }
 }

@@ -1,85 +1,129 @@
 //! Comparing HEAD, the index and the disk. Nothing here writes.
 
 use super::{
-    Native,
+    Attempt, Native,
     allow::Topic,
     content::{Blobs, FileOnDisk},
+    decline,
     index::Index,
-    refs, tree,
+    scan::Suspect,
+    tree,
 };
-use crate::{error::Result, fs::confined, git::model::*};
+use crate::{
+    error::Result,
+    fs::{RepoPath, RepoPathBuf, confined},
+    git::{model::*, scope::Scope},
+};
 
-pub fn staged_changes(native: &Native, index: &Index, head: Option<Id>) -> Result<Vec<Change>> {
-    native.allow(&[Topic::History])?;
-    let objects = &native.objects;
-    let staged = index.peek_tree(|content| Ok(objects.imagine_tree(content)))?;
-    if head.map(|head| objects.tree_of(head)).transpose()? == Some(staged) {
-        return Ok(Vec::new());
+impl Native {
+    pub fn tracked(&self) -> Attempt<Vec<(RepoPathBuf, Mode)>> {
+        self.with_index(|index| Ok(index.all().map(|at| (index.path(at).to_owned(), index.entry(at).mode)).collect()))
     }
-    tree::changes(objects, head, staged)
-}
 
-pub fn is_clean(native: &Native, index: &Index) -> Result<bool> {
-    if !staged_changes(native, index, refs::head(&native.layout)?.commit)?.is_empty() {
-        return Ok(false);
+    pub fn unfinished(&self) -> Attempt<Option<Unfinished>> {
+        Ok(Unfinished::ALL.into_iter().find(|kind| self.layout.git_dir.join(kind.marker).exists()))
     }
-    let suspects = native.scan(index, &Scope::everything())?;
-    let mut files = Vec::new();
-    for suspect in &suspects {
-        match (suspect.tracked, &suspect.found) {
-            (Some(at), Some(metadata)) if !index.has_other_size(at, metadata) => {
-                files.push(FileOnDisk { path: &suspect.path, metadata, known: Some(index.entry(at)) });
+
+    /// An index with an unmerged path is declined as it is read.
+    pub fn conflicts(&self) -> Attempt<Vec<Conflict>> {
+        self.with_index(
+            |index| if index.remembers_conflicts() { decline!("a resolved conflict") } else { Ok(Vec::new()) },
+        )
+    }
+
+    pub fn staged_changes(&self) -> Attempt<Vec<Change>> {
+        self.with_index(|index| self.staged_in(index, self.head()?.commit))
+    }
+
+    pub(super) fn staged_in(&self, index: &Index, head: Option<Id>) -> Attempt<Vec<Change>> {
+        self.allow(&[Topic::History])?;
+        let staged = index.peek_tree(|content| Ok(self.objects.imagine_tree(content)))?;
+        if head.map(|head| self.objects.tree_of(head)).transpose()? == Some(staged) {
+            return Ok(Vec::new());
+        }
+        Ok(tree::changes(self, head, staged)?)
+    }
+
+    pub fn is_clean(&self) -> Attempt<bool> {
+        self.with_index(|index| {
+            if !self.staged_in(index, self.head()?.commit)?.is_empty() {
+                return Ok(false);
             }
-            _ => return Ok(false),
-        }
+            let suspects = self.scan(index, &Scope::everything())?;
+            let (changed, doubtful) = sort_out(index, &suspects);
+            Ok(changed.is_empty() && self.unlike_their_entries(index, &doubtful)?.is_empty())
+        })
     }
-    let actual = native.entries_for(index, &files, Blobs::OnlyHash)?;
-    Ok(files.iter().zip(actual).all(|(file, actual)| file.known == Some(actual)))
-}
 
-pub fn differing(native: &Native, index: &Index, entries: &[(&[u8], Entry)]) -> Result<Vec<RepoPath>> {
-    let (mut found, mut doubtful) = (Vec::new(), Vec::new());
-    for &(path, entry) in entries {
-        let Some(metadata) = confined::inspect(&native.layout.top, path)? else { continue };
-        match index.find(path).filter(|at| index.entry(*at) == entry) {
-            Some(at) if index.is_fresh(at, &metadata) => {}
-            Some(at) if index.has_other_size(at, &metadata) => found.push(path.to_vec()),
-            _ if metadata.is_dir() => found.push(path.to_vec()),
-            _ => doubtful.push((path, metadata, entry)),
-        }
+    pub fn uncommitted(&self) -> Attempt<Uncommitted> {
+        self.with_index(|index| {
+            let suspects = self.scan(index, &Scope::everything())?;
+            let (mut paths, doubtful) = sort_out(index, &suspects);
+            paths.extend(self.unlike_their_entries(index, &doubtful)?);
+            let staged = self.staged_in(index, self.head()?.commit)?;
+            Ok(Uncommitted::new(paths, staged.into_iter().map(|change| (change.path, Vec::from_iter(change.new)))))
+        })
     }
-    let files: Vec<_> =
-        doubtful.iter().map(|(path, metadata, entry)| FileOnDisk { path, metadata, known: Some(*entry) }).collect();
-    let actual = native.entries_for(index, &files, Blobs::OnlyHash)?;
-    found.extend(
-        files
-            .iter()
-            .zip(actual)
+
+    pub fn differing(&self, entries: &[(&RepoPath, Entry)]) -> Attempt<Vec<RepoPathBuf>> {
+        self.with_index(|index| {
+            let (mut found, mut doubtful) = (Vec::new(), Vec::new());
+            for &(path, entry) in entries {
+                self.call.check()?;
+                let Some(metadata) = confined::inspect(&self.layout.top, path)? else { continue };
+                match index.find(path).filter(|at| index.entry(*at) == entry) {
+                    Some(at) if index.is_fresh(at, &metadata) => {}
+                    Some(at) if index.has_other_size(at, &metadata) => found.push(path.to_owned()),
+                    _ if metadata.is_dir() => found.push(path.to_owned()),
+                    _ => doubtful.push((path, metadata, Some(entry))),
+                }
+            }
+            let files = doubtful.iter().map(|(path, metadata, known)| FileOnDisk { path, metadata, known: *known });
+            found.extend(self.unlike_their_entries(index, &files.collect::<Vec<_>>())?);
+            found.sort();
+            Ok(found)
+        })
+    }
+
+    fn unlike_their_entries(&self, index: &Index, files: &[FileOnDisk<'_>]) -> Attempt<Vec<RepoPathBuf>> {
+        let compared = files.iter().zip(self.entries_for(index, files, Blobs::OnlyHash)?);
+        Ok(compared
             .filter(|(file, actual)| file.known != Some(*actual))
-            .map(|(file, _)| file.path.to_vec()),
-    );
-    found.sort();
-    Ok(found)
+            .map(|(file, _)| file.path.to_owned())
+            .collect())
+    }
+
+    pub fn standings(&self, paths: &[RepoPathBuf]) -> Attempt<Vec<Standing>> {
+        let (top, outer) = (&self.layout.top, self.config.outer_rules(&self.layout, self.call.environment())?);
+        let standing = |index: &Index, path: &RepoPath| {
+            self.call.check()?;
+            if index.find(path).is_some() || !index.below(path).is_empty() {
+                return Ok(Standing::Tracked);
+            }
+            if path.parents().filter_map(|above| index.find(above)).any(|at| index.entry(at).mode == Mode::Submodule) {
+                return Ok(Standing::InSubmodule);
+            }
+            let Some(metadata) = confined::inspect(top, path)?.filter(|_| !path.is_top()) else {
+                return Ok(Standing::Other);
+            };
+            let is_ignored =
+                outer.down_to(top, path.parent())?.is_none_or(|rules| rules.excludes(path, metadata.is_dir()));
+            Ok(if is_ignored { Standing::Ignored } else { Standing::Other })
+        };
+        self.with_index(|index| Ok(paths.iter().map(|path| standing(index, path)).collect::<Result<_>>()?))
+    }
 }
 
-pub fn standings(native: &Native, index: &Index, paths: &[RepoPath]) -> Result<Vec<Standing>> {
-    let (top, outer) = (&native.layout.top, native.outer_rules()?);
-    let standing = |path: &RepoPath| {
-        if index.find(path).is_some() || !index.below(path).is_empty() {
-            return Ok(Standing::Tracked);
+/// Gives the paths that have certainly changed, and the files that only reading can tell of.
+fn sort_out<'a>(index: &Index, suspects: &'a [Suspect]) -> (Vec<RepoPathBuf>, Vec<FileOnDisk<'a>>) {
+    let (mut changed, mut doubtful) = (Vec::new(), Vec::new());
+    for Suspect { path, tracked, found } in suspects {
+        match (*tracked, found) {
+            (Some(at), Some(metadata)) if !index.has_other_size(at, metadata) => {
+                doubtful.push(FileOnDisk { path, metadata, known: Some(index.entry(at)) });
+            }
+            _ => changed.push(path.clone()),
         }
-        if confined::parents(path)
-            .filter_map(|above| index.find(above))
-            .any(|at| index.entry(at).mode == Mode::Submodule)
-        {
-            return Ok(Standing::InSubmodule);
-        }
-        let Some(metadata) = confined::inspect(top, path)?.filter(|_| !path.is_empty()) else {
-            return Ok(Standing::Other);
-        };
-        let is_ignored =
-            outer.down_to(top, confined::parent(path))?.is_none_or(|rules| rules.excludes(path, metadata.is_dir()));
-        Ok(if is_ignored { Standing::Ignored } else { Standing::Other })
-    };
-    paths.iter().map(standing).collect()
+    }
+    (changed, doubtful)
 }

@@ -2,6 +2,7 @@
 //!
 //! Git merges with the histogram algorithm. Libgit2 holds git's own xdiff library but has no flag for that algorithm,
 //! and its default sometimes merges differently. So xdiff is called directly, as `xdiff.h` in libgit2-sys declares it.
+//! `Cargo.toml` pins that crate, since the layout below is private to it.
 #![expect(unsafe_code, reason = "xdiff has no safe binding")]
 
 use std::{
@@ -9,8 +10,7 @@ use std::{
     ptr, slice,
 };
 
-use super::{content::LARGEST_FILE, decline, init_libgit2};
-use crate::error::Result;
+use super::{Attempt, decline, init_libgit2};
 
 const HISTOGRAM_DIFF: c_ulong = 1 << 15;
 const LEVEL_ZEALOUS: c_int = 2;
@@ -47,10 +47,7 @@ unsafe extern "C" {
 }
 
 /// Takes the base, ours and theirs. `None` for a conflict. The style of markers changes what counts as one.
-pub fn merge(texts: &[Vec<u8>; 3], conflict_style: Option<&str>) -> Result<Option<Vec<u8>>> {
-    if texts.iter().any(|text| text.len() as u64 > LARGEST_FILE) {
-        decline!("merging a very large file");
-    }
+pub fn merge(texts: &[Vec<u8>; 3], conflict_style: Option<&str>) -> Attempt<Option<Vec<u8>>> {
     let style = match conflict_style {
         None | Some("merge") => 0,
         Some("diff3") => 1,
@@ -88,4 +85,19 @@ pub fn merge(texts: &[Vec<u8>; 3], conflict_style: Option<&str>) -> Result<Optio
         decline!("a file that could not be merged in memory");
     }
     Ok((conflicts == 0).then_some(merged))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn merged(texts: [&str; 3]) -> Option<String> {
+        merge(&texts.map(|text| text.as_bytes().to_vec()), None).unwrap().map(|text| String::from_utf8(text).unwrap())
+    }
+
+    #[test]
+    fn distant_edits_merge_and_neighbouring_ones_conflict() {
+        assert_eq!(merged(["a\nb\nc\n", "A\nb\nc\n", "a\nb\nC\n"]).as_deref(), Some("A\nb\nC\n"));
+        assert_eq!(merged(["a\nb\n", "A\nb\n", "a\nB\n"]), None);
+    }
 }

@@ -5,10 +5,11 @@ use std::cmp::Ordering;
 use bstr::ByteSlice;
 use gix_object::Kind;
 
-use super::objects::Objects;
+use super::{Native, objects::Objects};
 use crate::{
+    call::Call,
     error::{Result, fail},
-    fs::confined,
+    fs::{RepoPath, RepoPathBuf},
     git::{model::*, names},
 };
 
@@ -19,7 +20,7 @@ const DEEPEST: usize = 512;
 const MOST_PATHS: usize = 5_000_000;
 
 pub struct Item {
-    pub name: Vec<u8>,
+    pub name: RepoPathBuf,
     pub entry: Entry,
 }
 
@@ -34,7 +35,7 @@ fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Item>> {
     let items = gix_object::TreeRefIter::from_bytes(&content, id.kind()).map(|parsed| {
         let parsed = parsed.ok().filter(|parsed| !parsed.filename.is_empty() && !parsed.filename.contains(&b'/'))?;
         let entry = Entry { mode: Mode::from_bits(parsed.mode.value().into()), id: parsed.oid.to_owned() };
-        Some(Item { name: parsed.filename.to_vec(), entry })
+        Some(Item { name: RepoPath::new(parsed.filename).ok()?.to_owned(), entry })
     });
     let is_sound = |items: &Vec<Item>| {
         let is_also_a_file = |(position, folder): (usize, &Item)| {
@@ -50,30 +51,32 @@ fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Item>> {
 }
 
 pub fn require_shallow(folder: &[u8]) -> Result<()> {
-    if folder.len() > DEEPEST && confined::parents(folder).count() >= DEEPEST {
+    if folder.len() > DEEPEST && memchr::memchr_iter(b'/', folder).count() >= DEEPEST {
         fail!(LimitExceeded, "A path passes the limit of {DEEPEST} nested folders: {}...", folder[..80].as_bstr());
     }
     Ok(())
 }
 
 /// From one commit or tree to another, in the index's order.
-pub fn changes(objects: &Objects, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
-    let mut comparison = Comparison { objects, found: Vec::new(), paths_seen: 0 };
-    comparison.enter(b"", from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?))?;
+pub fn changes(Native { objects, call, .. }: &Native, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
+    let mut comparison = Comparison { objects, call, found: Vec::new(), paths_seen: 0 };
+    comparison.enter(RepoPath::TOP, from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?))?;
     Ok(comparison.found)
 }
 
 struct Comparison<'a> {
     objects: &'a Objects,
+    call: &'a Call,
     found: Vec<Change>,
     paths_seen: usize,
 }
 
 impl Comparison<'_> {
-    fn enter(&mut self, folder: &[u8], old: Option<Id>, new: Option<Id>) -> Result<()> {
+    fn enter(&mut self, folder: &RepoPath, old: Option<Id>, new: Option<Id>) -> Result<()> {
         if old == new {
             return Ok(());
         }
+        self.call.check()?;
         require_shallow(folder)?;
         let (old, new) = (read(self.objects, old)?, read(self.objects, new)?);
         self.paths_seen += old.len().max(new.len());
@@ -92,7 +95,7 @@ impl Comparison<'_> {
             if before == after {
                 continue;
             }
-            let path = confined::child(folder, &item.name);
+            let path = folder.join(&item.name);
             if item.entry.mode == Mode::Tree {
                 self.enter(&path, before.map(|entry| entry.id), after.map(|entry| entry.id))?;
             } else {
@@ -102,13 +105,13 @@ impl Comparison<'_> {
     }
 }
 
-pub fn has_folder(objects: &Objects, commit: Id, folder: &[u8]) -> Result<bool> {
-    let mut tree = Some(objects.tree_of(commit)?);
-    for name in folder.split_str("/") {
-        let items = read(objects, tree)?;
-        tree = items.iter().find(|item| item.name == name && item.entry.mode == Mode::Tree).map(|item| item.entry.id);
+pub fn entry_at(objects: &Objects, commit: Id, path: &RepoPath) -> Result<Option<Entry>> {
+    let mut found = Some(Entry { mode: Mode::Tree, id: objects.tree_of(commit)? });
+    for name in path.parents_and_self().map(RepoPath::name) {
+        let folder = found.filter(|entry| entry.mode == Mode::Tree).map(|entry| entry.id);
+        found = read(objects, folder)?.iter().find(|item| *item.name == *name).map(|item| item.entry);
     }
-    Ok(tree.is_some())
+    Ok(found)
 }
 
 /// Stores a commit's tree with `changes` made, which are in the index's order.
@@ -125,7 +128,10 @@ fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Ch
     for group in changes.chunk_by(|a, b| subfolder(a).is_some_and(|name| Some(name) == subfolder(b))) {
         let (name, mode) = subfolder(&group[0])
             .map_or_else(|| (group[0].path[start..].to_vec(), Mode::Submodule), |name| (name, Mode::Tree));
-        let probe = Item { name, entry: Entry { mode, id: gix_hash::Kind::Sha1.null() } };
+        let probe = Item {
+            name: RepoPath::from_checked(&name).to_owned(),
+            entry: Entry { mode, id: gix_hash::Kind::Sha1.null() },
+        };
         let place = items.binary_search_by(|item| order(item, &probe));
         let old = place.ok().map(|position| items.remove(position).entry.id);
         let new = match mode {

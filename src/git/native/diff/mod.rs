@@ -7,19 +7,21 @@ mod stat;
 use bstr::ByteSlice;
 
 use super::{
-    Native,
+    Attempt, Native,
     allow::Topic,
     attributes::{Attributes, State},
-    content::LARGEST_FILE,
     decline,
-    eol::has_early_nul,
+    eol::is_binary,
     tree,
 };
-use crate::{error::Result, git::model::*};
+use crate::{
+    fs::{RepoPath, RepoPathBuf},
+    git::model::*,
+};
 
 /// One side of a changed file.
 struct Version {
-    path: RepoPath,
+    path: RepoPathBuf,
     entry: Entry,
     content: Vec<u8>,
     is_binary: bool,
@@ -39,51 +41,67 @@ struct Pair {
 }
 
 impl Pair {
-    fn path(&self) -> &[u8] {
-        self.new.as_ref().or(self.old.as_ref()).map_or(&[], |version| &version.path)
+    fn path(&self) -> &RepoPath {
+        self.new.as_ref().or(self.old.as_ref()).map_or(RepoPath::TOP, |version| &version.path)
     }
 }
 
-pub fn run(native: &Native, base: Option<Id>, tip: Id) -> Result<Diff> {
+impl Native {
+    pub fn diff(&self, base: Option<Id>, tip: Id) -> Attempt<Diff> {
+        run(self, base, tip)
+    }
+}
+
+/// All versions are in memory at once. Git holds one pair at a time.
+const MOST_BYTES: u64 = 256 << 20;
+
+fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
     native.allow(&[Topic::Diff, Topic::History])?;
     let Some(base) = base else { decline!("a diff against a branch without commits") };
-    let [base] = native.objects.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
+    let [base] = native.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
     let attributes = Attributes::on_disk(native)?;
-    let mut pairs = Vec::new();
-    for Change { path, old, new } in tree::changes(&native.objects, Some(base), tip)? {
-        let read = |entry| read_version(native, &attributes, &path, entry);
-        pairs.push(Pair { old: old.map(read).transpose()?, new: new.map(read).transpose()?, similarity: None });
+    let (mut pairs, mut bytes) = (Vec::new(), 0);
+    for Change { path, old, new } in tree::changes(native, Some(base), tip)? {
+        let mut read = |entry: Entry| {
+            native.call.check()?;
+            let size = native.objects.size(entry.id);
+            bytes += size;
+            if bytes > MOST_BYTES {
+                decline!("a very large diff");
+            }
+            native.allow_size(&path, size).and_then(|()| read_version(native, &attributes, &path, entry))
+        };
+        pairs.push(Pair { old: old.map(&mut read).transpose()?, new: new.map(read).transpose()?, similarity: None });
     }
-    rename::detect(&mut pairs)?;
+    rename::detect(&native.call, &mut pairs)?;
 
     let mut diff = Diff::default();
     for pair in &pairs {
+        native.call.check()?;
         let lines = patch::write(native, pair, &mut diff.patch)?;
-        diff.files.push(ChangedFile { path: pair.path().to_vec(), lines });
+        diff.files.push(ChangedFile { path: pair.path().to_owned(), lines });
     }
     diff.stat = stat::format(&pairs, &diff.files).into_bytes();
+    diff.check_size()?;
     Ok(diff)
 }
 
-fn read_version(native: &Native, attributes: &Attributes<'_>, path: &[u8], entry: Entry) -> Result<Version> {
+fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, entry: Entry) -> Attempt<Version> {
     if entry.mode == Mode::Submodule {
-        decline!("the submodule {}", path.as_bstr());
+        decline!("the submodule {path}");
     }
     if !path.is_ascii() && native.config.is_false("core.quotepath") {
         decline!("the setting core.quotePath");
     }
     let content = native.objects.blob(entry.id)?;
-    if content.len() as u64 > LARGEST_FILE {
-        decline!("the very large file {}", path.as_bstr());
-    }
     let is_binary = match attributes.of(path)?.get("diff") {
-        _ if !entry.mode.is_regular_file() => has_early_nul(&content),
-        State::Unspecified => has_early_nul(&content),
+        _ if !entry.mode.is_regular_file() => is_binary(&content),
+        State::Unspecified => is_binary(&content),
         State::Set => false,
         State::Unset => true,
-        State::Value(driver) => decline!("the {driver} diff driver of {}", path.as_bstr()),
+        State::Value(driver) => decline!("the {driver} diff driver of {path}"),
     };
-    Ok(Version { path: path.to_vec(), entry, content, is_binary })
+    Ok(Version { path: path.to_owned(), entry, content, is_binary })
 }
 
 /// A name as git prints it: in C's quotes if it holds anything unusual. The result is ASCII.

@@ -9,18 +9,18 @@ use crate::{
     git::{
         failure,
         model::LineCounts,
-        native::{Native, init_libgit2},
+        native::{Attempt, Native, init_libgit2},
     },
 };
 
 /// Gives `None` for a binary file.
-pub fn write(native: &Native, pair: &Pair, out: &mut Vec<u8>) -> Result<Option<LineCounts>> {
+pub fn write(native: &Native, pair: &Pair, out: &mut Vec<u8>) -> Attempt<Option<LineCounts>> {
     let (old, new) = (pair.old.as_ref(), pair.new.as_ref());
     // Git prints a file that became a link, or the reverse, as a deletion and an addition. It still counts it as one.
     if old.zip(new).is_some_and(|(old, new)| old.entry.mode.is_regular_file() != new.entry.mode.is_regular_file()) {
         write_file(native, old, None, None, out)?;
         write_file(native, None, new, None, out)?;
-        return write_hunks(old, new, &mut Vec::new());
+        return Ok(write_hunks(old, new, &mut Vec::new())?);
     }
     write_file(native, old, new, pair.similarity, out)
 }
@@ -31,7 +31,7 @@ fn write_file(
     new: Option<&Version>,
     similarity: Option<u64>,
     out: &mut Vec<u8>,
-) -> Result<Option<LineCounts>> {
+) -> Attempt<Option<LineCounts>> {
     let (Some(from), Some(to)) = (old.or(new), new.or(old)) else { return Ok(None) };
     let (old_name, new_name) = (quoted(&[b"a/", &from.path[..]].concat()), quoted(&[b"b/", &to.path[..]].concat()));
     let (old_mode, new_mode) = (from.entry.mode.bits(), to.entry.mode.bits());
@@ -117,7 +117,7 @@ fn write_hunks(old: Option<&Version>, new: Option<&Version>, out: &mut Vec<u8>) 
         }
         Ok(counts)
     };
-    attempt().map(Some).map_err(|cause| failure::from_text(format!("Cannot compare two files: {}", cause.message())))
+    attempt().map(Some).map_err(|cause| failure::of_library("Cannot compare two files".to_owned(), cause.message()))
 }
 
 /// Git heads a hunk with the nearest line above it that starts like an identifier: up to 80 bytes of valid UTF-8.

@@ -2,28 +2,29 @@
 
 use std::collections::HashMap;
 
-use bstr::ByteSlice;
-
 use super::{Pair, Version};
-use crate::{error::Result, git::native::decline};
+use crate::{
+    call::Call,
+    git::native::{Attempt, decline},
+};
 
 const FULL_SCORE: u64 = 60_000;
 /// The lowest rename limit that git has had as its default.
 const MOST_COMPARISONS: usize = 400 * 400;
 
 /// Joins each deleted file to the added file that it became.
-pub fn detect(pairs: &mut Vec<Pair>) -> Result<()> {
+pub fn detect(call: &Call, pairs: &mut Vec<Pair>) -> Attempt<()> {
     join(pairs, |deleted, added| {
         let is_same = |old: &Version, new: &Version| {
             old.entry == new.entry
                 || old.entry.id == new.entry.id && old.entry.mode.is_regular_file() && new.entry.mode.is_regular_file()
         };
-        matches(deleted, added, |old, new| is_same(deleted[old].1, added[new].1).then_some(FULL_SCORE))
+        matches(call, deleted, added, |old, new| is_same(deleted[old].1, added[new].1).then_some(FULL_SCORE))
     })?;
     join(pairs, |deleted, added| {
         let chunks_of = |files: &[Candidate<'_>]| files.iter().map(|(_, file)| chunks(file)).collect::<Vec<_>>();
         let (old_chunks, new_chunks) = (chunks_of(deleted), chunks_of(added));
-        matches(deleted, added, |old, new| {
+        matches(call, deleted, added, |old, new| {
             let (before, after) = (deleted[old].1, added[new].1);
             let (smaller, larger) =
                 (before.content.len().min(after.content.len()), before.content.len().max(after.content.len()));
@@ -51,7 +52,10 @@ struct Match {
     score: u64,
 }
 
-fn join(pairs: &mut Vec<Pair>, find: impl Fn(&[Candidate<'_>], &[Candidate<'_>]) -> Result<Vec<Match>>) -> Result<()> {
+fn join(
+    pairs: &mut Vec<Pair>,
+    find: impl Fn(&[Candidate<'_>], &[Candidate<'_>]) -> Attempt<Vec<Match>>,
+) -> Attempt<()> {
     let (mut deleted, mut added) = (Vec::new(), Vec::new());
     for (position, pair) in pairs.iter().enumerate() {
         match (&pair.old, &pair.new) {
@@ -75,16 +79,18 @@ fn join(pairs: &mut Vec<Pair>, find: impl Fn(&[Candidate<'_>], &[Candidate<'_>])
 }
 
 fn matches(
+    call: &Call,
     deleted: &[Candidate<'_>],
     added: &[Candidate<'_>],
     score: impl Fn(usize, usize) -> Option<u64>,
-) -> Result<Vec<Match>> {
+) -> Attempt<Vec<Match>> {
     let mut found: Vec<Match> = Vec::new();
     for (old, &(from, file)) in deleted.iter().enumerate() {
+        call.check()?;
         for (new, &(to, _)) in added.iter().enumerate() {
             let Some(score) = score(old, new) else { continue };
             if found.iter().any(|earlier| earlier.from == from || earlier.to == to) {
-                decline!("choosing what {} was renamed to", file.path.as_bstr());
+                decline!("choosing what {} was renamed to", file.path);
             }
             found.push(Match { from, to, score });
         }

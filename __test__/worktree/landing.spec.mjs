@@ -1,0 +1,204 @@
+// What reaches the base branch, and what integrate says of the rest.
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { api, repository } from '../support/index.mjs';
+import {
+  cases,
+  changes,
+  commitIn,
+  configure,
+  conversation,
+  divergedItem,
+  expectRefusal,
+  forgetIdentity,
+  identity,
+  onBothRoutes,
+  planItem,
+  seed,
+  startAgent,
+  startItem,
+  status,
+} from './support.mjs';
+import { identify, inSight, land, lost, onBranch, submodule } from './work.mjs';
+
+onBothRoutes(() => {
+  cases([
+    {
+      name: 'the uncommitted work of an agent that switched to another branch stays in plain sight',
+      expect: { inSight: true },
+      async run({ api, repo }) {
+        const { root, item, tree } = await startItem(api, repo());
+        tree.git('switch', '--create', 'feature/login');
+        tree.write({ 'feature.txt': 'new feature\n' });
+        await land(item, ['feature.txt']);
+        return { inSight: inSight(root, 'new feature') };
+      },
+    },
+    {
+      name: 'integrate says neither "empty" nor "merged" while it leaves out commits made off the item branch',
+      expect: { detached: 'truthful', otherBranch: 'truthful', partlyDetached: 'truthful' },
+      async run({ api, repo, attempt }) {
+        const ways = {
+          detached: (tree) => tree.git('switch', '--detach'),
+          otherBranch: (tree) => tree.git('switch', '--create', 'feature/login'),
+          partlyDetached: (tree) => tree.commit('first half', { 'b.txt': 'b\n' }).git('switch', '--detach'),
+        };
+        const seen = {};
+        for (const [name, leave] of Object.entries(ways)) {
+          const { root, item, tree } = await startItem(api, repo(undefined, { name }));
+          leave(tree);
+          tree.commit('agent work', { 'feature.txt': 'new feature\n' });
+          const { threw, value } = await attempt(() => item.integrate());
+          seen[name] = threw || (value.status === 'merged' && root.has('feature.txt')) ? 'truthful' : value.status;
+        }
+        return seen;
+      },
+    },
+    {
+      name: 'an app whose generator ran git init survives, and no bare pointer to it lands',
+      expect: { lost: [], pointerOnMain: false },
+      async run({ api, repo }) {
+        const { root, item, tree } = await startItem(api, repo());
+        tree.git('init', '--quiet', 'web');
+        identify(tree.at('web')).commit('scaffold', { 'app.js': 'generated app\n' }).write({ 'page.js': 'new page\n' });
+        tree.write({ 'notes.md': 'about the app\n' });
+        await land(item);
+        const pointerOnMain = root.git('ls-tree', 'main', 'web').startsWith('160000');
+        return { lost: lost(root, 'generated app', 'new page', 'about the app'), pointerOnMain };
+      },
+    },
+    {
+      name: "a checkpoint's conversation reaches the base branch through neither a sweep nor an eviction",
+      expect: Array(3).fill({ feature: true, conversation: false }),
+      async run({ api, repo }) {
+        const ways = {
+          sweep: ({ item }) => item.commit('item work'),
+          agentSweep: ({ tree }) => commitIn(api, tree),
+          evict: ({ item }) => item.evict(),
+        };
+        const seen = [];
+        for (const [name, commit] of Object.entries(ways)) {
+          const { root, item, tree } = await startItem(api, repo(undefined, { name }));
+          api.createCheckpoint({ workspaceRoot: tree.dir, ...conversation('a private remark') });
+          await commit({ item, tree: tree.write({ 'feature.txt': 'new feature\n' }) });
+          await item.integrate();
+          seen.push({ feature: root.has('feature.txt'), conversation: onBranch(root, 'main', 'a private remark') });
+        }
+        return seen;
+      },
+    },
+    {
+      name: "an item opened while the root is on another branch does not land that branch's commits",
+      expect: { draftLanded: false, refusedOrLanded: true },
+      async run({ api, repo, attempt }) {
+        const root = repo();
+        root.git('switch', '--quiet', '--create', 'draft');
+        root.commit('not ready', { 'draft.txt': 'draft\n' });
+        const { item, tree } = planItem(api, root);
+        const { threw } = await attempt(async () => {
+          await item.open();
+          tree.write({ 'fix.txt': 'fix\n' });
+          await item.commit('fix', ['fix.txt']);
+          root.git('switch', '--quiet', 'main');
+          await item.integrate();
+        });
+        const landed = root.lines('ls-tree', '--name-only', 'main');
+        return { draftLanded: landed.includes('draft.txt'), refusedOrLanded: threw ?? landed.includes('fix.txt') };
+      },
+    },
+    {
+      name: 'a file with CRLF from before the text attribute is no edit when git status shows none, and is merged over',
+      expect: { before: [], outcome: { value: 'merged' }, a: 'item\n' },
+      async run({ api, repo, attempt }) {
+        const root = configure(repo(seed({ 'a.txt': 'a\r\n' })), { 'core.trustCtime': false });
+        const { item } = await divergedItem(api, root, { 'a.txt': 'item\n' });
+        fs.utimesSync(root.path('a.txt'), 1e9, 1e9);
+        root.git('update-index', '--refresh');
+        root.write({ '.gitattributes': '*.txt text\n' }).git('add', '.gitattributes');
+        root.git('commit', '--message', 'normalise line endings from now on');
+        const before = status(root);
+        // A backup tool or an indexer changes the ctime like this, which is what core.trustCtime is for.
+        fs.chmodSync(root.path('a.txt'), 0o664);
+        return { before, outcome: await attempt(async () => (await item.integrate()).status), a: root.read('a.txt') };
+      },
+    },
+    {
+      name: 'a name without an e-mail address gets the whole fallback identity',
+      expect: { commit: 'GoodVibes <goodvibes@local>', evict: 'goodvibes-eviction <goodvibes@localhost>' },
+      async run({ api, repo }) {
+        const { root, item, tree } = await startItem(api, configure(forgetIdentity(repo()), { 'user.name': 'Half' }));
+        const who = () => [...new Set(identity(root, 'ws/one'))].join(' and ');
+        tree.write({ 'b.txt': 'b\n' });
+        await item.commit('item work');
+        const commit = who();
+        tree.write({ 'draft.txt': 'd\n' });
+        await item.evict();
+        return { commit, evict: who() };
+      },
+    },
+  ]);
+
+  test('a worktree that has left its branch with nothing to show lets that branch land', async () => {
+    const { item, tree } = await divergedItem(api, repository());
+    tree.git('switch', '--detach');
+    expect((await item.integrate()).status).toBe('merged');
+  });
+
+  test.each([
+    ['renamed its branch', ({ tree }) => tree.git('branch', '--move', 'feature/login')],
+    ['detached, and lost its folder', ({ tree }) => (tree.git('switch', '--detach'), tree.commit('more').remove())],
+  ])('integrate rejects for an agent that %s', async (_, leave) => {
+    const started = await divergedItem(api, repository());
+    leave(started);
+    await expectRefusal('ERR_WRONG_BRANCH', [started.root], () => started.item.integrate());
+  });
+
+  test.each([
+    ['untracked', () => {}],
+    ['staged', (tree) => tree.git('add', '--all')],
+  ])('a sweep names the %s repository that it leaves out, but not a worktree', async (_, stage) => {
+    const { item, root, tree } = await startItem(api, repository());
+    repository({}, tree.write({ 'notes.md': 'n\n' }).at('web'));
+    await new api.IsolatedWorktree(root.dir, tree.path('helper'), 'ws/helper', 'main').create();
+    stage(tree);
+    expect([(await item.commit('work')).skippedIgnored, changes(tree)]).toEqual([['web'], ['A notes.md']]);
+  });
+
+  test('a repository that is named outright rejects the commit, and a real submodule is committed', async () => {
+    const { item, root, tree } = await startItem(api, repository());
+    const web = repository({}, tree.at('web'));
+    await expectRefusal('ERR_NESTED_REPOSITORY', [tree], () => item.commit('work', ['web']));
+    submodule(tree, 'add', `file://${web.dir}`, 'web');
+    await item.commit('work');
+    expect([(await item.integrate()).status, changes(root)]).toEqual(['merged', ['A .gitmodules', 'A web']]);
+  });
+
+  test.each([
+    ['ERR_NESTED_REPOSITORY', 'web', (tree) => repository({}, tree.at('web'))],
+    ['ERR_UNSAFE_PATH', 'pkg/.codeep/checkpoints', (tree) => tree.write({ 'pkg/.codeep/checkpoints/ck.json': '{}' })],
+  ])("what the agent's own git add took in is refused with %s", async (code, name, make) => {
+    const { item, root, tree } = await startItem(api, repository());
+    make(tree);
+    tree.commit('careless');
+    expect((await expectRefusal(code, [root], () => item.integrate())).paths).toEqual([name]);
+  });
+
+  test.each(['commit', 'evict'])(
+    "%s leaves out an older writer's checkpoints, but not the rest of .codeep",
+    async (method) => {
+      const { item, root, tree } = await startItem(api, repository());
+      tree.write({ '.codeep/checkpoints/ck.json': 'a private remark', '.codeep/rules.md': 'r\n' }).git('add', '--all');
+      await (method === 'commit' ? item.commit('work') : item.evict());
+      expect([changes(root, 'ws/one'), lost(root, 'a private remark')]).toEqual([['A .codeep/rules.md'], []]);
+    },
+  );
+
+  test('the folder for worktrees needs no ignore rule of the user', async () => {
+    const { root, tree } = await startAgent(api, repository({ '.gitignore': '' }));
+    tree.write({ 'draft.txt': 'd\n' });
+    root.write({ '.goodvibes/memory.json': '{}' });
+    expect(status(root)).toEqual(['?? .goodvibes/memory.json']);
+    for (const command of ['add --all', 'stash --include-untracked', 'clean -ffd']) root.git(...command.split(' '));
+    expect([status(root), tree.read('draft.txt')]).toEqual([[], 'd\n']);
+  });
+});

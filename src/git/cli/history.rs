@@ -1,0 +1,162 @@
+//! Asking git about refs, commits and trees.
+
+use std::{collections::HashSet, fs};
+
+use bstr::ByteSlice;
+
+use super::{Cli, output};
+use crate::{
+    error::{Result, fail},
+    fs::{RepoPath, platform},
+    git::{BranchName, layout::Layout, model::*, native},
+};
+
+/// How the reflog's lines begin that move HEAD to a commit without making it.
+const MOVES_THAT_MAKE_NOTHING: [&str; 3] = ["clone:", "checkout:", "reset:"];
+
+impl Cli<'_> {
+    pub fn head(&self) -> Result<Head> {
+        // Git will not name a branch whose ref is damaged, and only it can read a reftable.
+        let branch = native::head_branch(self.layout).or_else(|_| -> Result<_> {
+            Ok(BranchName::of_ref(&output::text(&self.git("symbolic-ref --quiet HEAD")?.answer(&[0, 1])?.stdout)))
+        })?;
+        let commit = branch.as_ref().map_or_else(|| self.id_of("HEAD"), |branch| self.branch_tip(branch))?;
+        Ok(Head { branch, commit })
+    }
+
+    pub fn branch_tip(&self, branch: &BranchName) -> Result<Option<Id>> {
+        let name = branch.full_name();
+        let (tip, file) = (self.id_of(&name)?, self.layout.common_dir.join(&name));
+        // Git takes a damaged ref for none. The second look is for one that has only just been made.
+        if tip.is_none() && file.is_file() && self.id_of(&name)?.is_none() && file.is_file() {
+            fail!(
+                GitFailed,
+                "A ref is corrupt: {} is damaged. The reflog of {branch} has its last commit",
+                file.display()
+            );
+        }
+        Ok(tip)
+    }
+
+    pub fn resolve(&self, revision: &str) -> Result<Option<Id>> {
+        if revision.starts_with('-') || revision.contains('\0') {
+            return Ok(None);
+        }
+        self.id_of(&format!("{revision}^{{commit}}"))
+    }
+
+    /// A ref's object is not read, so a damaged commit does not pass for a branch without commits.
+    fn id_of(&self, name: &str) -> Result<Option<Id>> {
+        let found = self.git("rev-parse --quiet --verify")?.arg(name).answer(&[0, 1])?;
+        (found.status == Some(0)).then(|| output::id(&found.stdout)).transpose()
+    }
+
+    pub fn head_moves(&self) -> Result<Vec<HeadMove>> {
+        // It fails on a branch without commits.
+        let log = self
+            .git("log --walk-reflogs --no-show-signature -z --format=%H%x20%gs HEAD --")?
+            .wherever_its_files_are()
+            .answer(&[0, 128])?;
+        let parse = |record: &[u8]| {
+            let (to, reason) = record.split_once_str(" ").ok_or_else(|| output::unexpected(record))?;
+            Ok(HeadMove { to: output::id(to)?, reason: reason.to_str_lossy().into() })
+        };
+        let newest_first: Vec<_> = output::records(&log.stdout).collect();
+        newest_first.into_iter().rev().map(parse).collect()
+    }
+
+    pub fn abbreviate(&self, id: Id) -> Result<String> {
+        Ok(output::text(&self.git("rev-parse --short")?.arg(id.to_string()).read()?))
+    }
+
+    pub fn merge_bases(&self, one: Id, other: Id) -> Result<Vec<Id>> {
+        let found = self.git("merge-base --all")?.args([one.to_string(), other.to_string()]).answer(&[0, 1])?;
+        found.stdout.lines().map(output::id).collect()
+    }
+
+    fn list_commits(&self, words: &'static str, tip: Id, beyond: &[Id]) -> Result<Vec<u8>> {
+        self.git(words)?.arg(tip.to_string()).args(beyond.iter().map(|id| format!("^{id}"))).arg("--").read()
+    }
+
+    pub fn count_commits(&self, tip: Id, beyond: &[Id]) -> Result<usize> {
+        let count = self.list_commits("rev-list --count", tip, beyond)?;
+        output::text(&count).parse().map_err(|_| output::unexpected(&count))
+    }
+
+    pub fn commits(&self, tip: Id, beyond: &[Id]) -> Result<Vec<CommitSummary>> {
+        let log =
+            self.list_commits("log --no-show-signature --encoding=UTF-8 -z --format=%H%x20%P%n%B", tip, beyond)?;
+        let parse = |record: &[u8]| {
+            let (ids, message) = record.split_once_str("\n").ok_or_else(|| output::unexpected(record))?;
+            let mut ids = ids.fields().map(output::id);
+            let id = ids.next().ok_or_else(|| output::unexpected(record))??;
+            Ok(CommitSummary { id, parents: ids.collect::<Result<_>>()?, message: message.to_vec() })
+        };
+        output::records(&log).map(parse).collect()
+    }
+
+    /// A fetched tag looks like a local one. So a commit that tags excuse counts too if the reflog says that it was
+    /// made here, or does not reach back to the clone.
+    pub fn has_unpushed_commits(&self) -> Result<bool> {
+        let Layout { git_dir, common_dir, .. } = self.layout;
+        // A commit that was fetched by its id is on no remote branch. Each line of these files starts with one.
+        let fetched =
+            [common_dir.join("shallow"), git_dir.join("FETCH_HEAD")].map(|file| fs::read(file).unwrap_or_default());
+        let fetched =
+            fetched.iter().flat_map(|text| text.lines()).filter_map(|line| output::id(line.fields().next()?).ok());
+        let unpushed = |words| {
+            let listed =
+                self.git(words)?.wherever_its_files_are().args(fetched.clone().map(|id| id.to_string())).read()?;
+            listed.lines().map(output::id).collect::<Result<HashSet<_>>>()
+        };
+        let with_tagged = unpushed("rev-list --ignore-missing --all --not --remotes")?;
+        if with_tagged.is_empty() || !unpushed("rev-list --ignore-missing --all --not --remotes --tags")?.is_empty() {
+            return Ok(!with_tagged.is_empty());
+        }
+        let moves = self.head_moves()?;
+        let makes = |it: &&HeadMove| !MOVES_THAT_MAKE_NOTHING.iter().any(|start| it.reason.starts_with(start));
+        Ok(moves.first().is_none_or(|first| !first.reason.starts_with("clone:"))
+            || moves.iter().filter(makes).any(|it| with_tagged.contains(&it.to)))
+    }
+
+    pub fn blob(&self, id: Id) -> Result<Vec<u8>> {
+        self.git("cat-file blob")?.arg(id.to_string()).read()
+    }
+
+    pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Result<Id> {
+        output::id(&self.git("hash-object -w --stdin -t")?.arg(kind.to_string()).input(content).read()?)
+    }
+
+    pub fn entry_at(&self, tree: Id, path: &RepoPath) -> Result<Option<Entry>> {
+        let command = self.git("--literal-pathspecs ls-tree -z --full-tree")?.arg(tree.to_string());
+        let listed = command.arg("--").arg(&*platform::from_bytes(path)).read()?;
+        match listed.fields().take(3).collect::<Vec<_>>()[..] {
+            [mode, _, id] => output::entry(mode, id),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn declared_submodules(&self, tree: Id) -> Result<Vec<Vec<u8>>> {
+        let command = self.git("config -z --blob")?.arg(format!("{tree}:.gitmodules"));
+        let listed = command.args(["--get-regexp", r"^submodule\..*\.path$"]).answer(&[0, 1])?.stdout;
+        Ok(output::records(&listed).filter_map(|record| Some(record.split_once_str("\n")?.1.to_vec())).collect())
+    }
+
+    pub(super) fn tree_or_empty(&self, tree: Option<Id>) -> Result<Id> {
+        tree.map_or_else(|| output::id(&self.git("hash-object -t tree --stdin")?.read()?), Ok)
+    }
+
+    pub fn changes(&self, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
+        let trees = [self.tree_or_empty(from)?.to_string(), to.to_string()];
+        output::changes(
+            &self.git("diff-tree -r -z --raw --no-renames --ignore-submodules=none")?.args(trees).arg("--").read()?,
+        )
+    }
+
+    pub fn diff(&self, base: Option<Id>, tip: Id) -> Result<Diff> {
+        let command = self.git("diff --no-color --no-ext-diff -z --numstat --stat=80 --patch")?;
+        let range = format!("{}{}{tip}", self.tree_or_empty(base)?, if base.is_some() { "..." } else { ".." });
+        let diff = output::diff(command.arg(range).arg("--").read()?)?;
+        diff.check_size().map(|()| diff)
+    }
+}

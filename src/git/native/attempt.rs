@@ -1,0 +1,46 @@
+//! How the in-process route leaves a verb to git.
+//!
+//! Only an [`Attempt`] can decline, and a [`Plan`] is applied outside any. So the compiler sees to it that git is never
+//! handed a verb that is half done.
+
+use crate::error::{Error, Result};
+
+pub type Attempt<T> = Result<T, Stop>;
+
+#[derive(Clone, Debug)]
+pub enum Stop {
+    /// Completes "needs the git executable for ...". It is logged, so it names a setting but never its value.
+    Declined(String),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+macro_rules! decline {
+    ($($reason:tt)*) => { return Err($crate::git::native::Stop::Declined(format!($($reason)*))) };
+}
+pub(super) use decline;
+
+/// A write that has been worked out, with the locks that it needs.
+pub enum Plan<'a, T = ()> {
+    /// There is nothing to write.
+    Done(T),
+    Pending(Box<dyn FnOnce() -> Result<T> + 'a>),
+}
+
+impl<'a, T> Plan<'a, T> {
+    pub fn to(apply: impl FnOnce() -> Result<T> + 'a) -> Attempt<Self> {
+        Ok(Self::Pending(Box::new(apply)))
+    }
+
+    pub fn apply(self) -> Result<T> {
+        match self {
+            Self::Done(value) => Ok(value),
+            Self::Pending(apply) => apply(),
+        }
+    }
+}

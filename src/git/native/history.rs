@@ -1,0 +1,95 @@
+//! Walking commits and reading trees. Libgit2 walks, unless a branch is simply a few commits ahead.
+
+use gix_object::CommitRefIter;
+
+use super::{Attempt, Native, allow::Topic, decline, objects::*, tree};
+use crate::{error::Result, fs::RepoPath, git::model::*};
+
+const FEW_COMMITS: usize = 4;
+
+impl Native {
+    pub fn abbreviate(&self, id: Id) -> Attempt<String> {
+        self.objects.abbreviate(id, &self.config)
+    }
+
+    pub fn blob(&self, id: Id) -> Attempt<Vec<u8>> {
+        Ok(self.objects.blob(id)?)
+    }
+
+    pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Attempt<Id> {
+        self.objects.libgit2()?;
+        Ok(self.objects.write(kind, content)?)
+    }
+
+    pub fn entry_at(&self, tree: Id, path: &RepoPath) -> Attempt<Option<Entry>> {
+        self.allow(&[Topic::History])?;
+        Ok(tree::entry_at(&self.objects, tree, path)?)
+    }
+
+    pub fn changes(&self, from: Option<Id>, to: Id) -> Attempt<Vec<Change>> {
+        self.allow(&[Topic::History])?;
+        Ok(tree::changes(self, from, to)?)
+    }
+
+    pub fn merge_bases(&self, one: Id, other: Id) -> Attempt<Vec<Id>> {
+        self.allow(&[Topic::History])?;
+        if self.few_commits_since(one, other).is_some() {
+            return Ok(vec![one]);
+        }
+        let repository = self.objects.libgit2()?;
+        match to_libgit2(one).and_then(|one| repository.merge_bases(one, to_libgit2(other)?)) {
+            Ok(bases) => Ok(bases.iter().copied().map(from_libgit2).collect()),
+            Err(cause) => decline!("a history without a common ancestor ({})", cause.message()),
+        }
+    }
+
+    pub fn count_commits(&self, tip: Id, beyond: &[Id]) -> Attempt<usize> {
+        Ok(self.walk(tip, beyond)?.len())
+    }
+
+    pub fn commits(&self, tip: Id, beyond: &[Id]) -> Attempt<Vec<CommitSummary>> {
+        let summaries = self.walk(tip, beyond)?.into_iter().map(|id| self.call.check().and_then(|()| self.summary(id)));
+        Ok(summaries.collect::<Result<_>>()?)
+    }
+
+    fn summary(&self, id: Id) -> Result<CommitSummary> {
+        let commit = self.objects.read(ObjectKind::Commit, id)?;
+        let message = memchr::memmem::find(&commit, b"\n\n").map_or(&[][..], |end| &commit[end + 2..]).to_vec();
+        Ok(CommitSummary { id, parents: CommitRefIter::from_bytes(&commit, id.kind()).parent_ids().collect(), message })
+    }
+
+    fn walk(&self, tip: Id, beyond: &[Id]) -> Attempt<Vec<Id>> {
+        self.allow(&[Topic::History])?;
+        if beyond.contains(&tip) {
+            return Ok(Vec::new());
+        }
+        if let [base] = beyond
+            && let Some(commits) = self.few_commits_since(*base, tip)
+        {
+            return Ok(commits);
+        }
+        let walk = |repository: &git2::Repository| {
+            let mut walk = repository.revwalk()?;
+            walk.push(to_libgit2(tip)?)?;
+            beyond.iter().try_for_each(|beyond| walk.hide(to_libgit2(*beyond)?))?;
+            walk.take_while(|_| self.call.check().is_ok()).map(|id| id.map(from_libgit2)).collect::<Result<_, _>>()
+        };
+        match walk(self.objects.libgit2()?) {
+            Ok(commits) => Ok(self.call.check().map(|()| commits)?),
+            Err(cause) => decline!("a history that libgit2 cannot read ({})", cause.message()),
+        }
+    }
+
+    /// The commits of `tip`, if it is `base` with a short straight line on top, which is the usual case.
+    fn few_commits_since(&self, base: Id, tip: Id) -> Option<Vec<Id>> {
+        let (mut commits, mut next) = (Vec::new(), tip);
+        while next != base {
+            let [parent] = self.summary(next).ok().filter(|_| commits.len() < FEW_COMMITS)?.parents[..] else {
+                return None;
+            };
+            commits.push(std::mem::replace(&mut next, parent));
+        }
+        // A shallow clone has commits whose parents do not count.
+        (!self.layout.common_dir.join("shallow").exists()).then_some(commits)
+    }
+}

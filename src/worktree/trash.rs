@@ -1,0 +1,50 @@
+//! Folders that are being deleted. Each has a name of its own, so what cannot be deleted yet, such as another user's
+//! files, stands in nobody's way. Later removals try again.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::lock::{self, WorktreeLock};
+use crate::{
+    call::{Call, log},
+    error::{IoContext, Result},
+    fs::{mutex::FileMutex, remove},
+    git::{Layout, PrivateFile},
+};
+
+/// The second is what earlier releases called a registration on its way out.
+const EXTENSIONS: [&str; 2] = ["trash", "forgotten"];
+
+/// The caller holds the lock of `owner`.
+pub fn new_place(layout: &Layout, owner: &Path) -> PathBuf {
+    layout.private_file(owner, &format!("{:08x}.{}", fastrand::u32(..), EXTENSIONS[0]))
+}
+
+/// Takes the worktree's folder away in one step. One that cannot be moved to the git folder is renamed where it is.
+pub fn take_folder(WorktreeLock { root, folder, .. }: &WorktreeLock) -> Result<()> {
+    let place = new_place(&root.layout, folder);
+    let beside = folder.with_file_name(place.file_name().unwrap_or_default());
+    fs::rename(folder, &place).or_else(|_| fs::rename(folder, beside)).unless_missing("remove", folder).map(drop)
+}
+
+pub fn delete(call: &Call, place: &Path) {
+    if !remove::as_much_as_possible(place) {
+        log!(call, "{} cannot be deleted yet", place.display());
+    }
+}
+
+/// Deletes the trash that no other call is at work on: in the git folder, and beside `owner`, whose lock is held.
+pub fn empty(call: &Call, layout: &Layout, owner: &Path) {
+    let own_mutex = layout.private_file(owner, lock::EXTENSION);
+    let is_trash =
+        |file: &PrivateFile| file.path.extension().is_some_and(|last| EXTENSIONS.iter().any(|it| last == *it));
+    for file in PrivateFile::all_in(&layout.common_dir).chain(owner.parent().into_iter().flat_map(PrivateFile::all_in))
+    {
+        let mutex = layout.common_dir.join(file.sibling(lock::EXTENSION).file_name().unwrap_or_default());
+        if is_trash(&file) && (mutex == own_mutex || !FileMutex::is_held(&mutex)) {
+            delete(call, &file.path);
+        }
+    }
+}
