@@ -342,7 +342,7 @@ export interface Message {
   content: string;
 }
 
-export interface Checkpoint {
+export interface Checkpoint<M = Message> {
   /** `ck-<UTC date>-<8 hex digits>`. */
   id: string;
   name?: string;
@@ -351,7 +351,7 @@ export interface Checkpoint {
   sessionId: string;
   provider: string;
   model: string;
-  messages: Message[];
+  messages: M[];
   filesTouched: string[];
   /** HEAD's short id at the time, if the workspace had one. */
   gitHead?: string;
@@ -390,33 +390,46 @@ export declare function deleteCheckpoint(workspaceRoot: string, id: string): boo
 /** The list as Markdown. */
 export declare function formatCheckpointList(metas: CheckpointMeta[]): string;
 /** Markdown with the git command that brings the checkpoint's touched files back. */
-export declare function buildRewindGitHint(cp: Checkpoint): string;
+export declare function buildRewindGitHint(cp: Checkpoint<unknown>): string;
 
 /** Paths are relative to the workspace, with forward slashes, and sorted. */
 export interface RestoreResult {
   written: string[];
   deleted: string[];
-  /** Restore this checkpoint to undo. Null after a dry run, or if nothing changed. */
+  /**
+   * What was left alone, and so may differ from the checkpoint. A folder stands for all that it holds. A path that was
+   * ignored at the checkpoint is listed only if `paths` names it.
+   */
+  skipped: string[];
+  /** Restore this checkpoint to undo. Null after a dry run, or if nothing changed and no `messages` were given. */
   undoId: string | null;
 }
 
+export interface CheckpointStoreOptions {
+  /**
+   * Lets checkpoints share their messages on disk. Every function and store of this release reads them, but the
+   * TypeScript module and earlier releases do not see them. Default: false.
+   */
+  shareMessages?: boolean;
+}
+
 /**
- * The same checkpoints through promises, with the workspace's files if you ask for them.
+ * The same checkpoints through promises, with the workspace's files if you ask for them. `M` is your type of message.
  *
  * @example
  * const store = new CheckpointStore(process.cwd());
  * const { id } = await store.create({ sessionId, provider, model, messages, filesTouched: [], captureFiles: true });
  * const { undoId } = await store.restoreFiles(id);
  */
-export declare class CheckpointStore {
-  constructor(workspaceRoot: string);
-  /** `files.skipped` names what was not captured: nested repositories, and files too large or unreadable. */
+export declare class CheckpointStore<M = Message> {
+  constructor(workspaceRoot: string, options?: CheckpointStoreOptions);
+  /** `files.skipped` names what was not captured, such as linked worktrees, and files too large or unreadable. */
   create(
     options: {
       sessionId: string;
       provider: string;
       model: string;
-      messages: Message[];
+      messages: M[];
       filesTouched: string[];
       name?: string;
       /** Capture every file that is tracked or not ignored. Default: false. */
@@ -424,17 +437,53 @@ export declare class CheckpointStore {
       /** A larger file is not captured, and a restore leaves it alone. Default: 20 MiB. */
       maxFileBytes?: number;
     } & CallOptions,
-  ): Promise<Checkpoint & { files?: { id: string; skipped: string[] } }>;
-  load(id: string, options?: CallOptions): Promise<(Checkpoint & { files?: { id: string; skipped: string[] } }) | null>;
+  ): Promise<Checkpoint<M> & { files?: { id: string; skipped: string[] } }>;
+  /** Null if there is none. Rejects with `ERR_CHECKPOINT_DAMAGED` if one with shared messages is not whole. */
+  load(
+    id: string,
+    options?: CallOptions,
+  ): Promise<(Checkpoint<M> & { files?: { id: string; skipped: string[] } }) | null>;
   list(options?: CallOptions): Promise<CheckpointMeta[]>;
   delete(id: string, options?: CallOptions): Promise<boolean>;
   /**
    * Puts the captured files back, or only those under `paths`. It first takes an undo checkpoint, and changes nothing
    * that this does not hold. Rejects with `ERR_CHECKPOINT_NOT_FOUND` or `ERR_CHECKPOINT_WITHOUT_FILES`.
    */
-  restoreFiles(id: string, options?: { paths?: string[]; dryRun?: boolean } & CallOptions): Promise<RestoreResult>;
-  /** Keeps the newest `keepLast` checkpoints, frees the contents that none of them needs, and returns the deleted ids. */
-  prune(options: { keepLast: number } & CallOptions): Promise<string[]>;
+  restoreFiles(
+    id: string,
+    options?: {
+      paths?: string[];
+      dryRun?: boolean;
+      /** The conversation as it is now. The undo holds it, so that you can load it again. */
+      messages?: M[];
+    } & CallOptions,
+  ): Promise<RestoreResult>;
+  /** From one checkpoint's files to those of `to`, or else to the workspace. Rejects as `restoreFiles` does. */
+  diff(
+    from: string,
+    options?: { to?: string; paths?: string[] } & CallOptions,
+  ): Promise<{
+    /** Sorted by path. A binary file has no counts of lines. */
+    files: { path: string; status: 'added' | 'modified' | 'deleted'; added: number | null; removed: number | null }[];
+    /** A patch for `git apply`. */
+    unifiedDiff: string;
+  }>;
+  /**
+   * Deletes the oldest checkpoints until each given limit holds, frees what only they held, and returns their ids.
+   * Rejects with `ERR_INVALID_ARGUMENT` unless it has `keepLast`, `olderThanMs` or `maxBytes`.
+   */
+  prune(
+    options: {
+      keepLast?: number;
+      olderThanMs?: number;
+      /** Of the checkpoints with their files and messages. What a spared one holds too is not counted. */
+      maxBytes?: number;
+      /** Spares the checkpoints of other sessions. */
+      sessionId?: string;
+      /** Spares those that you named. That does not include undos. */
+      keepNamed?: boolean;
+    } & CallOptions,
+  ): Promise<string[]>;
 }
 
 // A session folder's own files

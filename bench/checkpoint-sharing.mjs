@@ -1,5 +1,4 @@
 // The 200th checkpoint of a growing conversation with `shareMessages`, against the same one without.
-// @ts-nocheck
 import fs from 'node:fs';
 import path from 'node:path';
 import { CheckpointStore } from '../index.js';

@@ -10,7 +10,7 @@ import { parseArgs } from 'node:util';
 import { chart } from './chart.mjs';
 import { report } from './report.mjs';
 
-const SUITES = ['worktrees', 'snapshots', 'stores', 'checkpoint', 'checkpoint-files'];
+const SUITES = ['worktrees', 'snapshots', 'stores', 'checkpoint', 'checkpoint-files', 'checkpoint-sharing'];
 
 const { values, positionals } = parseArgs({
   options: { quick: { type: 'boolean' }, write: { type: 'boolean' } },

@@ -1,5 +1,4 @@
 // A chat program's /rewind: checkpoint, preview, rewind, undo and prune. Run it with: node examples/chat.mjs
-// @ts-nocheck
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';

@@ -133,7 +133,7 @@ class CheckpointStore {
 
   /**
    * @param {string} workspaceRoot
-   * @param {{ shareMessages?: boolean }} [options]
+   * @param {import('../index.js').CheckpointStoreOptions} [options]
    */
   constructor(workspaceRoot, options) {
     this.#workspace = workspaceOf(workspaceRoot);
@@ -182,7 +182,7 @@ class CheckpointStore {
     );
   }
 
-  /** @type {(id: string, options?: Parameters<Declared['restoreFiles']>[1] & { messages?: unknown[] }) => Promise<import('../binding.js').RestoredFiles>} */
+  /** @type {Declared['restoreFiles']} */
   async restoreFiles(id, options) {
     check.string('id', id);
     check.optional(check.object, 'options', options);
@@ -198,7 +198,7 @@ class CheckpointStore {
     );
   }
 
-  /** @type {(from: string, options?: { to?: string, paths?: string[] } & import('../index.js').CallOptions) => Promise<import('../binding.js').CheckpointDiff>} */
+  /** @type {Declared['diff']} */
   async diff(from, options) {
     check.string('from', from);
     check.optional(check.object, 'options', options);
@@ -209,7 +209,7 @@ class CheckpointStore {
     );
   }
 
-  /** @type {(options: Partial<import('../binding.js').PruneLimits> & import('../index.js').CallOptions) => Promise<string[]>} */
+  /** @type {Declared['prune']} */
   async prune(options) {
     const limits = {
       keepLast: check.optional(check.number, 'keepLast', check.object('options', options).keepLast),

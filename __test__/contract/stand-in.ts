@@ -32,6 +32,15 @@ export const implemented: ours.SessionStore = callersOwn;
 // `map` passes an index where the options go.
 export const listed = ['.'].map(api.listWorktrees);
 
+// A store takes the caller's own type of message, and gives it back.
+type Block = { role: 'tool'; content: { type: 'image'; data: string }[] };
+const blocks = new api.CheckpointStore<Block>('.', { shareMessages: true });
+export const rewound: Promise<Block[] | undefined> = blocks.load('id').then(async (checkpoint) => {
+  if (checkpoint) api.buildRewindGitHint(checkpoint);
+  await blocks.restoreFiles('id', { messages: checkpoint?.messages });
+  return checkpoint?.messages;
+});
+
 export type Types = All<
   [
     Same<ours.CommitWorkingTreeResult, worktree.CommitWorkingTreeResult>,
@@ -44,8 +53,9 @@ export type Types = All<
     Same<ours.Message, additions.Message>,
     Same<ours.Checkpoint, checkpoints.Checkpoint>,
     Same<ours.CheckpointMeta, checkpoints.CheckpointMeta>,
-    Keeps<ours.CheckpointStore, additions.CheckpointStore>,
-    Same<ours.RestoreResult, additions.RestoreResult>,
+    Keeps<ours.CheckpointStore, Omit<additions.CheckpointStore, 'restoreFiles'>>,
+    Same<Awaited<ReturnType<ours.CheckpointStore['restoreFiles']>>, ours.RestoreResult>,
+    Same<Omit<ours.RestoreResult, 'skipped'>, additions.RestoreResult>,
     Same<ours.SnapshotMarker, snapshots.SnapshotMarker>,
     Same<ours.TurnSentinel, snapshots.TurnSentinel>,
     Same<ours.SnapshotProbe, snapshots.SnapshotProbe>,
