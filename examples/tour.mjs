@@ -67,7 +67,7 @@ async function workInParallel() {
       (result) => (result.status === 'conflict' ? `conflict in ${result.files.join(', ')}` : result.status),
     );
     // An eviction frees the disk, and keeps the branch for whoever resolves the conflict.
-    await (outcome.status === 'conflict' ? item.evict() : item.remove());
+    await (outcome.status === 'merged' && (await item.isClean()) ? item.remove() : item.evict());
   }
 }
 
@@ -97,7 +97,7 @@ async function recoverFromACrash() {
     ({ files, conflicts }) => `${files.map((file) => `${file.path} +${file.added}`)}, ${conflicts.length} conflicts`,
   );
   assert.equal((await item.integrate()).status, 'merged');
-  await item.remove();
+  if (await item.isClean()) await item.remove();
 }
 
 async function checkpointAndRewind() {
