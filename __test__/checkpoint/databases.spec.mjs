@@ -84,6 +84,16 @@ test('the side files of an ignored database are neither captured nor deleted', a
   expect(await store.restoreFiles(id)).toEqual({ ...NOTHING, skipped: ['app.db-shm', 'app.db-wal'] });
 });
 
+test("an ignored database is never opened, which would release the caller's own locks on it", async () => {
+  const { dir, capture } = inFolder({ '.gitignore': 'app.db*\n' });
+  runAndDie(dir, WAL + addRows('in the log', 50));
+  // A read moves an access time that is older than the last change.
+  const names = ['app.db', 'app.db-shm'];
+  for (const name of names) fs.utimesSync(dir.path(name), 1000, 2000);
+  await capture();
+  expect(names.map((name) => fs.statSync(dir.path(name)).atimeMs)).toEqual([1e6, 1e6]);
+});
+
 test('a database that another program has open is left alone and named', async () => {
   const { dir, store, capture } = inFolder(IGNORES_SIDE_FILES);
   run(dir, WAL + addRows('then', 50));

@@ -170,6 +170,13 @@ describe('limits', () => {
     expect(api.loadCheckpoint(dir.dir, idOf(1)).messages.length).toBe(2);
   });
 
+  test.each([2 ** 29, 2 ** 40])('a file of %i bytes, too long for a string, loads as null', async (size) => {
+    const dir = scratch();
+    fs.truncateSync(folderOf(dir).path(`${create(dir).id}.json`), size);
+    const id = folderOf(dir).list().at(-1).replace('.json', '');
+    expect(await new api.CheckpointStore(dir.dir).load(id)).toBe(null);
+  });
+
   test('a conversation too large to load again is refused, and leaves nothing', () => {
     const dir = scratch();
     const messages = Array(60).fill({ role: 'user', content: 'x'.repeat(10_000_000) });

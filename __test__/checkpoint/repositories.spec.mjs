@@ -33,11 +33,11 @@ test('a folder of several repositories is rewound under the rules of each, and t
   expect(contents(dir)).toEqual(now);
 });
 
-test('a submodule is captured without its .git, and without a git executable', async () => {
+test('a submodule is captured even if a rule matches it, without its .git, and without a git executable', async () => {
   const { dir, store } = inRepository();
   const library = repository({ '.gitignore': '*.o\n', 'a.c': 'then' });
   dir.git('-c', 'protocol.file.allow=always', 'submodule', 'add', '--quiet', library.dir, 'lib');
-  dir.write({ 'lib/a.o': '' });
+  dir.write({ 'lib/a.o': '', '.gitignore': 'lib/\n' });
   const withoutGit = { env: { PATH: scratch().dir } };
   const { value } = await remotely(dir, 'create', [{ ...FIELDS, captureFiles: true }], withoutGit);
   const inLibrary = captured(dir, value).filter((name) => name.startsWith('lib/'));

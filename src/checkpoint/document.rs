@@ -131,25 +131,30 @@ pub(super) fn around_messages(text: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// The text without its messages, and the messages as lines of a log. JSON has no line break inside a string, so the
 /// indents tell where each message ends.
-pub(super) fn take_messages_out(text: &[u8]) -> (Vec<u8>, Vec<u8>) {
+pub(super) fn take_messages_out(mut text: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
     const MESSAGE_INDENT: usize = 4;
-    let (head, mut rest) = around_messages(text).unwrap_or((text, b""));
-    let mut lines = Vec::with_capacity(rest.len());
-    while let Some(indented) = rest.strip_prefix(b"\n") {
-        let indent = indented.iter().take_while(|byte| **byte == b' ').count();
-        rest = &indented[indent..];
+    let head = around_messages(&text).map_or(&text[..], |(head, _)| head).to_vec();
+    // The lines are moved to the front of the same buffer. Each loses more of its indent than it gains at its end.
+    let (mut read, mut written) = (head.len(), 0);
+    while text.get(read) == Some(&b'\n') {
+        let indent = text[read + 1..].iter().take_while(|byte| **byte == b' ').count();
+        read += 1 + indent;
         if indent < MESSAGE_INDENT {
             break;
         }
-        let line = rest.split_off(..rest.find_byte(b'\n').unwrap_or(rest.len())).unwrap_or_default();
-        if indent > MESSAGE_INDENT || matches!(line, b"{" | b"[") {
-            lines.extend_from_slice(line);
-        } else {
-            lines.extend_from_slice(line.strip_suffix(b",").unwrap_or(line));
-            lines.extend_from_slice(SEPARATOR);
-        }
+        let line = text[read..].lines().next().unwrap_or_default();
+        let (length, end) = match indent > MESSAGE_INDENT || matches!(line, b"{" | b"[") {
+            true => (line.len(), &b""[..]),
+            false => (line.strip_suffix(b",").unwrap_or(line).len(), SEPARATOR),
+        };
+        let next = read + line.len();
+        text.copy_within(read..read + length, written);
+        text[written + length..][..end.len()].copy_from_slice(end);
+        (read, written) = (next, written + length + end.len());
     }
-    ([head, rest].concat(), lines)
+    let skeleton = [&head, &text[read..]].concat();
+    text.truncate(written);
+    (skeleton, text)
 }
 
 fn write_member(out: &mut Vec<u8>, key: &str, value: &impl Serialize) {
@@ -173,9 +178,9 @@ mod tests {
     #[test]
     fn each_message_becomes_one_line_whatever_it_is() {
         let checkpoint = |messages| format!("{:#}", json!({ "id": "a", "messages": messages, "filesTouched": ["b"] }));
-        let (skeleton, lines) = take_messages_out(checkpoint(json!([{ "a": [1, {}] }, "{", [], [2]])).as_bytes());
+        let (skeleton, lines) = take_messages_out(checkpoint(json!([{ "a": [1, {}] }, "{", [], [2]])).into_bytes());
         assert_eq!(lines.as_bstr(), "{\"a\": [1,{}]},\n\"{\",\n[],\n[2],\n");
         assert_eq!(skeleton.as_bstr(), checkpoint(json!([])));
-        assert_eq!(take_messages_out(&skeleton), (skeleton, Vec::new()));
+        assert_eq!(take_messages_out(skeleton.clone()), (skeleton, Vec::new()));
     }
 }

@@ -157,10 +157,18 @@ impl Folder {
         }
     }
 
-    pub(super) fn write(&self, id: &str, layout: Layout, text: &[u8], survives: Survives) -> Result<()> {
+    /// The file appears only once `first` has succeeded.
+    pub(super) fn write(
+        &self,
+        id: &str,
+        layout: Layout,
+        text: &[u8],
+        survives: Survives,
+        first: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         self.collect_leftovers();
         let (_held, staging) = self.free_slot()?;
-        atomic::write(&self.path.join(format!("{id}{}", layout.extension())), &staging, text, survives)
+        atomic::write_after(&self.path.join(format!("{id}{}", layout.extension())), &staging, text, survives, first)
     }
 
     /// Whether a file was deleted.

@@ -12,7 +12,7 @@ mod recent;
 mod shared;
 mod summary;
 
-pub use document::{Conversation, Draft, Header};
+pub use document::{Conversation, Draft, Header, MOST_BYTES};
 pub use folder::{Folder, Layout};
 pub use prune::{Limits, prune};
 pub use shared::folder_of as messages_folder;
@@ -20,7 +20,7 @@ pub use shared::folder_of as messages_folder;
 use self::{document::Additions, folder::Stored, recent::Recent, shared::Logs};
 use crate::{
     call::Call,
-    error::{Code, Result},
+    error::{Code, Result, fail},
     fault,
     fs::atomic::Survives,
     git,
@@ -42,8 +42,8 @@ fn save(call: &Call, folder: &Folder, draft: &Draft, additions: Additions, survi
         call.check()?;
         folder.make()?;
         match draft.layout {
-            Layout::Whole => folder.write(&header.id, Layout::Whole, &text, survives)?,
-            Layout::Shared => shared::save(call, folder, &header.id, &text, &recent, survives)?,
+            Layout::Whole => folder.write(&header.id, Layout::Whole, &text, survives, || Ok(()))?,
+            Layout::Shared => shared::save(call, folder, &header.id, text, &recent, survives)?,
         }
         fault::point("checkpoint-written");
         Ok(header)
@@ -69,7 +69,11 @@ pub fn load(call: &Call, folder: &Folder, id: &str) -> Result<Option<Vec<u8>>> {
 pub fn list(call: &Call, folder: &Folder) -> Result<String> {
     let entries = listing::read(call, folder)?;
     let summaries: Vec<_> = entries.iter().filter_map(listing::Entry::to_json).collect();
-    Ok(format!("[{}]", summaries.join(",")))
+    let json = format!("[{}]", summaries.join(","));
+    if json.len() > MOST_BYTES {
+        fail!(LimitExceeded, "The list of {} passes the size limit of {MOST_BYTES} bytes", folder.path().display());
+    }
+    Ok(json)
 }
 
 /// Whether a deletion waits for the lock that it needs to free shared messages.

@@ -21,19 +21,31 @@ pub enum Survives {
 
 /// Writes `staging`, then renames it to `path`. A failure leaves `path` as it was, and no staging file.
 pub fn write(path: &Path, staging: &Path, bytes: &[u8], survives: Survives) -> Result<()> {
-    let attempt = || {
+    write_after(path, staging, bytes, survives, || Ok(()))
+}
+
+/// As [`write`], but the rename waits for `first`. A flush of another file is cheapest there, just after this one's.
+pub fn write_after(
+    path: &Path,
+    staging: &Path,
+    bytes: &[u8],
+    survives: Survives,
+    first: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let stage = || {
         // A leftover could be a link, which opening it would follow.
         let _ = fs::remove_file(staging);
         let mut file = File::create_new(staging)?;
         file.write_all(bytes)?;
-        if survives == Survives::PowerLoss {
-            file.sync_all()?;
-        }
-        drop(file);
-        fault::point("atomic-staged");
-        fs::rename(staging, path)
+        if survives == Survives::PowerLoss { file.sync_all() } else { Ok(()) }
     };
-    attempt().inspect_err(|_| drop(fs::remove_file(staging))).cannot("write", path)?;
+    let attempt = || {
+        stage().cannot("write", path)?;
+        first()?;
+        fault::point("atomic-staged");
+        fs::rename(staging, path).cannot("write", path)
+    };
+    attempt().inspect_err(|_| drop(fs::remove_file(staging)))?;
     match (survives, path.parent()) {
         (Survives::PowerLoss, Some(folder)) => sync_folder(folder),
         _ => Ok(()),

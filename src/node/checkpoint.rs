@@ -9,7 +9,7 @@ use super::{call::NativeCall, outcome::Outcome, schedule};
 use crate::{
     call::Call,
     checkpoint::{
-        self, Conversation, Draft, Folder, Header, Layout, Limits, Patience,
+        self, Conversation, Draft, Folder, Header, Layout, Limits, MOST_BYTES, Patience,
         files::{self, Effect},
         markdown,
     },
@@ -148,14 +148,15 @@ pub struct RestoredFiles {
 }
 
 /// UTF-8 as one of the two forms in which V8 keeps a string, since its own decoder is several times slower.
-fn decode(text: Vec<u8>) -> Either<Latin1String, Utf16String> {
+/// `None` if it is too long for a string, which makes it unreadable.
+fn decode(text: Vec<u8>) -> Option<Either<Latin1String, Utf16String>> {
     if text.is_ascii() {
-        return Either::A(String::from_utf8(text).unwrap_or_default().into());
+        return (text.len() <= MOST_BYTES).then(|| Either::A(String::from_utf8(text).unwrap_or_default().into()));
     }
     let mut units = vec![0; text.len() + 1];
     let length = encoding_rs::mem::convert_utf8_to_utf16(&text, &mut units);
     units.truncate(length);
-    Either::B(units.into())
+    (length <= MOST_BYTES).then(|| Either::B(units.into()))
 }
 
 #[napi]
@@ -176,7 +177,7 @@ pub fn read_checkpoint_sync(
     id: String,
 ) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
     Outcome::of(|| {
-        Ok(checkpoint::load(call.call(), &Folder::new(workspace.into()), &id).unwrap_or_default().map(decode))
+        Ok(checkpoint::load(call.call(), &Folder::new(workspace.into()), &id).unwrap_or_default().and_then(decode))
     })
 }
 
@@ -247,7 +248,7 @@ pub async fn read_checkpoint(
     id: String,
 ) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
     schedule::blocking(call.call(), move |call| {
-        Ok(checkpoint::load(call, &Folder::new(workspace.into()), &id)?.map(decode))
+        Ok(checkpoint::load(call, &Folder::new(workspace.into()), &id)?.and_then(decode))
     })
     .await
 }

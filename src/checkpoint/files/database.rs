@@ -13,8 +13,9 @@ use crate::fs::{RepoPath, RepoPathBuf, platform, walk::Entry};
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// How a write-ahead log begins, in its two byte orders, and a rollback journal. An encrypted database has these too.
 const SIDE_MAGICS: [&[u8]; 3] = [b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"];
+const LOG: &[u8] = b"-wal";
 const SHARED_MEMORY: &[u8] = b"-shm";
-const SUFFIXES: [&[u8]; 3] = [b"-wal", SHARED_MEMORY, b"-journal"];
+const SUFFIXES: [&[u8]; 3] = [LOG, SHARED_MEMORY, b"-journal"];
 
 /// The database that `path` would be a side file of, by its name alone.
 pub fn owner_of(path: &RepoPath) -> Option<&RepoPath> {
@@ -40,13 +41,26 @@ pub fn is_shared_memory(path: &RepoPath) -> bool {
 }
 
 /// The names of the databases that have side files among a folder's entries. The database itself may be gone.
-pub fn among<'a>(folder: impl Fn() -> PathBuf, entries: &'a [Entry]) -> BTreeSet<&'a RepoPath> {
-    let database_of = |entry: &'a Entry| {
-        let owner = owner_of(entry.name()).filter(|_| !entry.is_folder)?;
+///
+/// Closing a file releases this process's locks on it, and SQLite locks the database and its shared memory. So an
+/// ignored database, which may well be the caller's own, is never opened.
+pub fn among<'a>(
+    folder: impl Fn() -> PathBuf,
+    entries: &'a [Entry],
+    is_ignored: impl Fn(&RepoPath) -> bool,
+) -> BTreeSet<&'a RepoPath> {
+    let sides: BTreeSet<_> =
+        entries.iter().filter(|it| !it.is_folder).map(Entry::name).filter(|it| owner_of(it).is_some()).collect();
+    let database_of = |side: &'a RepoPath| {
+        let owner = owner_of(side)?;
         let begins = |name: &RepoPath, magics| begins_with(&name.under(&folder()), magics);
-        (begins(owner, &[MAGIC][..]) || begins(entry.name(), &SIDE_MAGICS)).then_some(owner)
+        let is_proof = match is_shared_memory(side) {
+            true => members(owner).any(|member| member.ends_with(LOG) && sides.contains(&*member)),
+            false => begins(side, &SIDE_MAGICS[..]),
+        };
+        (is_proof || !is_ignored(owner) && begins(owner, &[MAGIC])).then_some(owner)
     };
-    entries.iter().filter_map(database_of).collect()
+    sides.iter().copied().filter_map(database_of).collect()
 }
 
 fn begins_with(file: &Path, magics: &[&[u8]]) -> bool {

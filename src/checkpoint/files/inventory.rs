@@ -1,6 +1,6 @@
 //! The workspace at one time, path by path: as a capture has it, or as a survey has just found it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Bound};
 
 use super::{
     capture::{self, Capture, Manifest},
@@ -57,8 +57,9 @@ impl Inventory {
 
     /// Whether it has something to say of a file, or of what is in a folder, whatever is ignored.
     pub fn speaks_for(&self, path: &RepoPath, is_folder: bool) -> bool {
+        let absent = || self.manifest.absent.range::<RepoPath, _>((Bound::Included(path), Bound::Unbounded));
         match is_folder {
-            true => self.folders.contains_key(path) || has_any_within(&self.manifest.absent, path),
+            true => self.folders.contains_key(path) || has_any_within(absent().map(|it| &*it.0), path),
             false => self.files.contains_key(path) || self.manifest.absent.contains(path),
         }
     }

@@ -32,13 +32,14 @@ fn class_of(node: &Node) -> Option<(usize, u32)> {
 }
 
 impl Modes {
-    pub fn of<'a>(nodes: impl Iterator<Item = (&'a RepoPath, &'a Node, u32)> + Clone) -> Self {
+    /// Each node comes with its folder and its name.
+    pub fn of<'a>(nodes: impl Iterator<Item = ((&'a RepoPath, &'a RepoPath), &'a Node, u32)> + Clone) -> Self {
         let classed = nodes.filter_map(|(path, node, mode)| class_of(node).map(|(at, bits)| (path, at, mode & bits)));
         let mut counts: [BTreeMap<u32, usize>; 3] = Default::default();
         classed.clone().for_each(|(_, class, mode)| *counts[class].entry(mode).or_default() += 1);
         let usual = counts.map(|counts| counts.into_iter().max_by_key(|(_, count)| *count).map_or(0, |(mode, _)| mode));
         let others = classed.filter(|(_, class, mode)| usual[*class] != *mode);
-        Self { usual, others: others.map(|(path, _, mode)| (Encoded(path.to_owned()), mode)).collect() }
+        Self { usual, others: others.map(|((folder, name), _, mode)| (Encoded(folder.join(name)), mode)).collect() }
     }
 
     pub fn get(&self, path: &RepoPath, node: &Node) -> Option<u32> {
@@ -57,7 +58,7 @@ mod tests {
         let folder = Node::Folder([0; 20]);
         let nodes =
             [("a", file, 0o664), ("b", file, 0o664), ("c", file, 0o600), ("d", run, 0o4755), ("e", folder, 0o2775)];
-        let modes = Modes::of(nodes.iter().map(|(name, node, mode)| (path(name), node, *mode)));
+        let modes = Modes::of(nodes.iter().map(|(name, node, mode)| ((RepoPath::TOP, path(name)), node, *mode)));
         let read = nodes.map(|(name, node, _)| modes.get(path(name), &node).unwrap());
         assert_eq!((read, modes.others.len()), ([0o664, 0o664, 0o600, 0o755, 0o2775], 1));
     }

@@ -2,9 +2,8 @@
 //! and in those inside it. Paths are relative to the workspace.
 
 use std::{
-    borrow::{Borrow, Cow},
-    collections::BTreeSet,
-    ops::Bound,
+    borrow::Cow,
+    fs,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -21,6 +20,8 @@ use crate::{
     git::{self, Layout, ignore},
 };
 
+/// Git's own limit.
+const MOST_RULE_BYTES: u64 = 100 << 20;
 /// A name that only a rule for everything matches.
 const ANY_NAME: &RepoPath = RepoPath::from_checked(b"agent-state-any-name");
 
@@ -39,7 +40,7 @@ impl<'a> Scope<'a> {
     pub fn of(call: &'a Call, workspace: &'a Path, max_file_bytes: u64) -> Result<Self> {
         let mut rule_files = RuleFiles::default();
         if let Some(around) = git::describe_workspace(workspace, call)? {
-            let prefix = RepoPath::new(around.prefix.as_ref())?;
+            let prefix = &*around.prefix;
             for above in [RepoPath::TOP].into_iter().chain(prefix.parents()).filter(|above| *above != prefix) {
                 rule_files.folders.extend(read_rules(&around.top, above).map(|text| (Encoded(above.to_owned()), text)));
             }
@@ -106,8 +107,12 @@ fn rules_of(repository: git::Workspace) -> RepositoryRules {
     RepositoryRules { texts, ignores_case: repository.ignores_case }
 }
 
-/// Like git, we go on without the rules of a file that cannot be read.
+/// Like git, we go on without the rules of a file that cannot be read, or is too large.
 pub fn read_rules(top: &Path, folder: &RepoPath) -> Option<StoredText> {
+    let size = fs::symlink_metadata(folder.under(top).join(ignore::FILE_NAME)).ok()?.len();
+    if size > MOST_RULE_BYTES {
+        return None;
+    }
     ignore::read_rule_file(top, folder, ignore::FILE_NAME).ok().flatten().map(Encoded)
 }
 
@@ -117,7 +122,8 @@ pub struct Tracked {
     /// One folder, as the workspace spells it and as the index does.
     folder: RepoPathBuf,
     in_index: RepoPathBuf,
-    paths: OnceLock<Result<BTreeSet<RepoPathBuf>>>,
+    /// Sorted.
+    paths: OnceLock<Result<Vec<RepoPathBuf>>>,
 }
 
 impl Tracked {
@@ -128,20 +134,19 @@ impl Tracked {
 
     /// Whether a file is tracked, or anything in a folder.
     fn holds(&self, call: &Call, path: &RepoPath, is_folder: bool) -> Result<bool> {
-        let read = || {
-            let paths = git::tracked_files(&self.on_disk, call)?;
-            Ok(paths.iter().map(|path| RepoPath::from_checked(path.as_ref()).to_owned()).collect())
-        };
-        let paths = self.paths.get_or_init(read).as_ref().map_err(Error::clone)?;
+        let paths =
+            self.paths.get_or_init(|| git::tracked_files(&self.on_disk, call)).as_ref().map_err(Error::clone)?;
         let path = self.in_index.join(path.relative_to(&self.folder).unwrap_or(path));
-        Ok(if is_folder { has_any_within(paths, &path) } else { paths.contains(&path) })
+        let onwards = &paths[paths.partition_point(|tracked| *tracked < path)..];
+        let mut onwards = onwards.iter().map(|tracked| &**tracked);
+        Ok(if is_folder { has_any_within(onwards, &path) } else { onwards.next() == Some(&*path) })
     }
 }
 
-pub fn has_any_within<P: Ord + Borrow<RepoPath>>(paths: &BTreeSet<P>, folder: &RepoPath) -> bool {
-    let from_folder = paths.range::<RepoPath, _>((Bound::Included(folder), Bound::Unbounded)).map(P::borrow);
+/// `onwards` are sorted, and begin where `folder` would be among them.
+pub fn has_any_within<'a>(onwards: impl Iterator<Item = &'a RepoPath>, folder: &RepoPath) -> bool {
     // `a.b` sorts between `a` and `a/b`.
-    from_folder.take_while(|path| path.starts_with(folder)).any(|path| path.is_within(folder))
+    onwards.take_while(|path| path.starts_with(folder)).any(|path| path.is_within(folder))
 }
 
 #[cfg(test)]
@@ -151,8 +156,8 @@ mod tests {
 
     #[test]
     fn a_folder_is_found_past_names_that_only_begin_like_it() {
-        let paths = BTreeSet::from(["a.b", "a/b", "bc"].map(|name| path(name).to_owned()));
-        let found = ["", "a", "a/b", "a/b/c", "b"].map(|name| has_any_within(&paths, path(name)));
+        let onwards = |folder| ["a.b", "a/b", "bc"].into_iter().filter(move |name| *name >= folder).map(path);
+        let found = ["", "a", "a/b", "a/b/c", "b"].map(|folder| has_any_within(onwards(folder), path(folder)));
         assert_eq!(found, [true, true, true, false, false]);
     }
 }

@@ -33,13 +33,27 @@ use crate::{
 pub struct Survey {
     pub tree: Id,
     pub manifest: Manifest,
-    /// Each with its mode.
-    nodes: Vec<(RepoPathBuf, Node, u32)>,
+    folders: Vec<Listed>,
     /// The outermost ignored paths.
     pub ignored: Vec<RepoPathBuf>,
     /// Staging files of a restore that was killed.
     pub leftovers: Vec<RepoPathBuf>,
     stamp_sections: Vec<Vec<u8>>,
+}
+
+/// What one folder holds. The names share a buffer: freeing a path for each file would slow every capture.
+struct Listed {
+    folder: RepoPathBuf,
+    /// Each ends in a slash.
+    names: Vec<u8>,
+    /// Each with its mode.
+    nodes: Vec<(Node, u32)>,
+}
+
+impl Listed {
+    fn names(&self) -> impl Iterator<Item = &RepoPath> + Clone {
+        self.names.split(|byte| *byte == b'/').map(RepoPath::from_checked)
+    }
 }
 
 impl Survey {
@@ -58,16 +72,30 @@ impl Survey {
             survey.tree = tree;
         }
         surveyor.intake.finish(&survey.stamp_sections);
-        let nodes = survey.nodes.iter().map(|(path, node, mode)| (&**path, node, *mode));
+        let nodes = survey.folders.iter().flat_map(|listed| {
+            listed.names().zip(&listed.nodes).map(|(name, (node, mode))| ((&*listed.folder, name), node, *mode))
+        });
         survey.manifest.modes = platform::HAS_POSIX_MODES.then(|| Modes::of(nodes));
         survey.manifest.databases.get_or_insert_default();
         surveyor.phase.finish();
         Ok(survey)
     }
 
-    /// Takes the files, the folders and the manifest out.
+    fn leave_out(&mut self, path: RepoPathBuf, why: &Outcome) {
+        match why {
+            Outcome::Ignored => self.ignored.push(path),
+            Outcome::Skipped => drop(self.manifest.skipped.insert(Encoded(path))),
+            Outcome::Leftover => self.leftovers.push(path),
+            _ => {}
+        }
+    }
+
+    /// Takes the manifest out.
     pub fn take_inventory(&mut self) -> Inventory {
-        Inventory::new(self.nodes.drain(..).map(|(path, node, _)| (path, node)), std::mem::take(&mut self.manifest))
+        let nodes = self.folders.iter().flat_map(|listed| {
+            listed.names().zip(&listed.nodes).map(|(name, (node, _))| (listed.folder.join(name), *node))
+        });
+        Inventory::new(nodes, std::mem::take(&mut self.manifest))
     }
 }
 
@@ -79,6 +107,8 @@ enum Verdict {
 /// What a folder's listing cannot settle.
 enum Task {
     File(Box<Metadata>),
+    /// The first of these reads the index, which must not hold up the rest of the walk.
+    Ignored(Box<Metadata>),
     Folder(Place),
     Database,
 }
@@ -110,7 +140,8 @@ impl Visitor for Surveyor<'_> {
         };
         let Some(place) = self.arrive(folder, &entries, place)? else { return Ok(Outcome::Skipped) };
         let (known, count) = (self.intake.known(folder), entries.len());
-        let databases = database::among(|| walk.on_disk(folder), &entries);
+        let is_ignored = |name: &RepoPath| self.rules_below(&folder.join(name), false, &place).is_none();
+        let databases = database::among(|| walk.on_disk(folder), &entries, is_ignored);
         let databases: Vec<_> = databases.into_iter().map(|name| folder.join(name)).collect();
         let members: Vec<_> = databases.iter().flat_map(|path| database::members(path)).collect();
 
@@ -131,14 +162,7 @@ impl Visitor for Surveyor<'_> {
             }
         }
         self.phase.advance(findings.len() as u64)?;
-        let done = walk.map(tasks, |(path, task, mode)| {
-            let outcome = match task {
-                Task::File(metadata) => self.intake.read(&path, &metadata)?,
-                Task::Folder(place) => walk.enter(&path, place)?,
-                Task::Database => return self.database(&path, &place, known),
-            };
-            self.phase.advance(1).map(|()| vec![(path, outcome, mode)])
-        })?;
+        let done = walk.map(tasks, |task| self.perform(walk, task, &place, known))?;
         findings.extend(done.into_iter().flatten());
         self.conclude(folder, findings, known)
     }
@@ -173,7 +197,20 @@ impl Surveyor<'_> {
             let is_leftover = name.as_bytes() == tree::STAGING_NAME.as_bytes() && !is_folder;
             return Ok(Verdict::Settled(if is_leftover { Outcome::Leftover } else { Outcome::Omitted }));
         }
-        let rules = self.rules_below(path, is_folder, place);
+        match self.rules_below(path, is_folder, place) {
+            None => Ok(Verdict::Open(Task::Ignored(Box::new(metadata.clone())))),
+            rules => self.judge_under(rules, (path, metadata), place, known),
+        }
+    }
+
+    fn judge_under(
+        &self,
+        rules: Option<&Rules>,
+        (path, metadata): (&RepoPath, &Metadata),
+        place: &Place,
+        known: Known,
+    ) -> Result<Verdict> {
+        let is_folder = metadata.is_dir();
         Ok(match self.refusal(path, is_folder, rules, place)? {
             Some(outcome) => Verdict::Settled(outcome),
             None if !is_folder => match self.intake.recall(path, metadata, known)? {
@@ -186,6 +223,25 @@ impl Surveyor<'_> {
                 Verdict::Open(Task::Folder(inside))
             }
         })
+    }
+
+    fn perform(
+        &self,
+        walk: &Walk<Self>,
+        (path, task, mode): (RepoPathBuf, Task, u32),
+        place: &Place,
+        known: Known,
+    ) -> Result<Vec<Finding>> {
+        let outcome = match task {
+            Task::File(metadata) => self.intake.read(&path, &metadata)?,
+            Task::Folder(inside) => walk.enter(&path, inside)?,
+            Task::Database => return self.database(&path, place, known),
+            Task::Ignored(metadata) => match self.judge_under(None, (&path, &metadata), place, known)? {
+                Verdict::Settled(outcome) => outcome,
+                Verdict::Open(task) => return self.perform(walk, (path, task, mode), place, known),
+            },
+        };
+        self.phase.advance(1).map(|()| vec![(path, outcome, mode)])
     }
 
     /// `None` if the path is ignored.
@@ -231,30 +287,31 @@ impl Surveyor<'_> {
     /// Makes the folder's tree, and notes what it holds.
     fn conclude(&self, folder: &RepoPath, findings: Vec<Finding>, known: Known) -> Result<Outcome> {
         let (mut nodes, mut vouched) = (Vec::with_capacity(findings.len()), Vec::with_capacity(findings.len()));
-        let mut extent = Extent::default();
+        let (mut names, mut extent) = (Vec::new(), Extent::default());
         for (path, outcome, mode) in findings {
-            match outcome {
-                Outcome::Omitted => {}
-                Outcome::Ignored => self.found().ignored.push(path),
-                Outcome::Skipped => drop(self.found().manifest.skipped.insert(Encoded(path))),
-                Outcome::Leftover => self.found().leftovers.push(path),
+            let (node, inside) = match outcome {
                 Outcome::File(content, key) => {
-                    extent.add(path.name(), None)?;
                     vouched.extend(key.map(|key| (key, content.id)));
-                    nodes.push((path, Node::File(content), mode));
+                    (Node::File(content), None)
                 }
-                Outcome::Folder(id, inside) => {
-                    extent.add(path.name(), Some(inside))?;
-                    nodes.push((path, Node::Folder(id), mode));
+                Outcome::Folder(id, inside) => (Node::Folder(id), Some(inside)),
+                other => {
+                    self.found().leave_out(path, &other);
+                    continue;
                 }
-            }
+            };
+            extent.add(path.name(), inside)?;
+            names.extend_from_slice(path.name());
+            names.push(b'/');
+            nodes.push((node, mode));
         }
-        let tree = tree::encode(nodes.iter().map(|(path, node, _)| (path.name().as_bytes(), *node)).collect());
+        let listed = Listed { folder: folder.to_owned(), names, nodes };
+        let tree = tree::encode(listed.names().zip(&listed.nodes).map(|(name, it)| (name.as_bytes(), it.0)).collect());
         let id = self.intake.tree(&tree, known)?;
         let section = stamps::section(folder, id, vouched);
         let mut found = self.found();
         found.stamp_sections.push(section);
-        found.nodes.append(&mut nodes);
+        found.folders.push(listed);
         Ok(Outcome::Folder(id, extent))
     }
 }

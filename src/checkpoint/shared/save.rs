@@ -19,7 +19,7 @@ use crate::{
     fault,
     fs::{
         atomic::{self, Survives},
-        platform,
+        platform, special,
     },
 };
 
@@ -27,13 +27,13 @@ use crate::{
 const SMALL_LOG_BYTES: u64 = 4 << 20;
 
 /// `text` is the checkpoint's whole JSON.
-pub fn save(call: &Call, folder: &Folder, id: &str, text: &[u8], recent: &Recent, survives: Survives) -> Result<()> {
+pub fn save(call: &Call, folder: &Folder, id: &str, text: Vec<u8>, recent: &Recent, survives: Survives) -> Result<()> {
     let (skeleton, lines) = document::take_messages_out(text);
     let count = lines.find_iter(b"\n").count();
     let reference = Reference { count, crc32: crc32(&lines), ..Reference::default() };
     let mut record = Record { reference, skeleton };
     if lines.is_empty() {
-        return folder.write(id, Layout::Shared, &record.encode(), survives);
+        return folder.write(id, Layout::Shared, &record.encode(), survives, || Ok(()));
     }
 
     let logs = Logs::lock(call, folder)?;
@@ -54,18 +54,19 @@ pub fn save(call: &Call, folder: &Folder, id: &str, text: &[u8], recent: &Recent
     (record.reference.log, record.reference.spans) = (Some(name), spans);
 
     let opened = platform::without_following(File::options().append(true).create_new(length.is_none())).open(&path);
-    let mut file = opened.cannot("write", &path)?;
-    let mut write = || {
-        file.write_all(&appended).cannot("write", &path)?;
+    let file = opened.cannot("write", &path)?;
+    let flush = || {
         // Also with nothing new: an earlier checkpoint may have left its lines unflushed.
         if survives == Survives::PowerLoss {
             file.sync_data().cannot("flush", &path)?;
         }
-        if length.is_none() {
-            atomic::sync_folder(&logs.path)?;
-        }
+        if length.is_none() { atomic::sync_folder(&logs.path) } else { Ok(()) }
+    };
+    let write = || {
+        (&file).write_all(&appended).cannot("write", &path)?;
+        special::start_flushing(&file);
         fault::point("messages-appended");
-        folder.write(id, Layout::Shared, &record.encode(), survives)
+        folder.write(id, Layout::Shared, &record.encode(), survives, flush)
     };
     // The record is there if only the flush of its name has failed.
     write().inspect_err(|_| match length {
