@@ -39,3 +39,6 @@ if [ ! -x "$servers/pgbouncer" ]; then
   if ! command -v pgbouncer >/dev/null; then apt_install pgbouncer; fi
   ln -sfn "$(command -v pgbouncer)" "$servers/pgbouncer"
 fi
+
+# The checkpoints' tests write SQLite databases with it.
+if ! python3 -c 'import sqlite3' 2>/dev/null; then apt_install python3; fi
