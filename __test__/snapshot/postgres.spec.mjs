@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { available, startPostgres } from '../../scripts/servers.mjs';
@@ -50,6 +51,17 @@ describeWithServer('PostgreSQL', available.postgres, startPostgres, (server) => 
       expect((await worker({ connectionString, schema: 'granted' }).turn(0, 't1')).version).toBe(1);
       const refused = await rejection(worker({ connectionString, schema: 'forbidden' }).probe());
       expect(refused.code).toBe('ERR_STORE_ACCESS_DENIED');
+    });
+
+    test('takes a large archive from a role under row-level security', async () => {
+      const { worker } = fleet(server);
+      await worker({ schema: 'guarded' }).probe();
+      server.sql(`CREATE ROLE tenant LOGIN PASSWORD 'pw' IN ROLE pg_read_all_data, pg_write_all_data;
+        ALTER TABLE guarded.agent_state_snapshots ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY everything ON guarded.agent_state_snapshots USING (true)`);
+      const connectionString = `host=127.0.0.1 port=${server.port} user=tenant password=pw dbname=postgres`;
+      const tenant = worker({ connectionString, schema: 'guarded' }).seed('large', { noise: randomBytes(3 << 20) });
+      expect((await tenant.commit(0, 't1')).version).toBe(1);
     });
   });
 

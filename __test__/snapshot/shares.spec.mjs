@@ -21,15 +21,15 @@ test('a chain whose meta file is missing is not absent, and is not overwritten',
   expect(await a.store.exists('s1')).toBe(false);
 });
 
-test("a reader waits for a meta file that the lock's holder is replacing", async () => {
+test.each([0, 1])("a reader waits for a meta file on base %i that the lock's holder is replacing", async (base) => {
   const { a, shelf } = fleet();
-  await a.turn(1, 't2');
+  await a.turn(base, 'turn');
   const meta = shelf.read('s1.meta.json');
   shelf.write({ 's1.cas.lock/owner': 'another worker' }).remove('s1.meta.json');
   const probing = a.probe();
   expect(await staysPending(probing)).toBe(true);
   shelf.write({ 's1.meta.json': meta }).remove('s1.cas.lock');
-  expect((await probing).version).toBe(2);
+  expect((await probing).version).toBe(base + 1);
 });
 
 test.each([0, 7])('a first commit on base %i that is killed half-way leaves the chain absent', async (baseVersion) => {

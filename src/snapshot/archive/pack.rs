@@ -122,7 +122,7 @@ fn make_in_order(
                 let (batch, weight) = next_batch(&mut pieces);
                 let (sender, receiver) = mpsc::sync_channel(1);
                 scope.spawn_fifo(move |_| {
-                    let make = |piece| call.check().and_then(|()| segment::make(piece, reusable));
+                    let make = |piece| call.check().and_then(|()| segment::make(call, piece, reusable));
                     let _ = sender.send(batch.iter().map(make).collect::<Result<Vec<_>>>());
                 });
                 waiting.push_back((receiver, weight));

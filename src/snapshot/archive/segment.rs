@@ -1,6 +1,10 @@
 //! Turns one piece of the tar into compressed bytes, taken from the previous archive where it has them.
 
-use std::{collections::HashMap, fs::File};
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read},
+};
 
 use brotli::enc::{BrotliEncoderParams, StandardAlloc};
 
@@ -10,7 +14,10 @@ use super::{
     plan::Piece,
     scan::{Entry, Kind},
 };
-use crate::error::{Result, error};
+use crate::{
+    call::Call,
+    error::{Result, error},
+};
 
 pub struct Segment {
     pub record: Record,
@@ -36,7 +43,7 @@ impl<'a> Reusable<'a> {
     }
 }
 
-pub fn make(piece: &Piece, reusable: Option<&Reusable>) -> Result<Segment> {
+pub fn make(call: &Call, piece: &Piece, reusable: Option<&Reusable>) -> Result<Segment> {
     let (key, input, context) = match piece {
         Piece::Entries { leading_zeros, entries, trailing_zeros } => {
             let mut tar = vec![0; *leading_zeros];
@@ -59,7 +66,7 @@ pub fn make(piece: &Piece, reusable: Option<&Reusable>) -> Result<Segment> {
         }
     };
     let (context, content) = input.split_at(context);
-    let bytes = compress(context, content)?;
+    let bytes = compress(call, context, content)?;
     Ok(Segment { record: Record::new(key, &bytes), bytes, raw_size: content.len() as u64 })
 }
 
@@ -74,7 +81,16 @@ fn append_entry(tar: &mut Vec<u8>, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-fn compress(context: &[u8], mut content: &[u8]) -> Result<Vec<u8>> {
+/// Ends early on an abort: a long piece can take a tenth of a second.
+struct UntilAborted<'a>(&'a Call, &'a [u8]);
+
+impl Read for UntilAborted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.check().is_ok() { self.1.read(buffer) } else { Ok(0) }
+    }
+}
+
+fn compress(call: &Call, context: &[u8], content: &[u8]) -> Result<Vec<u8>> {
     let reach = context.len() + content.len();
     let parameters = BrotliEncoderParams {
         // Never 0 or 1: at those, Node decodes joined segments to wrong bytes without an error.
@@ -90,7 +106,7 @@ fn compress(context: &[u8], mut content: &[u8]) -> Result<Vec<u8>> {
     };
     let mut compressed = Vec::with_capacity(content.len() / 3);
     brotli::BrotliCompressCustomIoCustomDict(
-        &mut brotli::IoReaderWrapper(&mut content),
+        &mut brotli::IoReaderWrapper(&mut UntilAborted(call, content)),
         &mut brotli::IoWriterWrapper(&mut compressed),
         &mut [0; 64 << 10],
         &mut [0; 64 << 10],
@@ -98,8 +114,8 @@ fn compress(context: &[u8], mut content: &[u8]) -> Result<Vec<u8>> {
         StandardAlloc::default(),
         &mut |_, _, _, _| (),
         context,
-        std::io::ErrorKind::UnexpectedEof.into(),
+        io::ErrorKind::UnexpectedEof.into(),
     )
     .map_err(|cause| error!(Internal, "Cannot compress a segment").caused_by(cause))?;
-    Ok(compressed)
+    call.check().map(|()| compressed)
 }

@@ -24,7 +24,7 @@ use crate::{
     error::{Code, Error, IoContext, Result, error, fail},
     fault,
     fs::{
-        confined, platform,
+        RepoPath, RepoPathBuf, platform,
         special::{self, ReaderAt},
     },
 };
@@ -137,7 +137,7 @@ fn unsafe_entry(session: &str, name: &[u8], flaw: &str) -> Error {
 }
 
 /// An entry's path within the session's folder, which is itself the empty path. `None` if it lies beside that.
-fn inside(name: &[u8], root_name: &str) -> Result<Option<Vec<u8>>> {
+fn inside(name: &[u8], root_name: &str) -> Result<Option<RepoPathBuf>> {
     let parts: Vec<_> = name.split_str("/").filter(|part| !matches!(*part, b"" | b".")).collect();
     if name.starts_with(b"/") || parts.iter().any(|part| *part == b".." || part.contains(&0)) {
         return Err(unsafe_entry(root_name, name, "leads outside the session folder"));
@@ -148,7 +148,7 @@ fn inside(name: &[u8], root_name: &str) -> Result<Option<Vec<u8>>> {
     if !below.iter().all(|part| special::is_plain_name(part)) {
         return Err(unsafe_entry(root_name, name, "has a name that this platform cannot hold"));
     }
-    Ok(Some(below.join(&b'/')))
+    Ok(Some(RepoPath::new(&below.join(&b'/'))?.to_owned()))
 }
 
 struct Unpacker<'a, R> {
@@ -157,7 +157,7 @@ struct Unpacker<'a, R> {
     root_name: &'a str,
     target: &'a Path,
     /// Those made so far, with the mode and time that they get once they are filled.
-    folders: BTreeMap<Vec<u8>, Option<(u32, i64)>>,
+    folders: BTreeMap<RepoPathBuf, Option<(u32, i64)>>,
 }
 
 impl<'a, R: BufRead> Unpacker<'a, R> {
@@ -187,7 +187,7 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
         // Inner folders first, since a mode may close the way to them.
         for (path, (mode, modified)) in self.folders.iter().rev().filter_map(|(path, it)| Some((path, (*it)?))) {
             // The session's folder is moved and gets a marker, for which its owner must be able to write it.
-            let (full, mode) = (confined::join(self.target, path), if path.is_empty() { mode | 0o700 } else { mode });
+            let (full, mode) = (path.under(self.target), if path.is_top() { mode | 0o700 } else { mode });
             special::set_modified(&full, modified)
                 .and_then(|()| special::set_mode(&full, mode))
                 .cannot("write", &full)?;
@@ -195,21 +195,21 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
         Ok(())
     }
 
-    fn place(&mut self, path: &[u8], entry: &Entry) -> Result<()> {
-        if entry.kind != Kind::Folder && (path.is_empty() || self.folders.contains_key(path)) {
+    fn place(&mut self, path: &RepoPath, entry: &Entry) -> Result<()> {
+        if entry.kind != Kind::Folder && (path.is_top() || self.folders.contains_key(path)) {
             return Err(unsafe_entry(self.root_name, &entry.name, "would replace a folder"));
         }
-        for parent in std::iter::once(&b""[..]).chain(confined::parents(path)).filter(|parent| *parent != path) {
+        for parent in [RepoPath::TOP].into_iter().chain(path.parents()).filter(|parent| *parent != path) {
             // A folder without an entry of its own still counts.
             if self.make_folder(parent, entry)? {
-                self.tally.add_entry(parent)?;
+                self.tally.add_entry(parent.as_bytes())?;
             }
         }
-        let (full, mode) = (confined::join(self.target, path), entry.mode & 0o7777);
+        let (full, mode) = (path.under(self.target), entry.mode & 0o7777);
         match &entry.kind {
             Kind::Folder => {
                 self.make_folder(path, entry)?;
-                self.folders.insert(path.to_vec(), Some((mode, entry.modified)));
+                self.folders.insert(path.to_owned(), Some((mode, entry.modified)));
                 Ok(())
             }
             Kind::File { size, extents } => {
@@ -234,11 +234,11 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
     }
 
     /// Whether it is new.
-    fn make_folder(&mut self, path: &[u8], entry: &Entry) -> Result<bool> {
+    fn make_folder(&mut self, path: &RepoPath, entry: &Entry) -> Result<bool> {
         if self.folders.contains_key(path) {
             return Ok(false);
         }
-        let full = confined::join(self.target, path);
+        let full = path.under(self.target);
         match fs::create_dir(&full) {
             // Where case is ignored, a folder can exist under another spelling.
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
@@ -248,14 +248,14 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
             }
             created => created.cannot("create", &full)?,
         }
-        self.folders.insert(path.to_vec(), None);
+        self.folders.insert(path.to_owned(), None);
         Ok(true)
     }
 
     fn link_source(&self, target: &[u8], entry: &Entry) -> Result<PathBuf> {
-        let is_reached_by_folders = |path: &Vec<u8>| confined::parents(path).all(|it| self.folders.contains_key(it));
+        let is_reached_by_folders = |path: &RepoPathBuf| path.parents().all(|it| self.folders.contains_key(it));
         let source = inside(target, self.root_name)?.filter(is_reached_by_folders);
-        (source.map(|path| confined::join(self.target, &path)))
+        (source.map(|path| path.under(self.target)))
             .filter(|full| fs::symlink_metadata(full).is_ok_and(|found| !found.is_dir()))
             .ok_or_else(|| unsafe_entry(self.root_name, &entry.name, "is a hard link to no file of the session"))
     }

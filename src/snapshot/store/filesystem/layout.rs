@@ -120,6 +120,11 @@ impl Layout {
         }
     }
 
+    /// Whether a chain that is absent has one of its two files.
+    pub fn has_traces(&self, chain: &Chain) -> bool {
+        self.meta_path(chain).exists() || self.root.join(archive_name(chain, Version::FIRST)).exists()
+    }
+
     /// An archive of the chain, other than `named`, that may be its last copy.
     fn stray_archive(&self, chain: &Chain, named: &str, has_meta: bool) -> Result<Option<String>> {
         // Version 1 without a meta file is what a first commit leaves when it is killed before its commit point.

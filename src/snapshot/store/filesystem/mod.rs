@@ -37,15 +37,28 @@ impl Filesystem {
         Ok(Self { layout: Layout { root } })
     }
 
-    /// What looks damaged may be half replaced by the lock's holder, so it is read again under the lock.
-    async fn read<T>(&self, call: &Call, chain: &Chain, look: fn(&Layout, &Chain) -> Result<T>) -> Result<T> {
-        let damage = match block_in_place(|| look(&self.layout, chain)) {
-            Err(damage) if damage.code == Code::SnapshotDamaged => damage,
-            outcome => return outcome,
-        };
-        log!(call, "the meta file of {chain} looks damaged, so reading it again under the lock");
-        let again = self.locked(call, &chain.session, |_| look(&self.layout, chain)).await;
-        again.or_else(|_| call.check().and(Err(damage)))
+    /// What looks damaged, or half there, may be in the hands of the lock's holder. It is read again under the lock.
+    async fn read<T>(
+        &self,
+        call: &Call,
+        chain: &Chain,
+        look: fn(&Layout, &Chain) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let (first, is_suspect) = block_in_place(|| match look(&self.layout, chain) {
+            Err(error) => (Err(error.clone()), error.code == Code::SnapshotDamaged),
+            Ok(None) => (Ok(None), self.layout.has_traces(chain)),
+            found => (found, false),
+        });
+        if !is_suspect {
+            return first;
+        }
+        log!(call, "the files of {chain} do not fit together, so reading them again under the lock");
+        match self.locked(call, &chain.session, |_| Ok(look(&self.layout, chain))).await {
+            Ok(again) => again,
+            Err(error) if error.code == Code::Aborted || (error.code == Code::Locked && first.is_ok()) => Err(error),
+            // A reader may have no right to take the lock.
+            Err(_) => first,
+        }
     }
 
     async fn locked<T>(

@@ -9,13 +9,13 @@ use tokio_postgres::{error::SqlState, types::Type};
 
 use super::{
     Parameter,
-    connection::{Database, Lease, has_state},
+    connection::{Database, has_state},
 };
 use crate::{
-    call::Call,
+    call::{Call, log},
     error::Result,
     snapshot::{
-        Chain, TurnKey, meta, staging,
+        Chain, meta, staging,
         store::{
             ConditionalWrite, PointOfNoReturn, Swap, Upload,
             remote::{self, CHUNK, Chunks, REPLY_TIME},
@@ -56,20 +56,22 @@ impl ConditionalWrite for IfSameHash<'_> {
         let values = Values {
             epoch: self.chain.epoch.get().cast_signed(),
             version: upload.version().get().cast_signed(),
-            turn_key: upload.new.as_ref().map(|new| &new.turn_key).map(TurnKey::json),
+            turn_key: upload.new.as_ref().map(|new| new.turn_key.json()),
             content_hash: &upload.packed.content_hash,
             raw_size: upload.packed.raw_size.cast_signed(),
             meta: meta::document(self.chain, upload, None),
         };
-        let lease = self.database.lease(call, &format!("storing {}", self.chain)).await?;
-        let outcome = match upload.packed.size <= LARGEST_PARAMETER {
-            true => self.in_one_statement(call, &lease, &values, upload, point).await,
-            false => self.streamed(call, &lease, &values, upload, point).await,
-        };
-        match outcome {
-            Err(taken) if has_state(&taken, &SqlState::UNIQUE_VIOLATION) => Ok(Swap::Stale),
-            outcome => outcome.inspect(|_| lease.give_back()),
+        if upload.packed.size > LARGEST_PARAMETER {
+            match self.streamed(call, &values, upload, point).await {
+                Err(error) if has_state(&error, &SqlState::UNIQUE_VIOLATION) => return Ok(Swap::Stale),
+                // As under row-level security.
+                Err(error) if has_state(&error, &SqlState::FEATURE_NOT_SUPPORTED) => {
+                    log!(call, "the server takes no COPY, so sending the archive in one piece");
+                }
+                outcome => return outcome.map(|()| Swap::Done),
+            }
         }
+        self.in_one_statement(call, &values, upload, point).await
     }
 }
 
@@ -77,11 +79,11 @@ impl IfSameHash<'_> {
     async fn in_one_statement(
         &self,
         call: &Call,
-        lease: &Lease<'_>,
         values: &Values<'_>,
         upload: &Upload,
         point: &PointOfNoReturn,
     ) -> Result<Swap> {
+        let lease = self.database.lease(call, &format!("storing {}", self.chain)).await?;
         let sql = format!(
             "INSERT INTO {} AS stored ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
              ON CONFLICT (session_id, epoch) DO UPDATE
@@ -105,19 +107,14 @@ impl IfSameHash<'_> {
         ];
         let limit = remote::transfer_time(upload.packed.size);
         let written = lease.commit(call, point, limit, lease.client().query_typed(&sql, parameters)).await?;
+        lease.give_back();
         Ok(if written.is_empty() { Swap::Stale } else { Swap::Done })
     }
 
     /// The new row arrives under an id that no session can have, so a slow upload locks nobody out. Then it takes the
     /// old row's place, which the primary key refuses unless the old row met the condition.
-    async fn streamed(
-        &self,
-        call: &Call,
-        lease: &Lease<'_>,
-        values: &Values<'_>,
-        upload: &Upload,
-        point: &PointOfNoReturn,
-    ) -> Result<Swap> {
+    async fn streamed(&self, call: &Call, values: &Values<'_>, upload: &Upload, point: &PointOfNoReturn) -> Result<()> {
+        let lease = self.database.lease(call, &format!("storing {} by COPY", self.chain)).await?;
         let (client, table, limit) = (lease.client(), &self.table, remote::transfer_time(upload.packed.size));
         // The server's own limits end the transaction of a worker that has vanished.
         let begin = format!(
@@ -150,7 +147,9 @@ impl IfSameHash<'_> {
         let rename = format!("UPDATE {table} SET session_id = $1 WHERE session_id = $2");
         let ids: &[Parameter] = &[(&session, Type::TEXT), (&staging_id, Type::TEXT)];
         lease.ask(call, limit, client.query_typed(&rename, ids)).await?;
-        lease.commit(call, point, limit, client.batch_execute("COMMIT")).await.map(|()| Swap::Done)
+        lease.commit(call, point, limit, client.batch_execute("COMMIT")).await?;
+        lease.give_back();
+        Ok(())
     }
 }
 
