@@ -1,5 +1,6 @@
 // Usage: node snapshot-call.mjs CALL ROOT [RECIPE]. Prints the time of one call, and how much it raised the peak memory.
 // RECIPE is the JSON of another store than the folder ROOT/store.
+import fs from 'node:fs';
 import path from 'node:path';
 import api from '../index.js';
 
@@ -16,7 +17,13 @@ const calls = {
   sha256File: () => api.sha256File(path.join(root, 'state/session/events.jsonl')),
 };
 
+/** On Linux, `maxRSS` starts at the figure of the parent process. */
+function peakKibibytes() {
+  if (process.platform !== 'linux') return process.resourceUsage().maxRSS;
+  return Number(/VmHWM:\s*(\d+)/.exec(fs.readFileSync('/proc/self/status', 'utf8'))?.[1]);
+}
+
 const [before, start] = [process.memoryUsage.rss(), performance.now()];
 await calls[call]();
 const ms = performance.now() - start;
-console.log(JSON.stringify({ ms, grownBytes: process.resourceUsage().maxRSS * 1024 - before }));
+console.log(JSON.stringify({ ms, grownBytes: peakKibibytes() * 1024 - before }));
