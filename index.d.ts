@@ -626,21 +626,25 @@ export type TurnOutcome<T> =
 
 /** The methods of all four stores. A session's folder is `<sessionStateDir>/<sessionId>`. */
 export interface SessionStore extends VersionedSnapshotStore {
-  /** Stores the folder without a version, then deletes it. Over a versioned snapshot it only deletes the folder. */
+  /**
+   * Stores the folder without a version, then deletes it. Over a versioned snapshot it only deletes the folder.
+   * Otherwise, the folder of a turn that failed is set aside, not stored.
+   */
   dehydrate(sessionId: string, meta?: Record<string, unknown>, epoch?: number, options?: CallOptions): Promise<void>;
   /** As `hydrateSnapshot`, without the result. */
   hydrate(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
-  /** Stores the folder without a version, and keeps it. Over a versioned snapshot it does nothing. */
+  /** Stores the folder without a version, and keeps it. Does nothing over a version, or while a turn is unfinished. */
   checkpoint(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   /** The compressed size, or undefined if nothing is stored. */
   getSnapshotSizeBytes(sessionId: string, epoch?: number, options?: CallOptions): Promise<number | undefined>;
   exists(sessionId: string, epoch?: number, options?: CallOptions): Promise<boolean>;
-  /** Deletes one epoch's snapshot from the store. */
+  /** Deletes one epoch's snapshot from the store. A worker that still has the folder can store it again. */
   delete(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   deleteAllEpochs(sessionId: string, options?: CallOptions): Promise<void>;
   /**
    * Brings the session folder up to date, runs `body`, and stores the folder with the result, which must be JSON.
    * A turn key is stored once, however often and wherever it is tried. If `body` throws, so does this.
+   * `body` must close its files before it returns, since the next turn may swap the folder.
    *
    * @example
    * await store.runTurn('s1', { turnKey: 't1' }, async ({ sessionDir }) => agent.reply(sessionDir));
@@ -656,6 +660,25 @@ export interface SessionStore extends VersionedSnapshotStore {
       signal?: AbortSignal;
     }) => T | Promise<T>,
   ): Promise<TurnOutcome<T>>;
+}
+
+/** PilotSwarm's name for the methods that know no version: the type of its worker's `sessionStore`. */
+export type SessionStateStore = Pick<
+  SessionStore,
+  'dehydrate' | 'hydrate' | 'checkpoint' | 'getSnapshotSizeBytes' | 'exists' | 'delete' | 'deleteAllEpochs'
+>;
+
+/** A provider of the AWS SDK, such as `fromNodeProviderChain()`. It is asked again shortly before `expiration`. */
+export type S3CredentialProvider = () => Promise<{
+  accessKeyId: string;
+  secretAccessKey: string;
+  sessionToken?: string;
+  expiration?: Date;
+}>;
+
+/** A credential of `@azure/identity`, such as `DefaultAzureCredential`. It is asked again shortly before its token expires. */
+export interface AzureTokenCredential {
+  getToken(scopes: string | string[]): Promise<{ token: string; expiresOnTimestamp: number } | null>;
 }
 
 // Each class takes its methods from the interface of the same name.
@@ -680,11 +703,12 @@ export declare class SessionBlobStore {
     sessionStateDir?: string,
     options?: SessionStoreOptions,
   );
-  /** Uses the machine's managed or workload identity, which no other form ever tries. */
+  /** Signs in with an identity in the place of a connection string. */
   constructor(
     config: {
       accountUrl: string;
-      credentials: 'ambient';
+      /** Only `'ambient'` tries the machine's managed or workload identity. */
+      credentials: AzureTokenCredential | 'ambient';
       containerName?: string;
       sessionStateDir?: string;
     } & SessionStoreOptions,
@@ -698,7 +722,9 @@ export declare class S3SessionStore {
     config: {
       bucket: string;
       /** Only `'ambient'` looks in the environment or asks the machine's identity service. */
-      credentials: { accessKeyId: string; secretAccessKey: string; sessionToken?: string } | 'ambient';
+      credentials:
+        { accessKeyId: string; secretAccessKey: string; sessionToken?: string } | S3CredentialProvider | 'ambient';
+      /** Default: `AWS_REGION`, or else `us-east-1`. */
       region?: string;
       /** The URL of a server that is compatible with S3. */
       endpoint?: string;
