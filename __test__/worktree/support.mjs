@@ -80,17 +80,21 @@ export async function worktreeParity(route) {
   }
 }
 
-/** Runs `call` with other environment variables. */
+function setVariables(entries) {
+  for (const [name, value] of entries) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
+  }
+}
+
+/** Runs `call` with other environment variables. `undefined` unsets one. */
 export async function withEnvironment(variables, call) {
   const before = Object.keys(variables).map((name) => [name, process.env[name]]);
-  Object.assign(process.env, variables);
+  setVariables(Object.entries(variables));
   try {
     return await call();
   } finally {
-    for (const [name, value] of before) {
-      if (value === undefined) delete process.env[name];
-      else process.env[name] = value;
-    }
+    setVariables(before);
   }
 }
 

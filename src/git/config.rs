@@ -33,6 +33,15 @@ impl Config {
         self.get(key).and_then(boolean) == Some(false)
     }
 
+    pub(super) fn integer(&self, key: &str) -> Option<i64> {
+        gix_config::Integer::try_from(bstr::BStr::new(self.get(key)?)).ok()?.to_decimal()
+    }
+
+    /// Whether the settings declare a hook for this event, as newer gits allow.
+    pub fn declares_hook(&self, event: &str) -> bool {
+        self.0.iter().any(|(key, value)| key.starts_with("hook.") && key.ends_with(".event") && value == event)
+    }
+
     pub(super) fn key_starting_with(&self, prefix: &str) -> Option<&str> {
         self.0.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
     }

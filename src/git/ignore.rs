@@ -37,8 +37,7 @@ impl Rules {
 
     /// Adds the text of an ignore file that lies in `folder`.
     pub fn with(&self, folder: &RepoPath, text: &[u8]) -> Self {
-        // Git ends the last line too, which makes a CR there part of a line ending.
-        let patterns = gix_ignore::parse(&[text, b"\n"].concat(), false).map(|(pattern, ..)| pattern).collect();
+        let patterns = gix_ignore::parse(&as_git_reads_it(text), false).map(|(pattern, ..)| pattern).collect();
         Self { top: Some(Arc::new(Layer { folder: folder.to_owned(), patterns, below: self.clone() })), ..*self }
     }
 
@@ -69,6 +68,18 @@ impl Rules {
         }
         Ok(Some(rules))
     }
+}
+
+/// Rewrites what gix-ignore would read otherwise. Git skips only UTF-8's byte order mark, ends a line at a NUL, and
+/// takes a line of tabs for a name.
+fn as_git_reads_it(text: &[u8]) -> Vec<u8> {
+    let mut lines = b"\n".to_vec();
+    for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).split_str("\n") {
+        let line = line.strip_suffix(b"\r").unwrap_or(line).split_str("\0").next().unwrap_or_default();
+        let is_odd_blank = line.trim_ascii().is_empty() && line.iter().any(|byte| *byte != b' ');
+        lines.extend([if is_odd_blank { &b"\\"[..] } else { b"" }, line, b"\r\n"].concat());
+    }
+    lines
 }
 
 /// Whether a pattern from an ignore or attributes file in `folder` matches `path`.

@@ -8,6 +8,7 @@ mod identity;
 pub mod ignore;
 mod layout;
 mod lock;
+mod maintenance;
 mod model;
 pub mod names;
 mod native;
@@ -19,7 +20,7 @@ mod verbs;
 mod workspace;
 
 pub use cli::GitFailure;
-pub use config::FastForward;
+pub use config::{Config, FastForward};
 pub use drafts::Drafts;
 pub use identity::Identities;
 pub use layout::{Layout, PrivateFile};

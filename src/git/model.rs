@@ -102,13 +102,18 @@ pub struct Unfinished {
 impl Unfinished {
     pub const MERGE: Self = Self { command: "merge", marker: "MERGE_HEAD" };
     /// A rebase comes first, since it runs the others.
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 6] = [
         Self { command: "rebase", marker: "rebase-merge" },
         Self { command: "rebase or am", marker: "rebase-apply" },
         Self::MERGE,
         Self { command: "cherry-pick", marker: "CHERRY_PICK_HEAD" },
         Self { command: "revert", marker: "REVERT_HEAD" },
+        Self { command: "series of cherry-picks or reverts", marker: "sequencer" },
     ];
+
+    pub fn is_rebase(self) -> bool {
+        self.marker.starts_with("rebase")
+    }
 
     /// Whether `git commit` concludes it. Its marker is then a ref, to the commit that it brings in.
     pub fn ends_with_a_commit(self) -> bool {

@@ -74,7 +74,11 @@ pub fn is_safe_name(name: &[u8], mode: Mode) -> bool {
     let link = (mode == Mode::Blob(Kind::Symlink)).then_some(component::Mode::Symlink);
     let protections =
         component::Options { protect_windows: !platform::HAS_POSIX_MODES, protect_hfs: true, protect_ntfs: true };
-    gix_validate::path::component(name.as_bstr(), link, protections).is_ok()
+    let is_safe = |name: &[u8]| gix_validate::path::component(name.as_bstr(), link, protections).is_ok();
+    // Windows would read a backslash as the start of another name.
+    is_safe(name)
+        && (!name.contains(&b'\\')
+            || name.split_str("\\").all(|part| matches!(part, b"" | b"." | b"..") || is_safe(part)))
 }
 
 pub fn require_safe_path(path: &RepoPath, mode: Mode) -> Result<()> {

@@ -52,9 +52,11 @@ impl Registration {
             fs::write(&file, [content, b"\n"].concat()).cannot("write", &file)
         };
         let fill = || {
+            // Or `git worktree prune` would take it for one whose folder is gone.
+            write("locked", b"initializing")?;
             write("commondir", b"../..")?;
             write("HEAD", format!("ref: {}", branch.full_name()).as_bytes())?;
-            registration.link()
+            registration.link().and_then(|()| registration.unlock())
         };
         fill().inspect_err(|_| drop(remove::tree(&registration.git_dir)))?;
         Ok(registration)
@@ -73,13 +75,15 @@ impl Registration {
         fs::write(&file, [&*platform::to_bytes(&dot_git), b"\n"].concat()).cannot("write", &file)
     }
 
-    /// A rebase or a bisection detaches HEAD, and later returns to the branch.
+    /// A rebase or a bisection detaches HEAD, and later returns to the branch, or moves it with `--update-refs`.
     pub fn will_return_to(&self, branch: &BranchName) -> bool {
         let names = |file| {
             fs::read_to_string(self.git_dir.join(file))
-                .is_ok_and(|text| text.trim().trim_start_matches("refs/heads/") == &**branch)
+                .is_ok_and(|text| text.lines().any(|line| line.trim().trim_start_matches("refs/heads/") == &**branch))
         };
-        ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].into_iter().any(names)
+        ["rebase-merge/head-name", "rebase-apply/head-name", "rebase-merge/update-refs", "BISECT_START"]
+            .into_iter()
+            .any(names)
     }
 
     pub fn is_locked(&self) -> bool {

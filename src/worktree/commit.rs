@@ -14,7 +14,7 @@ use crate::{
     fault,
     fs::RepoPathBuf,
     git::{
-        Change, Commit, Drafts, Head, Id, Identities, IndexLock, Repository, Scope, Staged, Unfinished, Verify,
+        Change, Commit, Config, Drafts, Head, Id, Identities, IndexLock, Repository, Scope, Staged, Unfinished, Verify,
         failure::unmerged, names,
     },
 };
@@ -74,9 +74,9 @@ fn commit(
     purpose: Purpose<'_>,
 ) -> Result<(Option<Id>, Vec<RepoPathBuf>)> {
     let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
-    let head = tree.head()?;
+    let (head, config) = (tree.head()?, tree.config()?);
     let work = || {
-        let (staged, is_made) = commit_under_lock(tree, &lock, &head, scope, purpose)?;
+        let (staged, is_made) = commit_under_lock(tree, &lock, &head, &config, scope, purpose)?;
         lock.release();
         if !is_made {
             return Ok((None, staged.repositories));
@@ -88,10 +88,12 @@ fn commit(
         let by_hooks = if staged.is_partial { tree.changes(Some(staged.tree), made)? } else { Vec::new() };
         unstage(tree, by_hooks).map(|()| (Some(made), staged.repositories))
     };
-    journal.journaled(&tree.call, Step::Commit { from: head.commit.map(Hex) }, work, || {
+    let committed = journal.journaled(&tree.call, Step::Commit { from: head.commit.map(Hex) }, work, || {
         lock.release();
         recover(tree, head.commit)
-    })
+    })?;
+    committed.0.inspect(|_| tree.maintain(&config));
+    Ok(committed)
 }
 
 /// Also gives whether there was anything to commit.
@@ -99,16 +101,17 @@ fn commit_under_lock(
     tree: &Repository,
     lock: &IndexLock,
     head: &Head,
+    config: &Config,
     mut scope: Scope,
     purpose: Purpose<'_>,
 ) -> Result<(Staged, bool)> {
     let (call, drafts) = (&tree.call, Drafts::of(&tree.layout));
     let unfinished = tree.unfinished()?;
     let is_users = matches!(purpose, Purpose::Work { owner: Owner::User, .. });
-    if let Some(unfinished) = unfinished.filter(|it| is_users || !it.ends_with_a_commit()) {
+    if let Some(unfinished) = unfinished.filter(|it| is_users || it.is_rebase()) {
         return Err(guards::in_the_middle(tree, unfinished));
     }
-    scope.with_all_staged = unfinished.is_some();
+    scope.with_all_staged = unfinished.is_some_and(Unfinished::ends_with_a_commit);
     let conflicts = tree.conflicts()?;
     let unseen = conflicts::outside(&conflicts, &scope);
     if !unseen.is_empty() {
@@ -129,9 +132,9 @@ fn commit_under_lock(
     };
     let is_needed = is_merge || !staged.changes.is_empty();
     if is_needed {
-        let identities = &Identities::configured_or(&*tree.config()?, call.environment(), fallback);
+        let identities = &Identities::configured_or(config, call.environment(), fallback);
         // This hook, and any job that it leaves running, must find the real index, up to date and unlocked.
-        let is_published = tree.has_hook("post-commit")?;
+        let is_published = config.declares_hook("post-commit") || tree.has_hook("post-commit")?;
         let commit =
             Commit { head, message: &message, identities, verify, staged: &staged, drafts: &drafts, is_published };
         call.step(

@@ -96,7 +96,8 @@ pub fn holder_of(root: &Repository, branch: &BranchName, except: &Path) -> Resul
         other.will_return_to(branch) || root.registered(other).branch().is_ok_and(|it| it.as_ref() == Some(branch))
     };
     let main = Registration { git_dir: common_dir.clone(), folder: common_dir.with_file_name("") };
-    if is_holder(&main) && !root.registered(&main).config()?.is_true("core.bare") {
+    let is_bare = |tree: &Repository| tree.config().map(|config| config.is_true("core.bare"));
+    if is_holder(&main) && !is_bare(root)? && !is_bare(&root.registered(&main))? {
         return Ok(Some(main.folder));
     }
     let holder = Registration::all(&root.layout)?.into_iter().filter(|other| other.folder != except).find(is_holder);

@@ -1,6 +1,6 @@
 //! Merging a branch into the root. The result is worked out first, so a conflict or a refusal touches nothing.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
     conflicts, guards,
@@ -14,8 +14,8 @@ use crate::{
     fault,
     fs::RepoPathBuf,
     git::{
-        BranchName, Change, ChangedFile, FastForward, Head, Id, Identities, Incoming, IndexLock, Merge, Prediction,
-        Repository,
+        BranchName, Change, ChangedFile, Config, FastForward, Head, Id, Identities, Incoming, IndexLock, Merge,
+        Prediction, Repository,
     },
 };
 
@@ -34,6 +34,7 @@ pub struct Preview {
 
 /// How a branch that has something to bring in relates to HEAD.
 struct MergePlan<'a> {
+    config: Arc<Config>,
     head: Head,
     branch: &'a BranchName,
     tip: Id,
@@ -57,7 +58,8 @@ impl<'a> MergePlan<'a> {
             return Ok(None);
         }
         let is_behind = head.commit.is_none_or(|commit| bases.contains(&commit));
-        let is_fast_forward = match root.config()?.fast_forward(head.branch.as_deref()) {
+        let config = root.config()?;
+        let is_fast_forward = match config.fast_forward(head.branch.as_deref()) {
             FastForward::Only if !is_behind => fail!(
                 GitFailed,
                 "{branch} cannot be fast-forwarded into {}, and git is set to allow nothing else (merge.ff)",
@@ -66,7 +68,7 @@ impl<'a> MergePlan<'a> {
             FastForward::Never => head.commit.is_none(),
             _ => is_behind,
         };
-        Ok(Some(Self { head, branch, tip, base: bases.first().copied(), is_fast_forward }))
+        Ok(Some(Self { config, head, branch, tip, base: bases.first().copied(), is_fast_forward }))
     }
 
     fn incoming(&self) -> Incoming<'_> {
@@ -113,7 +115,7 @@ pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -
     guards::require_nothing_unfinished(root)?;
     let staged = root.staged_changes()?;
     if !plan.is_fast_forward {
-        require_ready_for_merge_commit(root, &staged)?;
+        require_ready_for_merge_commit(root, &plan.config, &staged)?;
     }
     let to = match plan.predict(root)? {
         Prediction::Clean { tree } => tree,
@@ -154,12 +156,15 @@ pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -
             None => fail!(GitFailed, "git merge left {} without the commits of {branch}", root.top().display()),
         }
     };
-    journal.journaled(&root.call, Step::Merge(merging.clone()), work, || unmerge::undo(root, &merging))
+    let outcome =
+        journal.journaled(&root.call, Step::Merge(merging.clone()), work, || unmerge::undo(root, &merging))?;
+    root.maintain(&plan.config);
+    Ok(outcome)
 }
 
-fn require_ready_for_merge_commit(root: &Repository, staged: &[Change]) -> Result<()> {
+fn require_ready_for_merge_commit(root: &Repository, config: &Config, staged: &[Change]) -> Result<()> {
     let top = root.top().display();
-    if !Identities::configured(&*root.config()?, root.call.environment()).are_known() {
+    if !Identities::configured(config, root.call.environment()).are_known() {
         fail!(NoIdentity, "A merge commit needs an identity. Set user.name and user.email in {top}");
     }
     if !staged.is_empty() {

@@ -25,7 +25,7 @@ pub fn belongs_to(tree: &Repository, branch: &BranchName) -> Result<bool> {
     let registration = Registration { git_dir: tree.layout.git_dir.clone(), folder: tree.top().to_owned() };
     Ok(origins.contains(&&**branch)
         || registration.will_return_to(branch)
-        || current.is_none() && origins.is_empty() && tree.unfinished()?.is_none_or(|it| it.ends_with_a_commit()))
+        || current.is_none() && origins.is_empty() && tree.unfinished()?.is_none_or(|it| !it.is_rebase()))
 }
 
 pub fn require_own(tree: &Repository, branch: &BranchName) -> Result<()> {

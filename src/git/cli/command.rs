@@ -77,6 +77,10 @@ impl<'a> Cli<'a> {
         command.env("GIT_TERMINAL_PROMPT", "0");
         // Other worktrees take these locks too, and git's own patience is a second at most.
         command.args(["-c", "core.packedRefsTimeout=10000", "-c", "reftable.lockTimeout=10000"]);
+        // Git may be set to refuse a folder without a working tree that it finds by itself (safe.bareRepository).
+        if self.layout.top == self.layout.git_dir && self.layout.git_dir != self.layout.common_dir {
+            command.env("GIT_DIR", &self.layout.git_dir);
+        }
         command.arg("-C").arg(&self.layout.top).args(words.split(' '));
         let verb = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
         Ok(Git { cli: self, verb: verb.unwrap_or(words), command, input: Vec::new() })

@@ -92,7 +92,8 @@ impl Cli<'_> {
 
         let message_file = self.layout.git_dir.join("COMMIT_EDITMSG");
         fs::write(&message_file, commit.message).cannot("write", &message_file)?;
-        let mut command = self.git("commit --quiet --file")?.arg(&message_file);
+        // Git's housekeeping would take a draft for the index, and drop the objects that only the real one names.
+        let mut command = self.git("-c gc.auto=0 -c maintenance.auto=false commit --quiet --file")?.arg(&message_file);
         for identity in [&commit.identities.author, &commit.identities.committer] {
             for (field, value) in [("NAME", &identity.name), ("EMAIL", &identity.email)] {
                 // A setting that is not UTF-8 reaches git intact only from its own files.

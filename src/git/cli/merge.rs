@@ -18,11 +18,18 @@ impl Cli<'_> {
     pub fn predict_merge(&self, incoming: Incoming<'_>) -> Result<Prediction> {
         let config = self.config()?;
         let options: Vec<_> = config.merge_options(incoming.head.branch.as_deref()).collect();
-        if values(&options, "-s", "--strategy").last().copied().or(config.get("pull.twohead")) == Some("ours") {
+        let strategy = values(&options, "-s", "--strategy").last().copied().or(config.get("pull.twohead"));
+        if strategy == Some("ours") {
             return Ok(Prediction::Clean { tree: output::id(&self.git("rev-parse HEAD^{tree}")?.read()?)? });
         }
         let tuning = values(&options, "-X", "--strategy-option");
         let name = self.name_of(incoming)?;
+        // `merge-tree` knows only the default strategy, which also ignores this setting.
+        if strategy == Some("recursive") {
+            let algorithm = config.get("diff.algorithm").map(|name| format!("diff-algorithm={name}"));
+            let tuning: Vec<_> = algorithm.as_deref().into_iter().chain(tuning).collect();
+            return self.predict_in_scratch_tree(incoming, &name, &tuning);
+        }
         let merged = self
             .git("merge-tree --write-tree -z --name-only --no-messages")?
             .args(tuning.iter().map(|option| format!("-X{option}")))
@@ -38,7 +45,7 @@ impl Cli<'_> {
         }
     }
 
-    /// For git before 2.38, which has no `merge-tree --write-tree`, and before 2.43, where that takes no `-X`.
+    /// Also for git before 2.38, which has no `merge-tree --write-tree`, and before 2.43, where that takes no `-X`.
     fn predict_in_scratch_tree(&self, incoming: Incoming<'_>, name: &str, tuning: &[&str]) -> Result<Prediction> {
         let index = ScratchIndex::new()?;
         let files = index.folder.path().join("files");

@@ -78,6 +78,10 @@ impl Cli<'_> {
         )))
     }
 
+    pub fn collect_garbage(&self) -> Result<()> {
+        self.git("gc --auto --quiet")?.read().map(drop)
+    }
+
     pub fn has_hook(&self, name: &str) -> Result<bool> {
         self.has_any_hook(&[name])
     }

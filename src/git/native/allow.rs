@@ -1,6 +1,9 @@
 //! The allow-list. Whatever could bear on a verb and is not named here sends that verb to git.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::{Attempt, Native, decline, refs};
 use crate::{
@@ -161,6 +164,9 @@ impl Native {
             decline!("the setting {}", without_urls(key));
         }
         let Layout { top, git_dir, common_dir } = &self.layout;
+        if top == common_dir && self.config.get("safe.barerepository").is_some_and(|value| value != "all") {
+            decline!("the setting safe.bareRepository");
+        }
         if topics.contains(&Topic::Files) {
             let chosen_top = self.config.get("core.worktree").filter(|_| git_dir == common_dir);
             if top == git_dir || chosen_top.is_some_and(|chosen| paths::resolved(&git_dir.join(chosen)) != *top) {
@@ -170,6 +176,12 @@ impl Native {
         if topics.contains(&Topic::History) && !self.has_plain_history.get() {
             if common_dir.join("info/grafts").exists() || refs::has_replacements(&self.layout)? {
                 decline!("replaced commits");
+            }
+            if common_dir.join("shallow").exists() && has_commit_graph(common_dir) {
+                decline!("a shallow clone with a commit graph");
+            }
+            if has_chained_alternates(&common_dir.join("objects")) {
+                decline!("alternates that have alternates");
             }
             self.has_plain_history.set(true);
         }
@@ -184,10 +196,39 @@ impl Native {
         }
     }
 
-    pub(super) fn would_run(&self, hook: &str) -> bool {
-        let chosen = self.config.path("core.hookspath", &self.layout, self.call.environment());
-        platform::is_program(&chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks")).join(hook))
+    /// As [`allow_without_hooks`](Self::allow_without_hooks), for hooks that run once `changes` have been checked out.
+    /// Those may bring one, where the hooks' folder is tracked.
+    pub(super) fn allow_without_hooks_after(&self, changes: &[Change], names: &[&str]) -> Attempt<()> {
+        let folder = RepoPath::within(&self.layout.top, &paths::normalized(&self.hooks_folder()));
+        let is_hook = |folder: &RepoPath, path: &RepoPath| {
+            folder.is_within(path)
+                || path.parent() == folder && names.iter().any(|name| name.as_bytes() == path.name().as_bytes())
+        };
+        if folder.is_some_and(|folder| changes.iter().any(|change| is_hook(&folder, &change.path))) {
+            decline!("hooks that are being checked out");
+        }
+        self.allow_without_hooks(names)
     }
+
+    fn hooks_folder(&self) -> PathBuf {
+        let chosen = self.config.path("core.hookspath", &self.layout, self.call.environment());
+        chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks"))
+    }
+
+    pub(super) fn would_run(&self, hook: &str) -> bool {
+        platform::is_program(&self.hooks_folder().join(hook))
+    }
+}
+
+/// Libgit2 would believe the graph's parents of a commit whose history was cut off later.
+fn has_commit_graph(common_dir: &Path) -> bool {
+    ["commit-graph", "commit-graphs"].iter().any(|name| common_dir.join("objects/info").join(name).exists())
+}
+
+/// Gix-odb resolves the second step from the wrong folder, and refuses a circle.
+fn has_chained_alternates(objects: &Path) -> bool {
+    let alternates = fs::read_to_string(objects.join("info/alternates")).unwrap_or_default();
+    alternates.lines().any(|line| !line.is_empty() && objects.join(line).join("info/alternates").exists())
 }
 
 #[cfg(test)]

@@ -40,10 +40,14 @@ impl Native {
         let log_entry = LogEntry::new(self, "worktree: created")?;
         let common_dir = self.layout.common_dir.clone();
         let git_dir = common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
+        if self.config.is_true("extensions.worktreeconfig") && git_dir.exists() {
+            decline!("the settings of another worktree of that name");
+        }
         let linked = Self::on_branch(Layout { top: folder.to_owned(), git_dir, common_dir }, &self.call, Some(branch))?;
         linked.allow(&[Topic::Files, Topic::History])?;
 
         let files = tip.map(|tip| tree::changes(&linked, None, tip)).transpose()?.unwrap_or_default();
+        linked.allow_without_hooks_after(&files, &["post-checkout", "post-index-change", "reference-transaction"])?;
         // Asking for each size costs a tenth of the checkout, which only a prompt abort is worth.
         if self.call.can_be_aborted() {
             linked.allow_sizes(&files)?;

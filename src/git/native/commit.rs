@@ -32,7 +32,11 @@ impl Native {
     /// The index, to be changed and written again.
     pub(super) fn take_index_to_write(&self) -> Attempt<Index> {
         self.allow_without_hooks(&["post-index-change"])?;
-        self.take_index()
+        let index = self.take_index()?;
+        if index.remembers_conflicts() {
+            decline!("keeping the sides of a resolved conflict");
+        }
+        Ok(index)
     }
 
     /// The caller holds the index's lock.
@@ -64,6 +68,10 @@ impl Native {
 
         let whole = self.write_tree(&mut index)?;
         let (changes, outside) = scope.split(self.staged_in(&index, head.commit)?);
+        let stored = changes.iter().filter_map(|change| change.new).filter(|entry| entry.mode != Mode::Submodule);
+        if !self.objects.has_all(stored.map(|entry| entry.id).chain([whole]))? {
+            decline!("an index that names a missing object");
+        }
         let mut staged = Staged { tree: whole, changes, is_partial: !outside.is_empty(), repositories: Vec::new() };
         Plan::to(move || {
             if staged.is_partial {

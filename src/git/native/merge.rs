@@ -155,10 +155,10 @@ impl Native {
     pub fn merge<'a>(&'a self, merge: &Merge<'a>) -> Attempt<Plan<'a, Vec<RepoPathBuf>>> {
         let &Merge { incoming: incoming @ Incoming { head, branch, tip }, tree, changes, checked, .. } = merge;
         allow_merge(self, head)?;
-        self.allow_without_hooks(&["post-merge"])?;
+        self.allow_without_hooks_after(changes, &["post-merge", "post-index-change", "reference-transaction"])?;
         let (result, reason) = match (tree, head.commit) {
             (Some(tree), Some(parent)) => {
-                self.allow_without_hooks(&["pre-merge-commit", "prepare-commit-msg", "commit-msg"])?;
+                self.allow_without_hooks_after(changes, &["pre-merge-commit", "prepare-commit-msg", "commit-msg"])?;
                 let identities = Identities::configured(&self.config, self.call.environment());
                 (self.write_commit(tree, &[parent, tip], &identities, &incoming.message())?, "Merge made")
             }

@@ -3,7 +3,7 @@
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::HashMap,
-    fs::File,
+    fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
     sync::Once,
@@ -11,7 +11,7 @@ use std::{
 
 use flate2::read::ZlibDecoder;
 use git2::{ConfigLevel, ObjectType, RepositoryOpenFlags};
-use gix_object::{FindExt, FindHeader, Kind};
+use gix_object::{Exists, FindExt, FindHeader, Kind, Write};
 use gix_odb::store::prefix::disambiguate::Candidate;
 use sha1::{Digest, Sha1};
 
@@ -69,6 +69,7 @@ pub struct Objects {
     libgit2: OnceCell<git2::Repository>,
     reader: OnceCell<gix_odb::Handle>,
     loose_misses: Cell<u32>,
+    has_cruft: OnceCell<bool>,
     imagined_trees: RefCell<HashMap<Id, Vec<u8>>>,
 }
 
@@ -79,6 +80,7 @@ impl Objects {
             libgit2: OnceCell::new(),
             reader: OnceCell::new(),
             loose_misses: Cell::new(0),
+            has_cruft: OnceCell::new(),
             imagined_trees: RefCell::default(),
         }
     }
@@ -130,6 +132,10 @@ impl Objects {
     }
 
     fn read_any(&self, id: Id) -> Result<(Kind, Vec<u8>)> {
+        // Git knows it without storing it.
+        if id.is_empty_tree() {
+            return Ok((Kind::Tree, Vec::new()));
+        }
         if let Some(tree) = self.imagined_trees.borrow().get(&id) {
             return Ok((Kind::Tree, tree.clone()));
         }
@@ -188,10 +194,28 @@ impl Objects {
         }
     }
 
+    pub fn has_all(&self, mut ids: impl Iterator<Item = Id>) -> Result<bool> {
+        let reader = self.reader()?;
+        Ok(ids.all(|id| id.is_empty_tree() || reader.exists(&id)))
+    }
+
+    /// A cruft pack has a time for each object, so touching the pack, as libgit2 does, saves none from expiring.
+    fn has_cruft(&self) -> bool {
+        *self.has_cruft.get_or_init(|| {
+            let mut packs = fs::read_dir(self.common_dir.join("objects/pack")).into_iter().flatten().flatten();
+            packs.any(|pack| pack.path().extension().is_some_and(|extension| extension == "mtimes"))
+        })
+    }
+
     pub fn write(&self, kind: Kind, content: &[u8]) -> Result<Id> {
         let written = self.open().and_then(|repository| write_object(&repository.odb()?, kind, content));
         let summary = || format!("Cannot write a {kind} in {}", self.common_dir.display());
-        written.map(from_libgit2).map_err(|cause| failure::of_library(summary(), cause.message()))
+        let id = written.map(from_libgit2).map_err(|cause| failure::of_library(summary(), cause.message()))?;
+        if self.has_cruft() && !self.loose_file(id).exists() {
+            let loose = gix_odb::loose::Store::at(self.common_dir.join("objects"), id.kind());
+            loose.write_buf(kind, content).map_err(|cause| failure::of_library(summary(), cause))?;
+        }
+        Ok(id)
     }
 
     /// Makes a tree readable through this value without storing it, so that a read can stay a read.

@@ -10,7 +10,7 @@ use super::{Attempt, Native, Plan, allow::Topic, decline, reflog::LogEntry};
 use crate::{
     error::{Error, IoContext, Result, fail},
     fault,
-    fs::{RepoPath, confined, remove},
+    fs::{RepoPath, confined, remove, stamp::Stamp},
     git::{BranchName, failure::UNWRITABLE_REF, layout::Layout, lock::GitLock, model::*, temporary},
 };
 
@@ -88,6 +88,14 @@ impl Native {
 
     pub(super) fn allow_writing_refs(&self) -> Attempt<()> {
         self.allow(&[Topic::Files])?;
+        // Our files are renamed in from the git folder, so they could neither follow a link nor reach another disk.
+        let common_dir = &self.layout.common_dir;
+        let device =
+            |name| fs::symlink_metadata(common_dir.join(name)).ok().map(|it| (it.is_symlink(), Stamp::of(&it).device));
+        let here = device(".");
+        if ["refs/heads", "packed-refs"].into_iter().filter_map(device).any(|found| Some(found) != here) {
+            decline!("refs that lie elsewhere");
+        }
         self.allow_without_hooks(&["reference-transaction"])
     }
 

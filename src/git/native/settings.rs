@@ -27,7 +27,12 @@ use crate::{
 
 pub fn load(layout: &Layout, environment: &Environment, branch: Option<&BranchName>) -> Attempt<Config> {
     let home = environment.get("HOME").map(PathBuf::from);
-    let reader = Reader { layout, home: home.as_deref(), branch: branch.map(BranchName::full_name) };
+    let reader = Reader {
+        layout,
+        home: home.as_deref(),
+        branch: branch.map(BranchName::full_name),
+        entered_as: environment.get("PWD").map(Path::new),
+    };
     let mut config = Config::default();
 
     if !is_true(environment.get("GIT_CONFIG_NOSYSTEM")) {
@@ -62,16 +67,24 @@ pub fn load(layout: &Layout, environment: &Environment, branch: Option<&BranchNa
 }
 
 /// Where git may keep a system-wide file. That is fixed when git is built, and certain only for `/usr/bin/git`.
+/// Homebrew's lies beside the link to git, and others' beside git itself.
 pub fn system_files(environment: &Environment, name: &str) -> Vec<PathBuf> {
-    let prefix = find_git(environment).and_then(|git| Some(paths::resolved(&git).parent()?.parent()?.to_owned()));
-    let beside_git = prefix.filter(|prefix| prefix != Path::new("/usr")).map(|prefix| prefix.join("etc").join(name));
-    [Path::new("/etc").join(name)].into_iter().chain(beside_git).collect()
+    let programs = find_git(environment).into_iter().flat_map(|git| [paths::resolved(&git), git]);
+    let prefixes = programs.filter_map(|git| Some(git.parent()?.parent()?.to_owned()));
+    let beside_git = prefixes
+        .filter(|prefix| !["/usr", "/"].map(Path::new).contains(&&**prefix))
+        .map(|prefix| prefix.join("etc").join(name));
+    let mut files: Vec<_> = [Path::new("/etc").join(name)].into_iter().chain(beside_git).collect();
+    files.dedup();
+    files
 }
 
 struct Reader<'a> {
     layout: &'a Layout,
     home: Option<&'a Path>,
     branch: Option<String>,
+    /// The shell's name for its folder, by which git also matches `includeIf "gitdir:"`.
+    entered_as: Option<&'a Path>,
 }
 
 impl Reader<'_> {
@@ -107,9 +120,19 @@ impl Reader<'_> {
             if (prefix.starts_with("include.") || prefix.starts_with("includeif.")) && !is_plain_include() {
                 decline!("an include in {} that is unusual or depends on a remote", path.display());
             }
+            let is_through_link =
+                |entered: &Path| entered != self.layout.top && paths::resolved(entered) == self.layout.top;
+            if prefix.starts_with("includeif.gitdir") && self.entered_as.is_some_and(is_through_link) {
+                decline!("an include in {} that depends on a link to the repository", path.display());
+            }
             for name in section.value_names() {
-                let value =
-                    section.value_implicit(&name).flatten().map_or_else(|| "true".into(), |value| value.to_string());
+                let value = match section.value_implicit(&name).flatten() {
+                    Some(value) => value.to_string(),
+                    None if ["name", "email"].iter().any(|text| name.eq_ignore_ascii_case(text)) => {
+                        decline!("a name or an address without a value in {}", path.display())
+                    }
+                    None => "true".into(),
+                };
                 into.0.push((format!("{prefix}{}", name.to_lowercase()), value));
             }
         }
