@@ -116,21 +116,6 @@ function reportProgress(call, onProgress) {
 }
 
 /**
- * Awaits the addon. Its errors are made with no JavaScript running, so they are given the caller's stack here.
- * @template T
- * @param {Promise<T>} pending
- * @returns {Promise<T>}
- */
-async function settled(pending) {
-  try {
-    return await pending;
-  } catch (error) {
-    if (error instanceof Error) Error.captureStackTrace(error, settled);
-    throw error;
-  }
-}
-
-/**
  * `process.env` as one string. Rust cannot see what a worker thread or Bun has written to it.
  * @returns {string}
  */
@@ -163,4 +148,4 @@ function stringify(name, value, replacer, indent) {
   }
 }
 
-module.exports = { abortError, environment, invoke, invokeSync, settled, stringify };
+module.exports = { abortError, environment, invoke, invokeSync, stringify };

@@ -158,4 +158,21 @@ onBothRoutes(() => {
     await evicted.item.evict();
     expect(await evicted.item.integrate()).toEqual({ status: 'conflict', files: ['file'] });
   });
+
+  test.each([
+    ['a rebase', (root) => conflicted(api, root, 'rebase'), ['-c', 'core.editor=true', 'rebase', '--continue']],
+    ['a cherry-pick', (root) => conflicted(api, root, 'cherry-pick'), ['commit', '--no-edit']],
+    ['a popped stash', (root) => conflictedStash(api, root), ['commit', '--message', 'careless']],
+  ])('the markers of %s do not land through a plain commit', async (_, start, goOn) => {
+    const { item, tree } = await start(repository());
+    tree.git('add', '--all');
+    tree.git(...goOn);
+    expect(await item.integrate()).toEqual({ status: 'conflict', files: ['a.txt'] });
+  });
+
+  test('a file whose conflict was resolved long ago may quote the markers', async () => {
+    const { item, tree } = await conflicted(api, repository());
+    tree.commit('resolve', { 'a.txt': 'both\n' }).write({ 'a.txt': `${MARKER} HEAD\n=======\n>>>>>>> main\n` });
+    expect((await land(item)).status).toBe('merged');
+  });
 });

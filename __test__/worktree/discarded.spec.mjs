@@ -367,6 +367,52 @@ onBothRoutes(() => {
       expect(status(tree)).toEqual(['?? draft.txt']);
     });
   });
+
+  test.each([
+    ['evict', ({ item }) => item.evict()],
+    ['a deletion by hand', ({ tree }) => tree.remove()],
+  ])('a commit that was left behind outlives %s and the next open', async (_, putAway) => {
+    const { item, root, tree } = await startItem(api, repository());
+    tree.git('switch', '--detach');
+    tree.commit('left behind', { x: 'the work' }).git('switch', 'ws/one');
+    await putAway({ item, tree });
+    await item.open();
+    expect([lost(root, 'the work'), (await api.listDiscarded(root.dir)).length]).toEqual([[], 1]);
+  });
+
+  test.each(['rebase', 'merge'])('the edits that a %s has stashed are kept', async (command) => {
+    const { item, root, tree } = await divergedItem(
+      api,
+      repository(IGNORING),
+      { 'a.txt': 'item' },
+      { 'a.txt': 'root' },
+    );
+    conflict(tree.write({ 'b.txt': 'the work' }), command, '--autostash', 'main');
+    await item.remove();
+    collectGarbage(root);
+    expect(lost(root, 'the work')).toEqual([]);
+  });
+
+  test("a submodule's commit that git submodule update has left behind is kept", async () => {
+    const { item, root, tree } = await startItem(api, withSubmodule().root);
+    submodule(tree, 'update', '--init');
+    const commit = identify(tree.at('lib')).commit('the work').git('rev-parse', 'HEAD');
+    submodule(tree, 'update');
+    await item.remove();
+    await item.recover((await api.listDiscarded(root.dir))[0].id);
+    expect(tree.at('lib').git('log', '-1', '--format=%s', commit)).toBe('the work');
+  });
+
+  test('a recovered index works although the trees that it remembers were pruned', async () => {
+    const { item, root, tree } = await busyItem();
+    tree.git('write-tree');
+    await item.remove();
+    collectGarbage(root);
+    await item.recover((await api.listDiscarded(root.dir))[0].id);
+    await item.commit('work');
+    expect(status(tree)).toEqual([]);
+    expectSound(root);
+  });
 });
 
 test('an entry of format 1 is recovered, and one of a later format is left alone', async () => {

@@ -18,6 +18,7 @@ import {
   startAgent,
   startItem,
   status,
+  withSubmodule,
 } from './support.mjs';
 import { identify, inSight, land, lost, onBranch, submodule } from './work.mjs';
 
@@ -200,5 +201,33 @@ onBothRoutes(() => {
     expect(status(root)).toEqual(['?? .goodvibes/memory.json']);
     for (const command of ['add --all', 'stash --include-untracked', 'clean -ffd']) root.git(...command.split(' '));
     expect([status(root), tree.read('draft.txt')]).toEqual([[], 'd\n']);
+  });
+
+  test.each([
+    ['ERR_WRONG_BRANCH', 'an orphan branch', (tree) => tree.git('checkout', '--orphan', 'fresh')],
+    ['ERR_NOT_A_WORKTREE', 'a new repository', (tree) => (tree.remove('.git').git('init'), identify(tree))],
+  ])('integrate rejects with %s for commits on %s', async (code, _, leave) => {
+    const { item, root, tree } = await startItem(api, repository());
+    leave(tree);
+    tree.commit('agent work');
+    await expectRefusal(code, [root], () => item.integrate());
+  });
+
+  test("a pointer to a submodule's commit lands only once that is pushed", async () => {
+    const { item, root, tree } = await startItem(api, withSubmodule().root);
+    submodule(tree, 'update', '--init');
+    identify(tree.at('lib')).commit('only here');
+    await item.commit('pin');
+    await expectRefusal('ERR_NESTED_REPOSITORY', [root], () => item.integrate());
+    tree.at('lib').git('push', 'origin', 'HEAD:refs/heads/saved');
+    expect((await item.integrate()).status).toBe('merged');
+  });
+
+  test('open starts from the remote base branch where there is no local one', async () => {
+    const { item, root } = planItem(api, repository());
+    root.git('update-ref', 'refs/remotes/origin/main', 'HEAD');
+    root.commit('not ready').git('branch', '--move', 'dev');
+    await item.open();
+    expect(await item.currentHead()).toBe(root.git('rev-parse', 'origin/main'));
   });
 });

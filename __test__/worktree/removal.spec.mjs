@@ -83,6 +83,11 @@ onBothRoutes(() => {
   test.each([
     ['is on its own branch', () => {}],
     ['is detached', (tree) => tree.git('switch', '--detach')],
+    ['is on an orphan branch', (tree) => tree.git('checkout', '--orphan', 'fresh')],
+    [
+      'was made by git, and has switched',
+      (tree) => (tree.remove('../../../../.git/worktrees/one/item-branch'), tree.git('switch', '--create', 'x')),
+    ],
     ['has switched', (tree) => tree.git('switch', '--create', 'feature/login')],
   ])('a worktree that %s is removed by its own item, and by no other', async (_, leave) => {
     const { item, root, tree } = await startItem(api, repository());

@@ -14,6 +14,7 @@ import {
   startAgent,
   startItem,
   status,
+  withSubmodule,
 } from './support.mjs';
 import { identify, land, lost, submodule } from './work.mjs';
 
@@ -205,5 +206,45 @@ onBothRoutes(() => {
     await item.evict();
     await item.open();
     expect([api.listCheckpoints(tree.dir), lost(root, 'first item')]).toEqual([[], []]);
+  });
+
+  test("a cache that is written after a cleanup keeps nobody from using the agent's id", async () => {
+    const { agents, root, tree } = await startAgent(api, repository(withDependencies));
+    const cached = () => tree.write({ 'node_modules/.cache/x': 'x' });
+    await agents.cleanup('one');
+    cached();
+    await agents.create('one');
+    expect([tree.read('a.txt'), tree.read('node_modules/.cache/x')]).toEqual(['a\n', 'x']);
+    await agents.cleanup('one');
+    cached();
+    await agents.cleanup('one');
+    expect([tree.has(), await api.listDiscarded(root.dir)]).toEqual([false, []]);
+  });
+
+  test('leftovers are back in their place after an open that fails', async () => {
+    const { item, root, tree } = planItem(api, hook(repository(withDependencies), 'post-checkout', 'exit 1'));
+    const files = filesIn(tree.write({ 'node_modules/.cache/x': 'x' }));
+    expect([(await rejection(item.open())).code, filesIn(tree), await api.listDiscarded(root.dir)]).toEqual([
+      'ERR_GIT_FAILED',
+      files,
+      [],
+    ]);
+  });
+
+  test('a moved worktree that had left its branch is not passed off as being on it', async () => {
+    const home = scratch();
+    (await startItem(api, repository(undefined, home.at('before')))).tree
+      .commit('item work', { 'i.txt': '' })
+      .git('switch', '--detach', 'main');
+    fs.renameSync(home.path('before'), home.path('after'));
+    const { item, tree } = planItem(api, home.at('after'));
+    expect([(await rejection(item.open())).code, status(tree)]).toEqual(['ERR_WRONG_BRANCH', []]);
+  });
+
+  test("a pruned folder is adopted with its submodule's files", async () => {
+    const { item, root, tree } = await startItem(api, withSubmodule().root);
+    submodule(tree, 'update', '--init');
+    root.remove('.git/worktrees');
+    expect([await item.open(), tree.read('lib/a.txt')]).toEqual(['adopted', 'a\n']);
   });
 });

@@ -74,6 +74,19 @@ pub struct HeadMove {
     pub reason: String,
 }
 
+impl HeadMove {
+    /// The branch that a switch or a rename left, or the id of the detached commit.
+    pub fn origin(&self) -> Option<&str> {
+        let switched = self.reason.strip_prefix("checkout: moving from ");
+        switched.or(self.reason.strip_prefix("Branch: renamed refs/heads/"))?.split(' ').next()
+    }
+
+    /// The detached commit that it moved away from.
+    pub fn left_behind(&self) -> Option<Id> {
+        self.origin()?.parse().ok()
+    }
+}
+
 pub struct CommitSummary {
     pub id: Id,
     pub parents: Vec<Id>,
@@ -262,4 +275,17 @@ pub struct ChangedFile {
 pub struct LineCounts {
     pub added: usize,
     pub removed: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_switch_or_a_rename_says_where_head_came_from() {
+        let of = |reason: &str| HeadMove { to: Id::null(gix_hash::Kind::Sha1), reason: reason.to_owned() };
+        assert_eq!(of("checkout: moving from ws/one to HEAD").origin(), Some("ws/one"));
+        assert_eq!(of("Branch: renamed refs/heads/ws/one to refs/heads/fix").origin(), Some("ws/one"));
+        assert_eq!(of("commit: checkout: moving from a to b").origin(), None);
+    }
 }

@@ -58,6 +58,8 @@ verbs! { reads:
     fn declared_submodules(tree: Id) -> Vec<Vec<u8>>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
+    /// At least those of the edited text files among `changes` in which a new line has `text`, a plain word.
+    fn edits_mentioning(from: Id, to: Id, changes: &[Change], text: &str) -> Vec<RepoPathBuf>;
     /// `git diff base...tip`. Without a base, all of `tip` is new.
     fn diff(base: Option<Id>, tip: Id) -> Diff;
 

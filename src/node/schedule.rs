@@ -2,12 +2,10 @@
 
 use std::{path::PathBuf, sync::LazyLock};
 
-use tokio::sync::Semaphore;
-
-use super::outcome::{Outcome, from_panic};
+use super::outcome::Outcome;
 use crate::{
     call::{Call, Queue, Slots},
-    error::{Error, Result},
+    error::Result,
     fs::platform,
 };
 
@@ -49,19 +47,4 @@ pub async fn queued_behind<T, const N: usize>(
         places.push(place);
     }
     blocking(call, work).await
-}
-
-/// As [`task`], in a slot among the stores' running calls.
-pub async fn store_call<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
-    static RUNNING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(slot_count(256)));
-    let _slot = RUNNING.acquire().await;
-    task(work).await
-}
-
-/// Runs asynchronous work as a task of its own, so that a panic in it becomes an error.
-pub async fn task<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Outcome<T> {
-    Outcome(tokio::spawn(work).await.unwrap_or_else(|failure| match failure.try_into_panic() {
-        Ok(panic) => Err(from_panic(&*panic)),
-        Err(_) => Err(Error::process_is_ending()),
-    }))
 }

@@ -120,7 +120,7 @@ fn commit_under_lock(
     let staged = call.step("stage", || stage(tree, head, scope, &drafts))?;
     fault::point("commit-staged");
 
-    let open = conflicts::still_open(tree, &conflicts, staged.tree)?;
+    let open = conflicts::still_open(tree, &conflicts, head.commit, staged.tree)?;
     let is_merge = unfinished == Some(Unfinished::MERGE);
     let (message, fallback, verify) = match purpose {
         Purpose::Work { .. } if !open.is_empty() => return Err(unmerged(open.iter().map(|open| &open.path))),

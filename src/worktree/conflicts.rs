@@ -8,13 +8,14 @@ use super::commit::EVICTION_MESSAGE;
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf},
-    git::{CommitSummary, Conflict, Entry, Id, Repository, Scope, is_binary},
+    git::{Change, CommitSummary, Conflict, Entry, Id, Repository, Scope, is_binary},
 };
 
 /// Starts the lines of an eviction's message that name the conflicts in it.
 const TRAILER: &str = "Unmerged: ";
 /// Git's default. An attribute can ask for longer ones.
 const MARKER_LENGTH: usize = 7;
+const CLOSING: &str = ">>>>>>> ";
 
 /// The lines that open or close a conflict.
 fn count_markers(content: &[u8]) -> usize {
@@ -65,9 +66,15 @@ pub struct Open {
 }
 
 /// The conflicts that a commit of `staged` would hold.
-pub fn still_open(tree: &Repository, conflicts: &[Conflict], staged: Id) -> Result<Vec<Open>> {
+pub fn still_open(tree: &Repository, conflicts: &[Conflict], head: Option<Id>, staged: Id) -> Result<Vec<Open>> {
     let mut open = Vec::new();
     for conflict in conflicts {
+        // Git goes on remembering a conflict after its resolution has been committed.
+        let committed =
+            head.filter(|_| conflict.is_staged).map(|head| tree.entry_at(head, &conflict.path)).transpose()?;
+        if committed.flatten().is_some_and(|entry| !conflict.sides.contains(&entry)) {
+            continue;
+        }
         let entry = tree.entry_at(staged, &conflict.path)?;
         let has_markers = has_new_markers(tree, entry, &conflict.sides)?;
         if has_markers || is_undecided(tree, conflict, entry)? {
@@ -101,6 +108,27 @@ pub fn committed(repository: &Repository, tip: Id, beyond: Option<Id>) -> Result
     Ok(open.into_iter().collect())
 }
 
+/// The edits that add a marker with a label that only git writes. They come from a rebase, a cherry-pick, a revert or
+/// a stash, whose conflicts end up in plain commits.
+pub fn labelled(repository: &Repository, from: Id, to: Id, changes: &[Change]) -> Result<Vec<RepoPathBuf>> {
+    let count =
+        |entry: Option<Entry>| entry.map_or(Ok(0), |entry| repository.blob(entry.id).map(|text| count_labelled(&text)));
+    let (suspects, mut open) = (repository.edits_mentioning(from, to, changes, CLOSING)?, Vec::new());
+    for Change { path, old, new } in changes.iter().filter(|change| suspects.contains(&change.path)) {
+        let is_file = |entry: &Entry| entry.mode.is_regular_file();
+        open.extend((count(new.filter(is_file))? > count(old.filter(is_file))?).then(|| path.clone()));
+    }
+    Ok(open)
+}
+
+fn count_labelled(content: &[u8]) -> usize {
+    let is_gits = |label: &&[u8]| {
+        let commit = label.strip_prefix(b"parent of ").unwrap_or(label).split_once_str(" (").map(|(id, _)| id);
+        *label == b"Stashed changes" || commit.is_some_and(|id| id.len() >= 4 && id.iter().all(u8::is_ascii_hexdigit))
+    };
+    content.lines().filter_map(|line| line.strip_prefix(CLOSING.as_bytes())).filter(is_gits).count()
+}
+
 /// The paths that the message names, and those at which a merge commit is like none of its parents.
 fn suspects(repository: &Repository, commit: &CommitSummary) -> Result<Vec<(RepoPathBuf, bool)>> {
     let named = commit.message.lines().filter_map(|line| RepoPath::new(line.strip_prefix(TRAILER.as_bytes())?).ok());
@@ -124,6 +152,12 @@ mod tests {
         assert_eq!(count_markers(b"<<<<<<< HEAD\r\na\r\n=======\r\nb\r\n>>>>>>>\r\n"), 2);
         assert_eq!(count_markers(b"<<<<<<<<<<<< longer\n"), 1);
         assert_eq!(count_markers(b"Title\n=======\n <<<<<<< a\n<<<<<<b\n>>>>>>>x\n<><><><> c\n\n"), 0);
+    }
+
+    #[test]
+    fn a_label_is_gits_if_it_names_a_commit_or_the_stash() {
+        let labels = ["1a2b3c4 (Fix it)", "parent of 1a2b3c4 (Fix it)", "Stashed changes", "main", "mine (yours)"];
+        assert_eq!(labels.map(|label| count_labelled(format!(">>>>>>> {label}\r\n").as_bytes())), [1, 1, 1, 0, 0]);
     }
 
     #[test]

@@ -4,11 +4,12 @@ use std::{cell::Cell, fs};
 
 use super::{
     copy_ignored,
-    discarded::{self, Entry},
+    discarded::{self, Entry, Files, Work},
     guards,
     journal::{Creation, Hex, Step},
+    leftovers,
     lock::WorktreeLock,
-    own_folders,
+    own_folders, ownership,
     state::{State, not_a_worktree},
     uncreate,
 };
@@ -33,8 +34,12 @@ pub struct Request<'a> {
 }
 
 pub fn create(lock: &WorktreeLock, request: Request<'_>) -> Result<()> {
+    let (tip, leftovers) = make_room(lock, &request)?;
+    fill(lock, request, tip).inspect_err(|_| leftovers.iter().for_each(|id| discarded::put_leftovers_back(lock, id)))
+}
+
+fn fill(lock: &WorktreeLock, request: Request<'_>, tip: Option<Id>) -> Result<()> {
     let (WorktreeLock { root, folder, journal, .. }, branch) = (lock, request.branch);
-    let tip = make_room(lock, &request)?;
     // A repository without commits has no ref to write.
     let new_branch = if let Start::NewBranch(tip, name) = request.start { tip.map(|tip| (tip, name)) } else { None };
     let is_new = matches!(request.start, Start::NewBranch(..));
@@ -67,6 +72,7 @@ pub fn create(lock: &WorktreeLock, request: Request<'_>) -> Result<()> {
         let returned = discarded::bring_back(&tree, request.recovering, awaiting)?;
         copy_ignored::copy(root, &tree, request.copy_ignored)?;
         root.call.check()?;
+        ownership::record(&tree, branch)?;
         own_folders::ignore_around(folder).map(|()| (returned, hook_failure))
     };
     let (returned, hook_failure) = journal.journaled(&root.call, Step::Create(creation.clone()), work, || {
@@ -79,23 +85,40 @@ pub fn create(lock: &WorktreeLock, request: Request<'_>) -> Result<()> {
     hook_failure.map_or(Ok(()), |cause: Error| Err(cause.advising("The worktree is there all the same: open it again")))
 }
 
-/// Gives the commit to check out.
-fn make_room(lock: &WorktreeLock, request: &Request<'_>) -> Result<Option<Id>> {
+/// Gives the commit to check out, and the id under which the folder's leftovers were set aside, if it had any.
+fn make_room(lock: &WorktreeLock, request: &Request<'_>) -> Result<(Option<Id>, Option<String>)> {
     let (WorktreeLock { root, folder, .. }, branch) = (lock, request.branch);
-    let State::Missing(stale) = lock.state()? else {
-        fail!(FolderOccupied, "{} already exists, and is not empty", folder.display())
+    let existing = root.branch_tip(branch)?;
+    let tip = if let Start::NewBranch(start, _) = request.start { start } else { existing };
+    let (stale, has_leftovers) = match lock.state()? {
+        State::Missing(stale) => (stale, false),
+        State::Foreign(_) if leftovers::is_all_ignored(root, folder, tip)? => (lock.registration()?, true),
+        _ => fail!(FolderOccupied, "{} already exists, and is not empty", folder.display()),
     };
-    let (tip, is_written) = match (&request.start, root.branch_tip(branch)?) {
-        (Start::NewBranch(..), Some(_)) => fail!(BranchExists, "The branch {branch} already exists"),
-        (Start::NewBranch(start, _), None) => (*start, start.is_some()),
-        (Start::ExistingBranch, tip) => (tip, false),
-    };
-    if !is_written && let Some(holder) = guards::holder_of(root, branch, folder)? {
+    if existing.is_some() && matches!(request.start, Start::NewBranch(..)) {
+        fail!(BranchExists, "The branch {branch} already exists");
+    }
+    if (existing.is_some() || tip.is_none())
+        && let Some(holder) = guards::holder_of(root, branch, folder)?
+    {
         fail!(BranchExists, "The branch {branch} is checked out in {}", holder.display());
     }
-    if let Some(stale) = stale {
-        guards::require_forgettable(root, &stale, branch)?;
-        lock.forget(&stale)?;
+    if let Some(stale) = &stale {
+        guards::require_forgettable(root, stale, branch)?;
+        // Its reflog may be all that knows of commits that were left behind.
+        let (registration, safe) = (Some(stale), root.head()?.commit);
+        let work = Work {
+            branch,
+            tip: existing,
+            is_doomed: false,
+            registration,
+            safe: safe.as_slice(),
+            files: Files::default(),
+        };
+        work.into_entry(lock, false)?.map_or(Ok(()), |entry| entry.write(root))?;
+        lock.forget(stale)?;
     }
-    Ok(tip)
+    let set_aside =
+        || guards::require_nobody_inside(root, folder).and_then(|()| discarded::set_leftovers_aside(lock, branch));
+    Ok((tip, has_leftovers.then(set_aside).transpose()?))
 }

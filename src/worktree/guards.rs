@@ -76,9 +76,15 @@ pub fn require_nobody_inside(root: &Repository, folder: &Path) -> Result<()> {
         if !tree.is_clean()? {
             return Err(uncommitted_work(&tree));
         }
-        if let Some(branch) = tree.branch()? {
+        let head = tree.head()?;
+        let unmerged =
+            head.commit.map(|commit| root.count_commits(commit, root.head()?.commit.as_slice())).transpose()?;
+        if head.branch.is_some() || unmerged.is_some_and(|count| count > 0) {
             let (outer, inner) = (folder.display(), tree.top().display());
-            fail!(NestedRepository, "{outer} holds the worktree {inner}, which is on {branch}. Remove that one first");
+            fail!(
+                NestedRepository,
+                "{outer} holds the worktree {inner}, which has a branch or commits of its own. Remove that one first"
+            );
         }
     }
     Ok(())

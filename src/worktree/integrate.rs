@@ -76,20 +76,37 @@ impl<'a> MergePlan<'a> {
     }
 
     /// A conflict that was committed on the branch, as by an eviction, counts like one that the merge would have.
-    fn predict(&self, root: &Repository) -> Result<Prediction> {
-        let mut open = conflicts::committed(root, self.tip, self.head.commit)?;
+    fn predict(&self, root: &Repository) -> Result<Outlook> {
+        let from = self.head.commit;
+        let mut open = conflicts::committed(root, self.tip, from)?;
         let merged = if self.is_fast_forward {
             Prediction::Clean { tree: self.tip }
         } else {
             root.predict_merge(self.incoming())?
         };
         match merged {
-            Prediction::Clean { .. } if open.is_empty() => return Ok(merged),
-            Prediction::Clean { .. } => {}
             Prediction::Conflicts(paths) => open.extend(paths),
+            Prediction::Clean { tree } => {
+                let changes = root.changes(from, tree)?;
+                open.extend(
+                    from.map(|from| conflicts::labelled(root, from, tree, &changes)).transpose()?.unwrap_or_default(),
+                );
+                if open.is_empty() {
+                    return Ok(Outlook::Clean { to: tree, changes });
+                }
+            }
         }
-        Ok(Prediction::Conflicts(sorted(open)))
+        Ok(Outlook::Conflicts(sorted(open)))
     }
+}
+
+enum Outlook {
+    /// `to` is the commit or tree that `changes` lead to from HEAD.
+    Clean {
+        to: Id,
+        changes: Vec<Change>,
+    },
+    Conflicts(Vec<RepoPathBuf>),
 }
 
 /// A branch by that name wins over any other meaning.
@@ -102,7 +119,7 @@ pub fn base_commit(root: &Repository, base: &str) -> Result<Option<Id>> {
 
 pub fn preview(root: &Repository, branch: &BranchName, onto: &str) -> Result<Preview> {
     let Some(plan) = MergePlan::find(root, branch, Some(onto))? else { return Ok(Preview::default()) };
-    let conflicts = if let Prediction::Conflicts(paths) = plan.predict(root)? { paths } else { Vec::new() };
+    let conflicts = if let Outlook::Conflicts(paths) = plan.predict(root)? { paths } else { Vec::new() };
     Ok(Preview { files: root.diff(plan.head.commit, plan.tip)?.files, conflicts })
 }
 
@@ -117,9 +134,9 @@ pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -
     if !plan.is_fast_forward {
         require_ready_for_merge_commit(root, &plan.config, &staged)?;
     }
-    let to = match plan.predict(root)? {
-        Prediction::Clean { tree } => tree,
-        Prediction::Conflicts(paths) => {
+    let (to, changes) = match plan.predict(root)? {
+        Outlook::Clean { to, changes } => (to, changes),
+        Outlook::Conflicts(paths) => {
             // As with git, an edit in the way is reported before the conflict behind it.
             let touched: HashSet<_> = root.changes(plan.base, tip)?.into_iter().map(|change| change.path).collect();
             let is_rewritten = |change: &Change| change.old.is_some() && touched.contains(&change.path);
@@ -127,7 +144,6 @@ pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -
             return overwrite::require_none(root, &changes, &staged).map(|_| Integration::Conflict(paths));
         }
     };
-    let changes = root.changes(from, to)?;
     Unwanted::among(root, &changes, to)?.refuse(branch)?;
     let checked = overwrite::require_none(root, &changes, &staged)?;
 

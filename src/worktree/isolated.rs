@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::{
     commit::{self, Committed, Owner},
     create::{self, Request, Start},
-    discarded::{self, Entry},
+    discarded::Entry,
     guards,
     integrate::{self, Integration, Preview},
     leftovers,
@@ -56,21 +56,15 @@ impl IsolatedWorktree {
         };
         let (start, tip, opened) = match lock.root.branch_tip(branch)? {
             None => {
-                // The root may be on some other branch, whose commits would land with the item's.
-                let (tip, name) = match integrate::base_commit(&lock.root, &self.base)? {
-                    None => (lock.root.head()?.commit, "HEAD"),
-                    base => (base, &*self.base),
-                };
+                let (tip, name) = self.start_point(&lock.root)?;
                 (Start::NewBranch(tip, name), tip, Opened::Created)
             }
             tip => (Start::ExistingBranch, tip, Opened::Restored),
         };
-        if let Some(refusal) = refusal {
-            if !leftovers::is_all_ignored(&lock.root, &lock.folder, tip)? {
-                return adopt(&repair::relink(&lock, branch)?.ok_or(refusal)?, branch);
-            }
-            guards::require_nobody_inside(&lock.root, &lock.folder)?;
-            discarded::set_leftovers_aside(&lock, branch)?;
+        if let Some(refusal) = refusal
+            && !leftovers::is_all_ignored(&lock.root, &lock.folder, tip)?
+        {
+            return adopt(&repair::relink(&lock, branch)?.ok_or(refusal)?, branch);
         }
         create::create(&lock, Request { branch, start, copy_ignored, recovering: None }).map(|()| opened)
     }
@@ -82,7 +76,7 @@ impl IsolatedWorktree {
         };
         let start = match (entry.record.head.map(|head| head.0), lock.root.branch_tip(branch)?) {
             (head, tip @ Some(_)) if head.is_none() || head == tip => Start::ExistingBranch,
-            (None, _) => Start::NewBranch(integrate::base_commit(&lock.root, &self.base)?, &self.base),
+            (None, _) => Start::NewBranch(self.start_point(&lock.root)?.0, &self.base),
             (head, _) => Start::NewBranch(head, id),
         };
         create::create(&lock, Request { branch, start, copy_ignored, recovering: Some(entry) })
@@ -141,8 +135,8 @@ impl IsolatedWorktree {
     pub fn integrate(&self) -> Result<Integration> {
         let Some((_, branch)) = self.root_and_branch()? else { return Ok(Integration::Empty) };
         let locked = LockedTree::acquire(|| state::root_around(&self.root, &self.call))?;
-        let landed = || Ok(Vec::from_iter(integrate::base_commit(&locked.tree, &self.base)?));
-        ownership::require_no_work_off_branch(&locked.tree, &paths::resolved(&self.folder), branch, landed)?;
+        let base = || integrate::base_commit(&locked.tree, &self.base);
+        ownership::require_all_on_branch(&locked.tree, &paths::resolved(&self.folder), branch, base)?;
         integrate::integrate(&locked, branch, Some(&self.base))
     }
 
@@ -168,6 +162,18 @@ impl IsolatedWorktree {
         // A hook, or an agent that is still running, may have written more.
         let ignored_work = target.require_clean(&nested)?;
         target.remove(Branch::Evict, &self.safe_commits(&lock.root)?, Some(ignored_work)).map(|()| preserved)
+    }
+
+    /// The base branch, since the root may be on another, whose commits would land with the item's. A fresh clone may
+    /// have it only as a remote branch.
+    fn start_point(&self, root: &Repository) -> Result<(Option<Id>, &str)> {
+        let base = match integrate::base_commit(root, &self.base)? {
+            None if root.branch()?.as_deref() != Some(&self.base) => {
+                root.resolve(&format!("refs/remotes/origin/{}", self.base))?
+            }
+            local => local,
+        };
+        Ok(if base.is_some() { (base, &self.base) } else { (root.head()?.commit, "HEAD") })
     }
 
     /// Those of the base branch and of the root's branch, which outlive the item.
@@ -226,5 +232,6 @@ fn adopt(tree: &Repository, branch: &BranchName) -> Result<Opened> {
     repair::mend_index(tree)?;
     // Fails if git cannot use the folder.
     tree.call.step("status", || tree.is_clean())?;
+    ownership::record(tree, branch)?;
     own_folders::ignore_around(tree.top()).map(|()| Opened::Adopted)
 }

@@ -25,10 +25,14 @@ pub fn is_for_checkpoints(folder: &RepoPath) -> bool {
     ends_with(folder, CHECKPOINTS)
 }
 
-/// Has git ignore the folder for worktrees that `worktree` lies in, if it lies in one.
-pub fn ignore_around(worktree: &Path) -> Result<()> {
+/// The folder for worktrees that `worktree` lies in, if it lies in one.
+pub fn around(worktree: &Path) -> Option<&Path> {
     let last_two = platform::from_bytes(WORKTREES);
-    worktree.ancestors().skip(1).find(|above| above.ends_with(&last_two)).map_or(Ok(()), ignore)
+    worktree.ancestors().skip(1).find(|above| above.ends_with(&last_two))
+}
+
+pub fn ignore_around(worktree: &Path) -> Result<()> {
+    around(worktree).map_or(Ok(()), ignore)
 }
 
 /// Has git ignore a folder, unless someone has given it rules of its own.

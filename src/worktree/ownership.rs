@@ -1,17 +1,27 @@
-//! Whose a worktree is once it has left its branch, and what was made off that branch. HEAD's reflog tells both.
+//! Whose a worktree is once it has left its branch, and what it holds that its branch lacks.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
-use super::state::if_unsure;
+use super::{nested, state::if_unsure};
 use crate::{
-    error::{Result, error, fail},
-    git::{BranchName, HeadMove, Id, Registration, Repository},
+    error::{IoContext, Result, error, fail},
+    git::{BranchName, HeadMove, Id, Mode, Registration, Repository},
 };
 
-/// The branch that a move left, or the id of the detached commit.
-fn origin(HeadMove { reason, .. }: &HeadMove) -> Option<&str> {
-    let rest = reason.strip_prefix("checkout: moving from ").or(reason.strip_prefix("Branch: renamed refs/heads/"))?;
-    rest.split(' ').next()
+/// In a registration: the branch that the worktree was made or last opened for.
+const OWNER_FILE: &str = "item-branch";
+
+fn owner(tree: &Repository) -> Option<BranchName> {
+    BranchName::new(fs::read_to_string(tree.layout.git_dir.join(OWNER_FILE)).ok()?.trim_end()).ok()
+}
+
+pub fn record(tree: &Repository, branch: &BranchName) -> Result<()> {
+    let file = tree.layout.git_dir.join(OWNER_FILE);
+    if owner(tree).as_ref() == Some(branch) {
+        Ok(())
+    } else {
+        fs::write(&file, format!("{branch}\n")).cannot("write", &file)
+    }
 }
 
 /// Whether the worktree is on `branch`, or was until its agent left it. `tree` need only have its refs.
@@ -20,12 +30,19 @@ pub fn belongs_to(tree: &Repository, branch: &BranchName) -> Result<bool> {
     if current.as_ref() == Some(branch) {
         return Ok(true);
     }
+    if let Some(owner) = owner(tree) {
+        return Ok(owner == *branch);
+    }
+    // Git or an earlier release made it, so only the reflog can tell.
     let moves = tree.head_moves()?;
-    let origins: Vec<_> = moves.iter().filter_map(origin).collect();
-    let registration = Registration { git_dir: tree.layout.git_dir.clone(), folder: tree.top().to_owned() };
+    let origins: Vec<_> = moves.iter().filter_map(HeadMove::origin).collect();
     Ok(origins.contains(&&**branch)
-        || registration.will_return_to(branch)
+        || registration_of(tree).will_return_to(branch)
         || current.is_none() && origins.is_empty() && tree.unfinished()?.is_none_or(|it| !it.is_rebase()))
+}
+
+fn registration_of(tree: &Repository) -> Registration {
+    Registration { git_dir: tree.layout.git_dir.clone(), folder: tree.top().to_owned() }
 }
 
 pub fn require_own(tree: &Repository, branch: &BranchName) -> Result<()> {
@@ -36,28 +53,33 @@ pub fn require_own(tree: &Repository, branch: &BranchName) -> Result<()> {
     Ok(())
 }
 
-/// The detached commits that HEAD has moved away from, newest first.
-pub fn commits_left_behind(tree: &Repository) -> Result<Vec<Id>> {
-    Ok(tree.head_moves()?.iter().rev().filter_map(|it| origin(it)?.parse().ok()).collect())
-}
-
 /// An outcome that speaks of the branch alone would tell the caller that the worktree may go.
-pub fn require_no_work_off_branch(
+pub fn require_all_on_branch(
     root: &Repository,
     folder: &Path,
     branch: &BranchName,
-    landed: impl FnOnce() -> Result<Vec<Id>>,
+    base: impl Fn() -> Result<Option<Id>>,
 ) -> Result<()> {
-    let live = Repository::at(folder, &root.call).ok().flatten();
-    let live = live.filter(|tree| tree.layout.common_dir == root.layout.common_dir && tree.layout != root.layout);
-    let is_live = live.is_some();
-    let stale = || Registration::find(&root.layout, folder).map(|found| found.map(|stale| root.registered(&stale)));
-    let Some(tree) = live.map_or_else(stale, |tree| Ok(Some(tree)))? else { return Ok(()) };
-    if tree.branch()?.as_ref() == Some(branch) || !belongs_to(&tree, branch)? {
+    let found = Repository::at(folder, &root.call).ok().flatten();
+    let (tree, is_live) = match found {
+        Some(tree) if tree.layout.common_dir == root.layout.common_dir && tree.layout != root.layout => (tree, true),
+        other => match Registration::find(&root.layout, folder)? {
+            None => return Ok(()),
+            Some(_) if other.is_some() => fail!(
+                NotAWorktree,
+                "{} has become a repository of its own, whose commits {branch} lacks",
+                folder.display()
+            ),
+            Some(stale) => (root.registered(&stale), false),
+        },
+    };
+    if tree.branch()?.as_ref() == Some(branch) {
+        return require_pinned_commits_pushed(root, &tree, branch, base);
+    }
+    if !belongs_to(&tree, branch)? {
         return Ok(());
     }
-    let (head, mut beyond) = (tree.head()?, landed()?);
-    beyond.extend(root.branch_tip(branch)?);
+    let (head, beyond) = (tree.head()?, Vec::from_iter(base()?.into_iter().chain(root.branch_tip(branch)?)));
     let has_commits = head.commit.map(|commit| root.count_commits(commit, &beyond)).transpose()?.is_some_and(|n| n > 0);
     if has_commits || is_live && !tree.is_clean()? {
         let place = head.branch.map_or_else(|| "a detached HEAD".to_owned(), |other| format!("the branch {other}"));
@@ -67,17 +89,18 @@ pub fn require_no_work_off_branch(
     Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_switch_or_a_rename_says_where_head_came_from() {
-        let of = |reason: &str| {
-            origin(&HeadMove { to: Id::null(gix_hash::Kind::Sha1), reason: reason.to_owned() }).map(str::to_owned)
-        };
-        assert_eq!(of("checkout: moving from ws/one to HEAD").as_deref(), Some("ws/one"));
-        assert_eq!(of("Branch: renamed refs/heads/ws/one to refs/heads/fix").as_deref(), Some("ws/one"));
-        assert_eq!(of("commit: checkout: moving from a to b"), None);
+/// The base branch must not come to point at a submodule's commit that only this worktree has.
+fn require_pinned_commits_pushed(
+    root: &Repository,
+    tree: &Repository,
+    branch: &BranchName,
+    base: impl Fn() -> Result<Option<Id>>,
+) -> Result<()> {
+    if !nested::MODULES.under(&tree.layout.git_dir).exists() {
+        return Ok(());
     }
+    let Some((base, tip)) = base()?.zip(root.branch_tip(branch)?) else { return Ok(()) };
+    let changes = root.changes(root.merge_bases(base, tip)?.first().copied(), tip)?;
+    let moves_a_pointer = changes.iter().filter_map(|change| change.new).any(|entry| entry.mode == Mode::Submodule);
+    if moves_a_pointer { nested::require_submodules_pushed(root, &registration_of(tree)) } else { Ok(()) }
 }

@@ -51,10 +51,15 @@ impl<'a> Target<'a> {
         let (tree, registration) = match lock.state()? {
             State::Live(tree, registration) => (Some(tree), Some(registration)),
             State::Missing(stale) => (None, stale),
-            State::Foreign(cause) => match root.branch_tip(branch)? {
-                tip @ Some(_) if leftovers::is_all_ignored(root, folder, tip)? => (None, lock.registration()?),
-                _ => return Err(cause),
-            },
+            State::Foreign(cause) => {
+                // Without the branch, only its place says that the folder was ever a worktree.
+                let tip = root.branch_tip(branch)?;
+                let was_worktree = tip.is_some() || own_folders::around(folder).is_some();
+                if !was_worktree || !leftovers::is_all_ignored(root, folder, tip.or(root.head()?.commit))? {
+                    return Err(cause);
+                }
+                (None, lock.registration()?)
+            }
         };
         registration.as_ref().map_or(Ok(()), guards::require_unlocked)?;
         tree.as_ref().map_or(Ok(()), |tree| ownership::require_own(tree, branch))?;

@@ -2,11 +2,11 @@
 
 use std::{fs, io::ErrorKind, path::Path};
 
-use super::{guards, lock::WorktreeLock, state};
+use super::{guards, lock::WorktreeLock, nested, ownership, state};
 use crate::{
     call::log,
     error::{Result, fail},
-    fs::{RepoPathBuf, paths},
+    fs::{RepoPathBuf, paths, remove},
     git::{BranchName, Mode, Registration, Repository, names::DOT_GIT},
 };
 
@@ -24,11 +24,11 @@ pub fn relink(lock: &WorktreeLock, branch: &BranchName) -> Result<Option<Reposit
         // It is a worktree of another repository, such as the one that this is a copy of.
         return Ok(None);
     }
-    let moved = || named.map_or(Ok(None), |git_dir| moved_registration(root, git_dir, branch));
+    let moved = || named.map_or(Ok(None), |git_dir| orphaned_namesake(root, git_dir));
     if let Some(Registration { git_dir, .. }) = lock.registration()?.map_or_else(moved, |known| Ok(Some(known)))? {
         let registration = Registration { git_dir, folder: folder.clone() };
-        if root.registered(&registration).branch()?.as_ref() != Some(branch) {
-            fail!(WrongBranch, "{} was not on the branch {branch} when it lost its .git file", folder.display());
+        if !ownership::belongs_to(&root.registered(&registration), branch)? {
+            fail!(WrongBranch, "{} was not the worktree of {branch} when it lost its link to git", folder.display());
         }
         log!(root.call, "linking {} to its registration again", folder.display());
         return registration.link().and_then(|()| lock.tree());
@@ -42,8 +42,16 @@ pub fn relink(lock: &WorktreeLock, branch: &BranchName) -> Result<Option<Reposit
     log!(root.call, "registering {} again", folder.display());
     root.call.pass_point_of_no_return();
     root.register(folder, branch)?;
+    let Some(tree) = lock.tree()? else { return Ok(None) };
     // The checkout was whole, so a missing file is one that the agent deleted.
-    lock.tree()?.map(|tree| tree.unstage(&[RepoPathBuf::default()]).map(|()| tree)).transpose()
+    tree.unstage(&[RepoPathBuf::default()])?;
+    // The submodules' repositories went with the registration, and git stops at a pointer to one that is gone.
+    for submodule in nested::submodules(&tree)?.iter().map(|path| path.under(folder)) {
+        if Registration::named_by(&submodule).ok().flatten().is_some_and(|git_dir| !git_dir.exists()) {
+            remove::file(&DOT_GIT.under(&submodule))?;
+        }
+    }
+    Ok(Some(tree))
 }
 
 fn is_linked(Registration { git_dir, folder }: &Registration) -> Result<bool> {
@@ -51,12 +59,11 @@ fn is_linked(Registration { git_dir, folder }: &Registration) -> Result<bool> {
         && Registration::named_by(folder).ok().flatten() == Some(paths::resolved(git_dir)))
 }
 
-/// This repository's registration of that name, if it is of `branch` and has no folder of its own.
-fn moved_registration(root: &Repository, named: &Path, branch: &BranchName) -> Result<Option<Registration>> {
+/// This repository's registration of that name, unless it has a folder of its own.
+fn orphaned_namesake(root: &Repository, named: &Path) -> Result<Option<Registration>> {
     let namesake = root.layout.common_dir.join("worktrees").join(named.file_name().unwrap_or_default());
     let Some(registration) = Registration::read(&namesake)? else { return Ok(None) };
-    let is_ours = !is_linked(&registration)? && root.registered(&registration).branch()?.as_ref() == Some(branch);
-    Ok(is_ours.then_some(registration))
+    Ok((!is_linked(&registration)?).then_some(registration))
 }
 
 /// Without an index, a commit would take every missing or ignored file for deleted. So both are brought back.

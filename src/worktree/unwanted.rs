@@ -44,6 +44,6 @@ impl Unwanted {
         } else {
             return Ok(());
         };
-        Err(refusal.advising("Take that off the branch first"))
+        Err(refusal.advising("Rewrite the branch's commits without it"))
     }
 }

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use super::{Cli, output};
 use crate::{
     error::{Result, fail},
-    fs::{RepoPath, platform},
+    fs::{RepoPath, RepoPathBuf, platform},
     git::{BranchName, layout::Layout, model::*, native},
 };
 
@@ -102,21 +102,28 @@ impl Cli<'_> {
         // A commit that was fetched by its id is on no remote branch. Each line of these files starts with one.
         let fetched =
             [common_dir.join("shallow"), git_dir.join("FETCH_HEAD")].map(|file| fs::read(file).unwrap_or_default());
-        let fetched =
-            fetched.iter().flat_map(|text| text.lines()).filter_map(|line| output::id(line.fields().next()?).ok());
-        let unpushed = |words| {
-            let listed =
-                self.git(words)?.wherever_its_files_are().args(fetched.clone().map(|id| id.to_string())).read()?;
-            listed.lines().map(output::id).collect::<Result<HashSet<_>>>()
-        };
-        let with_tagged = unpushed("rev-list --ignore-missing --all --not --remotes")?;
-        if with_tagged.is_empty() || !unpushed("rev-list --ignore-missing --all --not --remotes --tags")?.is_empty() {
-            return Ok(!with_tagged.is_empty());
-        }
+        let fetched = fetched.iter().flat_map(|text| text.lines()).filter(|line| !line.ends_with(b" of ."));
+        let fetched = fetched.filter_map(|line| output::id(line.fields().next()?).ok()).map(|id| format!("^{id}"));
         let moves = self.head_moves()?;
         let makes = |it: &&HeadMove| !MOVES_THAT_MAKE_NOTHING.iter().any(|start| it.reason.starts_with(start));
-        Ok(moves.first().is_none_or(|first| !first.reason.starts_with("clone:"))
-            || moves.iter().filter(makes).any(|it| with_tagged.contains(&it.to)))
+        let made: HashSet<_> = moves.iter().filter(makes).map(|it| it.to).collect();
+        // As `git submodule update` leaves the commits that were made on a detached HEAD.
+        let left_behind = moves.iter().filter_map(HeadMove::left_behind).filter(|id| made.contains(id));
+        let tips: Vec<_> = left_behind.map(|id| id.to_string()).chain(fetched).collect();
+        let unpushed = |held_by: &[&str]| {
+            let command = self.git("rev-list --ignore-missing --all")?.wherever_its_files_are().args(&tips);
+            command.arg("--not").args(held_by).read()?.lines().map(output::id).collect::<Result<HashSet<_>>>()
+        };
+        let with_tagged = unpushed(&["--remotes"])?;
+        Ok(!with_tagged.is_empty()
+            && (!with_tagged.is_disjoint(&made)
+                || moves.first().is_none_or(|first| !first.reason.starts_with("clone:"))
+                || !unpushed(&["--remotes", "--tags"])?.is_empty()))
+    }
+
+    pub fn edits_mentioning(&self, from: Id, to: Id, _: &[Change], text: &str) -> Result<Vec<RepoPathBuf>> {
+        let command = self.git("diff-tree -r -z --name-only --no-renames --diff-filter=M")?.arg(format!("-G{text}"));
+        output::paths(&command.args([from.to_string(), to.to_string()]).arg("--").read()?)
     }
 
     pub fn blob(&self, id: Id) -> Result<Vec<u8>> {

@@ -69,7 +69,7 @@ impl Native {
         let whole = self.write_tree(&mut index)?;
         let (changes, outside) = scope.split(self.staged_in(&index, head.commit)?);
         let stored = changes.iter().filter_map(|change| change.new).filter(|entry| entry.mode != Mode::Submodule);
-        if !self.objects.has_all(stored.map(|entry| entry.id).chain([whole]))? {
+        if !self.objects.has_all(stored.map(|entry| entry.id).chain([whole])) {
             decline!("an index that names a missing object");
         }
         let mut staged = Staged { tree: whole, changes, is_partial: !outside.is_empty(), repositories: Vec::new() };

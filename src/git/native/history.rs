@@ -1,9 +1,14 @@
 //! Walking commits and reading trees. Libgit2 walks, unless a branch is simply a few commits ahead.
 
 use gix_object::CommitRefIter;
+use memchr::memmem;
 
-use super::{Attempt, Native, allow::Topic, decline, objects::*, tree};
-use crate::{error::Result, fs::RepoPath, git::model::*};
+use super::{Attempt, Native, allow::Topic, decline, is_binary, objects::*, tree};
+use crate::{
+    error::Result,
+    fs::{RepoPath, RepoPathBuf},
+    git::model::*,
+};
 
 const FEW_COMMITS: usize = 4;
 
@@ -31,6 +36,16 @@ impl Native {
         Ok(tree::changes(self, from, to)?)
     }
 
+    pub fn edits_mentioning(&self, _: Id, _: Id, changes: &[Change], text: &str) -> Attempt<Vec<RepoPathBuf>> {
+        self.allow_sizes(changes)?;
+        let found = self.map(changes, changes.len(), |objects, Change { path, old, new }| {
+            let edited = new.filter(|new| old.is_some() && new.mode.is_regular_file());
+            let content = edited.map(|new| objects.blob(new.id)).transpose()?.unwrap_or_default();
+            Ok((!is_binary(&content) && memmem::find(&content, text.as_bytes()).is_some()).then(|| path.clone()))
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
     pub fn merge_bases(&self, one: Id, other: Id) -> Attempt<Vec<Id>> {
         self.allow(&[Topic::History])?;
         if self.few_commits_since(one, other).is_some() {
@@ -54,7 +69,7 @@ impl Native {
 
     fn summary(&self, id: Id) -> Result<CommitSummary> {
         let commit = self.objects.read(ObjectKind::Commit, id)?;
-        let message = memchr::memmem::find(&commit, b"\n\n").map_or(&[][..], |end| &commit[end + 2..]).to_vec();
+        let message = memmem::find(&commit, b"\n\n").map_or(&[][..], |end| &commit[end + 2..]).to_vec();
         Ok(CommitSummary { id, parents: CommitRefIter::from_bytes(&commit, id.kind()).parent_ids().collect(), message })
     }
 

@@ -150,8 +150,12 @@ impl Objects {
         Ok((kind, content))
     }
 
-    /// 0 if it cannot be told. Reading the object then says why.
+    /// Exact from 8 MiB on. 0 if it cannot be told. Reading the object then says why.
     pub fn size(&self, id: Id) -> u64 {
+        // Deflate shrinks by a thousand at most, so a small loose file needs no closer look.
+        if let Some(stored) = self.loose_file(id).metadata().ok().map(|found| found.len()).filter(|it| *it < 8000) {
+            return stored;
+        }
         self.reader().ok().and_then(|reader| reader.try_header(&id).ok()?).map_or(0, |header| header.size)
     }
 
@@ -194,9 +198,9 @@ impl Objects {
         }
     }
 
-    pub fn has_all(&self, mut ids: impl Iterator<Item = Id>) -> Result<bool> {
-        let reader = self.reader()?;
-        Ok(ids.all(|id| id.is_empty_tree() || reader.exists(&id)))
+    pub fn has_all(&self, mut ids: impl Iterator<Item = Id>) -> bool {
+        let is_packed = |id: Id| self.reader().is_ok_and(|reader| reader.exists(&id));
+        ids.all(|id| id.is_empty_tree() || self.loose_file(id).exists() || is_packed(id))
     }
 
     /// A cruft pack has a time for each object, so touching the pack, as libgit2 does, saves none from expiring.

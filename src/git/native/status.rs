@@ -10,7 +10,7 @@ use super::{
     tree,
 };
 use crate::{
-    error::Result,
+    error::{Code, Result},
     fs::{RepoPath, RepoPathBuf, confined},
     git::{model::*, scope::Scope},
 };
@@ -41,7 +41,11 @@ impl Native {
         if head.map(|head| self.objects.tree_of(head)).transpose()? == Some(staged) {
             return Ok(Vec::new());
         }
-        Ok(tree::changes(self, head, staged)?)
+        match tree::changes(self, head, staged) {
+            // The index may remember a tree that has since been pruned, which git knows how to do without.
+            Err(cause) if cause.code == Code::GitFailed => decline!("a tree that cannot be read"),
+            changes => Ok(changes?),
+        }
     }
 
     pub fn is_clean(&self) -> Attempt<bool> {

@@ -12,7 +12,7 @@ use std::{path::Path, time::Duration};
 
 pub use entry::{Entry, delete, files_of};
 pub use record::Record;
-pub use restore::{awaiting, bring_back, keep_copies, set_leftovers_aside};
+pub use restore::{awaiting, bring_back, keep_copies, put_leftovers_back, set_leftovers_aside};
 pub use survey::{Files, Work};
 
 use super::trash;

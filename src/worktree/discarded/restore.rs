@@ -1,6 +1,6 @@
 //! Bringing discarded work back into a new worktree. It is copied, so the entry is whole until the worktree is.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use bstr::ByteSlice;
 
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// How the files of a registration begin that go with its index.
-const WITH_THE_INDEX: [&str; 5] = ["index", "sharedindex.", "MERGE_", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+const WITH_THE_INDEX: [&str; 6] = ["index", "sharedindex.", "MERGE_HEAD", "MERGE_M", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
 /// The entries that come back with `branch`, oldest first. A new branch is not the one that was evicted under its name.
 pub fn awaiting(root: &Repository, branch: &BranchName, is_new: bool, except: Option<&Entry>) -> Result<Vec<Entry>> {
@@ -99,16 +99,28 @@ fn link_submodules(tree: &Repository) -> Result<()> {
     Ok(())
 }
 
-/// Clears the way for a checkout, after which the files come back.
-pub fn set_leftovers_aside(lock: &WorktreeLock, branch: &BranchName) -> Result<()> {
+/// Clears the way for a checkout, after which the files come back. Gives the entry's id.
+pub fn set_leftovers_aside(lock: &WorktreeLock, branch: &BranchName) -> Result<String> {
     let WorktreeLock { root, folder, .. } = lock;
     let mut record = Record::new(folder, branch);
     (record.files, record.awaits_open) = (survey::everything_in(&root.call, folder)?, true);
-    if !keep(root, record, |entry| entry.take_folder(&root.call, folder))? {
-        trash::take_folder(lock)?;
-        trash::empty(&root.call, &root.layout, folder);
+    keep(root, record, |entry| {
+        if !entry.take_folder(&root.call, folder)? {
+            trash::take_folder(lock)?;
+            trash::empty(&root.call, &root.layout, folder);
+        }
+        Ok(entry.id.clone())
+    })
+}
+
+/// After a checkout that failed. If they cannot be moved, they wait for the next one.
+pub fn put_leftovers_back(WorktreeLock { root, folder, .. }: &WorktreeLock, id: &str) {
+    root.call.pass_point_of_no_return();
+    if let Ok(Some(entry)) = Entry::lock(root, id)
+        && fs::rename(entry.files(), folder).is_ok()
+    {
+        let _ = entry.delete(root);
     }
-    Ok(())
 }
 
 /// Keeps some files of a half-made worktree that is about to be undone.

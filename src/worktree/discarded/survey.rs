@@ -1,6 +1,6 @@
 //! Finding what a worktree holds the only copy of. When in doubt, it is kept.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use super::{Entry, Record, entry};
 use crate::{
@@ -10,16 +10,18 @@ use crate::{
         RepoPath, RepoPathBuf, confined,
         walk::{self, Choice},
     },
-    git::{BranchName, Id, Registration, Repository, Scope, Uncommitted, names::DOT_GIT},
+    git::{BranchName, HeadMove, Id, Registration, Repository, Scope, Uncommitted, names::DOT_GIT},
     timestamp,
     worktree::{
         journal::Hex,
         lock::WorktreeLock,
         nested::{self, Nested},
-        ownership,
         state::{self, if_unsure},
     },
 };
+
+/// Where git notes the edits that it has put away for the time of a rebase or a merge.
+const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
 
 /// The work in a folder.
 #[derive(Default)]
@@ -102,7 +104,7 @@ pub struct Work<'a> {
 
 impl Work<'_> {
     /// Writes nothing yet. `None` if all of it exists elsewhere.
-    pub fn into_entry(self, lock: &WorktreeLock, awaits_open: bool) -> Result<Option<Entry>> {
+    pub fn into_entry(self, lock: &WorktreeLock, is_eviction: bool) -> Result<Option<Entry>> {
         let root = &lock.root;
         let (head, mut unsaved) = self.commits(root)?;
         let modules = self.registration.filter(|it| nested::MODULES.under(&it.git_dir).exists());
@@ -114,13 +116,14 @@ impl Work<'_> {
         // Files go with the commit that they were made on.
         let head = if self.files.is_empty() { unsaved.first().copied().or(head) } else { head };
         unsaved.retain(|commit| Some(*commit) != head);
+        let awaits_open = is_eviction && !self.files.is_empty();
         let Files { kept, deleted, staged_blobs, incoming } = self.files;
         let mut record = Record::new(&lock.folder, self.branch);
         record.head = head.map(Hex);
         record.files = Scope::of(kept).paths().to_vec();
         record.deleted = deleted;
         record.other_commits = unsaved.into_iter().map(Hex).collect();
-        (record.has_index, record.has_submodules) = (staged_blobs.is_some(), modules.is_some() && !awaits_open);
+        (record.has_index, record.has_submodules) = (staged_blobs.is_some(), modules.is_some() && !is_eviction);
         record.awaits_open = awaits_open;
         Entry::new(root, record, incoming, staged_blobs.unwrap_or_default()).map(Some)
     }
@@ -129,7 +132,7 @@ impl Work<'_> {
     fn commits(&self, root: &Repository) -> Result<(Option<Id>, Vec<Id>)> {
         let tree = self.registration.map(|registration| root.registered(registration));
         let head = tree.as_ref().map(|tree| if_unsure(tree.head().map(Some), None)).transpose()?.flatten();
-        let left_behind = tree.as_ref().map(|tree| if_unsure(ownership::commits_left_behind(tree), Vec::new()));
+        let moves = tree.as_ref().map(|tree| if_unsure(tree.head_moves(), Vec::new()));
         let is_on_other_branch =
             head.as_ref().is_some_and(|head| head.branch.as_ref().is_some_and(|it| it != self.branch));
         let is_detached = head.as_ref().is_some_and(|head| head.branch.is_none());
@@ -139,7 +142,9 @@ impl Work<'_> {
         safe.extend(self.tip.filter(|_| !self.is_doomed).into_iter().chain(head.filter(|_| is_on_other_branch)));
         let mut unsaved =
             Vec::from_iter(head.filter(|_| is_detached).into_iter().chain(self.tip.filter(|_| self.is_doomed)));
-        unsaved.extend(left_behind.transpose()?.unwrap_or_default());
+        unsaved.extend(moves.transpose()?.unwrap_or_default().iter().rev().filter_map(HeadMove::left_behind));
+        let stashed = |file| fs::read_to_string(self.registration?.git_dir.join(file)).ok()?.trim().parse::<Id>().ok();
+        unsaved.extend(AUTOSTASHES.into_iter().filter_map(stashed));
         for at in (0..unsaved.len()).rev() {
             let commit = unsaved.remove(at);
             if if_unsure(root.count_commits(commit, &[&safe[..], &unsaved].concat()), 1)? > 0 {
