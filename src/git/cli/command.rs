@@ -81,9 +81,10 @@ impl<'a> Cli<'a> {
         if self.layout.top == self.layout.git_dir && self.layout.git_dir != self.layout.common_dir {
             command.env("GIT_DIR", &self.layout.git_dir);
         }
-        command.arg("-C").arg(&self.layout.top).args(words.split(' '));
-        let verb = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
-        Ok(Git { cli: self, verb: verb.unwrap_or(words), command, input: Vec::new() })
+        let words: Vec<_> = words.split(' ').collect();
+        let verb = words.iter().position(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
+        command.args(&words[..verb]).arg("-C").arg(&self.layout.top).args(&words[verb..]);
+        Ok(Git { cli: self, verb: words[verb], command, input: Vec::new() })
     }
 }
 

@@ -53,7 +53,7 @@ impl Native {
 }
 
 /// All versions are in memory at once. Git holds one pair at a time.
-const MOST_BYTES: u64 = 256 << 20;
+const MOST_BYTES: usize = 256 << 20;
 
 fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
     native.allow(&[Topic::Diff, Topic::History])?;
@@ -64,12 +64,13 @@ fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
     for Change { path, old, new } in tree::changes(native, Some(base), tip)? {
         let mut read = |entry: Entry| {
             native.call.check()?;
-            let size = native.objects.size(entry.id);
-            bytes += size;
+            native.allow_size(&path, native.objects.size(entry.id))?;
+            let version = read_version(native, &attributes, &path, entry)?;
+            bytes += version.content.len();
             if bytes > MOST_BYTES {
                 decline!("a very large diff");
             }
-            native.allow_size(&path, size).and_then(|()| read_version(native, &attributes, &path, entry))
+            Ok(version)
         };
         pairs.push(Pair { old: old.map(&mut read).transpose()?, new: new.map(read).transpose()?, similarity: None });
     }
