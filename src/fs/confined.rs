@@ -121,11 +121,3 @@ pub fn remove_empty_folders(folder: &Path) -> io::Result<()> {
     }
     fs::remove_dir(folder)
 }
-
-pub fn join(root: &Path, path: &[u8]) -> std::path::PathBuf {
-    RepoPath::from_checked(path).under(root)
-}
-
-pub fn parents(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    RepoPath::from_checked(path).parents().map(RepoPath::as_bytes)
-}
