@@ -36,6 +36,17 @@ impl RepoPath {
         Ok(Self::from_checked(bytes))
     }
 
+    /// Whether [`new`](Self::new) accepts each of `paths`, which all lie in `text`. An index has too many to take each apart.
+    pub fn are_valid<'a>(text: &[u8], mut paths: impl Iterator<Item = &'a [u8]>) -> bool {
+        let is_odd_inside = ["//", "/./", "/../"].iter().any(|odd| text.contains_str(odd));
+        let is_plain_end = |end: Option<&u8>| !matches!(end, Some(b'.' | b'/'));
+        let has_nul = text.contains(&0);
+        paths.all(|path| {
+            let is_plain = !is_odd_inside && is_plain_end(path.first()) && is_plain_end(path.last());
+            is_plain && !(has_nul && memchr::memchr(0, path).is_some()) || Self::new(path).is_ok()
+        })
+    }
+
     /// For a literal, and for bytes that have been through [`new`](Self::new) before.
     #[ref_cast_custom]
     pub const fn from_checked(bytes: &[u8]) -> &Self;
@@ -186,7 +197,9 @@ mod tests {
     fn no_path_leads_out_of_its_top() {
         for text in ["..", "a/../b", "/a", "a/", "a//b", "./a", "a\0b"] {
             assert!(RepoPath::new(text.as_bytes()).is_err(), "{text:?}");
+            assert!(!RepoPath::are_valid(text.as_bytes(), [text.as_bytes()].into_iter()), "{text:?}");
         }
+        assert!(RepoPath::are_valid(b".a/b.c/d", [&b".a/b."[..], b"c/d"].into_iter()));
         assert_eq!(path("..a/b..").parents().collect::<Vec<_>>(), [path("..a")]);
     }
 

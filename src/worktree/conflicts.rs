@@ -91,9 +91,9 @@ pub fn trailers(open: &[Open], is_merge: bool) -> String {
 }
 
 /// The conflicts that were committed on the way from `beyond` to `tip`, and are still open there. Sorted.
-pub fn committed(repository: &Repository, tip: Id, beyond: Option<Id>) -> Result<Vec<RepoPathBuf>> {
+pub fn committed(repository: &Repository, tip: Id, beyond: &[Id]) -> Result<Vec<RepoPathBuf>> {
     let mut open = BTreeSet::new();
-    for commit in repository.commits(tip, beyond.as_slice())? {
+    for commit in repository.commits(tip, beyond)? {
         for (path, is_named) in suspects(repository, &commit)? {
             let sides = commit.parents.iter().filter_map(|parent| repository.entry_at(*parent, &path).transpose());
             let sides: Vec<_> = sides.collect::<Result<_>>()?;

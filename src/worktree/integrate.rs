@@ -38,7 +38,7 @@ struct MergePlan<'a> {
     head: Head,
     branch: &'a BranchName,
     tip: Id,
-    base: Option<Id>,
+    bases: Vec<Id>,
     is_fast_forward: bool,
 }
 
@@ -68,7 +68,7 @@ impl<'a> MergePlan<'a> {
             FastForward::Never => head.commit.is_none(),
             _ => is_behind,
         };
-        Ok(Some(Self { config, head, branch, tip, base: bases.first().copied(), is_fast_forward }))
+        Ok(Some(Self { config, head, branch, tip, bases, is_fast_forward }))
     }
 
     fn incoming(&self) -> Incoming<'_> {
@@ -78,7 +78,7 @@ impl<'a> MergePlan<'a> {
     /// A conflict that was committed on the branch, as by an eviction, counts like one that the merge would have.
     fn predict(&self, root: &Repository) -> Result<Outlook> {
         let from = self.head.commit;
-        let mut open = conflicts::committed(root, self.tip, from)?;
+        let mut open = conflicts::committed(root, self.tip, &self.bases)?;
         let merged = if self.is_fast_forward {
             Prediction::Clean { tree: self.tip }
         } else {
@@ -138,7 +138,8 @@ pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -
         Outlook::Clean { to, changes } => (to, changes),
         Outlook::Conflicts(paths) => {
             // As with git, an edit in the way is reported before the conflict behind it.
-            let touched: HashSet<_> = root.changes(plan.base, tip)?.into_iter().map(|change| change.path).collect();
+            let touched: HashSet<_> =
+                root.changes(plan.bases.first().copied(), tip)?.into_iter().map(|change| change.path).collect();
             let is_rewritten = |change: &Change| change.old.is_some() && touched.contains(&change.path);
             let changes: Vec<_> = root.changes(from, tip)?.into_iter().filter(is_rewritten).collect();
             return overwrite::require_none(root, &changes, &staged).map(|_| Integration::Conflict(paths));

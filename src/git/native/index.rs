@@ -96,7 +96,8 @@ impl Index {
         if let Some(entry) = state.entries().iter().find(|entry| entry.flags.intersects(special)) {
             decline!("the unmerged, skipped or intended file {}", entry.path(&state));
         }
-        if state.entries().iter().any(|entry| RepoPath::new(entry.path(&state)).is_err()) {
+        if !RepoPath::are_valid(state.path_backing(), state.entries().iter().map(|entry| entry.path(&state).as_bytes()))
+        {
             decline!("an index with an invalid path");
         }
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));

@@ -3,7 +3,7 @@
 use std::{fs::Metadata, ops::Range, path::Path};
 
 use super::{
-    Attempt, Native, decline,
+    Attempt, FILES_FOR_THREADS, Native, decline,
     index::{Child, Index},
 };
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
         names::DOT_GIT,
         scope::Scope,
     },
+    parallel,
 };
 
 /// A tracked file that is gone or whose `stat` proves nothing, or an untracked file that is not ignored.
@@ -77,7 +78,11 @@ impl Native {
             let rules = if needs_rules { outer.down_to(scan.top, path.parent())? } else { None };
             scan.compare(path.clone(), tracked, on_disk, rules.as_ref(), &mut findings);
         }
-        match findings.completed(&Walk::new(&self.call, scan.top, &scan))? {
+        // The walk would start its threads only after a part of the tree, while the index tells its size at once.
+        let is_large =
+            findings.folders.iter().map(|(_, folder)| folder.tracked.len()).sum::<usize>() >= FILES_FOR_THREADS;
+        let walk = Walk::new(&self.call, scan.top, &scan);
+        match if is_large { parallel::run(|| findings.completed(&walk)) } else { findings.completed(&walk) }? {
             Findings { repository: Some(path), .. } => decline!("the submodule or nested repository {path}"),
             Findings { suspects, .. } => Ok(suspects),
         }
