@@ -1,7 +1,6 @@
 // Unusual settings and layouts, which must mean what they mean to git. A fact named `git` is git's own answer.
 import fs from 'node:fs';
 import { Dir } from '../parity/harness.mjs';
-import { api } from '../support/index.mjs';
 import { committed, declarePostCommitHook, pathWith, storeTree, succeeds, tryGit, wrapGit } from './git.mjs';
 import {
   branches,
