@@ -1,0 +1,44 @@
+// Disks that are unlike Linux's own. Inside these blocks, the temporary folder lies on one, and so does `scratch()`.
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import { afterAll, beforeAll, describe } from 'vitest';
+import { mountExfat, mountFoldingDisk } from '../../scripts/platforms/disks.mjs';
+import { testWith } from './index.mjs';
+
+const runs = (program, ...args) => spawnSync(program, args).status === 0;
+
+function onDisk(title, { isAvailable, advice, mount }, define) {
+  describe(title, () => {
+    if (!isAvailable) return testWith(false, advice)('these cases can run');
+    const before = process.env.TMPDIR;
+    let disk;
+    beforeAll(() => {
+      disk = mount();
+      process.env.TMPDIR = disk.folder;
+    });
+    afterAll(() => {
+      if (before === undefined) delete process.env.TMPDIR;
+      else process.env.TMPDIR = before;
+      disk?.unmount();
+    });
+    return define();
+  });
+}
+
+/** Defines tests on a disk that ignores case and, except on Windows, Unicode form. */
+export function onFoldingDisk(define) {
+  const title = 'on a disk that folds names';
+  if (process.platform !== 'linux') return describe(title, define);
+  const isAvailable = fs.existsSync('/dev/fuse') && runs('pkg-config', '--exists', 'fuse3', 'libutf8proc');
+  const advice = 'These cases need fuse3, libfuse3-dev, libutf8proc-dev and pkg-config';
+  onDisk(title, { isAvailable, advice, mount: mountFoldingDisk }, define);
+}
+
+/** Defines tests on exFAT, which has no hard links, symlinks or modes, and ignores case. */
+export function onDiskWithoutLinks(define) {
+  const title = 'on a disk without hard links';
+  if (process.platform !== 'linux') return describe.skip(`${title} (only Linux mounts one here)`, define);
+  const isAvailable = process.getuid() === 0 && runs('sh', '-c', 'hash mkfs.exfat mount.exfat-fuse');
+  const advice = 'These cases need root, exfat-fuse and exfatprogs';
+  onDisk(title, { isAvailable, advice, mount: mountExfat }, define);
+}
