@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::{
     Epoch, TurnKey, Version,
     json::{self, Object},
+    machine,
     store::Stored,
 };
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
     fs::{
         atomic::{self, Survives},
         platform,
+        stamp::Stamp,
     },
     timestamp,
 };
@@ -38,6 +40,22 @@ pub struct Marker {
     pub version: Option<Version>,
     pub epoch: Option<Epoch>,
     pub content_hash: Option<String>,
+    boot_id: Option<String>,
+}
+
+/// Whether the machine has started again since the folder was marked, or without a marker since it last changed.
+/// Nothing in it is flushed, so a power loss may have left any file cut short, and the sentinel unwritten.
+pub fn is_from_earlier_boot(folder: &Path, marker: Option<&Marker>) -> bool {
+    if let Some((then, now)) = marker.and_then(|marker| marker.boot_id.as_deref()).zip(machine::boot_id()) {
+        return then != now;
+    }
+    let stamp = |path: &Path| fs::metadata(path).ok().map(|found| Stamp::of(&found));
+    let written = match marker {
+        Some(_) => stamp(&folder.join(MARKER_FILE)).map(|stamp| stamp.modified),
+        // A hydrate sets the folder's modification time back.
+        None => stamp(folder).map(|stamp| stamp.modified.max(stamp.changed)),
+    };
+    written.is_none_or(machine::has_booted_since)
 }
 
 pub fn read_marker(folder: &Path) -> Option<Marker> {
@@ -46,6 +64,7 @@ pub fn read_marker(folder: &Path) -> Option<Marker> {
         version: Version::stored(object.get("version")?),
         epoch: object.raw("epoch").map_or(Some(Epoch::FIRST), |_| Epoch::new(object.get("epoch")?).ok()),
         content_hash: object.get("contentHash"),
+        boot_id: object.get("bootId"),
         json: object.text,
     })
 }
@@ -62,6 +81,8 @@ pub fn marker_fields(stored: &Stored, epoch: Epoch) -> String {
         content_hash: Option<&'a String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         epoch: Option<Epoch>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        boot_id: Option<&'a str>,
     }
 
     json::to_text(&Fields {
@@ -69,6 +90,7 @@ pub fn marker_fields(stored: &Stored, epoch: Epoch) -> String {
         turn_key: stored.turn_key.as_ref(),
         content_hash: stored.content_hash.as_ref().filter(|_| stored.is_versioned()),
         epoch: epoch.if_later(),
+        boot_id: machine::boot_id(),
     })
 }
 

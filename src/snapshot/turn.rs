@@ -72,11 +72,16 @@ pub struct Turn {
 struct Clean {
     version: Version,
     content_hash: Option<String>,
+    /// A power loss may have damaged it.
+    is_in_doubt: bool,
 }
 
 impl Clean {
     /// The version that a turn can build on without restoring.
     fn warm_version(&self, stored: Option<&Stored>) -> Option<Version> {
+        if self.is_in_doubt {
+            return None;
+        }
         let Some(stored) = stored else { return Some(self.version) };
         let hashes_agree = self.content_hash.as_ref().zip(stored.content_hash.as_ref()).is_none_or(|(a, b)| a == b);
         (!stored.is_versioned() || (self.version == stored.version && hashes_agree)).then_some(stored.version)
@@ -113,13 +118,16 @@ impl Turn {
         let stored = self.sessions.probe(call, &self.chain).await?;
         fault::point("turn-probed");
         let holds_this_turn = stored.as_ref().is_some_and(|stored| self.is_in(stored));
-        let clean = if holds_this_turn { None } else { block_in_place(|| self.inspect())? };
+        let clean = if holds_this_turn { None } else { block_in_place(|| self.inspect(stored.is_some()))? };
         call.check()?;
-        if let Some(base) = clean.and_then(|clean| clean.warm_version(stored.as_ref())) {
+        if let Some(base) = clean.as_ref().and_then(|clean| clean.warm_version(stored.as_ref())) {
             return Ok(Beginning::Run { start: Start::Warm, base });
         }
-        if stored.is_none() {
+        // A clean folder may be newer than a snapshot without a version.
+        if stored.as_ref().is_none_or(|stored| clean.is_some() && !stored.is_versioned()) {
             block_in_place(|| lock.set_aside())?;
+        }
+        if stored.is_none() {
             return Ok(Beginning::Run { start: Start::Fresh, base: Version::NONE });
         }
         let (restored, turn_commit) = self.restore(call, lock).await?;
@@ -162,17 +170,21 @@ impl Turn {
         stored.turn_key.as_ref() == Some(&self.key)
     }
 
-    fn inspect(&self) -> Result<Option<Clean>> {
+    fn inspect(&self, is_stored: bool) -> Result<Option<Clean>> {
         staging::collect(&self.folder.state_dir);
         let is_complete = self.folder.shortcoming(&self.sessions.settings.required_files)?.is_none();
         if !is_complete || local::read_sentinel(&self.folder.path).is_some() {
             return Ok(None);
         }
-        Ok(match local::read_marker(&self.folder.path) {
-            None => (self.chain.epoch == Epoch::FIRST).then_some(Clean { version: Version::NONE, content_hash: None }),
-            Some(marker) => (marker.version.filter(|_| marker.epoch == Some(self.chain.epoch)))
-                .map(|version| Clean { version, content_hash: marker.content_hash }),
-        })
+        let marker = local::read_marker(&self.folder.path);
+        // A folder that never came from a store, and that none can replace, is the caller's own start.
+        let is_in_doubt =
+            (is_stored || marker.is_some()) && local::is_from_earlier_boot(&self.folder.path, marker.as_ref());
+        let (version, content_hash) = match marker {
+            None => ((self.chain.epoch == Epoch::FIRST).then_some(Version::NONE), None),
+            Some(marker) => (marker.version.filter(|_| marker.epoch == Some(self.chain.epoch)), marker.content_hash),
+        };
+        Ok(version.map(|version| Clean { version, content_hash, is_in_doubt }))
     }
 
     /// Gives what was restored, and its turn-commit file if that is this turn's.
@@ -200,7 +212,7 @@ mod tests {
     #[test]
     fn a_clean_folder_is_warm_unless_the_store_has_another_version_or_hash() {
         let version = |number| Version::new("version", number).unwrap();
-        let clean = Clean { version: version(2.0), content_hash: Some("ours".into()) };
+        let clean = Clean { version: version(2.0), content_hash: Some("ours".into()), is_in_doubt: false };
         let warm = |number, hash: Option<&str>| {
             let stored = Stored { version: version(number), content_hash: hash.map(Into::into), ..Stored::default() };
             clean.warm_version(Some(&stored)).map(Version::get)

@@ -1,4 +1,6 @@
 // runTurn, on any store.
+import { randomUUID } from 'node:crypto';
+import files from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../../parity/support/snapshot.mjs';
@@ -19,6 +21,16 @@ const STEPS = {
   'turn-committed': true,
   'turn-marked:2': true,
 };
+
+/** Leaves a file as a power loss does, with its size and time, and makes the marker one from before that. */
+function losePower({ session }, name) {
+  const { atime, mtime, size } = files.statSync(session.path(name));
+  session.write({ [name]: Buffer.alloc(size) });
+  files.utimesSync(session.path(name), atime, mtime);
+  const marker = api.readSnapshotMarker(session.dir);
+  if (marker.bootId) session.write({ [api.PS_MARKER_FILE]: JSON.stringify({ ...marker, bootId: randomUUID() }) });
+  else files.utimesSync(session.path(api.PS_MARKER_FILE), 1000, 1000);
+}
 
 export function turns(server) {
   describe('runTurn', () => {
@@ -89,6 +101,28 @@ export function turns(server) {
       expect((await a.run('t2')).result).toBe('warm at 1');
       api.writeSnapshotMarker(a.session.dir, { version: 2, contentHash: 'other' });
       expect((await a.run('t3')).result).toBe('hydrated at 2');
+    });
+
+    test.each(['runTurn', 'hand'])('a power loss in a folder marked by %s does not reach the store', async (by) => {
+      const { a, b } = fleet(server);
+      await a.run('t1');
+      await b.run('t2');
+      if (by === 'hand') api.writeSnapshotMarker(b.session.dir, { version: 2 });
+      losePower(b, 'log');
+      expect([(await b.run('t3')).result, (await b.run('t4')).result]).toEqual(['hydrated at 2', 'warm at 3']);
+      expect((await a.fetch()).log).toBe('t1;t2;t3;t4;');
+    });
+
+    test.each([
+      ['nothing', 'fresh at 0', 't1;'],
+      ['no version', 'hydrated at 0', 'stored;t1;'],
+    ])('after a power loss, a folder is set aside if %s is stored', async (stored, start, log) => {
+      const { a, id } = fleet(server);
+      if (stored !== 'nothing') await a.seed('seed', { log: 'stored;' }).store.checkpoint(id);
+      api.writeSnapshotMarker(a.seed('seed', { log: 'torn', newer: 'only copy' }).session.dir, { version: 0 });
+      losePower(a, 'log');
+      expect([(await a.run('t1')).result, a.session.read('log')]).toEqual([start, log]);
+      expect(a.state.list().map((name) => a.state.at(name).read('newer'))).toEqual([null, 'only copy']);
     });
 
     test('a twin that lands first is replayed, and another turn supersedes', async () => {

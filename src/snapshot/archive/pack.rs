@@ -7,7 +7,7 @@ use std::{
     ops::Range,
     path::Path,
     sync::mpsc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use sha2::{Digest, Sha256};
@@ -69,9 +69,9 @@ pub fn pack(call: &Call, packing: &Packing, mut file: &File, path: &Path) -> Res
     let mut ancestors = Vec::from_iter(packing.parent);
     ancestors.extend(previous.iter().filter(|_| packing.previous_is_parent).flat_map(|(_, index)| &index.ancestors));
 
-    let mut passes = 1;
+    let (mut passes, began) = (1, SystemTime::now());
     loop {
-        let output = Output { packing, file, path, hasher: Sha256::new(), size: 0 };
+        let output = Output { packing, began, file, path, hasher: Sha256::new(), size: 0 };
         match pass(call, output, reusable.as_ref(), ancestors.clone()) {
             Err(error) if error.code == Code::FileChanged && passes < MOST_PASSES => passes += 1,
             outcome => return outcome,
@@ -100,7 +100,7 @@ fn pass(call: &Call, mut output: Output, reusable: Option<&Reusable>, ancestors:
         phase.advance(piece.weight())
     })?;
     bodies.iter().try_for_each(Body::check_steady)?;
-    entries.first().map_or(Ok(()), scan::Entry::check_not_replaced)?;
+    scan::check_complete(&entries, output.began, Tally::new(call, root_name, limits))?;
 
     output.write(&index::metadata_block(note.as_bytes()))?;
     let note_at = output.size - note.len() as u64..output.size;
@@ -149,6 +149,7 @@ fn next_batch<'a, 'b>(pieces: &mut &'a [Piece<'b>]) -> (&'a [Piece<'b>], u64) {
 
 struct Output<'a> {
     packing: &'a Packing<'a>,
+    began: SystemTime,
     file: &'a File,
     path: &'a Path,
     hasher: Sha256,

@@ -1,11 +1,19 @@
 //! Lists a session's folder in the order of its tar, and reads its files while others may be writing them.
+//!
+//! Temporary files come and go. One that is gone before it is read is left out, and [`check_complete`] makes sure that
+//! it was not merely renamed. A large file's header is written before its content, so it is held open instead.
 
 use std::{
-    collections::HashMap,
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
     fs::{self, File, Metadata},
     io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::SystemTime,
 };
 
 use super::Tally;
@@ -14,7 +22,7 @@ use crate::{
     fs::{
         RepoPath, platform,
         special::{self, ReaderAt},
-        stamp::Stamp,
+        stamp::{self, Stamp},
         walk::{Listing, Lstat, Visitor, Walk},
     },
     snapshot::local,
@@ -32,6 +40,10 @@ pub struct Entry {
     pub path: PathBuf,
     pub kind: Kind,
     pub attributes: Attributes,
+    /// A large file stays readable through this, whatever becomes of its name.
+    held: Option<File>,
+    /// It counts as a small file that reads as nothing.
+    is_gone: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -73,10 +85,8 @@ pub fn changed(path: &Path) -> Error {
 /// Takes what only a concurrent writer explains for a change: a file that was just listed is gone, or is shorter.
 pub fn reading<T>(result: io::Result<T>, path: &Path) -> Result<T> {
     match result {
-        Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::UnexpectedEof) => {
-            Err(changed(path))
-        }
-        other => other.cannot("read", path),
+        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => Err(changed(path)),
+        other => other.unless_missing("read", path)?.ok_or_else(|| changed(path)),
     }
 }
 
@@ -85,36 +95,42 @@ fn is_same_file(one: &Stamp, other: &Stamp) -> bool {
 }
 
 /// Depth first, by name. Only `source` itself may be a link that is followed.
-pub fn scan(source: &Path, root_name: &str, mut tally: Tally) -> Result<Vec<Entry>> {
-    let root = (root_name.as_bytes().to_vec(), source.to_owned(), reading(fs::metadata(source), source)?);
-    tally.add_entry(&root.0)?;
-    let (call, lister) = (tally.call, Lister { root_name, tally: Mutex::new(tally) });
-    let below = Walk::new(call, source, &lister).enter(RepoPath::TOP, ())?;
-    let mut tally = lister.tally.into_inner().unwrap_or_else(PoisonError::into_inner);
-
-    let (mut entries, mut first_names) = (Vec::with_capacity(below.len() + 1), HashMap::new());
-    for (name, path, metadata) in [root].into_iter().chain(below) {
-        call.check()?;
-        let attributes = Attributes::of(&metadata);
-        let identity = (attributes.stamp.device, attributes.stamp.inode);
-        let kind = if metadata.is_dir() {
-            Kind::Folder
-        } else if metadata.is_symlink() {
-            Kind::Symlink(platform::to_bytes(&reading(fs::read_link(&path), &path)?).into_owned())
-        } else if special::is_fifo(&metadata) {
-            Kind::Fifo
-        } else if let Some(first) = first_names.get(&identity) {
-            Kind::HardLink(Vec::clone(first))
-        } else {
-            if attributes.has_several_names {
-                first_names.insert(identity, name.clone());
+pub fn scan(source: &Path, root_name: &str, tally: Tally) -> Result<Vec<Entry>> {
+    let (mut entries, mut tally) = list(source, root_name, tally)?;
+    let mut first_names = HashMap::new();
+    for entry in &mut entries {
+        tally.call.check()?;
+        let Attributes { stamp, has_several_names, .. } = entry.attributes;
+        match (&entry.kind, first_names.get(&(stamp.device, stamp.inode))) {
+            (Kind::SmallFile, Some(first)) if has_several_names => entry.kind = Kind::HardLink(Vec::clone(first)),
+            (Kind::SmallFile, None) if has_several_names => {
+                first_names.insert((stamp.device, stamp.inode), entry.name.clone());
             }
-            tally.add_bytes(metadata.len())?;
-            if metadata.len() < LARGE { Kind::SmallFile } else { sample(&path, &attributes.stamp)? }
-        };
-        entries.push(Entry { name, path, kind, attributes });
+            _ => {}
+        }
+    }
+    let mut files: Vec<_> =
+        entries.iter_mut().filter(|it| matches!(it.kind, Kind::SmallFile) && !it.is_gone()).collect();
+    // There may be more large files than descriptors, and the newest are the likeliest to go.
+    files.sort_by_key(|file| Reverse((file.attributes.stamp.size >= LARGE).then_some(file.attributes.stamp.changed)));
+    let most_held = (platform::open_file_limit() / 64).min(256) as usize;
+    for (position, file) in files.into_iter().enumerate() {
+        tally.call.check()?;
+        if file.attributes.stamp.size >= LARGE {
+            file.sample(position < most_held)?;
+        }
+        tally.add_bytes(file.attributes.stamp.size)?;
     }
     Ok(entries)
+}
+
+/// Every file is a small one so far.
+fn list<'a>(source: &Path, root_name: &'a str, mut tally: Tally<'a>) -> Result<(Vec<Entry>, Tally<'a>)> {
+    let root = Entry::new(root_name.into(), source.to_owned(), Kind::Folder, &reading(fs::metadata(source), source)?);
+    tally.add_entry(&root.name)?;
+    let (call, lister) = (tally.call, Lister { root_name, tally: Mutex::new(tally) });
+    let below = Walk::new(call, source, &lister).enter(RepoPath::TOP, ())?.ok_or_else(|| changed(source))?;
+    Ok(([root].into_iter().chain(below).collect(), lister.tally.into_inner().unwrap_or_else(PoisonError::into_inner)))
 }
 
 /// Counts as it goes, so that a folder beyond the limits is not listed to its end.
@@ -125,51 +141,89 @@ struct Lister<'a> {
 
 impl Visitor for Lister<'_> {
     type State = ();
-    /// Each entry's name in the tar, its path and its metadata.
-    type Output = Vec<(Vec<u8>, PathBuf, Metadata)>;
+    /// `None` if the folder is gone.
+    type Output = Option<Vec<Entry>>;
     const LSTAT: Lstat = Lstat::Everything;
 
     fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, (): ()) -> Result<Self::Output> {
-        let mut listing = reading(listing, &walk.on_disk(folder))?;
+        let Some(mut listing) = listing.unless_missing("read", &walk.on_disk(folder))? else { return Ok(None) };
         listing.retain(|child| !local::is_local_only(child.name().as_bytes()));
         listing.sort_unstable_by(|one, other| one.name().as_bytes().cmp(other.name().as_bytes()));
         let (mut children, mut folders) = (Vec::new(), Vec::new());
         for child in listing {
             let inside = folder.join(child.name());
             let (name, path) = ([self.root_name.as_bytes(), b"/", inside.as_bytes()].concat(), walk.on_disk(&inside));
-            let metadata = reading(child.metadata, &path)?;
-            // Sockets and devices hold no data.
-            if metadata.is_dir() || metadata.is_file() || metadata.is_symlink() || special::is_fifo(&metadata) {
-                self.tally.lock().unwrap_or_else(PoisonError::into_inner).add_entry(&name)?;
-                folders.extend(metadata.is_dir().then_some((inside, ())));
-                children.push((name, path, metadata));
-            }
+            let Some(metadata) = child.metadata.unless_missing("read", &path)? else { continue };
+            let Some(kind) = kind_of(&path, &metadata)? else { continue };
+            self.tally.lock().unwrap_or_else(PoisonError::into_inner).add_entry(&name)?;
+            folders.extend(metadata.is_dir().then_some((inside, ())));
+            children.push(Entry::new(name, path, kind, &metadata));
         }
         let (mut contents, mut found) = (walk.descend(folders)?.into_iter(), Vec::new());
-        for child in children {
-            let content = if child.2.is_dir() { contents.next() } else { None };
+        for mut child in children {
+            let content = if matches!(child.kind, Kind::Folder) { contents.next().flatten() } else { Some(Vec::new()) };
+            if content.is_none() {
+                (child.kind, child.is_gone) = (Kind::SmallFile, true.into());
+            }
             found.push(child);
             found.extend(content.into_iter().flatten());
         }
-        Ok(found)
+        Ok(Some(found))
     }
 }
 
-fn open(path: &Path) -> Result<(File, Attributes)> {
-    let opened = platform::without_following(File::options().read(true)).open(path);
-    let file = reading(opened, path).map_err(|error| if path.is_symlink() { changed(path) } else { error })?;
+/// `None` for a link that is gone, and for sockets and devices, which hold no data.
+fn kind_of(path: &Path, metadata: &Metadata) -> Result<Option<Kind>> {
+    Ok(if metadata.is_symlink() {
+        let target = fs::read_link(path).unless_missing("read", path)?;
+        target.map(|target| Kind::Symlink(platform::to_bytes(&target).into_owned()))
+    } else if metadata.is_dir() {
+        Some(Kind::Folder)
+    } else if metadata.is_file() {
+        Some(Kind::SmallFile)
+    } else {
+        special::is_fifo(metadata).then_some(Kind::Fifo)
+    })
+}
+
+/// Fails if the archive of `entries` would lack something that was written before the commit `began` and is still
+/// there: under its own name again, or under one that the archive does not have.
+pub fn check_complete(entries: &[Entry], began: SystemTime, tally: Tally) -> Result<()> {
+    let Some(root) = entries.first() else { return Ok(()) };
+    // A hydrate that swapped the folder would leave the archive with files of both.
+    if !is_same_file(&Stamp::of(&reading(fs::metadata(&root.path), &root.path)?), &root.attributes.stamp) {
+        return Err(changed(&root.path));
+    }
+    let gone = || entries.iter().filter(|entry| entry.is_gone());
+    // A rename keeps these, and a new file that gets a deleted one's inode has another time.
+    let identity = |entry: &Entry| {
+        let Stamp { inode, modified, size, .. } = entry.attributes.stamp;
+        (inode, modified, size)
+    };
+    let missed: Vec<_> = gone().filter(|entry| entry.attributes.stamp.modified < stamp::time_of(began)).collect();
+    let (names, identities): (HashSet<_>, HashSet<_>) = missed.iter().map(|it| (&it.name, identity(it))).unzip();
+    let linked: HashSet<_> = gone().filter(|it| it.attributes.has_several_names).map(|it| &it.name).collect();
+    if let Some(link) = entries.iter().find(|it| matches!(&it.kind, Kind::HardLink(first) if linked.contains(first))) {
+        return Err(changed(&link.path));
+    }
+    if missed.is_empty() {
+        return Ok(());
+    }
+    let stored: HashSet<_> = entries.iter().filter(|entry| !entry.is_gone()).map(|entry| &entry.name).collect();
+    let is_lacking =
+        |now: &Entry| names.contains(&now.name) || !stored.contains(&now.name) && identities.contains(&identity(now));
+    let (now, _) = list(&root.path, tally.session, tally)?;
+    now.into_iter().find(is_lacking).map_or(Ok(()), |lacking| Err(changed(&lacking.path)))
+}
+
+/// `None` if it is gone.
+fn open(path: &Path) -> Result<Option<(File, Attributes)>> {
+    let opened = platform::without_following(File::options().read(true)).open(path).unless_missing("read", path);
+    let Some(file) = opened.map_err(|error| if path.is_symlink() { changed(path) } else { error })? else {
+        return Ok(None);
+    };
     let metadata = reading(file.metadata(), path)?;
-    if metadata.is_file() { Ok((file, Attributes::of(&metadata))) } else { Err(changed(path)) }
-}
-
-fn sample(path: &Path, stamp: &Stamp) -> Result<Kind> {
-    let (file, _) = open(path)?;
-    let mut magic = [0; SQLITE_MAGIC.len()];
-    reading((&file).read_exact(&mut magic), path)?;
-    if magic == SQLITE_MAGIC {
-        return Ok(Kind::Database);
-    }
-    Ok(Kind::LargeFile { tail: reading(hash_tail(&file, stamp.size), path)? })
+    if metadata.is_file() { Ok(Some((file, Attributes::of(&metadata)))) } else { Err(changed(path)) }
 }
 
 fn hash_tail(file: &File, size: u64) -> io::Result<blake3::Hash> {
@@ -187,50 +241,113 @@ pub enum Since {
 }
 
 impl Entry {
+    fn new(name: Vec<u8>, path: PathBuf, kind: Kind, metadata: &Metadata) -> Self {
+        Self { name, path, kind, attributes: Attributes::of(metadata), held: None, is_gone: false.into() }
+    }
+
+    fn is_gone(&self) -> bool {
+        self.is_gone.load(Ordering::Relaxed)
+    }
+
     pub fn has_own_segments(&self) -> bool {
         matches!(self.kind, Kind::LargeFile { .. } | Kind::Database)
     }
 
-    /// A small file as it is now, with the attributes of that moment.
-    pub fn read_whole(&self) -> Result<(Attributes, Vec<u8>)> {
-        for _ in 0..3 {
-            let (file, attributes) = open(&self.path)?;
+    /// Whatever file has the name now. `None` if it is gone.
+    fn open_by_name(&self) -> Result<Option<(File, Attributes)>> {
+        let opened = if self.is_gone() { None } else { open(&self.path)? };
+        self.is_gone.store(opened.is_none(), Ordering::Relaxed);
+        match opened {
             // Its other names would be stored as links to a file that they are no longer links to.
-            let is_unlinked =
-                self.attributes.has_several_names && !is_same_file(&attributes.stamp, &self.attributes.stamp);
-            if is_unlinked || attributes.stamp.size > 2 * LARGE {
+            Some((_, now))
+                if self.attributes.has_several_names && !is_same_file(&now.stamp, &self.attributes.stamp) =>
+            {
+                Err(changed(&self.path))
+            }
+            opened => Ok(opened),
+        }
+    }
+
+    /// Finds out what kind of file one that was listed as large is.
+    fn sample(&mut self, is_held: bool) -> Result<()> {
+        let Some((file, now)) = self.open_by_name()? else { return Ok(()) };
+        self.attributes = Attributes { has_several_names: self.attributes.has_several_names, ..now };
+        if now.stamp.size < LARGE {
+            return Ok(());
+        }
+        let mut magic = [0; SQLITE_MAGIC.len()];
+        reading((&file).read_exact(&mut magic), &self.path)?;
+        self.kind = match magic == SQLITE_MAGIC {
+            true => Kind::Database,
+            false => Kind::LargeFile { tail: reading(hash_tail(&file, now.stamp.size), &self.path)? },
+        };
+        self.held = is_held.then_some(file);
+        Ok(())
+    }
+
+    /// A small file as it is now, with the attributes of that moment. `None` if it is gone.
+    pub fn read_whole(&self) -> Result<Option<(Attributes, Vec<u8>)>> {
+        for _ in 0..3 {
+            let Some((file, attributes)) = self.open_by_name()? else { return Ok(None) };
+            if attributes.stamp.size > 2 * LARGE {
                 break;
             }
             let mut content = vec![0; attributes.stamp.size as usize];
             reading((&file).read_exact(&mut content), &self.path)?;
             if Stamp::of(&reading(file.metadata(), &self.path)?) == attributes.stamp {
-                return Ok((attributes, content));
+                return Ok(Some((attributes, content)));
             }
         }
         Err(changed(&self.path))
     }
 
     pub fn open_large(&self) -> Result<File> {
-        let (file, now) = open(&self.path)?;
-        if is_same_file(&now.stamp, &self.attributes.stamp) { Ok(file) } else { Err(changed(&self.path)) }
+        if let Some(held) = &self.held {
+            return held.try_clone().cannot("read", &self.path);
+        }
+        let opened = open(&self.path)?.filter(|(_, now)| is_same_file(&now.stamp, &self.attributes.stamp));
+        opened.map(|(file, _)| file).ok_or_else(|| changed(&self.path))
     }
 
     pub fn since_listed(&self) -> Result<Since> {
-        let ((file, now), then) = (open(&self.path)?, &self.attributes.stamp);
+        let (file, then) = (self.open_large()?, &self.attributes.stamp);
+        let now = Stamp::of(&reading(file.metadata(), &self.path)?);
+        // Renaming or deleting a file moves its change time too.
+        let has_left = || !platform::is_file_at(&file, &self.path).unwrap_or(false);
         Ok(match self.kind {
-            _ if now.stamp == *then => Since::Untouched,
-            Kind::LargeFile { tail }
-                if now.stamp.size > then.size && hash_tail(&file, then.size).ok() == Some(tail) =>
-            {
+            _ if now == *then || (Stamp { changed: then.changed, ..now }) == *then && has_left() => Since::Untouched,
+            Kind::LargeFile { tail } if now.size > then.size && hash_tail(&file, then.size).ok() == Some(tail) => {
                 Since::Grown
             }
             _ => Since::Changed,
         })
     }
+}
 
-    /// For the root: a hydrate that swapped the folder would leave the archive with files of both.
-    pub fn check_not_replaced(&self) -> Result<()> {
-        let now = Stamp::of(&reading(fs::metadata(&self.path), &self.path)?);
-        if is_same_file(&now, &self.attributes.stamp) { Ok(()) } else { Err(changed(&self.path)) }
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{call::Call, fs::testing::folder_with, snapshot::archive::Limits};
+
+    /// The names that are read after `change`, and whether that is all that it should be.
+    fn read_after(began: SystemTime, change: impl FnOnce(&Path) -> io::Result<()>) -> (String, bool) {
+        let (top, call) = (folder_with(&[("a", "first"), ("b", "second one")]), Call::default());
+        let tally = || Tally::new(&call, "s", Limits::default());
+        let entries = scan(top.path(), "s", tally()).unwrap();
+        change(top.path()).unwrap();
+        let read = entries[1..].iter().filter(|entry| entry.read_whole().unwrap().is_some());
+        (read.map(|entry| entry.name[2] as char).collect(), check_complete(&entries, began, tally()).is_ok())
+    }
+
+    #[test]
+    fn a_file_that_is_gone_is_left_out_unless_older_work_has_only_moved() {
+        let [before, after] = [SystemTime::UNIX_EPOCH, SystemTime::now() + Duration::from_secs(3600)];
+        let rename = |to: &'static str| move |top: &Path| fs::rename(top.join("a"), top.join(to));
+        assert_eq!(read_after(after, |top| fs::remove_file(top.join("a"))), ("b".into(), true));
+        assert_eq!(read_after(after, rename("b")), ("b".into(), true));
+        assert_eq!(read_after(after, rename("c")), ("b".into(), false));
+        assert_eq!(read_after(before, rename("c")), ("b".into(), true));
     }
 }

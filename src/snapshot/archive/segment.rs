@@ -72,7 +72,7 @@ pub fn make(call: &Call, piece: &Piece, reusable: Option<&Reusable>) -> Result<S
 
 fn append_entry(tar: &mut Vec<u8>, entry: &Entry) -> Result<()> {
     if matches!(entry.kind, Kind::SmallFile) {
-        let (attributes, content) = entry.read_whole()?;
+        let Some((attributes, content)) = entry.read_whole()? else { return Ok(()) };
         header::append(tar, entry, attributes);
         header::append_padded(tar, &content);
     } else {
