@@ -203,8 +203,20 @@ export type IntegrationOutcome =
   | { readonly status: 'empty' };
 
 export interface WorktreeSetup extends CallOptions {
+  /**
+   * The revision at which a new branch starts, such as `origin/main`, a tag or an id. Without it, `create()` takes the
+   * root's HEAD and `open()` the base branch. One that names no commit rejects with `ERR_INVALID_ARGUMENT`.
+   */
+  startPoint?: string;
   /** The root's ignored files that match these gitignore patterns are copied into a new worktree. */
   copyIgnored?: readonly string[];
+  /**
+   * Like `copyIgnored`, but the files are hard links where the disk allows. They take no space, and a program that
+   * writes into one changes the root's file as well.
+   */
+  linkIgnored?: readonly string[];
+  /** Also check out the submodules, at every depth. Those that the root has need no network. Default: false. */
+  submodules?: boolean;
 }
 
 /**

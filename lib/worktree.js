@@ -17,9 +17,16 @@ const pinned = (folder) => (typeof folder === 'string' ? resolve(folder) : folde
 /** @type {(paths: unknown) => string[]} */
 const pathsOf = (paths) => check.optional(check.strings, 'paths', paths) ?? [];
 
-/** @type {(setup: api.WorktreeSetup | undefined) => string[]} */
-const patternsOf = (setup) =>
-  check.optional(check.strings, 'copyIgnored', check.optional(check.object, 'setup', setup)?.copyIgnored) ?? [];
+/** @type {(setup: api.WorktreeSetup | undefined) => import('../binding.js').Setup} */
+function setupOf(setup) {
+  const { startPoint, copyIgnored, linkIgnored, submodules } = check.optional(check.object, 'setup', setup) ?? {};
+  return {
+    startPoint: check.optional(check.string, 'startPoint', startPoint),
+    copyIgnored: check.optional(check.strings, 'copyIgnored', copyIgnored) ?? [],
+    linkIgnored: check.optional(check.strings, 'linkIgnored', linkIgnored) ?? [],
+    submodules: check.optional(check.boolean, 'submodules', submodules) ?? false,
+  };
+}
 
 /** @type {(options: api.RemoveOptions | undefined) => boolean} */
 const keepsOf = (options) => check.optional(check.boolean, 'keepDiscarded', options?.keepDiscarded) ?? true;
@@ -100,20 +107,18 @@ class IsolatedWorktree {
 
   /** @type {api.IsolatedWorktree['create']} */
   async create(setup) {
-    await invoke('IsolatedWorktree.create', setup, (call) => native.itemCreate(call, this.#item(), patternsOf(setup)));
+    await invoke('IsolatedWorktree.create', setup, (call) => native.itemCreate(call, this.#item(), setupOf(setup)));
   }
 
   /** @type {api.IsolatedWorktree['open']} */
   async open(setup) {
-    return await invoke('IsolatedWorktree.open', setup, (call) =>
-      native.itemOpen(call, this.#item(), patternsOf(setup)),
-    );
+    return await invoke('IsolatedWorktree.open', setup, (call) => native.itemOpen(call, this.#item(), setupOf(setup)));
   }
 
   /** @type {api.IsolatedWorktree['recover']} */
   async recover(id, setup) {
     await invoke('IsolatedWorktree.recover', setup, (call) =>
-      native.itemRecover(call, this.#item(), check.string('id', id), patternsOf(setup)),
+      native.itemRecover(call, this.#item(), check.string('id', id), setupOf(setup)),
     );
   }
 

@@ -49,7 +49,7 @@ export type Types = All<
     Keeps<ours.IsolatedWorktree, worktree.IsolatedWorktree>,
     Keeps<ours.IsolatedWorktree, additions.IsolatedWorktreeAdditions>,
     Same<ours.WorktreeInfo, additions.WorktreeInfo>,
-    Same<Omit<ours.WorktreeSetup, keyof ours.CallOptions>, additions.WorktreeSetup>,
+    Same<Pick<ours.WorktreeSetup, 'copyIgnored'>, additions.WorktreeSetup>,
     Same<ours.Message, additions.Message>,
     Same<ours.Checkpoint, checkpoints.Checkpoint>,
     Same<ours.CheckpointMeta, checkpoints.CheckpointMeta>,

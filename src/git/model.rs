@@ -6,7 +6,7 @@ use std::{collections::HashMap, path::Path};
 pub use gix_hash::ObjectId as Id;
 pub use gix_object::Kind as ObjectKind;
 
-use super::{BranchName, drafts::Drafts, identity::Identities, lock::IndexLock};
+use super::{BranchName, drafts::Drafts, identity::Identities, lock::IndexLock, names};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, confined::Kind, stamp::Stamp},
@@ -206,11 +206,22 @@ pub struct Incoming<'a> {
     pub head: &'a Head,
     pub branch: &'a BranchName,
     pub tip: Id,
+    /// Whether `head` is the working tree's own. A merge into any other can only be predicted.
+    pub is_checked_out: bool,
+    /// In place of git's default.
+    pub message: Option<&'a str>,
 }
 
 impl Incoming<'_> {
-    /// Git's default.
+    /// The revision that the branch is merged into.
+    pub fn ours(&self) -> String {
+        self.head.commit.filter(|_| !self.is_checked_out).map_or_else(|| "HEAD".to_owned(), |id| id.to_string())
+    }
+
     pub fn message(&self) -> String {
+        if let Some(chosen) = self.message {
+            return names::clean_message(chosen);
+        }
         match self.head.branch.as_deref().unwrap_or("HEAD") {
             "main" | "master" => format!("Merge branch '{}'\n", self.branch),
             target => format!("Merge branch '{}' into {target}\n", self.branch),
@@ -233,6 +244,13 @@ pub struct Merge<'a> {
     pub lock: &'a IndexLock,
     /// The files among `changes` that were on disk at that check.
     pub checked: &'a HashMap<&'a RepoPath, Stamp>,
+}
+
+/// An entry of `.gitmodules`.
+pub struct Submodule {
+    /// Git keeps its repository under this name.
+    pub name: RepoPathBuf,
+    pub path: RepoPathBuf,
 }
 
 pub struct NewWorktree<'a> {

@@ -56,6 +56,8 @@ verbs! { reads:
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
     /// The paths that the `.gitmodules` of a commit or a tree names.
     fn declared_submodules(tree: Id) -> Vec<Vec<u8>>;
+    /// What the working tree's `.gitmodules` names.
+    fn named_submodules() -> Vec<Submodule>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
     /// At least those of the edited text files among `changes` in which a new line has `text`, a plain word.
@@ -99,6 +101,12 @@ verbs! { writes:
     fn register(folder: &Path, branch: &BranchName) -> Registration;
     /// Tells a submodule's git folder and its working tree where the other now is.
     fn link_submodule(git_dir: &Path, folder: &Path) -> ();
+    /// Makes a submodule's git folder from a repository on this machine, in one step and without the network.
+    fn clone_submodule(source: &Repository, git_dir: &Path) -> ();
+    /// Copies a submodule's address into the settings, unless they have it.
+    fn init_submodule(path: &RepoPath) -> ();
+    /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
+    fn update_submodule(path: &RepoPath) -> ();
 
     /// Writes the drafts, and changes nothing else. The caller holds the index's lock.
     fn stage(head: &Head, scope: &Scope, drafts: &Drafts) -> Staged;

@@ -41,6 +41,20 @@ impl Item {
     }
 }
 
+#[napi(object, object_to_js = false)]
+pub struct Setup {
+    pub start_point: Option<String>,
+    pub copy_ignored: Vec<String>,
+    pub link_ignored: Vec<String>,
+    pub submodules: bool,
+}
+
+impl From<Setup> for worktree::Setup {
+    fn from(Setup { start_point, copy_ignored, link_ignored, submodules }: Setup) -> Self {
+        Self { start_point, extras: worktree::Extras { copy_ignored, link_ignored, submodules } }
+    }
+}
+
 #[napi(object, object_from_js = false, use_nullable = true)]
 pub struct CommitResult {
     pub hash: Option<String>,
@@ -175,14 +189,14 @@ pub async fn agent_head(call: &NativeCall, cwd: String) -> Outcome<Option<String
 }
 
 #[napi]
-pub async fn item_create(call: &NativeCall, item: Item, copy_ignored: Vec<String>) -> Outcome<()> {
-    changing(call, item, move |item| item.create(&copy_ignored)).await
+pub async fn item_create(call: &NativeCall, item: Item, setup: Setup) -> Outcome<()> {
+    changing(call, item, move |item| item.create(&setup.into())).await
 }
 
 #[napi(ts_return_type = "Promise<'created' | 'adopted' | 'restored'>")]
-pub async fn item_open(call: &NativeCall, item: Item, copy_ignored: Vec<String>) -> Outcome<&'static str> {
+pub async fn item_open(call: &NativeCall, item: Item, setup: Setup) -> Outcome<&'static str> {
     changing(call, item, move |item| {
-        Ok(match item.open(&copy_ignored)? {
+        Ok(match item.open(&setup.into())? {
             Opened::Created => "created",
             Opened::Adopted => "adopted",
             Opened::Restored => "restored",
@@ -192,8 +206,8 @@ pub async fn item_open(call: &NativeCall, item: Item, copy_ignored: Vec<String>)
 }
 
 #[napi]
-pub async fn item_recover(call: &NativeCall, item: Item, id: String, copy_ignored: Vec<String>) -> Outcome<()> {
-    changing(call, item, |item| item.recover(&id, &copy_ignored)).await
+pub async fn item_recover(call: &NativeCall, item: Item, id: String, setup: Setup) -> Outcome<()> {
+    changing(call, item, |item| item.recover(&id, &setup.into())).await
 }
 
 #[napi]

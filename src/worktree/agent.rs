@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{
     commit::{self, Committed, Owner},
     create::{self, Request, Start},
+    extras::Extras,
     integrate::{self, Integration},
     lock::{LockedTree, WorktreeLock},
     own_folders, recovery,
@@ -34,7 +35,7 @@ impl AgentWorktree {
         let lock = WorktreeLock::acquire(self.root()?, &paths::resolved(&self.folder(agent)))?;
         recovery::recover(&lock)?;
         let start = Start::NewBranch(lock.root.head()?.commit, "HEAD");
-        create::create(&lock, Request { branch, start, copy_ignored: &[], recovering: None })?;
+        create::create(&lock, Request { branch, start, extras: &Extras::default(), recovering: None })?;
         Ok(paths::normalized(&self.folder(agent)))
     }
 

@@ -22,6 +22,8 @@ pub enum Original {
     StaysInUse,
     /// It is about to be deleted, so a hard link will do.
     Goes,
+    /// The caller has asked for hard links, and gets copies where the disk has none.
+    IsShared,
 }
 
 pub struct Copier<'a> {
@@ -44,7 +46,7 @@ impl Copier<'_> {
         }
     }
 
-    fn make_folder(&self, folder: &RepoPath) -> Result<()> {
+    pub fn make_folder(&self, folder: &RepoPath) -> Result<()> {
         let (original, copy) = (folder.under(self.from), folder.under(self.to));
         if fs::create_dir(&copy).is_err() {
             return confined::make_folder(&copy);
@@ -58,10 +60,24 @@ impl Copier<'_> {
         let (original, Some(kind)) = (path.under(self.from), Kind::of(metadata)) else { return Ok(()) };
         confined::replace_with(self.to, path, |staging| match kind {
             Kind::Symlink => confined::create(staging, kind, &confined::read(&original, kind)?).map(drop),
-            _ if self.original == Original::Goes && fs::hard_link(&original, staging).is_ok() => Ok(()),
+            _ if self.original != Original::StaysInUse && fs::hard_link(&original, staging).is_ok() => Ok(()),
             _ => reflink_copy::reflink_or_copy(&original, staging)
                 .and_then(|_| fs::set_permissions(staging, metadata.permissions())),
         })?;
+        self.count_file()
+    }
+
+    /// Its folder is there already.
+    pub fn file_unless_there(&self, path: &RepoPath, metadata: &Metadata) -> Result<()> {
+        let copy = path.under(self.to);
+        // A hard link is whole at once, so it needs no staging name.
+        let is_linked = self.original == Original::IsShared
+            && metadata.is_file()
+            && fs::hard_link(path.under(self.from), &copy).is_ok();
+        if is_linked || fs::symlink_metadata(&copy).is_ok() { self.count_file() } else { self.file(path, metadata) }
+    }
+
+    fn count_file(&self) -> Result<()> {
         fault::point("file-copied");
         self.phase.advance(1)
     }

@@ -3,8 +3,8 @@
 use std::{cell::Cell, fs};
 
 use super::{
-    copy_ignored,
     discarded::{self, Entry, Files, Work},
+    extras::Extras,
     guards,
     journal::{Creation, Hex, Step},
     leftovers,
@@ -28,7 +28,7 @@ pub enum Start<'a> {
 pub struct Request<'a> {
     pub branch: &'a BranchName,
     pub start: Start<'a>,
-    pub copy_ignored: &'a [String],
+    pub extras: &'a Extras,
     /// The discarded work to bring back.
     pub recovering: Option<Entry>,
 }
@@ -70,7 +70,7 @@ fn fill(lock: &WorktreeLock, request: Request<'_>, tip: Option<Id>) -> Result<()
         fault::point("worktree-filled");
         let tree = lock.tree()?.ok_or_else(|| not_a_worktree(folder))?;
         let returned = discarded::bring_back(&tree, request.recovering, awaiting)?;
-        copy_ignored::copy(root, &tree, request.copy_ignored)?;
+        request.extras.add(root, &tree)?;
         root.call.check()?;
         ownership::record(&tree, branch)?;
         own_folders::ignore_around(folder).map(|()| (returned, hook_failure))

@@ -72,7 +72,7 @@ impl<'a> MergePlan<'a> {
     }
 
     fn incoming(&self) -> Incoming<'_> {
-        Incoming { head: &self.head, branch: self.branch, tip: self.tip }
+        Incoming { head: &self.head, branch: self.branch, tip: self.tip, is_checked_out: true, message: None }
     }
 
     /// A conflict that was committed on the branch, as by an eviction, counts like one that the merge would have.

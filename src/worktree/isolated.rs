@@ -6,6 +6,7 @@ use super::{
     commit::{self, Committed, Owner},
     create::{self, Request, Start},
     discarded::Entry,
+    extras::Extras,
     guards,
     integrate::{self, Integration, Preview},
     leftovers,
@@ -34,6 +35,23 @@ pub struct IsolatedWorktree {
     pub call: Call,
 }
 
+pub struct Setup {
+    /// Any revision, at which a new branch starts.
+    pub start_point: Option<String>,
+    pub extras: Extras,
+}
+
+impl Setup {
+    /// With its name. `None` if the caller has not chosen one.
+    fn start(&self, root: &Repository) -> Result<Option<(Option<Id>, &str)>> {
+        let Some(name) = self.start_point.as_deref() else { return Ok(None) };
+        match integrate::base_commit(root, name)? {
+            None => fail!(InvalidArgument, "The startPoint {name:?} names no commit in {}", root.top().display()),
+            commit => Ok(Some((commit, name))),
+        }
+    }
+}
+
 pub enum Opened {
     Created,
     Adopted,
@@ -41,22 +59,25 @@ pub enum Opened {
 }
 
 impl IsolatedWorktree {
-    pub fn create(&self, copy_ignored: &[String]) -> Result<()> {
+    pub fn create(&self, setup: &Setup) -> Result<()> {
         let (lock, branch) = self.lock_to_create()?;
-        let start = Start::NewBranch(lock.root.head()?.commit, "HEAD");
-        create::create(&lock, Request { branch, start, copy_ignored, recovering: None })
+        let (tip, name) = setup.start(&lock.root)?.unwrap_or((lock.root.head()?.commit, "HEAD"));
+        let start = Start::NewBranch(tip, name);
+        create::create(&lock, Request { branch, start, extras: &setup.extras, recovering: None })
     }
 
-    pub fn open(&self, copy_ignored: &[String]) -> Result<Opened> {
-        let (lock, branch) = self.lock_to_create()?;
+    pub fn open(&self, setup: &Setup) -> Result<Opened> {
+        let (lock, branch) = self.lock()?;
+        Extras::spare_creation(&lock)?;
+        recovery::recover(&lock)?;
         let refusal = match lock.state()? {
-            State::Live(tree, _) => return adopt(&tree, branch),
+            State::Live(tree, _) => return adopt(&lock.root, &tree, branch),
             State::Foreign(cause) => Some(cause),
             State::Missing(_) => None,
         };
         let (start, tip, opened) = match lock.root.branch_tip(branch)? {
             None => {
-                let (tip, name) = self.start_point(&lock.root)?;
+                let (tip, name) = self.start_point(&lock.root, setup)?;
                 (Start::NewBranch(tip, name), tip, Opened::Created)
             }
             tip => (Start::ExistingBranch, tip, Opened::Restored),
@@ -64,22 +85,22 @@ impl IsolatedWorktree {
         if let Some(refusal) = refusal
             && !leftovers::is_all_ignored(&lock.root, &lock.folder, tip)?
         {
-            return adopt(&repair::relink(&lock, branch)?.ok_or(refusal)?, branch);
+            return adopt(&lock.root, &repair::relink(&lock, branch)?.ok_or(refusal)?, branch);
         }
-        create::create(&lock, Request { branch, start, copy_ignored, recovering: None }).map(|()| opened)
+        create::create(&lock, Request { branch, start, extras: &setup.extras, recovering: None }).map(|()| opened)
     }
 
-    pub fn recover(&self, id: &str, copy_ignored: &[String]) -> Result<()> {
+    pub fn recover(&self, id: &str, setup: &Setup) -> Result<()> {
         let (lock, branch) = self.lock_to_create()?;
         let Some(entry) = Entry::lock(&lock.root, id)?.filter(Entry::is_complete) else {
             fail!(InvalidArgument, "{} has no discarded work with the id {id:?}", lock.root.top().display());
         };
         let start = match (entry.record.head.map(|head| head.0), lock.root.branch_tip(branch)?) {
             (head, tip @ Some(_)) if head.is_none() || head == tip => Start::ExistingBranch,
-            (None, _) => Start::NewBranch(self.start_point(&lock.root)?.0, &self.base),
+            (None, _) => self.start_point(&lock.root, setup).map(|(tip, name)| Start::NewBranch(tip, name))?,
             (head, _) => Start::NewBranch(head, id),
         };
-        create::create(&lock, Request { branch, start, copy_ignored, recovering: Some(entry) })
+        create::create(&lock, Request { branch, start, extras: &setup.extras, recovering: Some(entry) })
     }
 
     pub fn commit(&self, message: &str, paths: &[String]) -> Result<Committed> {
@@ -164,9 +185,12 @@ impl IsolatedWorktree {
         target.remove(Branch::Evict, &self.safe_commits(&lock.root)?, Some(ignored_work)).map(|()| preserved)
     }
 
-    /// The base branch, since the root may be on another, whose commits would land with the item's. A fresh clone may
-    /// have it only as a remote branch.
-    fn start_point(&self, root: &Repository) -> Result<(Option<Id>, &str)> {
+    /// By default the base branch, since the root may be on another, whose commits would land with the item's. A fresh
+    /// clone may have it only as a remote branch.
+    fn start_point<'a>(&'a self, root: &Repository, setup: &'a Setup) -> Result<(Option<Id>, &'a str)> {
+        if let Some(chosen) = setup.start(root)? {
+            return Ok(chosen);
+        }
         let base = match integrate::base_commit(root, &self.base)? {
             None if root.branch()?.as_deref() != Some(&self.base) => {
                 root.resolve(&format!("refs/remotes/origin/{}", self.base))?
@@ -227,9 +251,10 @@ impl IsolatedWorktree {
     }
 }
 
-fn adopt(tree: &Repository, branch: &BranchName) -> Result<Opened> {
+fn adopt(root: &Repository, tree: &Repository, branch: &BranchName) -> Result<Opened> {
     guards::require_on_branch(tree, branch)?;
     repair::mend_index(tree)?;
+    Extras::finish(root, tree)?;
     // Fails if git cannot use the folder.
     tree.call.step("status", || tree.is_clean())?;
     ownership::record(tree, branch)?;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     call::Call,
@@ -87,10 +87,28 @@ impl From<Hex> for String {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Stored<T> {
     format: u32,
     #[serde(flatten)]
-    step: Step,
+    note: T,
+}
+
+/// Writes a journal, or another note of its format, in one step.
+pub fn write_note(file: &Path, note: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_vec(&Stored { format: FORMAT, note }).map_err(Into::into).cannot("write", file)?;
+    atomic::write(file, &file.with_extension(STAGING_EXTENSION), &text, Survives::Kill)
+}
+
+pub fn read_note<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
+    let Some(text) = fs::read(file).unless_missing("read", file)? else { return Ok(None) };
+    match serde_json::from_slice(&text) {
+        Ok(Stored { format: FORMAT, note }) => Ok(Some(note)),
+        _ => fail!(
+            UnsupportedFormat,
+            "{} notes an interrupted step, but is damaged or from a later release. Check the working tree with git status, then delete that file",
+            file.display()
+        ),
+    }
 }
 
 pub struct Journal(PathBuf);
@@ -101,8 +119,7 @@ impl Journal {
     }
 
     pub fn begin(&self, step: Step) -> Result<()> {
-        let text = serde_json::to_vec(&Stored { format: FORMAT, step }).map_err(Into::into).cannot("write", &self.0)?;
-        atomic::write(&self.0, &self.0.with_extension(STAGING_EXTENSION), &text, Survives::Kill)
+        write_note(&self.0, &step)
     }
 
     pub fn end(&self) -> Result<()> {
@@ -134,15 +151,7 @@ impl Journal {
     }
 
     pub fn pending(&self) -> Result<Option<Step>> {
-        let Some(text) = fs::read(&self.0).unless_missing("read", &self.0)? else { return Ok(None) };
-        match serde_json::from_slice(&text) {
-            Ok(Stored { format: FORMAT, step }) => Ok(Some(step)),
-            _ => fail!(
-                UnsupportedFormat,
-                "{} notes an interrupted step, but is damaged or from a later release. Check the working tree with git status, then delete that file",
-                self.0.display()
-            ),
-        }
+        read_note(&self.0)
     }
 }
 

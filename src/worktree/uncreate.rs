@@ -63,7 +63,7 @@ pub fn recover(lock: &WorktreeLock, creation: &Creation) -> Result<()> {
         return Err(edited.with_paths(strangers).advising("Move them away, then call again"));
     }
     // Most likely the kill did that, but a person's edit can look the same.
-    discarded::keep_copies(lock, creation, cut_short)?;
+    discarded::keep_copies(&lock.root, &lock.folder, &creation.branch, creation.tip, cut_short)?;
     undo(lock, creation)
 }
 

@@ -20,7 +20,8 @@ impl Cli<'_> {
         let options: Vec<_> = config.merge_options(incoming.head.branch.as_deref()).collect();
         let strategy = values(&options, "-s", "--strategy").last().copied().or(config.get("pull.twohead"));
         if strategy == Some("ours") {
-            return Ok(Prediction::Clean { tree: output::id(&self.git("rev-parse HEAD^{tree}")?.read()?)? });
+            let tree = self.git("rev-parse")?.arg(incoming.ours() + "^{tree}").read()?;
+            return Ok(Prediction::Clean { tree: output::id(&tree)? });
         }
         let tuning = values(&options, "-X", "--strategy-option");
         let name = self.name_of(incoming)?;
@@ -34,7 +35,7 @@ impl Cli<'_> {
             .git("merge-tree --write-tree -z --name-only --no-messages")?
             .args(tuning.iter().map(|option| format!("-X{option}")))
             .args(options.iter().filter(|option| **option == "--allow-unrelated-histories"))
-            .args(["HEAD", &name])
+            .args([&incoming.ours(), &name])
             .answer(&[0, 1, USAGE])?;
         let mut records = output::records(&merged.stdout);
         match (merged.status, records.next()) {
@@ -53,9 +54,10 @@ impl Cli<'_> {
         let git = |words| Ok(self.git(words)?.on_index(&index.path()).env("GIT_WORK_TREE", &files));
         let bases =
             incoming.head.commit.map(|head| self.merge_bases(head, incoming.tip)).transpose()?.unwrap_or_default();
-        git("read-tree HEAD")?.read()?;
+        let ours = incoming.ours();
+        git("read-tree")?.arg(&ours).read()?;
         let merge = git("merge-recursive")?.args(tuning.iter().map(|option| format!("--{option}")));
-        if merge.args(bases.iter().map(Id::to_string)).args(["--", "HEAD", name]).answer(&[0, 1])?.status == Some(0) {
+        if merge.args(bases.iter().map(Id::to_string)).args(["--", &ours, name]).answer(&[0, 1])?.status == Some(0) {
             return Ok(Prediction::Clean { tree: output::id(&git("write-tree")?.read()?)? });
         }
         Ok(Prediction::Conflicts(unmerged(&git("ls-files -z --unmerged")?.read()?)?))
@@ -66,7 +68,7 @@ impl Cli<'_> {
         // Whatever the settings say, the merge is either committed or not made, and nothing else is moved.
         let mut command =
             self.git("merge --quiet --commit --no-squash --no-edit --no-autostash --no-overwrite-ignore")?;
-        if name != **incoming.branch {
+        if name != **incoming.branch || incoming.message.is_some() {
             command = command.arg("--message").arg(incoming.message());
         }
         lock.release();

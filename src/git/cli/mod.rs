@@ -8,6 +8,7 @@ mod merge;
 mod output;
 mod process;
 mod status;
+mod submodule;
 
 use std::{
     fs,

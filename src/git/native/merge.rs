@@ -153,7 +153,7 @@ impl Native {
     }
 
     pub fn merge<'a>(&'a self, merge: &Merge<'a>) -> Attempt<Plan<'a, Vec<RepoPathBuf>>> {
-        let &Merge { incoming: incoming @ Incoming { head, branch, tip }, tree, changes, checked, .. } = merge;
+        let &Merge { incoming: incoming @ Incoming { head, branch, tip, .. }, tree, changes, checked, .. } = merge;
         allow_merge(self, head)?;
         self.allow_without_hooks_after(changes, &["post-merge", "post-index-change", "reference-transaction"])?;
         let (result, reason) = match (tree, head.commit) {

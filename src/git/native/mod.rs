@@ -18,10 +18,12 @@ mod merge;
 mod objects;
 mod reflog;
 mod refs;
+mod revision;
 mod scan;
 mod settings;
 mod signature;
 mod status;
+mod submodule;
 mod text_merge;
 mod tree;
 mod update;
@@ -107,10 +109,6 @@ impl Native {
     }
 
     // The verbs that are always left to git.
-
-    pub fn resolve(&self, revision: &str) -> Attempt<Option<Id>> {
-        decline!("the revision {revision:?}, which is not a branch")
-    }
 
     pub fn has_unpushed_commits(&self) -> Attempt<bool> {
         decline!("a nested repository")

@@ -77,7 +77,7 @@ impl Native {
         self.read_ref(&branch.full_name())
     }
 
-    fn read_ref(&self, name: &str) -> Attempt<Option<Id>> {
+    pub(super) fn read_ref(&self, name: &str) -> Attempt<Option<Id>> {
         // In this order, because git packs a ref before it deletes the loose file.
         if let Some(text) = read_loose(&self.layout.common_dir.join(name))? {
             return parse(&text).map(Some);
@@ -100,12 +100,12 @@ impl Native {
     }
 
     /// `folder` is the git folder that holds the ref.
-    fn lock_ref(&self, folder: &Path, name: &str) -> Result<GitLock> {
+    pub(super) fn lock_ref(&self, folder: &Path, name: &str) -> Result<GitLock> {
         let lock = GitLock::acquire(&self.call, &self.layout, &folder.join(name));
         lock.map_err(|cause| cause.context(format!("cannot lock ref '{name}'")))
     }
 
-    fn write_ref(&self, folder: &Path, name: &str, id: Id) -> Result<()> {
+    pub(super) fn write_ref(&self, folder: &Path, name: &str, id: Id) -> Result<()> {
         replace(&self.layout, &folder.join(name), format!("{id}\n").as_bytes()).map_err(unwritable(name))
     }
 

@@ -12,7 +12,7 @@ use crate::{
     git::{BranchName, Registration, Repository},
     worktree::{
         copy::{Copier, Original},
-        journal::Creation,
+        journal::Hex,
         lock::WorktreeLock,
         nested::{self, Nested},
         state::if_unsure,
@@ -123,17 +123,19 @@ pub fn put_leftovers_back(WorktreeLock { root, folder, .. }: &WorktreeLock, id: 
     }
 }
 
-/// Keeps some files of a half-made worktree that is about to be undone.
+/// Keeps some files of a worktree, which the caller is about to delete. They go with the commit `head`.
 pub fn keep_copies(
-    WorktreeLock { root, folder, .. }: &WorktreeLock,
-    creation: &Creation,
+    root: &Repository,
+    folder: &Path,
+    branch: &BranchName,
+    head: Option<Hex>,
     files: Vec<RepoPathBuf>,
 ) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
-    let mut record = Record::new(folder, &creation.branch);
-    (record.head, record.files) = (creation.tip, files);
+    let mut record = Record::new(folder, branch);
+    (record.head, record.files) = (head, files);
     keep(root, record, |entry| entry.copy_from(&root.call, folder))
 }
 

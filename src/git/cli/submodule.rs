@@ -1,0 +1,59 @@
+//! Checking submodules out with git.
+
+use std::{fs, path::Path};
+
+use bstr::ByteSlice;
+
+use super::{Cli, REF_HOOK, output};
+use crate::{
+    error::{IoContext, Result},
+    fs::{RepoPath, platform, remove},
+    git::{Repository, layout::Layout, model::*, names},
+};
+
+impl Cli<'_> {
+    pub fn named_submodules(&self) -> Result<Vec<Submodule>> {
+        let command = self.git("config -z --file .gitmodules --get-regexp")?.arg(r"^submodule\..*\.path$");
+        let parse = |record: &[u8]| {
+            let (key, path) = record.split_once_str("\n")?;
+            let name = RepoPath::new(key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?).ok()?;
+            // The name becomes a folder's. Git ignores one that would lead elsewhere, too.
+            names::require_safe_path(name, Mode::Tree).ok().filter(|()| !name.contains(&b'\\'))?;
+            Some(Submodule { name: name.to_owned(), path: RepoPath::new(path).ok()?.to_owned() })
+        };
+        Ok(output::records(&command.answer(&[0, 1])?.stdout).filter_map(parse).collect())
+    }
+
+    pub fn clone_submodule(&self, source: &Repository, git_dir: &Path) -> Result<()> {
+        let (source, scratch) = (&source.layout.git_dir, self.layout.git_dir.join("submodule-clone"));
+        remove::tree(&scratch)?;
+        self.git("clone --quiet --no-checkout --origin origin --")?.args([source, &scratch]).run(&[REF_HOOK])?;
+        let made = scratch.join(".git");
+        let layout = &Layout { top: scratch.clone(), git_dir: made.clone(), common_dir: made.clone() };
+        let clone = Cli { layout, ..*self };
+
+        // It is to look like a clone of the source's own remote, so that what counts as pushed there does here.
+        let url = self.git("config --file")?.arg(source.join("config")).arg("remote.origin.url").answer(&[0, 1])?;
+        if url.status == Some(0) {
+            clone.git("remote remove origin")?.run(&[REF_HOOK])?;
+            let fetch = clone.git("fetch --quiet --no-tags --no-recurse-submodules --update-shallow --")?;
+            fetch.arg(source).args(["HEAD", "+refs/remotes/*:refs/remotes/*"]).run(&[REF_HOOK])?;
+            // It has arrived as a plain ref, which would never move again.
+            clone.git("update-ref -d --no-deref refs/remotes/origin/HEAD")?.run(&[REF_HOOK])?;
+            clone.git("remote add origin --")?.arg(&*platform::from_bytes(url.stdout.trim_ascii_end())).run(&[])?;
+        }
+        fs::create_dir_all(git_dir.with_file_name(""))
+            .and_then(|()| fs::rename(made, git_dir))
+            .cannot("create", git_dir)?;
+        remove::tree(&scratch)
+    }
+
+    pub fn init_submodule(&self, path: &RepoPath) -> Result<()> {
+        self.git("--literal-pathspecs submodule --quiet init --")?.arg(&*platform::from_bytes(path)).run(&[])
+    }
+
+    pub fn update_submodule(&self, path: &RepoPath) -> Result<()> {
+        let command = self.git("--literal-pathspecs submodule --quiet update --force --")?;
+        command.arg(&*platform::from_bytes(path)).run(&["post-checkout", REF_HOOK])
+    }
+}

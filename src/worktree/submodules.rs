@@ -1,0 +1,60 @@
+//! Checking a new worktree's submodules out, from the root's copies where it has them.
+
+use super::{lock, nested, state};
+use crate::{
+    error::Result,
+    fault,
+    fs::{RepoPathBuf, mutex::FileMutex, remove},
+    git::{Repository, Submodule, names::DOT_GIT},
+};
+
+/// At every depth. `original` is the root's counterpart of `tree`. A submodule that is checked out stays as it is.
+pub fn check_out(original: Option<&Repository>, tree: &Repository) -> Result<()> {
+    let pointers = nested::submodules(tree)?;
+    if pointers.is_empty() {
+        return Ok(());
+    }
+    for submodule in tree.named_submodules()?.iter().filter(|it| pointers.contains(&it.path)) {
+        let source = original.map(|original| copy_in(original, submodule)).transpose()?.flatten();
+        let (folder, git_dir) = (submodule.path.under(tree.top()), git_dir_of(submodule).under(&tree.layout.git_dir));
+        // Git writes the index after the files.
+        let is_half_made = DOT_GIT.under(&folder).is_file() && git_dir.exists() && !git_dir.join("index").exists();
+        if is_half_made || state::is_vacant(&folder)? {
+            if let Some(source) = source.as_ref().filter(|_| !git_dir.exists()) {
+                tree.clone_submodule(source, &git_dir)?;
+            }
+            fault::point("submodule-cloned");
+            remove::file(&git_dir.join("index.lock"))?;
+            register(tree, submodule)?;
+            tree.update_submodule(&submodule.path)?;
+        }
+        // The settings may tell git to leave this one out.
+        if let Some(inner) = Repository::at(&folder, &tree.call)? {
+            check_out(source.as_ref(), &inner)?;
+        }
+    }
+    Ok(())
+}
+
+fn git_dir_of(submodule: &Submodule) -> RepoPathBuf {
+    nested::MODULES.join(&submodule.name)
+}
+
+/// Git keeps a submodule's repository under its name, also while it is not checked out. One that was cloned by hand
+/// lies at its path.
+fn copy_in(original: &Repository, submodule: &Submodule) -> Result<Option<Repository>> {
+    let Repository { layout, call, .. } = original;
+    for git_dir in [&layout.git_dir, &layout.common_dir] {
+        if let Some(found) = Repository::bare(&git_dir_of(submodule).under(git_dir), call)? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(Repository::at(&submodule.path.under(original.top()), call).ok().flatten())
+}
+
+/// All worktrees share the settings, and git does not wait for their lock.
+fn register(tree: &Repository, submodule: &Submodule) -> Result<()> {
+    let settings = tree.layout.common_dir.join("config");
+    let _turn = FileMutex::acquire(&tree.call, &tree.layout.private_file(&settings, lock::EXTENSION))?;
+    tree.init_submodule(&submodule.path)
+}
