@@ -3,14 +3,13 @@
 
 pub use imp::*;
 
-#[cfg(all(feature = "fault-points", unix))]
+#[cfg(feature = "fault-points")]
 mod imp {
     use std::sync::{
         Mutex, PoisonError,
         atomic::{AtomicU32, Ordering},
     };
 
-    use rustix::process::{Signal, getpid, kill_process};
     use tokio_util::sync::CancellationToken;
 
     static WATCHED: Mutex<Vec<CancellationToken>> = Mutex::new(Vec::new());
@@ -19,7 +18,7 @@ mod imp {
     /// signal.
     pub fn point(name: &str) {
         if is_reached("AGENT_STATE_KILL_AT", name) {
-            let _ = kill_process(getpid(), Signal::KILL);
+            crate::fs::platform::die();
         }
         if is_reached("AGENT_STATE_ABORT_AT", name) {
             WATCHED.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(|token| token.cancel());
@@ -41,7 +40,7 @@ mod imp {
     }
 }
 
-#[cfg(not(all(feature = "fault-points", unix)))]
+#[cfg(not(feature = "fault-points"))]
 mod imp {
     pub fn point(_name: &str) {}
 

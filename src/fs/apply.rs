@@ -19,7 +19,6 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use bstr::ByteSlice;
 pub use obstacles::{Needs, Obstacles, in_the_way};
 use staging::Staged;
 pub use staging::{Permissions, Sink};
@@ -27,7 +26,7 @@ pub use staging::{Permissions, Sink};
 use super::{
     RepoPath, RepoPathBuf,
     confined::{self, Kind},
-    remove, special,
+    platform, remove, special, spelling,
     walk::{self, Choice},
 };
 use crate::{
@@ -149,6 +148,14 @@ impl<'a, S: Source> Applier<'a, '_, S> {
         folder.parents_and_self().try_for_each(|folder| self.tree.make_folder(folder))
     }
 
+    /// Renames a folder to `path`, which the disk takes for the same as its present `name`.
+    pub fn respell(&self, path: &RepoPath, name: &RepoPath) -> Result<()> {
+        let previous = path.parent().join(name);
+        self.tree.respell(&previous, path)?;
+        self.tree.record(Done::Respelled { previous, path: path.to_owned() });
+        Ok(())
+    }
+
     /// A folder has one staging name, so its files go to one thread, however the filesystem spells it.
     fn by_folder<T: Copy + Sync, R: Send>(
         &self,
@@ -166,7 +173,7 @@ impl<'a, S: Source> Applier<'a, '_, S> {
         }
         let mut folders = BTreeMap::<_, Vec<_>>::new();
         for item in changes {
-            folders.entry(item.0.path.parent().to_lowercase()).or_default().push(item);
+            folders.entry(spelling::fold(item.0.path.parent())).or_default().push(item);
         }
         let (folders, source) = (Vec::from_iter(folders.into_values()), self.tree.source);
         Ok(parallel::map_with(&folders, || source.worker(), each)?.into_iter().flatten().collect())
@@ -179,6 +186,7 @@ enum Done<'a, V> {
     MadeFolder(RepoPathBuf),
     RemovedFolder(RepoPathBuf, u32),
     SetMode(RepoPathBuf, u32),
+    Respelled { previous: RepoPathBuf, path: RepoPathBuf },
 }
 
 impl<V> Done<'_, V> {
@@ -186,7 +194,7 @@ impl<V> Done<'_, V> {
     fn file(&self) -> Option<&RepoPath> {
         match self {
             Self::File { change, .. } => Some(&change.path),
-            Self::SetMode(path, _) => Some(path),
+            Self::SetMode(path, _) | Self::Respelled { path, .. } => Some(path),
             Self::MadeFolder(_) | Self::RemovedFolder(..) => None,
         }
     }
@@ -258,6 +266,11 @@ impl<'a, S: Source> Tree<'a, S> {
         confined::make_folder(&full)
     }
 
+    fn respell(&self, from: &RepoPath, to: &RepoPath) -> Result<()> {
+        confined::inspect(self.top, from)?.filter(Metadata::is_dir).ok_or_else(|| changed(from))?;
+        platform::rename(from.under(self.top), to.under(self.top)).cannot("rename", &from.under(self.top))
+    }
+
     /// Fails unless `folder` holds nothing but folders.
     fn remove_folders(&self, folder: &RepoPath) -> Result<()> {
         let choose = |_: &RepoPath, is_folder| if is_folder { Choice::Take } else { Choice::Skip };
@@ -295,6 +308,7 @@ impl<'a, S: Source> Tree<'a, S> {
             Done::File { change, previous, written } => (change, previous.as_deref(), *written),
             Done::MadeFolder(folder) => return self.remove_if_empty(folder),
             Done::SetMode(path, mode) => return set_mode(path, *mode),
+            Done::Respelled { previous, path } => return self.respell(path, previous),
             Done::RemovedFolder(folder, mode) => {
                 confined::make_parents(self.top, folder)?;
                 return confined::make_folder(&folder.under(self.top)).and_then(|()| set_mode(folder, *mode));

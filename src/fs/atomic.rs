@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use super::platform;
 use crate::{
     error::{IoContext, Result},
     fault,
@@ -43,7 +44,7 @@ pub fn write_after(
         stage().cannot("write", path)?;
         first()?;
         fault::point("atomic-staged");
-        fs::rename(staging, path).cannot("write", path)
+        platform::rename(staging, path).cannot("write", path)
     };
     attempt().inspect_err(|_| drop(fs::remove_file(staging)))?;
     match (survives, path.parent()) {

@@ -93,7 +93,7 @@ pub fn replace_with(root: &Path, path: &RepoPath, make: impl FnOnce(&Path) -> io
         if fs::symlink_metadata(&full).is_ok_and(|metadata| metadata.is_dir()) {
             remove_empty_folders(&full)?;
         }
-        fs::rename(&staging, &full)
+        platform::rename(&staging, &full)
     };
     attempt().inspect_err(|_| drop(fs::remove_file(&staging))).cannot("write", &full)
 }

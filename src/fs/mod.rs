@@ -9,6 +9,7 @@ pub mod platform;
 pub mod remove;
 mod repo_path;
 pub mod special;
+pub mod spelling;
 pub mod stamp;
 pub mod swap;
 #[cfg(test)]

@@ -1,8 +1,7 @@
 //! A lock between threads and processes, which the operating system releases when its holder dies.
 
 use std::{
-    fs::{self, File, TryLockError},
-    io,
+    fs::{self, File},
     path::{Path, PathBuf},
 };
 
@@ -27,27 +26,13 @@ impl FileMutex {
 
     /// `None` while a live holder has it.
     pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
-        loop {
-            let file = open(path).cannot("create the lock", path)?;
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => return Ok(None),
-                locked => locked.map_err(io::Error::from).cannot("lock", path)?,
-            }
-            if let Some(held) = Self::if_current(file, path)? {
-                return Ok(Some(held));
-            }
-        }
+        let held = platform::try_hold(path).cannot("take the lock", path)?;
+        Ok(held.map(|file| Self { file, path: path.to_owned() }))
     }
 
     /// Whether a live holder has it. This makes no file.
     pub fn is_held(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
-    }
-
-    /// The previous holder unlinks the file as it leaves, and a lock on an unlinked file excludes nobody.
-    fn if_current(file: File, path: &Path) -> Result<Option<Self>> {
-        let current = platform::is_file_at(&file, path).unless_missing("lock", path)?;
-        Ok((current == Some(true)).then(|| Self { file, path: path.to_owned() }))
+        platform::is_held(path)
     }
 
     /// A handle for a child process, which then keeps the lock if this process is killed before it ends.
@@ -58,16 +43,10 @@ impl FileMutex {
 
 impl Drop for FileMutex {
     fn drop(&mut self) {
-        if platform::CAN_UNLINK_OPEN_FILES {
-            let _ = fs::remove_file(&self.path);
-        }
+        let _ = fs::remove_file(&self.path);
         // Closing is not enough while a child still has a shared handle.
         let _ = self.file.unlock();
     }
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    platform::without_following(File::options().read(true).write(true).create(true).truncate(false)).open(path)
 }
 
 #[cfg(test)]
@@ -92,5 +71,6 @@ mod tests {
             }
         });
         assert_eq!(fs::read_to_string(&counter).unwrap(), "400");
+        assert!(!lock.exists());
     }
 }

@@ -2,7 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::platform;
+use super::{platform, special};
+use crate::error::{Result, fail};
 
 /// An absolute path without `.` and `..`, which are resolved by their text alone.
 pub fn normalized(path: &Path) -> PathBuf {
@@ -13,6 +14,16 @@ pub fn normalized(path: &Path) -> PathBuf {
         }
         result
     })
+}
+
+/// Refuses a path with a name that this platform would take for something else. Only Windows has such names.
+pub fn require_plain(path: &Path) -> Result<()> {
+    let is_odd =
+        |part: &Component| matches!(part, Component::Normal(it) if !special::is_plain_name(it.as_encoded_bytes()));
+    if let Some(name) = path.components().find(is_odd) {
+        fail!(UnsafePath, "Cannot use {}: {:?} is no file name on this platform", path.display(), name.as_os_str());
+    }
+    Ok(())
 }
 
 /// An absolute path with the links in its existing part followed.

@@ -46,7 +46,7 @@ pub fn as_much_as_possible(path: &Path) -> bool {
 
 /// A missing file is no error.
 pub fn file(path: &Path) -> Result<()> {
-    fs::remove_file(path).unless_missing("delete", path).map(drop)
+    platform::unlink(path).unless_missing("delete", path).map(drop)
 }
 
 #[derive(Default)]

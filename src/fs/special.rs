@@ -70,8 +70,9 @@ mod imp {
         file.set_permissions(Permissions::from_mode(mode))
     }
 
-    pub fn has_several_names(metadata: &Metadata) -> bool {
-        metadata.nlink() > 1
+    /// The device and the inode of a file that has several names.
+    pub fn shared_identity(_: &Path, metadata: &Metadata) -> Option<(u64, u64)> {
+        (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()))
     }
 
     pub fn is_fifo(metadata: &Metadata) -> bool {
@@ -99,9 +100,13 @@ mod imp {
         path::Path,
     };
 
-    /// Windows drops a name's last dots and spaces, and reads `\` and `:` as separators.
+    /// Windows drops a name's last dots and spaces, reads `\` and `:` as separators, refuses wildcards, and has devices
+    /// such as `NUL` and `aux.c` in every folder.
     pub fn is_plain_name(name: &[u8]) -> bool {
-        !name.iter().any(|byte| matches!(byte, b'\\' | b':')) && !matches!(name.last(), Some(b'.' | b' '))
+        str::from_utf8(name).is_ok()
+            && !name.iter().any(|byte| *byte < b' ' || br#"\:<>"|?*"#.contains(byte))
+            && !matches!(name.last(), Some(b'.' | b' '))
+            && !gix_validate::path::component_is_windows_device(name.into())
     }
 
     pub fn mode(metadata: &Metadata) -> u32 {
@@ -123,9 +128,10 @@ mod imp {
         file.set_permissions(permissions)
     }
 
-    /// Stable Rust cannot count a file's names here, so each is stored as a file of its own.
-    pub fn has_several_names(_: &Metadata) -> bool {
-        false
+    /// Only an open file tells.
+    pub fn shared_identity(path: &Path, metadata: &Metadata) -> Option<(u64, u64)> {
+        let found = winapi_util::file::information(metadata.is_file().then(|| File::open(path))?.ok()?).ok()?;
+        (found.number_of_links() > 1).then(|| (found.volume_serial_number(), found.file_index()))
     }
 
     pub fn is_fifo(_: &Metadata) -> bool {

@@ -1,6 +1,7 @@
 //! Putting one folder in the place of another, in a single step.
 //!
-//! Windows and some filesystems, NFS among them, have no such step. These calls then fail as `Unsupported`.
+//! Some filesystems, NFS among them, have no such steps, and Windows has no exchange. The calls then fail as
+//! `Unsupported`.
 
 pub use imp::*;
 
@@ -35,11 +36,9 @@ mod imp {
 mod imp {
     use std::{io, path::Path};
 
-    pub fn exchange(_: &Path, _: &Path) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
+    pub use crate::fs::platform::rename_to_vacant;
 
-    pub fn rename_to_vacant(_: &Path, _: &Path) -> io::Result<()> {
+    pub fn exchange(_: &Path, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

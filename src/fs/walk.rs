@@ -20,7 +20,7 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{RepoPath, RepoPathBuf};
+use super::{RepoPath, RepoPathBuf, platform};
 use crate::{
     call::Call,
     error::{Error, IoContext, Result},
@@ -37,6 +37,7 @@ const ENTRIES_BETWEEN_CHECKS: usize = 256;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lstat {
     Nothing,
+    /// On Windows it comes from the listing, as git's does, and may lag while a program has the file open.
     AllButFolders,
     Everything,
 }
@@ -56,8 +57,11 @@ impl Entry {
     fn describe(entry: &DirEntry, lstat: Lstat) -> Self {
         // Where a listing does not tell the type, and `lstat` fails, the entry's metadata has the error.
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let is_wanted = lstat == Lstat::Everything || lstat == Lstat::AllButFolders && !is_folder;
-        let metadata = if is_wanted { entry.metadata() } else { Err(io::ErrorKind::Unsupported.into()) };
+        let metadata = match lstat {
+            Lstat::Everything => platform::current_metadata(entry),
+            Lstat::AllButFolders if !is_folder => entry.metadata(),
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        };
         Self { name: entry.file_name(), is_folder, metadata }
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     call::Call,
     error::{IoContext, Result, error, fail},
     fault,
-    fs::{platform, swap},
+    fs::{platform, spelling, swap},
     timestamp,
 };
 
@@ -72,10 +72,13 @@ impl SessionFolder {
     }
 
     fn try_claim(&self, kind: &str) -> Result<Option<Claim>> {
-        Claim::try_named(&self.state_dir, &format!("{kind}-{}", self.id))
+        // Where the disk takes two ids for one, they also share this claim.
+        let claim = Claim::try_named(&self.state_dir, &format!("{kind}-{}", self.id))?;
+        spelling::require_exact(&self.path).map(|()| claim)
     }
 
     pub fn exists(&self) -> Result<bool> {
+        spelling::require_exact(&self.path)?;
         Ok(fs::metadata(&self.path).unless_missing("inspect", &self.path)?.is_some_and(|found| found.is_dir()))
     }
 

@@ -34,10 +34,12 @@ impl SessionId {
         }
         let flaw = match id {
             "" => "is empty",
-            "." | ".." | staging::FOLDER => "is a reserved name",
+            _ if matches!(id, "." | "..") || id.eq_ignore_ascii_case(staging::FOLDER) => "is a reserved name",
             _ if id.contains(['/', '\\', '\0']) => "holds a path separator or NUL",
-            _ if !special::is_plain_name(id.as_bytes()) => "is no file name on this platform",
             _ if split_number(id, ".e").is_some() => "ends like an epoch of another session",
+            _ if !special::is_plain_name(id.as_bytes()) => {
+                fail!(UnsafePath, "The session id {id:?} is no file name on this platform")
+            }
             _ => return Ok(Self(id.to_owned())),
         };
         fail!(InvalidArgument, "The session id {id:?} {flaw}")

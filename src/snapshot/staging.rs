@@ -65,7 +65,7 @@ impl Claim {
             fs::create_dir_all(root).cannot("create", root)?;
         }
         let mutex = loop {
-            match fs::create_dir(&folder) {
+            match platform::patiently(|| fs::create_dir(&folder)) {
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
                 created => created.cannot("create", &folder)?,
             }
@@ -102,13 +102,6 @@ impl Drop for Claim {
         // What cannot be deleted now is collected later.
         let _ = self.clear();
         self.mutex = None;
-        // Windows keeps a lock's file for its next holder, and a scratch name has none.
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        if !platform::CAN_UNLINK_OPEN_FILES
-            && (name.starts_with(SCRATCH) || name.starts_with(&on_this_machine(SCRATCH)))
-        {
-            let _ = fs::remove_file(self.path.with_extension("lock"));
-        }
         let _ = fs::remove_dir(self.root.join(FOLDER));
     }
 }

@@ -12,6 +12,7 @@ use super::{
     patch::{self, LineCounts, Side},
     scope::Scope,
     selection::Selection,
+    spellings::Spellings,
     survey::Survey,
     tree::Content,
 };
@@ -52,6 +53,7 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
         }
     };
 
+    let selection = Spellings::new(objects, &old, &new).widen(&selection);
     let stored = |content: Content| Ok(Side { kind: content.kind, bytes: objects.get(&content.id, ObjectKind::Blob)? });
     let on_disk = |path: &RepoPath, Content { kind, .. }| {
         let full = path.under(workspace);

@@ -55,6 +55,17 @@ impl Inventory {
         Ok(Self::new(Trees::read(objects, &tree)?.nodes(), manifest))
     }
 
+    /// Its files and folders, and what it skipped.
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
+        let skipped = self.manifest.skipped.iter().map(|path| &path.0);
+        self.files.keys().chain(self.folders.keys()).chain(skipped).map(|path| &**path)
+    }
+
+    /// Whether `path` is among those.
+    pub fn lists(&self, path: &RepoPath) -> bool {
+        self.files.contains_key(path) || self.folders.contains_key(path) || self.manifest.skipped.contains(path)
+    }
+
     /// Whether it has something to say of a file, or of what is in a folder, whatever is ignored.
     pub fn speaks_for(&self, path: &RepoPath, is_folder: bool) -> bool {
         let absent = || self.manifest.absent.range::<RepoPath, _>((Bound::Included(path), Bound::Unbounded));

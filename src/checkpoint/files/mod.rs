@@ -21,6 +21,7 @@ mod restore;
 mod rewind;
 mod scope;
 mod selection;
+mod spellings;
 mod stamps;
 mod survey;
 mod tree;

@@ -11,7 +11,7 @@ use std::{
 
 use git2::{
     ErrorClass::{NoMemory, Os},
-    Oid, Repository,
+    Odb, Oid,
 };
 use rayon::prelude::*;
 
@@ -29,7 +29,7 @@ use crate::{
         atomic::{self, Survives},
         confined,
         mutex::FileMutex,
-        platform, remove,
+        platform, remove, spelling,
         stamp::Stamp,
     },
     git, parallel,
@@ -93,6 +93,11 @@ impl Objects {
         &self.path
     }
 
+    /// Whether the workspace's disk takes two names for one.
+    pub fn takes_for_one(&self, one: &[u8], other: &[u8]) -> bool {
+        spelling::takes_for_one(&self.path.join("objects").join(STAGING_PREFIX), one, other)
+    }
+
     /// Whether the object was there at the start of this call. It is not read.
     pub fn has(&self, id: &Id) -> Result<bool> {
         Ok(self.group(id[0])?.binary_search(id).is_ok())
@@ -119,7 +124,7 @@ impl Objects {
             let file = File::create_new(&staging).cannot("write to", &self.path)?;
             let id = loose::write(&self.call, (&file, &self.path), kind, body)?;
             drop(file);
-            let rename = || fs::rename(&staging, self.file_of(&id));
+            let rename = || platform::rename(&staging, self.file_of(&id));
             let make_group = || fs::create_dir_all(self.folder_of(id[0]));
             rename().or_else(|_| make_group().and_then(|()| rename())).cannot("write to", &self.path).map(|()| id)
         };
@@ -149,8 +154,9 @@ impl Objects {
     fn read_packed(&self, call: &Call, id: &Id, kind: ObjectKind, sink: Sink) -> Result<Option<bool>> {
         git::init_libgit2();
         let mut attempt = || {
-            let repository = Repository::open_bare(&self.path)?;
-            let database = repository.odb()?;
+            // On Windows, libgit2 opens no repository whose path is long, but it does open the objects alone.
+            let database = Odb::new()?;
+            database.add_disk_alternate(&self.path.join("objects").to_string_lossy())?;
             let object = database.read(Oid::from_bytes(id)?)?;
             let body = Body::of(object.data());
             Ok::<_, git2::Error>(body.read(call, sink).and_then(|()| loose::id_of(call, kind, &body)))

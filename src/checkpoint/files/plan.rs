@@ -12,6 +12,7 @@ use super::{
     database,
     inventory::{Inventory, Version},
     selection::Selection,
+    spellings::Spellings,
     tree,
 };
 use crate::{
@@ -33,6 +34,8 @@ pub struct Plan {
     pub main: Vec<Change>,
     /// A database's new side files, and the ignore rules, so that a run after a kill decides as this one did.
     pub last: Vec<Change>,
+    /// The folders that get their spelling back, each with its present name.
+    pub respelled: BTreeMap<RepoPathBuf, RepoPathBuf>,
     /// The permissions to give to folders.
     pub folder_modes: BTreeMap<RepoPathBuf, u32>,
     /// What may stay unlike the checkpoint.
@@ -45,7 +48,7 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.changes().next().is_none() && self.folder_modes.is_empty()
+        self.changes().next().is_none() && self.respelled.is_empty() && self.folder_modes.is_empty()
     }
 }
 
@@ -54,6 +57,7 @@ pub struct Planner<'a> {
     pub workspace: &'a Path,
     pub then: &'a Inventory,
     pub now: &'a Inventory,
+    pub spellings: &'a Spellings<'a>,
     /// The outermost paths that are ignored now.
     pub ignored: &'a [RepoPathBuf],
 }
@@ -64,9 +68,10 @@ impl<'a> Planner<'a> {
         let database_of = |path: &'a RepoPath| {
             [database::owner_of(path), Some(path)].into_iter().flatten().find(|owner| databases.contains(owner))
         };
-        let mut selection = asked.clone();
-        let wanted = databases.iter().filter(|path| database::members(path).any(|member| asked.holds(&member)));
-        selection.0.extend(wanted.flat_map(|path| database::members(path)));
+        let mut selection = self.spellings.widen(asked);
+        let wanted = databases.iter().filter(|path| database::members(path).any(|member| selection.holds(&member)));
+        let members: Vec<_> = wanted.flat_map(|path| database::members(path)).collect();
+        selection.0.extend(members);
 
         let mut surplus = self.surplus(&databases);
         let left_alone: BTreeSet<_> = databases.iter().filter(|path| !self.can_rewind(path, &surplus)).collect();
@@ -77,9 +82,14 @@ impl<'a> Planner<'a> {
         let (stuck, mut paths): (BTreeSet<_>, BTreeSet<_>) = selected.partition(|path| is_stuck(path));
         surplus.retain(|path| !is_stuck(path));
 
+        let written = paths.iter().copied().filter(|path| then.files.contains_key(*path));
+        let needed: BTreeSet<_> = written.flat_map(RepoPath::parents_and_self).collect();
+        self.spellings.require_distinct(&needed)?;
         let obstacles = self.obstacles(&paths, &surplus)?;
         paths.extend(&obstacles);
-        let mut plan = Plan { folder_modes: self.folder_modes(&selection, &paths), ..Plan::default() };
+        let mut respelled = self.spellings.respelled_folders();
+        respelled.retain(|folder, _| selection.holds(folder) || needed.contains(&**folder));
+        let mut plan = Plan { respelled, folder_modes: self.folder_modes(&selection, &needed), ..Plan::default() };
         plan.skipped.extend(stuck.into_iter().map(RepoPath::to_owned));
         plan.skipped.extend(self.unknown(&selection, asked).into_iter().filter(|path| !paths.contains(&**path)));
         for path in paths {
@@ -114,7 +124,10 @@ impl<'a> Planner<'a> {
             Some(owner) if !then.manifest.is_first_version() => {
                 !then.manifest.skips(path) && (then.files.contains_key(owner) || then.lacks(&mut rules, owner))
             }
-            _ => then.lacks(&mut rules, path),
+            _ => match self.spellings.earlier(path) {
+                Some(earlier) => then.files.contains_key(&earlier) || then.lacks(&mut rules, &earlier),
+                None => then.lacks(&mut rules, path),
+            },
         };
         let new = self.now.files.keys().map(|path| &**path).filter(|path| !then.files.contains_key(*path));
         new.filter(was_absent).collect()
@@ -160,10 +173,8 @@ impl<'a> Planner<'a> {
         Err(refusal.advising("Move them, or narrow `paths`"))
     }
 
-    /// For the folders that have other permissions by now, and those that are made for `paths`.
-    fn folder_modes(&self, selection: &Selection, paths: &BTreeSet<&RepoPath>) -> BTreeMap<RepoPathBuf, u32> {
-        let written = paths.iter().filter(|path| self.then.files.contains_key(**path));
-        let needed: BTreeSet<_> = written.flat_map(|path| path.parents()).collect();
+    /// For the folders that have other permissions by now, and those that are `needed` and will be made.
+    fn folder_modes(&self, selection: &Selection, needed: &BTreeSet<&RepoPath>) -> BTreeMap<RepoPathBuf, u32> {
         let is_set = |(folder, mode): &(&RepoPathBuf, u32)| match self.now.folders.get(*folder) {
             Some(current) => *current != Some(*mode) && selection.holds(folder),
             None => needed.contains(&***folder),
@@ -193,12 +204,15 @@ impl<'a> Planner<'a> {
 #[cfg(test)]
 mod tests {
     use super::{
-        super::{encoding::Encoded, tree::Content},
+        super::{encoding::Encoded, objects::Objects, tree::Content},
         *,
     };
-    use crate::fs::{
-        confined::Kind,
-        testing::{folder_with, path},
+    use crate::{
+        checkpoint::Folder,
+        fs::{
+            confined::Kind,
+            testing::{folder_with, path},
+        },
     };
 
     /// With the database `db`, whose side files the rules ignore. All files hold `content`.
@@ -214,7 +228,9 @@ mod tests {
     /// The changes in their order, then the skipped paths.
     fn planned(then: &Inventory, now: &Inventory, asked: &str) -> Vec<String> {
         let (workspace, call) = (folder_with(&[]), Call::default());
-        let planner = Planner { call: &call, workspace: workspace.path(), then, now, ignored: &[] };
+        let objects = Objects::lock(&Folder::new(workspace.path().to_owned()), &call).unwrap();
+        let spellings = &Spellings::new(&objects, then, now);
+        let planner = Planner { call: &call, workspace: workspace.path(), then, now, spellings, ignored: &[] };
         let plan = planner.plan(&Selection([path(asked).to_owned()].into())).unwrap();
         let changes =
             plan.changes().map(|it| format!("{} {}", if it.to.is_some() { "write" } else { "delete" }, it.path));

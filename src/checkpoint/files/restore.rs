@@ -17,6 +17,7 @@ use super::{
     rewind::Rewind,
     scope::Scope,
     selection::Selection,
+    spellings::Spellings,
     stamps::Stamps,
     survey::Survey,
     tree::{Content, Trees},
@@ -109,7 +110,8 @@ impl Restore<'_> {
         let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
         let mut survey = Survey::take(&Scope::like(call, workspace, &then)?, objects, contents)?;
         let mut now = survey.take_inventory();
-        let plan = Planner { call, workspace, then: &then, now: &now, ignored: &survey.ignored }.plan(selection)?;
+        let (spellings, ignored) = (&Spellings::new(objects, &then, &now), &survey.ignored);
+        let plan = Planner { call, workspace, then: &then, now: &now, spellings, ignored }.plan(selection)?;
         self.verify(&plan)?;
 
         let mut undo_id = None;
@@ -120,7 +122,8 @@ impl Restore<'_> {
                 let undo = self.save_undo(&survey.tree, &mut now, &plan, &self.undo_draft(&plan, messages))?;
                 fault::point("restore-undo-saved");
                 let is_undo = self.summary.undo_of.is_some();
-                let rewind = Rewind { call, workspace, objects, then: &then, now: &now, is_undo };
+                let spellings = &Spellings::new(objects, &then, &now);
+                let rewind = Rewind { call, workspace, objects, then: &then, now: &now, spellings, is_undo };
                 rewind.run(&plan).map_err(|failure| self.after_rollback(failure, &undo))?;
                 undo_id = Some(undo);
             }

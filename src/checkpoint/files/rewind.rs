@@ -12,6 +12,7 @@ use super::{
     loose::{self, ObjectKind},
     objects::Objects,
     plan::{Change, Plan},
+    spellings::Spellings,
     tree,
 };
 use crate::{
@@ -34,6 +35,7 @@ pub struct Rewind<'a> {
     pub objects: &'a Objects,
     pub then: &'a Inventory,
     pub now: &'a Inventory,
+    pub spellings: &'a Spellings<'a>,
     /// An undo may empty the read-only folders that its restore made.
     pub is_undo: bool,
 }
@@ -47,6 +49,7 @@ impl Rewind<'_> {
             let open = |folder, mode: u32| applier.set_folder_mode(folder, mode | OWNER_BITS);
             modes.iter().try_for_each(|(folder, mode)| open(folder, *mode))?;
             applier.apply(&plan.first, &phase)?;
+            plan.respelled.iter().try_for_each(|(folder, name)| applier.respell(folder, name))?;
             for (folder, mode) in modes.iter().filter(|(folder, _)| !self.now.folders.contains_key(**folder)) {
                 phase.advance(0).and_then(|()| applier.make_folder(folder)).and_then(|()| open(folder, *mode))?;
             }
@@ -99,6 +102,6 @@ impl Source for Rewind<'_> {
     }
 
     fn keeps(&self, folder: &RepoPath) -> bool {
-        self.then.folders.contains_key(folder)
+        self.then.folders.contains_key(self.spellings.earlier(folder).as_deref().unwrap_or(folder))
     }
 }

@@ -3,6 +3,7 @@
 
 use std::{
     borrow::Cow,
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     sync::OnceLock,
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     call::{Call, log},
     error::{Error, Result},
-    fs::{RepoPath, RepoPathBuf},
+    fs::{RepoPath, RepoPathBuf, spelling},
     git::{self, Layout, ignore},
 };
 
@@ -34,6 +35,8 @@ pub struct Scope<'a> {
     pub outer: Tracked,
     /// The capture that the workspace is to be compared with.
     pub earlier: Option<&'a Inventory>,
+    /// Its paths, folded, if the disk ignores case.
+    earlier_keys: HashSet<Vec<u8>>,
 }
 
 impl<'a> Scope<'a> {
@@ -47,8 +50,9 @@ impl<'a> Scope<'a> {
             rule_files.prefix = Encoded(prefix.to_owned());
             rule_files.outer = rules_of(around);
         }
-        let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0);
-        let mut scope = Self { call, workspace, max_file_bytes, rule_files, outer, earlier: None };
+        let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0, ".codeep");
+        let mut scope =
+            Self { call, workspace, max_file_bytes, rule_files, outer, earlier: None, earlier_keys: HashSet::new() };
         if scope.is_ignored_from_outside()? {
             log!(call, "the repository around the workspace ignores it, so only the workspace's own rules apply");
             scope.rule_files = RuleFiles { prefix: scope.rule_files.prefix, ..RuleFiles::default() };
@@ -58,7 +62,11 @@ impl<'a> Scope<'a> {
 
     /// Takes in all that `earlier` holds, even if it is ignored by now, and no repository that has come since.
     pub fn like(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
-        Ok(Self { earlier: Some(earlier), ..Self::of(call, workspace, earlier.manifest.max_file_bytes)? })
+        let mut scope = Self { earlier: Some(earlier), ..Self::of(call, workspace, earlier.manifest.max_file_bytes)? };
+        if scope.outer.ignores_case {
+            scope.earlier_keys.extend(earlier.files.keys().chain(earlier.folders.keys()).map(|it| spelling::fold(it)));
+        }
+        Ok(scope)
     }
 
     /// As a folder, or by a rule such as `project/*` under which nothing is tracked.
@@ -72,6 +80,7 @@ impl<'a> Scope<'a> {
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.
     pub fn wants(&self, tracked: &Tracked, path: &RepoPath, is_folder: bool) -> Result<bool> {
         Ok(self.earlier.is_some_and(|earlier| earlier.speaks_for(path, is_folder))
+            || !self.earlier_keys.is_empty() && self.earlier_keys.contains(&spelling::fold(path))
             || tracked.holds(self.call, path, is_folder)?)
     }
 
@@ -85,7 +94,9 @@ impl<'a> Scope<'a> {
             }
             Ok(Some(layout)) if layout.git_dir != layout.common_dir => "it is a linked worktree",
             Ok(Some(_)) => match git::describe_workspace(&full, self.call) {
-                Ok(Some(found)) => return Ok(Some((rules_of(found), Tracked::new(&full, folder, RepoPath::TOP)))),
+                Ok(Some(found)) => {
+                    return Ok(Some((rules_of(found), Tracked::new(&full, folder, RepoPath::TOP, ".git"))));
+                }
                 _ => "its settings cannot be read",
             },
             _ => "its .git is not a repository",
@@ -122,21 +133,35 @@ pub struct Tracked {
     /// One folder, as the workspace spells it and as the index does.
     folder: RepoPathBuf,
     in_index: RepoPathBuf,
-    /// Sorted.
+    /// Such a disk may spell a tracked file otherwise than the index does.
+    ignores_case: bool,
+    /// Their keys, sorted.
     paths: OnceLock<Result<Vec<RepoPathBuf>>>,
 }
 
 impl Tracked {
-    fn new(on_disk: &Path, folder: &RepoPath, in_index: &RepoPath) -> Self {
+    /// `sample` is a name in the folder.
+    fn new(on_disk: &Path, folder: &RepoPath, in_index: &RepoPath, sample: &str) -> Self {
+        let ignores_case = spelling::ignores_case(&on_disk.join(sample));
         let (on_disk, folder, in_index) = (on_disk.to_owned(), folder.to_owned(), in_index.to_owned());
-        Self { on_disk, folder, in_index, paths: OnceLock::new() }
+        Self { on_disk, folder, in_index, ignores_case, paths: OnceLock::new() }
+    }
+
+    fn key(&self, path: RepoPathBuf) -> RepoPathBuf {
+        if self.ignores_case { RepoPath::from_checked(&spelling::fold(&path)).to_owned() } else { path }
+    }
+
+    fn read(&self, call: &Call) -> Result<Vec<RepoPathBuf>> {
+        let mut keys: Vec<_> =
+            git::tracked_files(&self.on_disk, call)?.into_iter().map(|path| self.key(path)).collect();
+        keys.sort_unstable();
+        Ok(keys)
     }
 
     /// Whether a file is tracked, or anything in a folder.
     fn holds(&self, call: &Call, path: &RepoPath, is_folder: bool) -> Result<bool> {
-        let paths =
-            self.paths.get_or_init(|| git::tracked_files(&self.on_disk, call)).as_ref().map_err(Error::clone)?;
-        let path = self.in_index.join(path.relative_to(&self.folder).unwrap_or(path));
+        let paths = self.paths.get_or_init(|| self.read(call)).as_ref().map_err(Error::clone)?;
+        let path = self.key(self.in_index.join(path.relative_to(&self.folder).unwrap_or(path)));
         let onwards = &paths[paths.partition_point(|tracked| *tracked < path)..];
         let mut onwards = onwards.iter().map(|tracked| &**tracked);
         Ok(if is_folder { has_any_within(onwards, &path) } else { onwards.next() == Some(&*path) })

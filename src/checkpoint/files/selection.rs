@@ -16,6 +16,7 @@ impl Selection {
         let Some(given) = given else { return Ok(Self([RepoPathBuf::default()].into())) };
         let top = paths::resolved(workspace);
         let relative = |path: &String| {
+            paths::require_plain(Path::new(path))?;
             let inside = paths::below(&top, &paths::normalized(&top.join(path))).filter(|_| !path.is_empty());
             match inside.as_ref().map(|inside| RepoPath::new(inside.as_ref())) {
                 Some(Ok(inside)) => Ok(inside.to_owned()),

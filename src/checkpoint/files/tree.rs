@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{Result, fail},
-    fs::{RepoPath, RepoPathBuf, confined::Kind, platform},
+    fs::{RepoPath, RepoPathBuf, confined::Kind, platform, special},
     git::{Mode, names},
 };
 
@@ -33,6 +33,7 @@ pub fn is_reserved(name: &[u8]) -> bool {
 pub fn is_safe(name: &[u8]) -> bool {
     let stem = name.trim_end_with(|last| last == '.' || last == ' ');
     names::is_safe_name(name, Mode::Tree)
+        && special::is_plain_name(name)
         && !RESERVED_NAMES.iter().any(|reserved| reserved.as_bytes().eq_ignore_ascii_case(stem))
 }
 

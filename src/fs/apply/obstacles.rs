@@ -7,12 +7,10 @@ use std::{
     path::Path,
 };
 
-use bstr::ByteSlice;
-
 use crate::{
     call::Call,
     error::{IoContext, Result},
-    fs::{RepoPath, RepoPathBuf, stamp::Stamp, walk},
+    fs::{RepoPath, RepoPathBuf, spelling, walk},
 };
 
 /// What is to be at a path.
@@ -31,7 +29,7 @@ pub struct Obstacles<'a> {
     pub staying: BTreeSet<RepoPathBuf>,
 }
 
-/// Where the filesystem ignores case, a file counts as `leaving` under any spelling.
+/// Where the filesystem ignores case or Unicode form, a file counts as `leaving` under any spelling.
 pub fn in_the_way<'a, 'b>(
     call: &Call,
     top: &Path,
@@ -62,12 +60,11 @@ pub fn in_the_way<'a, 'b>(
     }
 
     let mut spellings = HashMap::<_, Vec<_>>::new();
-    leaving.into_iter().for_each(|path| spellings.entry(path.to_lowercase()).or_default().push(path));
-    let stamp = |path: &RepoPath| fs::symlink_metadata(path.under(top)).ok().map(|found| Stamp::of(&found));
+    leaving.into_iter().for_each(|path| spellings.entry(spelling::fold(path)).or_default().push(path));
     let mut obstacles = Obstacles::default();
     for path in found {
-        let alike = spellings.get(&path.to_lowercase()).map_or(&[][..], Vec::as_slice);
-        let respelled = || alike.iter().find(|other| stamp(other) == stamp(&path));
+        let alike = spellings.get(&spelling::fold(&path)).map_or(&[][..], Vec::as_slice);
+        let respelled = || alike.iter().find(|other| spelling::are_one(top, other, &path));
         match alike.iter().find(|other| ***other == *path).or_else(respelled) {
             Some(known) => obstacles.leaving.insert(*known),
             None => obstacles.staying.insert(path),

@@ -99,7 +99,10 @@ impl Staged {
 
     /// Gives the hash of the content.
     pub fn rename(mut self) -> Result<blake3::Hash> {
-        self.staging.iter().try_for_each(|staging| fs::rename(staging, &self.place)).cannot("write", &self.place)?;
+        self.staging
+            .iter()
+            .try_for_each(|staging| platform::rename(staging, &self.place))
+            .cannot("write", &self.place)?;
         self.staging = None;
         Ok(self.hasher.finalize())
     }

@@ -42,7 +42,7 @@ const AMPLE_OPEN_FILES: u64 = 16_384;
 
 /// The `git` on the caller's `PATH`.
 pub fn find_git(environment: &Environment) -> Option<PathBuf> {
-    let search_path = environment.get("PATH").or_else(|| environment.get("Path")).unwrap_or("/usr/bin:/bin");
+    let search_path = environment.get("PATH").unwrap_or("/usr/bin:/bin");
     let name = format!("git{}", std::env::consts::EXE_SUFFIX);
     let mut candidates =
         std::env::split_paths(search_path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(&name));

@@ -75,8 +75,7 @@ pub fn owner(layout: &Layout) -> Attempt<()> {
     if !platform::HAS_POSIX_MODES {
         decline!("this platform");
     }
-    let is_ours = |path: &Path| fs::metadata(path).is_ok_and(|metadata| platform::is_own(&metadata));
-    if !(is_ours(&layout.top) && is_ours(&layout.git_dir)) {
+    if !(platform::is_own(&layout.top) && platform::is_own(&layout.git_dir)) {
         decline!("a repository that another user owns");
     }
     Ok(())

@@ -50,16 +50,13 @@ pub struct Entry {
 pub struct Attributes {
     pub stamp: Stamp,
     pub mode: u32,
-    has_several_names: bool,
+    /// As it was listed, if it has several names.
+    shared_identity: Option<(u64, u64)>,
 }
 
 impl Attributes {
     fn of(metadata: &Metadata) -> Self {
-        Self {
-            stamp: Stamp::of(metadata),
-            mode: special::mode(metadata),
-            has_several_names: special::has_several_names(metadata),
-        }
+        Self { stamp: Stamp::of(metadata), mode: special::mode(metadata), shared_identity: None }
     }
 }
 
@@ -100,12 +97,10 @@ pub fn scan(source: &Path, root_name: &str, tally: Tally) -> Result<Vec<Entry>> 
     let mut first_names = HashMap::new();
     for entry in &mut entries {
         tally.call.check()?;
-        let Attributes { stamp, has_several_names, .. } = entry.attributes;
-        match (&entry.kind, first_names.get(&(stamp.device, stamp.inode))) {
-            (Kind::SmallFile, Some(first)) if has_several_names => entry.kind = Kind::HardLink(Vec::clone(first)),
-            (Kind::SmallFile, None) if has_several_names => {
-                first_names.insert((stamp.device, stamp.inode), entry.name.clone());
-            }
+        let Some(identity) = entry.attributes.shared_identity else { continue };
+        match (&entry.kind, first_names.get(&identity)) {
+            (Kind::SmallFile, Some(first)) => entry.kind = Kind::HardLink(Vec::clone(first)),
+            (Kind::SmallFile, None) => drop(first_names.insert(identity, entry.name.clone())),
             _ => {}
         }
     }
@@ -202,7 +197,7 @@ pub fn check_complete(entries: &[Entry], began: SystemTime, tally: Tally) -> Res
     };
     let missed: Vec<_> = gone().filter(|entry| entry.attributes.stamp.modified < stamp::time_of(began)).collect();
     let (names, identities): (HashSet<_>, HashSet<_>) = missed.iter().map(|it| (&it.name, identity(it))).unzip();
-    let linked: HashSet<_> = gone().filter(|it| it.attributes.has_several_names).map(|it| &it.name).collect();
+    let linked: HashSet<_> = gone().filter(|it| it.attributes.shared_identity.is_some()).map(|it| &it.name).collect();
     if let Some(link) = entries.iter().find(|it| matches!(&it.kind, Kind::HardLink(first) if linked.contains(first))) {
         return Err(changed(&link.path));
     }
@@ -242,7 +237,9 @@ pub enum Since {
 
 impl Entry {
     fn new(name: Vec<u8>, path: PathBuf, kind: Kind, metadata: &Metadata) -> Self {
-        Self { name, path, kind, attributes: Attributes::of(metadata), held: None, is_gone: false.into() }
+        let attributes =
+            Attributes { shared_identity: special::shared_identity(&path, metadata), ..Attributes::of(metadata) };
+        Self { name, path, kind, attributes, held: None, is_gone: false.into() }
     }
 
     fn is_gone(&self) -> bool {
@@ -260,7 +257,7 @@ impl Entry {
         match opened {
             // Its other names would be stored as links to a file that they are no longer links to.
             Some((_, now))
-                if self.attributes.has_several_names && !is_same_file(&now.stamp, &self.attributes.stamp) =>
+                if self.attributes.shared_identity.is_some() && !is_same_file(&now.stamp, &self.attributes.stamp) =>
             {
                 Err(changed(&self.path))
             }
@@ -271,7 +268,7 @@ impl Entry {
     /// Finds out what kind of file one that was listed as large is.
     fn sample(&mut self, is_held: bool) -> Result<()> {
         let Some((file, now)) = self.open_by_name()? else { return Ok(()) };
-        self.attributes = Attributes { has_several_names: self.attributes.has_several_names, ..now };
+        self.attributes = Attributes { shared_identity: self.attributes.shared_identity, ..now };
         if now.stamp.size < LARGE {
             return Ok(());
         }

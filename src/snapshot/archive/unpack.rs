@@ -26,6 +26,7 @@ use crate::{
     fs::{
         RepoPath, RepoPathBuf, platform,
         special::{self, ReaderAt},
+        spelling,
     },
 };
 
@@ -213,21 +214,25 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
                 Ok(())
             }
             Kind::File { size, extents } => {
-                let file = create(&full, || File::create_new(&full)).cannot("create", &full)?;
+                let file = self.create(path, || File::create_new(&full))?;
                 self.fill(&file, &full, *size, extents)?;
                 special::set_file_modified(&file, entry.modified)
                     .and_then(|()| special::set_file_mode(&file, mode & !SET_ID_BITS))
             }
-            Kind::Symlink(target) => create(&full, || platform::symlink(&platform::from_bytes(target), &full))
-                .and_then(|()| special::set_modified(&full, entry.modified)),
+            Kind::Symlink(target) => {
+                self.create(path, || platform::symlink(&platform::from_bytes(target), &full))?;
+                special::set_modified(&full, entry.modified)
+            }
             Kind::HardLink(target) => match self.link_source(target, entry)? {
                 // GNU tar stores a file that it is given twice as a link to itself.
                 source if source == full => Ok(()),
-                source => create(&full, || fs::hard_link(&source, &full)),
+                source => return self.link(&source, path),
             },
-            Kind::Fifo => create(&full, || special::create_fifo(&full))
-                .and_then(|()| special::set_modified(&full, entry.modified))
-                .and_then(|()| special::set_mode(&full, mode & !SET_ID_BITS)),
+            Kind::Fifo => {
+                self.create(path, || special::create_fifo(&full))?;
+                special::set_modified(&full, entry.modified)
+                    .and_then(|()| special::set_mode(&full, mode & !SET_ID_BITS))
+            }
             Kind::Device => Ok(()),
         }
         .cannot("write", &full)
@@ -240,16 +245,48 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
         }
         let full = path.under(self.target);
         match fs::create_dir(&full) {
-            // Where case is ignored, a folder can exist under another spelling.
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                if !fs::symlink_metadata(&full).cannot("inspect", &full)?.is_dir() {
-                    return Err(unsafe_entry(self.root_name, &entry.name, "leads through a link or a file"));
-                }
+                self.require_no_other_spelling(path)?;
+                return Err(unsafe_entry(self.root_name, &entry.name, "leads through a link or a file"));
             }
             created => created.cannot("create", &full)?,
         }
         self.folders.insert(path.to_owned(), None);
         Ok(true)
+    }
+
+    /// As in tar, a later entry replaces an earlier one of the same name. It is unlinked, never written through.
+    fn create<T>(&self, path: &RepoPath, exclusively: impl Fn() -> io::Result<T>) -> Result<T> {
+        let full = path.under(self.target);
+        match exclusively() {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+                self.require_no_other_spelling(path)?;
+                platform::unlink(&full).and_then(|()| exclusively())
+            }
+            created => created,
+        }
+        .cannot("create", &full)
+    }
+
+    fn require_no_other_spelling(&self, path: &RepoPath) -> Result<()> {
+        let Some(other) = spelling::other_name(&path.under(self.target))? else { return Ok(()) };
+        let collision = spelling::collision([&*path.parent().join(&other), path]);
+        Err(collision.context(format!("The archive of {} is refused", self.root_name)))
+    }
+
+    /// A disk without hard links gets a copy.
+    fn link(&mut self, source: &Path, path: &RepoPath) -> Result<()> {
+        let full = path.under(self.target);
+        let Err(refusal) = self.create(path, || fs::hard_link(source, &full)) else { return Ok(()) };
+        let original = fs::symlink_metadata(source).cannot("inspect", source)?;
+        if refusal.code == Code::UnsafePath || !original.is_file() {
+            return Err(refusal);
+        }
+        self.tally.add_bytes(original.len())?;
+        let mut copy = self.create(path, || platform::create_new_with_mode(&full, special::mode(&original), None))?;
+        io::copy(&mut File::open(source).cannot("read", source)?, &mut copy)
+            .and_then(|_| copy.set_modified(original.modified()?))
+            .cannot("write", &full)
     }
 
     fn link_source(&self, target: &[u8], entry: &Entry) -> Result<PathBuf> {
@@ -275,13 +312,5 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
             }
         }
         if position < size { file.set_len(size).cannot("write", full) } else { Ok(()) }
-    }
-}
-
-/// As in tar, a later entry replaces an earlier one of the same name. It is unlinked, never written through.
-fn create<T>(full: &Path, exclusively: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    match exclusively() {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => fs::remove_file(full).and_then(|()| exclusively()),
-        created => created,
     }
 }

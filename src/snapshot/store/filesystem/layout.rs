@@ -9,7 +9,7 @@ use std::{
 use crate::{
     error::{IoContext, Result, error},
     fault,
-    fs::remove,
+    fs::{remove, spelling},
     number,
     snapshot::{
         Chain, Epoch, SessionId, TurnKey, Version, archive,
@@ -96,6 +96,10 @@ impl Layout {
             let unversioned = || Filed { stored: Stored::default(), archive: archive_name(chain, Version::NONE) };
             let Filed { stored, archive } = parsed.unwrap_or_else(unversioned);
             let path = self.root.join(&archive);
+            // A version's meta file proves whose it is, by the archive that it names.
+            if !stored.is_versioned() {
+                [&self.meta_path(chain), &path].into_iter().try_for_each(|file| spelling::require_exact(file))?;
+            }
             let is_ours = stored.is_versioned() || (chain.epoch == Epoch::FIRST && !self.is_borrowed(&archive)?);
             let found = if is_ours { if_present(visit(&path), &path)? } else { None };
             let is_certain = is_readable && found.is_some();

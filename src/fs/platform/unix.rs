@@ -1,0 +1,156 @@
+//! Linux and macOS.
+
+use std::{
+    borrow::Cow,
+    ffi::OsStr,
+    fs::{self, DirEntry, File, Metadata, OpenOptions, TryLockError},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use rustix::{fs::OFlags, process};
+
+/// Whether files have an executable bit, and anyone may make a symlink.
+pub const HAS_POSIX_MODES: bool = true;
+
+/// A path as git and tar spell it: bytes, with forward slashes.
+pub fn to_bytes(path: &Path) -> Cow<'_, [u8]> {
+    Cow::Borrowed(path.as_os_str().as_bytes())
+}
+
+pub fn from_bytes(bytes: &[u8]) -> Cow<'_, Path> {
+    Cow::Borrowed(Path::new(OsStr::from_bytes(bytes)))
+}
+
+pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path)
+}
+
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+pub fn is_executable(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o100 != 0
+}
+
+/// Whether git takes a folder for this user's.
+pub fn is_own(folder: &Path) -> bool {
+    fs::metadata(folder).is_ok_and(|found| found.uid() == process::geteuid().as_raw())
+}
+
+/// What `lstat` says of an entry now.
+pub fn current_metadata(entry: &DirEntry) -> io::Result<Metadata> {
+    entry.metadata()
+}
+
+/// Tries again where a file is busy for a moment, which here it never is.
+pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    attempt()
+}
+
+/// Replaces a file, also a read-only one, or an empty folder by a folder.
+pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+    fs::rename(from, to)
+}
+
+/// Deletes a file, or a link to anything.
+pub fn unlink(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+}
+
+/// Whether git would run this file, as a hook or from the `PATH`.
+pub fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+}
+
+/// Creates a file that must not exist yet, with the mode that the umask allows.
+pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(if executable { 0o777 } else { 0o666 }).open(path)
+}
+
+/// Creates a file with this very mode, and with the owner of `like` where we may say so.
+pub fn create_new_with_mode(path: &Path, mode: u32, like: Option<&Metadata>) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    let _ = like.map(|like| std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid())));
+    file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
+}
+
+/// Creates a folder that only its owner may enter.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(path)
+}
+
+/// Flushes a file, which may be read-only.
+pub fn sync_file(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Refuses a symlink, and does not wait for the other end of a named pipe.
+pub fn without_following(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed())
+}
+
+pub fn is_file_at(file: &File, path: &Path) -> io::Result<bool> {
+    let (open, named) = (file.metadata()?, fs::symlink_metadata(path)?);
+    Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
+}
+
+/// Takes a lock that ends with the process, and that keeps nobody from reading or writing the file.
+pub fn lock(file: &File) -> io::Result<()> {
+    file.lock()
+}
+
+/// As [`lock`], but `false` if someone has it.
+pub fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(false),
+        locked => locked.map(|()| true).map_err(io::Error::from),
+    }
+}
+
+/// Opens or creates a file that has one holder at a time. `None` while it has one. A child that inherits the handle
+/// holds it too. The holder unlinks the file before it lets go.
+pub fn try_hold(path: &Path) -> io::Result<Option<File>> {
+    loop {
+        let file = without_following(File::options().read(true).write(true).create(true).truncate(false)).open(path)?;
+        if !try_lock(&file)? {
+            return Ok(None);
+        }
+        // A lock on a file that its last holder has unlinked excludes nobody.
+        match is_file_at(&file, path) {
+            Ok(true) => return Ok(Some(file)),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+            _ => {}
+        }
+    }
+}
+
+/// Whether [`try_hold`] would find a holder. This makes no file.
+pub fn is_held(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// By the record locks that SQLite takes. The locks of this process do not show.
+pub fn is_locked_by_another_process(file: &File) -> bool {
+    matches!(process::fcntl_getlk(file, &process::FlockType::WriteLock.into()), Ok(Some(_)))
+}
+
+/// Lets the owner empty a folder.
+pub fn make_writable(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))
+}
+
+pub fn open_file_limit() -> u64 {
+    process::getrlimit(process::Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Ends this process at once, as `kill -9` does.
+#[cfg(feature = "fault-points")]
+pub fn die() {
+    let _ = process::kill_process(process::getpid(), process::Signal::KILL);
+}
