@@ -151,14 +151,11 @@ onBothRoutes((route) => {
 
   test('a call that waits in the queue, or for the lock, is aborted without the one before it', async () => {
     const [{ item, root, tree }, { body, abortDuring }] = [await dirty(), hanging()];
-    hook(root, 'pre-commit', body);
+    hook(root, 'pre-commit', `touch '${root.path('.git/started')}'\n${body}`);
     const waiters = [item, new api.IsolatedWorktree(root.dir, `${tree.dir}/../one`, 'ws/one', 'main')];
     const first = new AbortController();
     const blocked = item.commit('work', [], { signal: first.signal }).catch(({ code }) => code);
-    await vi.waitUntil(
-      () => root.has('.git/worktrees/one/COMMIT_EDITMSG') && root.read('.git/worktrees/one/COMMIT_EDITMSG') === 'work',
-      { timeout: 60_000 },
-    );
+    await vi.waitUntil(() => root.has('.git/started'), { timeout: 60_000 });
     for (const waiter of waiters)
       expect((await rejection(waiter.remove({ signal: AbortSignal.timeout(50) }))).cause.name).toBe('TimeoutError');
     expect(await abortDuring(({ signal }) => (signal.addEventListener('abort', () => first.abort()), blocked))).toBe(
@@ -173,7 +170,7 @@ describe('on a terminal', () => {
   /** Commits, with a signer that asks on the terminal and then refuses. */
   async function signing() {
     const seen = scratch();
-    const asks = `trap 'touch ${seen.path('interrupted')}; exit 1' INT; touch ${seen.path('asking')}; read answer </dev/tty; echo $answer >${seen.path('answer')}; exit 1`;
+    const asks = `trap '' HUP; trap 'touch ${seen.path('interrupted')}; exit 1' INT; touch ${seen.path('asking')}; read answer </dev/tty; echo $answer >${seen.path('answer')}; exit 1`;
     const root = configure(repository(), {
       'commit.gpgSign': true,
       'gpg.program': script(seen, 'gpg', asks).path('gpg'),

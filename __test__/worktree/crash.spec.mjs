@@ -117,16 +117,14 @@ onBothRoutes((route) => {
     hook(
       planned.root,
       'pre-commit',
-      'rm "$0"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID); sleep 0.5',
+      'rm "$0"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID); sleep 0.5; echo >late.txt',
     );
     planned.tree.write({ 'b.txt': 'b\n' });
     const { child, done } = startProcess(callItem, request(planned, 'commit', 'work'));
     await new Promise((resolve) => child.on('exit', resolve));
-    expect([await planned.item.commit('again'), status(planned.tree)]).toEqual([
-      { hash: null, skippedIgnored: [] },
-      [],
-    ]);
-    expect([await done, changes(planned.tree)]).toEqual([{ signal: 'SIGKILL' }, ['A b.txt']]);
+    await planned.item.commit('again');
+    const files = planned.tree.lines('diff', '--name-only', 'main', 'HEAD');
+    expect([await done, files, status(planned.tree)]).toEqual([{ signal: 'SIGKILL' }, ['b.txt', 'late.txt'], []]);
   });
 
   test.each(['commit-staged', 'commit-recorded', 'work-preserved', 'folder-moved', 'worktree-forgotten'])(

@@ -88,7 +88,7 @@ test('the log has each call, route, command and wait, and neither content nor se
   const program = `const agents = new (require(${JSON.stringify(packageRoot)}).AgentWorktree)('.');
     const commit = () => agents.commitWorkingTree('SECRET message').catch(() => {});
     commit().then(() => fs.rmSync('.git/index.lock', { force: true })).then(commit)
-      .then(() => child_process.execSync('git config remote.https://me:SECRET@127.0.0.1/a.promisor true'))
+      .then(() => child_process.execSync('git config hook.https://me:SECRET@127.0.0.1/a.event true'))
       .then(() => agents.currentHead());`;
   const run = (AGENT_STATE_LOG) =>
     spawnSync(process.execPath, ['--eval', program], {
@@ -101,9 +101,8 @@ test('the log has each call, route, command and wait, and neither content nor se
     /id=1 method=AgentWorktree.commitWorkingTree.* waiting for the lock \S+index.lock/,
     /id=1 .* failed with ERR_LOCKED after [\d.]+ ms/,
     /id=2 .* stage runs in process/,
-    /id=2 .* record runs through git, for its pre-commit hook/,
-    /id=2 .* running git -C \S+ commit /,
-    /id=3 .* head runs through git, for the setting remote.<url>.promisor/,
+    /id=2 .* running git -C \S+ hook run .* pre-commit/,
+    /id=3 .* head runs through git, for the setting hook.<url>.event/,
     /id=3 .* finished in [\d.]+ ms/,
   ])
     expect(stderr).toMatch(line);

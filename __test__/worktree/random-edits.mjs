@@ -44,10 +44,12 @@ const LINES = [
   `def ${'é'.repeat(50)}`,
 ];
 
-export function editor({ below, pick, chance }) {
+/** With `hasTwins`, some names differ from others only in case. */
+export function editor({ below, pick, chance }, { hasTwins } = {}) {
   const some = (count, make) => Array.from({ length: count }, make);
   const line = () => (chance(0.6) ? pick(LINES) : `  line ${below(1000)}`);
-  const name = () => pick(FOLDERS) + pick(NAMES);
+  const spelled = (text) => (hasTwins && chance(0.04) ? text.toUpperCase() : text);
+  const name = () => spelled(pick(FOLDERS)) + spelled(pick(NAMES));
   const content = () => {
     if (chance(0.06)) return '';
     if (chance(0.08)) return `\0binary ${below(1000)}\r\n`;

@@ -21,7 +21,6 @@ import {
 } from './support.mjs';
 
 const withoutGit = (call) => withEnvironment({ PATH: scratch().dir }, call);
-const verbs = (commands) => commands.map((command) => command.match(/ -C \S+ (\S+)/)[1]);
 
 test('an everyday repository starts no process', async () => {
   const root = repository({ '.gitattributes': '* text=auto\n*.png binary\n', 'src/a.txt': text(), 'naïve.txt': 'n\n' });
@@ -73,17 +72,6 @@ test('an everyday repository starts no process', async () => {
   expect(status(root.remove('.codeep'))).toEqual([]);
   expect(root.lines('reflog', '--format=%gs', '-2')).toEqual(['merge ws/2: Merge made', 'merge ws/1: Fast-forward']);
   expectSound(root);
-});
-
-test('a pre-commit hook sends only the commit itself to git', async () => {
-  const root = hook(repository(), 'pre-commit', 'exit 0');
-  const { commands } = await watchingGit(async () => {
-    const { item, tree } = await startItem(api, root);
-    tree.write({ 'b.txt': 'b\n' });
-    await item.commit('work', ['b.txt']);
-    await Promise.all([item.isClean(), item.diff(), item.integrate()]);
-  });
-  expect(verbs(commands)).toEqual(['commit']);
 });
 
 test.each([

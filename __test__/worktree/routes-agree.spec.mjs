@@ -1,9 +1,12 @@
 // The same random history, once in process and once through git, must give the same results and the same repository.
 import fs from 'node:fs';
-import { expect } from 'vitest';
+import { describe, expect } from 'vitest';
+import { SET_UPS } from '../../scripts/repository-set-ups.mjs';
+import { onFoldingDisk } from '../support/disks.mjs';
 import { api, random, repository, scratch, seeds } from '../support/index.mjs';
 import { editor } from './random-edits.mjs';
-import { configure, expectSound, filesIn, testWithNewGit, watchingGit, withEnvironment } from './support.mjs';
+import { commandsBeyond, inSetUp, testIn } from './set-ups.mjs';
+import { configure, expectSound, filesIn, watchingGit, withEnvironment } from './support.mjs';
 
 const SETTINGS = [
   {},
@@ -15,12 +18,11 @@ const SETTINGS = [
   { 'merge.conflictStyle': 'diff3' },
   { 'merge.ff': false },
 ];
-const tally = { inProcess: 0, throughGit: 0 };
 let touches = 0;
 
-function twin(settings) {
+function twin(clone, origin, settings) {
   const home = scratch();
-  const root = configure(repository({}, home.at('root')), settings);
+  const root = configure(clone(origin, home.at('root')), settings);
   const item = new api.IsolatedWorktree(root.dir, home.path('item'), 'ws/one', 'main');
   return { root, tree: home.at('item'), item, agents: new api.AgentWorktree(root.dir) };
 }
@@ -45,16 +47,18 @@ function takeClockOut(dir, checkedOut) {
   dir.attributes = attributes;
 }
 
-async function playRandomHistory(seed) {
+async function playRandomHistory({ seed, setUp, clone, tally }) {
   const dice = random(seed);
-  const { edit, name, newFile } = editor(dice);
-  const settings = dice.pick(SETTINGS);
-  const [fast, plain] = [twin(settings), twin(settings)];
+  const { edit, name, newFile } = editor(dice, { hasTwins: setUp === SET_UPS.macOS });
+  const [origin, settings] = [repository({}), setUp === SET_UPS.plain ? dice.pick(SETTINGS) : {}];
+  const [fast, plain] = [twin(clone, origin, settings), twin(clone, origin, settings)];
 
   async function compare(label, call) {
     const outcome = (side) => call(side).catch((error) => ({ code: error.code }));
     const { value, commands } = await watchingGit(() => outcome(fast));
-    tally[commands.length === 0 ? 'inProcess' : 'throughGit'] += 1;
+    tally.steps += 1;
+    if (commandsBeyond(setUp, commands).length === 0) tally.inProcess += 1;
+    if (!value?.code) tally.succeeded += 1;
     expect(value, label).toEqual(await withEnvironment({ AGENT_STATE_GIT: 'cli' }, () => outcome(plain)));
     for (const dir of [fast.root, fast.tree, plain.root, plain.tree])
       takeClockOut(dir, /^(open|integrate)/.test(label));
@@ -101,11 +105,23 @@ async function playRandomHistory(seed) {
   expectSound(plain.root);
 }
 
-// Older gits score a rename without a last line that has no newline.
-for (const seed of seeds(8)) {
-  testWithNewGit(`random edits give the same on both routes (seed ${seed})`, () => playRandomHistory(seed));
+function playIn(name, setUp, quick) {
+  describe(name, () => {
+    const tally = { steps: 0, inProcess: 0, succeeded: 0 };
+    // Each set-up gets histories of its own.
+    const offset = 1000 * Object.keys(SET_UPS).indexOf(name);
+    for (const seed of seeds(quick)) {
+      testIn(setUp)(`random edits give the same on both routes (seed ${seed})`, () =>
+        inSetUp(setUp, (clone) => playRandomHistory({ seed: seed + offset, setUp, clone, tally })),
+      );
+    }
+    testIn(setUp)('most of those calls succeeded, and really ran in process', () => {
+      if (process.env.LONG_TESTS) console.log(name, tally);
+      expect(tally.succeeded).toBeGreaterThan(tally.steps * 0.75);
+      expect(tally.inProcess).toBeGreaterThan(tally.steps * (setUp === SET_UPS.plain ? 5 / 6 : 0.6));
+    });
+  });
 }
 
-testWithNewGit('most of those calls really ran in process', () => {
-  expect(tally.inProcess).toBeGreaterThan(tally.throughGit * 5);
-});
+for (const [name, setUp] of Object.entries(SET_UPS)) playIn(name, setUp, setUp === SET_UPS.plain ? 8 : 1);
+onFoldingDisk(() => playIn('macOS', SET_UPS.macOS, 1));

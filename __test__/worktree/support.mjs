@@ -24,7 +24,8 @@ export function onBothRoutes(define) {
 const git = (...args) => spawnSync('git', args, { encoding: 'utf8' });
 const [major, minor] = git('--version').stdout.match(/\d+/g).map(Number);
 export const testWithLfs = testWith(git('lfs', 'version').status === 0, 'Install git-lfs to run this case');
-export const testWithNewGit = testWith(major > 2 || minor >= 47, 'This case needs git 2.47 or later');
+export const hasNewGit = major > 2 || minor >= 47;
+export const testWithNewGit = testWith(hasNewGit, 'This case needs git 2.47 or later');
 
 const isRoot = process.getuid?.() === 0;
 export const testAsRoot = testWith(isRoot, 'This case needs root, to make files of two users');
@@ -123,7 +124,7 @@ export async function expectRefusal(code, dirs, call) {
 export function expectSound(root) {
   const fsck = git('-C', root.dir, 'fsck', '--strict', '--no-dangling');
   expect([fsck.status, fsck.stdout + fsck.stderr]).toEqual([0, '']);
-  const files = fs.readdirSync(root.path('.git'), { recursive: true });
+  const files = fs.readdirSync(root.git('rev-parse', '--path-format=absolute', '--git-common-dir'), { recursive: true });
   expect(files.filter((name) => /agent-state|\.lock$/.test(name))).toEqual([]);
 }
 

@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod atomic;
+pub mod body;
 pub mod confined;
 pub mod mutex;
 pub mod paths;

@@ -46,6 +46,13 @@ pub fn other_name(path: &Path) -> Result<Option<RepoPathBuf>> {
     Ok(other.map(|other| RepoPath::from_checked(other.as_encoded_bytes()).to_owned()))
 }
 
+/// With each part spelled as its folder lists it, as far as it exists.
+pub fn as_listed(top: &Path, path: &RepoPath) -> Result<RepoPathBuf> {
+    path.parents_and_self().filter(|part| !part.is_top()).try_fold(RepoPathBuf::default(), |above, part| {
+        Ok(above.join(other_name(&part.under(top))?.as_deref().unwrap_or(part.name())))
+    })
+}
+
 fn in_other_case(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?;
     let other = [name.to_ascii_lowercase(), name.to_ascii_uppercase()].into_iter().find(|other| other != name)?;

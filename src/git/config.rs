@@ -25,6 +25,11 @@ impl Config {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
+    /// Each value of a setting that may have several.
+    pub(super) fn all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
+        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
     pub fn is_true(&self, key: &str) -> bool {
         is_true(self.get(key))
     }
@@ -69,10 +74,15 @@ impl Config {
     /// A setting that names a file or a folder. A relative one starts at the top.
     pub(super) fn path(&self, key: &str, layout: &Layout, environment: &Environment) -> Option<PathBuf> {
         let value = self.get(key)?;
-        Some(match (value.strip_prefix("~/"), environment.get("HOME")) {
-            (Some(below), Some(home)) => layout.top.join(home).join(below),
-            _ => layout.top.join(value),
-        })
+        Some(layout.top.join(expanded(value, environment).unwrap_or_else(|| value.into())))
+    }
+
+    /// `None` if only git can say what the setting means.
+    pub(super) fn hooks_folder(&self, layout: &Layout, environment: &Environment) -> Option<PathBuf> {
+        match self.get("core.hookspath") {
+            None => Some(layout.common_dir.join("hooks")),
+            Some(value) => self.path("core.hookspath", layout, environment).filter(|_| is_plain_path(value)),
+        }
     }
 
     /// The ignore rules that lie outside the working tree, the weakest first.
@@ -87,6 +97,18 @@ impl Config {
         let none = Rules::new(self.is_true("core.ignorecase"));
         Ok(self.ignore_texts(layout, environment)?.iter().fold(none, |rules, text| rules.with(RepoPath::TOP, text)))
     }
+}
+
+/// With the home folder in place of `~/`. `None` if there is no such folder.
+pub(super) fn expanded(value: &str, environment: &Environment) -> Option<PathBuf> {
+    let Some(below) = value.strip_prefix("~/") else { return Some(value.into()) };
+    Some(PathBuf::from(environment.get("HOME")?).join(below))
+}
+
+/// Whether [`Config::path`] reads it as git does.
+pub(super) fn is_plain_path(value: &str) -> bool {
+    !value.contains(char::REPLACEMENT_CHARACTER)
+        && (value.starts_with("~/") || !value.is_empty() && !value.starts_with(['~', '%', ':']))
 }
 
 /// A file in `~/.config/git`.

@@ -8,7 +8,7 @@ use std::{
 use super::{failure::UNWRITABLE_INDEX, layout::Layout};
 use crate::{
     error::{Error, IoContext, Result},
-    fs::remove,
+    fs::{platform, remove},
 };
 
 /// Whoever changes the real index through these holds its lock.
@@ -22,18 +22,29 @@ pub struct Drafts {
     /// The paths of such a commit, when git is to pick them from the real index.
     pub(super) paths: PathBuf,
     previous: PathBuf,
+    /// A folder for what git's filters make of some files, on its way into the working tree.
+    pub(super) filtered: PathBuf,
 }
 
 impl Drafts {
     pub fn of(layout: &Layout) -> Self {
         // Git's complaints about a draft then name an `index.lock`, as those about the real index do.
-        let [next, partial, paths, previous] = ["next-index", "partial-index", "paths", "previous"]
-            .map(|name| layout.git_dir.join(format!("agent-state-{name}")));
-        Self { index: layout.index(), next, partial, paths, previous }
+        let [next, partial, paths, previous, filtered] =
+            ["next-index", "partial-index", "paths", "previous", "filtered"]
+                .map(|name| layout.git_dir.join(format!("agent-state-{name}")));
+        Self { index: layout.index(), next, partial, paths, previous, filtered }
+    }
+
+    /// For a program that needs the draft even where the index needs no change.
+    pub(super) fn next_or_copy(&self) -> Result<&Path> {
+        if !self.next.exists() {
+            copy_index(&self.index, &self.next)?;
+        }
+        Ok(&self.next)
     }
 
     pub fn publish(&self) -> Result<()> {
-        fs::rename(&self.next, &self.index).unless_missing("write", &self.index).map(drop).map_err(unwritable)
+        platform::rename(&self.next, &self.index).unless_missing("write", &self.index).map(drop).map_err(unwritable)
     }
 
     /// As [`publish`](Self::publish), but [`take_back`](Self::take_back) can undo it.
@@ -43,7 +54,7 @@ impl Drafts {
     }
 
     pub fn take_back(&self) -> Result<()> {
-        let restored = fs::rename(&self.previous, &self.index).unless_missing("write", &self.index)?;
+        let restored = platform::rename(&self.previous, &self.index).unless_missing("write", &self.index)?;
         restored.map_or_else(|| remove::file(&self.index), Ok)
     }
 
@@ -56,6 +67,7 @@ impl Drafts {
 
     /// As [`discard`](Self::discard), after a kill, which may have hit a release that named its drafts otherwise.
     pub fn discard_abandoned(&self) -> Result<()> {
+        remove::tree(&self.filtered)?;
         let older = |name| self.index.with_file_name(name);
         let (next, partial) = (older("agent-state-next"), older("agent-state-partial"));
         Self { next, partial, ..self.clone() }.discard().and_then(|()| self.discard())

@@ -1,7 +1,11 @@
 //! Who a commit is by. Git's guess from the host's name does not count as an identity.
 
+use std::ffi::OsString;
+
+use bstr::ByteSlice;
+
 use super::config::Config;
-use crate::call::Environment;
+use crate::{call::Environment, fs::platform};
 
 #[derive(Clone, Debug)]
 pub struct Identity {
@@ -60,6 +64,20 @@ impl Identities {
     pub fn are_known(&self) -> bool {
         self.author.email.is_some() && self.committer.email.is_some()
     }
+}
+
+/// The name, the address and the date of a commit's `Name <email> seconds +zone`.
+pub(super) fn parts(line: &[u8]) -> Option<[&[u8]; 3]> {
+    let (name, rest) = line.split_once_str("<")?;
+    let (email, date) = rest.split_once_str(">")?;
+    Some([name.trim_ascii(), email, date.trim_ascii()])
+}
+
+/// The variables by which git is told of such an author, and by which it tells a hook.
+pub(super) fn author_variables(line: &[u8]) -> impl Iterator<Item = (&'static str, OsString)> + use<> {
+    let values = parts(line).map(|[name, email, date]| [name.to_vec(), email.to_vec(), [b"@", date].concat()]);
+    let values = values.into_iter().flatten().map(|value| platform::from_bytes(&value).as_os_str().to_owned());
+    ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].into_iter().zip(values)
 }
 
 #[cfg(test)]

@@ -43,9 +43,9 @@ impl GitLock {
         let mut deadline = Instant::now() + PATIENCE_WITH_OTHERS;
         call.wait_until(format_args!("the lock {}", path.display()), || {
             loop {
-                let refusal = match temporary::holding(layout, MARKER).map_err(failed)?.persist_noclobber(&path) {
+                let refusal = match temporary::create(layout, &path, MARKER) {
                     Ok(held) => return Ok(Some(Self { path: path.clone(), _held: held })),
-                    Err(refused) => refused.error,
+                    Err(refusal) => refusal,
                 };
                 match (refusal.kind(), path.parent()) {
                     // A ref's folder may be new, or be pruned by someone else at any moment.
@@ -74,7 +74,8 @@ impl GitLock {
 
     /// Removes the locks that a killed process of ours left on this working tree and on `branch`. Git would stop at them.
     pub fn clear_abandoned(layout: &Layout, branch: Option<&BranchName>) -> Result<()> {
-        let shared = [layout.index(), layout.git_dir.join("HEAD"), layout.common_dir.join("packed-refs")];
+        let [packed_refs, config] = ["packed-refs", "config"].map(|name| layout.common_dir.join(name));
+        let shared = [layout.index(), layout.git_dir.join("HEAD"), packed_refs, config];
         let branch = branch.map(|branch| layout.common_dir.join(branch.full_name()));
         shared.into_iter().chain(branch).try_for_each(|guarded| reap(&lock_path(&guarded)).map(drop))
     }
@@ -82,7 +83,7 @@ impl GitLock {
 
 impl Drop for GitLock {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        let _ = platform::unlink(&self.path);
     }
 }
 
@@ -115,7 +116,7 @@ fn reap(path: &Path) -> Result<Holder> {
     if (&file).take(MARKER.len() as u64 + 1).read_to_end(&mut start).is_err() || start != MARKER {
         return Ok(Holder::AnotherProgram);
     }
-    if file.try_lock().is_err() {
+    if !platform::try_lock(&file).unwrap_or(false) {
         return Ok(Holder::Us);
     }
     if platform::is_file_at(&file, path).unless_missing("inspect", path)? == Some(true) {

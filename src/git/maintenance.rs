@@ -15,8 +15,7 @@ impl Repository {
     pub fn maintain(&self, config: &Config) {
         if is_due(&self.layout.common_dir.join("objects"), config) {
             log!(self.call, "the repository is due for git's housekeeping");
-            let _ = Cli { layout: &self.layout, call: &self.call, needed_for: "housekeeping", held: None }
-                .collect_garbage();
+            let _ = Cli { held: None, ..self.git("housekeeping") }.collect_garbage();
         }
     }
 }

@@ -200,6 +200,19 @@ pub struct Commit<'a> {
     pub is_published: bool,
 }
 
+/// A commit object, to which no ref is moved.
+#[derive(Clone, Copy)]
+pub struct NewCommit<'a> {
+    pub tree: Id,
+    pub parents: &'a [Id],
+    pub identities: &'a Identities,
+    /// As another commit has it, in place of the identities' author: `Name <email> seconds +zone`.
+    pub author: Option<&'a [u8]>,
+    /// Of the message, if that comes from a commit that names one.
+    pub encoding: Option<&'a str>,
+    pub message: &'a [u8],
+}
+
 /// A branch that is to be merged into HEAD.
 #[derive(Clone, Copy)]
 pub struct Incoming<'a> {

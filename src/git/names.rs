@@ -112,10 +112,16 @@ pub fn push_tree_line(content: &mut Vec<u8>, mode: Mode, name: &[u8], id: &[u8])
 }
 
 /// Git's whitespace clean-up: no trailing spaces, no blank lines at the ends, and no two in a row.
-pub fn clean_message(message: &str) -> String {
-    let lines: Vec<_> = message.split('\n').map(|line| line.trim_end_matches([' ', '\t', '\r'])).collect();
+pub fn strip_space(message: &[u8]) -> Vec<u8> {
+    let trimmed = |line| <[u8]>::trim_end_with(line, |end| matches!(end, ' ' | '\t' | '\r'));
+    let lines: Vec<_> = message.split_str("\n").map(trimmed).collect();
     let paragraphs = lines.split(|line| line.is_empty()).filter(|paragraph| !paragraph.is_empty());
-    paragraphs.map(|paragraph| paragraph.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+    bstr::join("\n", paragraphs.map(|paragraph| [&paragraph.join(&b'\n')[..], b"\n"].concat()))
+}
+
+/// [`strip_space`], for text.
+pub fn clean_message(message: &str) -> String {
+    strip_space(message.as_bytes()).to_str_lossy().into_owned()
 }
 
 #[cfg(test)]

@@ -44,8 +44,8 @@ impl Registration {
         Ok(folder.map(|folder| Self { git_dir: git_dir.to_owned(), folder }))
     }
 
-    /// Registers `folder`, which exists, with its HEAD on `branch`.
-    pub(super) fn create(layout: &Layout, folder: &Path, branch: &BranchName) -> Result<Self> {
+    /// Registers `folder`, which exists, with its HEAD on `branch`. `settings` are for it alone.
+    pub(super) fn create(layout: &Layout, folder: &Path, branch: &BranchName, settings: Option<&[u8]>) -> Result<Self> {
         let registration = Self { git_dir: claim_git_dir(layout, folder)?, folder: folder.to_owned() };
         let write = |name: &str, content: &[u8]| {
             let file = registration.git_dir.join(name);
@@ -55,6 +55,7 @@ impl Registration {
             // Or `git worktree prune` would take it for one whose folder is gone.
             write("locked", b"initializing")?;
             write("commondir", b"../..")?;
+            settings.map_or(Ok(()), |text| write("config.worktree", text.strip_suffix(b"\n").unwrap_or(text)))?;
             write("HEAD", format!("ref: {}", branch.full_name()).as_bytes())?;
             registration.link().and_then(|()| registration.unlock())
         };
@@ -96,7 +97,7 @@ impl Registration {
 
     /// Takes it off the list in one step, so that no git command meets half of it.
     pub fn move_to(&self, place: &Path) -> Result<()> {
-        fs::rename(&self.git_dir, place).unless_missing("remove", &self.git_dir).map(drop)
+        platform::rename(&self.git_dir, place).unless_missing("remove", &self.git_dir).map(drop)
     }
 }
 

@@ -4,7 +4,8 @@ use std::{cell::OnceCell, path::Path, sync::Arc};
 
 use super::{
     BranchName,
-    cli::Cli,
+    cli::{Cli, Hooks},
+    config::Config,
     layout::Layout,
     native::{self, Attempt, Native, Plan, Stop},
     registry::Registration,
@@ -19,6 +20,8 @@ pub struct Repository {
     pub layout: Layout,
     pub call: Call,
     native: OnceCell<Attempt<Native>>,
+    /// As git has read it.
+    config: OnceCell<Arc<Config>>,
     held: Option<Arc<FileMutex>>,
 }
 
@@ -57,7 +60,7 @@ impl Repository {
     }
 
     fn open(layout: Layout, call: &Call) -> Self {
-        Self { layout, call: call.clone(), native: OnceCell::new(), held: None }
+        Self { layout, call: call.clone(), native: OnceCell::new(), config: OnceCell::new(), held: None }
     }
 
     pub fn top(&self) -> &Path {
@@ -66,7 +69,17 @@ impl Repository {
 
     /// Keeps a lock for as long as this value lives, and as long as any git command that it starts.
     pub fn holding(self, mutex: &Arc<FileMutex>) -> Self {
-        Self { held: Some(mutex.clone()), ..self }
+        Self { held: Some(mutex.clone()), ..Self::open(self.layout, &self.call) }
+    }
+
+    pub fn hooks(&self) -> Result<Hooks<'_>> {
+        let config = self.config()?;
+        self.config.get_or_init(|| config);
+        self.git("its hooks").hooks()
+    }
+
+    pub(super) fn git<'a>(&'a self, needed_for: &'a str) -> Cli<'a> {
+        Cli { layout: &self.layout, call: &self.call, needed_for, held: self.held.as_deref(), config: &self.config }
     }
 
     pub(super) fn read<'a, T>(
@@ -85,16 +98,15 @@ impl Repository {
         through_git: impl FnOnce(&Cli<'_>) -> Result<T>,
     ) -> Result<T> {
         self.call.check()?;
-        let native = self.native.get_or_init(|| Native::open(&self.layout, &self.call));
-        match native.as_ref().map_err(Stop::clone).and_then(plan) {
+        let native = self.native.get_or_init(|| Native::open(&self.layout, &self.call, self.held.clone()));
+        match native.as_ref().map_err(Stop::clone).and_then(|it| plan(it).map_err(|stop| it.unless_fetchable(stop))) {
             Ok(plan) => {
                 log!(self.call, "{verb} runs in process");
                 plan.apply()
             }
             Err(Stop::Declined(reason)) => {
                 log!(self.call, "{verb} runs through git, for {reason}");
-                let held = self.held.as_deref();
-                through_git(&Cli { layout: &self.layout, call: &self.call, needed_for: &reason, held })
+                through_git(&self.git(&reason))
             }
             Err(Stop::Failed(error)) => Err(error),
         }

@@ -3,7 +3,7 @@
 //! A verb that changes no ref, index or file is simply tried in process. For one that does, the in-process route first
 //! makes a [`Plan`](super::native::Plan), which is its last chance to decline.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use super::{BranchName, Registration, Repository, config::Config, drafts::Drafts, model::*, scope::Scope};
 use crate::{
@@ -49,8 +49,8 @@ verbs! { reads:
     fn count_commits(tip: Id, beyond: &[Id]) -> usize;
     /// Those commits, in no order.
     fn commits(tip: Id, beyond: &[Id]) -> Vec<CommitSummary>;
-    /// Whether a commit was made here that has not gone to a remote.
-    fn has_unpushed_commits() -> bool;
+    /// The commits of HEAD, of any ref and of `also`, but for those of `except` and of the refs in the folders `holders`.
+    fn commits_not_under(holders: &[&str], also: &[Id], except: &[Id]) -> HashSet<Id>;
     fn blob(id: Id) -> Vec<u8>;
     /// What a commit or a tree has at a path.
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
@@ -83,6 +83,8 @@ verbs! { reads:
     // These write objects, which nothing refers to yet.
 
     fn store(kind: ObjectKind, content: &[u8]) -> Id;
+    /// Signed, if the settings say so.
+    fn write_commit(commit: &NewCommit<'_>) -> Id;
     /// The outcome of a true merge.
     fn predict_merge(incoming: Incoming<'_>) -> Prediction;
 }

@@ -95,6 +95,9 @@ fn make_room(lock: &WorktreeLock, request: &Request<'_>) -> Result<(Option<Id>, 
         State::Foreign(_) if leftovers::is_all_ignored(root, folder, tip)? => (lock.registration()?, true),
         _ => fail!(FolderOccupied, "{} already exists, and is not empty", folder.display()),
     };
+    if let Some(twin) = root.layout.twin_of(branch)? {
+        fail!(BranchExists, "The branch {branch} collides with {twin}, since this disk ignores case or Unicode form");
+    }
     if existing.is_some() && matches!(request.start, Start::NewBranch(..)) {
         fail!(BranchExists, "The branch {branch} already exists");
     }

@@ -5,8 +5,8 @@ use std::{fs, path::Path};
 use super::own_folders::BOOKKEEPING;
 use crate::{
     error::{Result, fail},
-    fs::{RepoPath, RepoPathBuf, confined, paths},
-    git::{Mode, Repository, Scope, Standing, names},
+    fs::{RepoPath, RepoPathBuf, confined, paths, spelling},
+    git::{Mode, Repository, Scope, Standing, names, respell_as_tracked},
 };
 
 /// Also gives the paths that were left out because git ignores them, as the caller spelled them.
@@ -23,8 +23,14 @@ pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, 
             located.push(path);
         }
     }
+    let mut standings = tree.standings(&located)?;
+    if standings.iter().any(|it| *it != Standing::Tracked) && tree.layout.folds_names() {
+        located = located.iter().map(|path| spelling::as_listed(tree.top(), path)).collect::<Result<_>>()?;
+        respell_as_tracked(&mut located, &tree.tracked()?);
+        standings = tree.standings(&located)?;
+    }
     let (mut kept, mut ignored) = (Vec::new(), Vec::new());
-    for ((standing, path), spelling) in tree.standings(&located)?.into_iter().zip(located).zip(spellings) {
+    for ((standing, path), spelling) in standings.into_iter().zip(located).zip(spellings) {
         match standing {
             Standing::Ignored => ignored.push(spelling.clone()),
             Standing::Tracked => kept.push(path),

@@ -114,8 +114,11 @@ impl<'a> Target<'a> {
     pub fn remove(self, fate: Branch, safe: &[Id], files: Option<Files>) -> Result<()> {
         let Self { lock, branch, registration, .. } = &self;
         let WorktreeLock { root, folder, journal, .. } = lock;
-        // A damaged branch is left for someone to mend.
-        let tip = if_unsure(root.branch_tip(branch), None)?;
+        // A damaged branch is left for someone to mend, and one of another spelling to its owner.
+        let mut tip = if_unsure(root.branch_tip(branch), None)?;
+        if registration.is_none() && root.layout.twin_of(branch)?.is_some() {
+            tip = None;
+        }
         let is_doomed = fate == Branch::Delete && tip.is_some() && guards::holder_of(root, branch, folder)?.is_none();
         let work = files.map(|files| Work { branch, tip, is_doomed, registration: registration.as_ref(), safe, files });
         let entry = work.map(|work| work.into_entry(lock, fate == Branch::Evict)).transpose()?.flatten();

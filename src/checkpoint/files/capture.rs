@@ -6,7 +6,6 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    body::Body,
     encoding::StoredPath,
     ignored::RuleFiles,
     loose::{self, Id, ObjectKind},
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     checkpoint::{document::Files, summary::Summary},
     error::{Result, fail},
-    fs::RepoPath,
+    fs::{RepoPath, body::Body},
 };
 
 const TITLE: &str = "agent-state capture ";

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 
 use super::{
-    body::Body,
     intake::Contents,
     inventory::Inventory,
     loose::ObjectKind,
@@ -20,7 +19,7 @@ use crate::{
     call::Call,
     checkpoint::{Folder, document::MOST_BYTES},
     error::{IoContext, Result, fail},
-    fs::{RepoPath, apply},
+    fs::{RepoPath, apply, body::Body},
     parallel,
 };
 

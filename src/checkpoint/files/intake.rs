@@ -7,7 +7,6 @@ use std::{
 };
 
 use super::{
-    body::Body,
     database,
     loose::{self, Id, ObjectKind},
     objects::Objects,
@@ -18,7 +17,7 @@ use super::{
 use crate::{
     call::log,
     error::{Code, Error, Result},
-    fs::{RepoPath, RepoPathBuf, confined::Kind, special, stamp::Stamp},
+    fs::{RepoPath, RepoPathBuf, body::Body, confined::Kind, special, stamp::Stamp},
 };
 
 /// How often a file is read that changes meanwhile, where a mixture of two states would be useless.

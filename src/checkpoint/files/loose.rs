@@ -10,11 +10,13 @@ use flate2::{Compression, bufread::ZlibDecoder, write::ZlibEncoder};
 pub use gix_object::Kind as ObjectKind;
 use sha1::{Digest, Sha1};
 
-use super::body::{Body, PIECE_BYTES};
 use crate::{
     call::Call,
     error::{Error, IoContext, Result},
-    fs::apply::Sink,
+    fs::{
+        apply::Sink,
+        body::{Body, PIECE_BYTES},
+    },
 };
 
 /// The fastest level that builds Huffman tables, as git's own for loose objects does.

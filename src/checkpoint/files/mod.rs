@@ -3,7 +3,6 @@
 //! A capture is a commit in a private git object store. Each call here holds the store's lock from start to end, so
 //! pruning never meets objects whose checkpoint is still to be written.
 
-mod body;
 mod capture;
 mod database;
 mod diff;

@@ -15,10 +15,7 @@ use git2::{
 };
 use rayon::prelude::*;
 
-use super::{
-    body::Body,
-    loose::{self, Id, ObjectKind},
-};
+use super::loose::{self, Id, ObjectKind};
 use crate::{
     call::Call,
     checkpoint::{Folder, document::MOST_BYTES},
@@ -27,6 +24,7 @@ use crate::{
     fs::{
         apply::Sink,
         atomic::{self, Survives},
+        body::Body,
         confined,
         mutex::FileMutex,
         platform, remove, spelling,

@@ -7,14 +7,11 @@ use bstr::ByteSlice;
 use flate2::{Compression, write::ZlibEncoder};
 use git2::{DiffOptions, Patch};
 
-use super::{
-    body::Body,
-    loose::{self, ObjectKind},
-};
+use super::loose::{self, ObjectKind};
 use crate::{
     call::Call,
     error::{Result, error},
-    fs::{RepoPath, confined::Kind},
+    fs::{RepoPath, body::Body, confined::Kind},
     git,
 };
 

@@ -6,7 +6,6 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::{
-    body::Body,
     capture,
     encoding::Encoded,
     intake::Contents,
@@ -35,6 +34,7 @@ use crate::{
         RepoPath,
         apply::{self, Failure},
         atomic::Survives,
+        body::Body,
         remove,
     },
     parallel,

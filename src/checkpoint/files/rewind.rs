@@ -7,7 +7,6 @@ use std::{
 };
 
 use super::{
-    body::Body,
     inventory::{Inventory, Version},
     loose::{self, ObjectKind},
     objects::Objects,
@@ -22,6 +21,7 @@ use crate::{
     fs::{
         RepoPath,
         apply::{self, Failure, Permissions, Sink, Source},
+        body::Body,
         confined::Kind,
     },
 };

@@ -20,7 +20,7 @@ use crate::{
 
 /// These would point git at another repository, as they do when the caller itself runs inside a hook, or change how
 /// it reads the paths that we give it.
-pub const IGNORED_VARIABLES: [&str; 11] = [
+const IGNORED_VARIABLES: [&str; 11] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -65,6 +65,11 @@ pub struct Output {
 impl<'a> Cli<'a> {
     /// `words` is the command and its fixed options, split at spaces.
     pub(super) fn git(&'a self, words: &'static str) -> Result<Git<'a>> {
+        self.git_with("", words)
+    }
+
+    /// With one more setting, as `key=value`.
+    pub(super) fn git_with(&'a self, setting: &str, words: &'static str) -> Result<Git<'a>> {
         let program = find_git(self.call.environment()).ok_or_else(|| {
             let (top, feature) = (self.layout.top.display(), self.needed_for);
             error!(GitRequired, "{top} needs the git executable for {feature}, and it is not on the PATH")
@@ -77,6 +82,9 @@ impl<'a> Cli<'a> {
         command.env("GIT_TERMINAL_PROMPT", "0");
         // Other worktrees take these locks too, and git's own patience is a second at most.
         command.args(["-c", "core.packedRefsTimeout=10000", "-c", "reftable.lockTimeout=10000"]);
+        if !setting.is_empty() {
+            command.args(["-c", setting]);
+        }
         // Git may be set to refuse a folder without a working tree that it finds by itself (safe.bareRepository).
         if self.layout.top == self.layout.git_dir && self.layout.git_dir != self.layout.common_dir {
             command.env("GIT_DIR", &self.layout.git_dir);
@@ -144,6 +152,29 @@ impl Git<'_> {
         self.until_no_collision(&[0], hooks, Self::supervise).map(drop)
     }
 
+    /// Runs a command that does nothing but start a hook. So all that it prints is the hook's, and tells no cause.
+    pub fn hook(mut self, name: &str) -> Result<()> {
+        let Output { status, stderr, .. } = self.logged(Self::supervise)?;
+        if status == Some(0) {
+            return Ok(());
+        }
+        self.cli.call.check()?;
+        // Git's own commands end with 1, whichever status a hook refuses with.
+        let status = if name == "post-checkout" { status } else { Some(1) };
+        let failure = GitFailure { status, stderr: stderr.to_str_lossy().into(), has_hooks: true };
+        Err(error!(GitFailed, "The {name} hook failed in {}", self.cli.layout.top.display()).caused_by(failure))
+    }
+
+    fn logged(&mut self, attempt: impl Fn(&mut Self) -> Result<Output>) -> Result<Output> {
+        let (call, started) = (self.cli.call, Instant::now());
+        call.check()?;
+        log!(call, "running git {}", self.shown());
+        let output = attempt(self)?;
+        let (status, took) = (output.status.unwrap_or(-1), started.elapsed().as_millis());
+        log!(call, "git {} ended with status {status} after {took} ms", self.verb);
+        Ok(output)
+    }
+
     fn until_no_collision(
         &mut self,
         statuses: &[i32],
@@ -152,22 +183,13 @@ impl Git<'_> {
     ) -> Result<Output> {
         let (Cli { call, layout, .. }, deadline) = (self.cli, Instant::now() + COLLISION_PATIENCE);
         loop {
-            call.check()?;
-            let started = Instant::now();
-            log!(call, "running git {}", self.shown());
-            let output = attempt(self)?;
-            log!(
-                call,
-                "git {} ended with status {} after {} ms",
-                self.verb,
-                output.status.unwrap_or(-1),
-                started.elapsed().as_millis()
-            );
+            let output = self.logged(&attempt)?;
             if output.status.is_some_and(|status| statuses.contains(&status)) {
                 return Ok(output);
             }
             call.check()?;
-            let has_hooks = !hooks.is_empty() && self.cli.has_any_hook(hooks).unwrap_or(true);
+            let has_hooks =
+                !hooks.is_empty() && self.cli.hooks().map_or(true, |all| hooks.iter().any(|name| all.would_run(name)));
             let failure = GitFailure { status: output.status, stderr: output.stderr.to_str_lossy().into(), has_hooks };
             if !failure.is_collision() || Instant::now() > deadline {
                 return Err(failure.into_error(self.verb, &layout.top));

@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use super::{Cli, REF_HOOK, output, status};
+use super::{Cli, REF_HOOK, command::Git, output, status};
 use crate::{
     error::{IoContext, Result},
-    fs::{RepoPathBuf, platform},
+    fs::{RepoPathBuf, platform, spelling},
     git::{
         drafts::{Drafts, copy_index},
+        identity::{self, Identities},
         model::*,
+        respell_as_tracked,
         scope::Scope,
     },
 };
@@ -26,7 +28,7 @@ impl Cli<'_> {
     }
 
     /// `words` end the command, which reads the paths from its input.
-    fn update_index(&self, index: &Path, words: &[&str], paths: &[RepoPathBuf]) -> Result<()> {
+    pub(super) fn update_index(&self, index: &Path, words: &[&str], paths: &[RepoPathBuf]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
         }
@@ -67,14 +69,34 @@ impl Cli<'_> {
             copy_index(next, &drafts.partial)?;
             self.unstage_in(&drafts.partial, &outside.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
         }
-        let tree = self.git("write-tree")?.on_index(if is_partial { &drafts.partial } else { next }).read()?;
-        Ok(Staged { tree: output::id(&tree)?, changes: inside, is_partial, repositories })
+        let tree = self.write_tree(if is_partial { &drafts.partial } else { next })?;
+        Ok(Staged { tree, changes: inside, is_partial, repositories })
+    }
+
+    pub fn write_tree(&self, index: &Path) -> Result<Id> {
+        output::id(&self.git("write-tree")?.on_index(index).read()?)
+    }
+
+    pub fn write_commit(&self, commit: &NewCommit<'_>) -> Result<Id> {
+        let encoding = commit.encoding.map(|name| format!("i18n.commitEncoding={name}")).unwrap_or_default();
+        let mut command = by(self.git_with(&encoding, "commit-tree")?, commit.identities);
+        for (name, value) in commit.author.into_iter().flat_map(identity::author_variables) {
+            command = command.env(name, value);
+        }
+        let signing = if self.config()?.is_true("commit.gpgsign") { "-S" } else { "--no-gpg-sign" };
+        let parents = commit.parents.iter().flat_map(|parent| ["-p".to_owned(), parent.to_string()]);
+        output::id(&command.arg(signing).args(parents).arg(commit.tree.to_string()).input(commit.message).read()?)
     }
 
     /// Also gives the untracked repositories, which git lists as folders.
     fn changed_files(&self, scope: &Scope, index: &Path) -> Result<(BTreeSet<RepoPathBuf>, Vec<RepoPathBuf>)> {
-        let (mut changed, mut repositories) = (BTreeSet::new(), Vec::new());
-        for paths in scope.paths().chunks(PATHS_PER_COMMAND) {
+        let (mut changed, mut repositories, folds_names) = (Vec::new(), Vec::new(), self.layout.folds_names());
+        let mut wanted: BTreeSet<_> = scope.paths().iter().cloned().collect();
+        // Git matches a tracked file as the index spells it, and an untracked one as the disk does.
+        for path in scope.paths().iter().filter(|_| folds_names) {
+            wanted.insert(spelling::as_listed(&self.layout.top, path)?);
+        }
+        for paths in Vec::from_iter(wanted).chunks(PATHS_PER_COMMAND) {
             let pathspecs = paths.iter().map(|path| platform::from_bytes(&literal(path)).into_owned());
             let command = self.git("ls-files -z --modified --others --exclude-standard --")?;
             let listed = command.on_index(index).args(pathspecs).answer(&[0])?;
@@ -84,7 +106,10 @@ impl Cli<'_> {
                 if record.ends_with(b"/") { repositories.extend(path) } else { changed.extend(path) }
             }
         }
-        Ok((changed, repositories))
+        if folds_names && !changed.is_empty() {
+            respell_as_tracked(&mut changed, &self.tracked()?);
+        }
+        Ok((BTreeSet::from_iter(changed), repositories))
     }
 
     pub fn record(&self, commit: &Commit<'_>) -> Result<()> {
@@ -93,16 +118,8 @@ impl Cli<'_> {
         let message_file = self.layout.git_dir.join("COMMIT_EDITMSG");
         fs::write(&message_file, commit.message).cannot("write", &message_file)?;
         // Git's housekeeping would take a draft for the index, and drop the objects that only the real one names.
-        let mut command = self.git("-c gc.auto=0 -c maintenance.auto=false commit --quiet --file")?.arg(&message_file);
-        for identity in [&commit.identities.author, &commit.identities.committer] {
-            for (field, value) in [("NAME", &identity.name), ("EMAIL", &identity.email)] {
-                // A setting that is not UTF-8 reaches git intact only from its own files.
-                if let Some(value) = value.as_ref().filter(|value| !value.contains(char::REPLACEMENT_CHARACTER)) {
-                    command = command.env(format!("GIT_{}_{field}", identity.role), value);
-                }
-            }
-        }
-        let command = command.args((commit.verify == Verify::Skip).then_some("--no-verify"));
+        let command = self.git("-c gc.auto=0 -c maintenance.auto=false commit --quiet --file")?.arg(&message_file);
+        let command = by(command, commit.identities).args((commit.verify == Verify::Skip).then_some("--no-verify"));
         let command = match (commit.is_published, staged.is_partial) {
             (true, false) => command,
             (true, true) => {
@@ -111,16 +128,23 @@ impl Cli<'_> {
                 command.args(["--only", "--pathspec-file-nul", "--pathspec-from-file"]).arg(&drafts.paths)
             }
             (false, true) => command.on_index(&drafts.partial),
-            (false, false) => {
-                if !drafts.next.exists() {
-                    copy_index(&self.layout.index(), &drafts.next)?;
-                }
-                command.on_index(&drafts.next)
-            }
+            (false, false) => command.on_index(drafts.next_or_copy()?),
         };
         let committed = command.run(&["pre-commit", "prepare-commit-msg", "commit-msg", REF_HOOK]);
         committed.or_else(|failure| self.unless_head_moved(commit.head, failure))
     }
+}
+
+fn by<'a>(mut command: Git<'a>, identities: &Identities) -> Git<'a> {
+    for identity in [&identities.author, &identities.committer] {
+        for (field, value) in [("NAME", &identity.name), ("EMAIL", &identity.email)] {
+            // A setting that is not UTF-8 reaches git intact only from its own files.
+            if let Some(value) = value.as_ref().filter(|value| !value.contains(char::REPLACEMENT_CHARACTER)) {
+                command = command.env(format!("GIT_{}_{field}", identity.role), value);
+            }
+        }
+    }
+    command
 }
 
 fn literal(path: &[u8]) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! Asking git about refs, commits and trees.
 
-use std::{collections::HashSet, fs};
+use std::collections::HashSet;
 
 use bstr::ByteSlice;
 
@@ -8,11 +8,8 @@ use super::{Cli, output};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, platform},
-    git::{BranchName, layout::Layout, model::*, native},
+    git::{BranchName, model::*, native},
 };
-
-/// How the reflog's lines begin that move HEAD to a commit without making it.
-const MOVES_THAT_MAKE_NOTHING: [&str; 3] = ["clone:", "checkout:", "reset:"];
 
 impl Cli<'_> {
     pub fn head(&self) -> Result<Head> {
@@ -95,30 +92,15 @@ impl Cli<'_> {
         output::records(&log).map(parse).collect()
     }
 
-    /// A fetched tag looks like a local one. So a commit that tags excuse counts too if the reflog says that it was
-    /// made here, or does not reach back to the clone.
-    pub fn has_unpushed_commits(&self) -> Result<bool> {
-        let Layout { git_dir, common_dir, .. } = self.layout;
-        // A commit that was fetched by its id is on no remote branch. Each line of these files starts with one.
-        let fetched =
-            [common_dir.join("shallow"), git_dir.join("FETCH_HEAD")].map(|file| fs::read(file).unwrap_or_default());
-        let fetched = fetched.iter().flat_map(|text| text.lines()).filter(|line| !line.ends_with(b" of ."));
-        let fetched = fetched.filter_map(|line| output::id(line.fields().next()?).ok()).map(|id| format!("^{id}"));
-        let moves = self.head_moves()?;
-        let makes = |it: &&HeadMove| !MOVES_THAT_MAKE_NOTHING.iter().any(|start| it.reason.starts_with(start));
-        let made: HashSet<_> = moves.iter().filter(makes).map(|it| it.to).collect();
-        // As `git submodule update` leaves the commits that were made on a detached HEAD.
-        let left_behind = moves.iter().filter_map(HeadMove::left_behind).filter(|id| made.contains(id));
-        let tips: Vec<_> = left_behind.map(|id| id.to_string()).chain(fetched).collect();
-        let unpushed = |held_by: &[&str]| {
-            let command = self.git("rev-list --ignore-missing --all")?.wherever_its_files_are().args(&tips);
-            command.arg("--not").args(held_by).read()?.lines().map(output::id).collect::<Result<HashSet<_>>>()
-        };
-        let with_tagged = unpushed(&["--remotes"])?;
-        Ok(!with_tagged.is_empty()
-            && (!with_tagged.is_disjoint(&made)
-                || moves.first().is_none_or(|first| !first.reason.starts_with("clone:"))
-                || !unpushed(&["--remotes", "--tags"])?.is_empty()))
+    pub fn commits_not_under(&self, holders: &[&str], also: &[Id], except: &[Id]) -> Result<HashSet<Id>> {
+        let command = self.git("rev-list --ignore-missing --all")?.wherever_its_files_are();
+        let command = command.args(also.iter().map(Id::to_string)).arg("--not").args(except.iter().map(Id::to_string));
+        command
+            .args(holders.iter().map(|folder| format!("--glob={folder}/*")))
+            .read()?
+            .lines()
+            .map(output::id)
+            .collect()
     }
 
     pub fn edits_mentioning(&self, from: Id, to: Id, _: &[Change], text: &str) -> Result<Vec<RepoPathBuf>> {

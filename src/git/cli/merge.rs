@@ -4,15 +4,12 @@ use std::fs;
 
 use bstr::ByteSlice;
 
-use super::{Cli, REF_HOOK, ScratchIndex, output};
+use super::{Cli, REF_HOOK, ScratchIndex, USAGE, output};
 use crate::{
     error::{IoContext, Result},
     fs::RepoPathBuf,
     git::model::*,
 };
-
-/// Git's exit status for an option that it does not know.
-const USAGE: i32 = 129;
 
 impl Cli<'_> {
     pub fn predict_merge(&self, incoming: Incoming<'_>) -> Result<Prediction> {
@@ -82,9 +79,13 @@ impl Cli<'_> {
             return Err(refusal);
         }
         let conflicts = unmerged(&self.git("ls-files -z --unmerged")?.read()?)?;
-        // Should this fail too, the caller's own undo follows.
-        let _ = self.git("merge --abort")?.run(&[]);
+        self.abort_merge();
         if conflicts.is_empty() { Err(refusal) } else { Ok(conflicts) }
+    }
+
+    /// Should this fail, the caller's own undo follows.
+    pub fn abort_merge(&self) {
+        let _ = self.git("merge --abort").and_then(|command| command.run(&[]));
     }
 
     pub fn quit_merge(&self, tip: Id) -> Result<()> {

@@ -3,7 +3,10 @@
 mod command;
 mod commit;
 mod diagnosis;
+mod filters;
 mod history;
+mod hooks;
+mod installation;
 mod merge;
 mod output;
 mod process;
@@ -11,31 +14,38 @@ mod status;
 mod submodule;
 
 use std::{
+    cell::OnceCell,
     fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use bstr::ByteSlice;
-pub use command::{IGNORED_VARIABLES, find_git};
+pub use command::find_git;
 pub use diagnosis::GitFailure;
+pub use hooks::Hooks;
 
 use super::{BranchName, Registration, config::Config, layout::Layout, lock::IndexLock, model::*, registry};
 use crate::{
     call::Call,
     error::{Code, Error, IoContext, Result},
-    fs::{mutex::FileMutex, platform, remove},
+    fs::{mutex::FileMutex, remove},
 };
 
 const REF_HOOK: &str = "reference-transaction";
+/// Git's exit status for an option that it does not know.
+const USAGE: i32 = 129;
 
 /// Each verb is a method, in the file of its subject.
+#[derive(Clone, Copy)]
 pub struct Cli<'a> {
     pub layout: &'a Layout,
     pub call: &'a Call,
     /// The feature that kept this verb from running in process.
     pub needed_for: &'a str,
     pub held: Option<&'a FileMutex>,
+    /// Read once, when it is first needed.
+    pub config: &'a OnceCell<Arc<Config>>,
 }
 
 /// An index file that lasts for one question.
@@ -72,11 +82,14 @@ impl Cli<'_> {
     }
 
     pub fn config(&self) -> Result<Arc<Config>> {
+        if let Some(config) = self.config.get() {
+            return Ok(config.clone());
+        }
         let listed = self.git("config --list -z")?.read()?;
         let settings = output::records(&listed).map(|record| record.split_once_str("\n").unwrap_or((record, b"true")));
-        Ok(Arc::new(Config(
-            settings.map(|(key, value)| (key.to_str_lossy().into(), value.to_str_lossy().into())).collect(),
-        )))
+        let config =
+            Config(settings.map(|(key, value)| (key.to_str_lossy().into(), value.to_str_lossy().into())).collect());
+        Ok(self.config.get_or_init(|| config.into()).clone())
     }
 
     pub fn collect_garbage(&self) -> Result<()> {
@@ -84,13 +97,7 @@ impl Cli<'_> {
     }
 
     pub fn has_hook(&self, name: &str) -> Result<bool> {
-        self.has_any_hook(&[name])
-    }
-
-    fn has_any_hook(&self, names: &[&str]) -> Result<bool> {
-        let folder = self.git("rev-parse --git-path hooks")?.read()?;
-        let folder = self.layout.top.join(platform::from_bytes(folder.trim_ascii_end()));
-        Ok(names.iter().any(|name| platform::is_program(&folder.join(name))))
+        Ok(self.hooks()?.would_run(name))
     }
 
     pub fn create_branch(&self, branch: &BranchName, tip: Id, start: &str) -> Result<()> {

@@ -64,7 +64,7 @@ impl Cli<'_> {
         output::paths(&modified)
     }
 
-    fn status(&self, untracked: &str) -> Result<Vec<u8>> {
+    pub(super) fn status(&self, untracked: &str) -> Result<Vec<u8>> {
         let status =
             self.git("status --porcelain=2 -z --no-renames --ignore-submodules=none")?.arg(untracked).answer(&[0])?;
         unreadable_folder(&status.stderr).map_or(Ok(status.stdout), Err)

@@ -1,6 +1,6 @@
 //! Checking submodules out with git.
 
-use std::{fs, path::Path};
+use std::{cell::OnceCell, fs, path::Path};
 
 use bstr::ByteSlice;
 
@@ -30,7 +30,7 @@ impl Cli<'_> {
         self.git("clone --quiet --no-checkout --origin origin --")?.args([source, &scratch]).run(&[REF_HOOK])?;
         let made = scratch.join(".git");
         let layout = &Layout { top: scratch.clone(), git_dir: made.clone(), common_dir: made.clone() };
-        let clone = Cli { layout, ..*self };
+        let clone = Cli { layout, config: &OnceCell::new(), ..*self };
 
         // It is to look like a clone of the source's own remote, so that what counts as pushed there does here.
         let url = self.git("config --file")?.arg(source.join("config")).arg("remote.origin.url").answer(&[0, 1])?;
@@ -43,7 +43,7 @@ impl Cli<'_> {
             clone.git("remote add origin --")?.arg(&*platform::from_bytes(url.stdout.trim_ascii_end())).run(&[])?;
         }
         fs::create_dir_all(git_dir.with_file_name(""))
-            .and_then(|()| fs::rename(made, git_dir))
+            .and_then(|()| platform::rename(made, git_dir))
             .cannot("create", git_dir)?;
         remove::tree(&scratch)
     }

@@ -1,17 +1,15 @@
-//! The allow-list. Whatever could bear on a verb and is not named here sends that verb to git.
+//! The allow-list. Any setting that could bear on a verb and is not named here sends that verb to git.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fmt, fs, path::Path};
 
-use super::{Attempt, Native, decline, refs};
+use super::{Attempt, Native, Stop, decline, refs};
 use crate::{
     call::Environment,
-    fs::{RepoPath, paths, platform},
+    error::Code,
+    fs::{RepoPath, paths},
     git::{
-        cli::{IGNORED_VARIABLES, find_git},
-        config::boolean,
+        cli::find_git,
+        config::{boolean, is_plain_path},
         layout::Layout,
         model::{Change, Mode},
     },
@@ -22,61 +20,51 @@ pub enum Topic {
     Everything,
     /// Reading commits and trees.
     History,
-    /// The index and the working tree, and writing refs.
+    /// The index and the working tree.
     Files,
+    /// Writing refs.
+    Refs,
     Commit,
     Merge,
     Diff,
 }
 
 /// From this size on, git takes a file for binary.
-const LARGEST_FILE: u64 = 512 << 20;
-/// Hashing and compressing this much takes about as long as an abort may.
+pub const LARGEST_FILE: u64 = 512 << 20;
+/// Comparing the lines of this much takes about as long as an abort may.
 const LARGEST_FILE_WITH_A_SIGNAL: u64 = 8 << 20;
 
-/// After `GIT_`: variables that we apply, or that concern only the network, the terminal or another program.
-const KNOWN_VARIABLES: &str = "ALLOW_PROTOCOL ASKPASS ATTR_NOSYSTEM BRANCH CEILING_DIRECTORIES COMMIT CONFIG_COUNT \
-    CONFIG_GLOBAL CONFIG_NOSYSTEM CONFIG_SYSTEM CURL_VERBOSE DEPTH DISCOVERY_ACROSS_FILESYSTEM EDITOR EXEC_PATH \
-    EXTERNAL_DIFF MERGE_AUTOEDIT OPTIONAL_LOCKS PAGER SEQUENCE_EDITOR STRATEGY TEMPLATE_DIR TERMINAL_PROMPT TOKEN URL";
-const KNOWN_VARIABLE_FAMILIES: &str =
-    "AUTHOR_ COMMITTER_ CONFIG_KEY_ CONFIG_VALUE_ HTTP_ LFS_ PROXY_ PS1_ SSH SSL_ TRACE";
+const MISSING: &str = "an object that the partial clone has not fetched";
+
+/// After `GIT_`: the variables that git reads, that can bear on a verb, and that we do not apply.
+const UNKNOWN_VARIABLES: &str = "ALLOC_LIMIT ALLOW_NULL_SHA1 ALTERNATE_OBJECT_DIRECTORIES ATTR_SOURCE BASENAME_FACTOR \
+    CONFIG_PARAMETERS DIFF_OPTS GRAFT_FILE IMPLICIT_WORK_TREE INDEX_VERSION MMAP_LIMIT NAMESPACE NO_REPLACE_OBJECTS \
+    PRINT_SHA1_ELLIPSIS QUARANTINE_PATH REFERENCE_BACKEND REFLOG_ACTION REPLACE_REF_BASE SHALLOW_FILE";
 
 /// Settings that we apply, or whose every value leaves our results alone.
 const KNOWN_CORE: &str = "abbrev askpass checkstat commentchar commentstring commitgraph compression \
-    deltabasecachelimit editor eol filesreflocktimeout fscache gitproxy longpaths loosecompression multipackindex \
+    deltabasecachelimit editor eol filesreflocktimeout fscache fsmonitor fsmonitorhookversion gitproxy hidedotfiles longpaths loosecompression multipackindex \
     notesref packedgitlimit packedgitwindowsize packedrefstimeout pager preloadindex protecthfs protectntfs quotepath \
-    sparsecheckoutcone sshcommand trustctime untrackedcache warnambiguousrefs whitespace worktree";
+    sparsecheckoutcone sshcommand trustctime untrackedcache usebuiltinfsmonitor warnambiguousrefs whitespace worktree";
 const KNOWN_MERGE: &str =
     "autostash conflictstyle defaulttoupstream directoryrenames ff guitool renamelimit renames stat tool verbosity";
-const KNOWN_DIFF: &str =
-    "autorefreshindex colormoved colormovedws external guitool mnemonicprefix relative tool wserrorhighlight";
+const KNOWN_DIFF: &str = "algorithm autorefreshindex colormoved colormovedws compactionheuristic external guitool \
+    ignoresubmodules mnemonicprefix relative submodule tool wserrorhighlight";
+const KNOWN_INDEX: &str = "recordendofindexentries recordoffsettable skiphash threads";
 
 fn is_among(words: &str, word: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }
 
 pub fn environment(environment: &Environment) -> Attempt<()> {
-    for (name, _) in environment.iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)) {
-        if let Some(rest) = name.strip_prefix("GIT_")
-            && !is_among(KNOWN_VARIABLES, rest)
-            && !KNOWN_VARIABLE_FAMILIES.split(' ').any(|family| rest.starts_with(family))
+    for (name, _) in environment.iter() {
+        if name.strip_prefix("GIT_").is_some_and(|rest| is_among(UNKNOWN_VARIABLES, rest) || rest.starts_with("TEST_"))
         {
             decline!("the variable {name}");
         }
     }
     if environment.get("AGENT_STATE_GIT") == Some("cli") {
         decline!("AGENT_STATE_GIT=cli");
-    }
-    Ok(())
-}
-
-/// Git decides, by `safe.directory`, whether to trust someone else's repository.
-pub fn owner(layout: &Layout) -> Attempt<()> {
-    if !platform::HAS_POSIX_MODES {
-        decline!("this platform");
-    }
-    if !(platform::is_own(&layout.top) && platform::is_own(&layout.git_dir)) {
-        decline!("a repository that another user owns");
     }
     Ok(())
 }
@@ -89,31 +77,30 @@ pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
     let unless = |is_known: bool, topics: &'static [Topic]| if is_known { &[] } else { topics };
     match (section, name) {
         ("core", "repositoryformatversion") => unless(matches!(value, "0" | "1"), &[Everything]),
-        ("core", "filemode") => unless(is_on || is_off, &[Files]),
+        ("core", "filemode" | "ignorecase" | "precomposeunicode" | "symlinks") => unless(is_on || is_off, &[Files]),
         ("core", "autocrlf") => unless(is_on || is_off || value == "input", &[Files]),
         ("core", "safecrlf") => unless(is_off || value == "warn", &[Files]),
-        ("core", "symlinks") => unless(is_on, &[Files]),
-        ("core", "logallrefupdates") => unless(is_on || value == "always", &[Files]),
-        ("core", "ignorecase") => unless(is_off, &[Files, Merge, Diff]),
-        ("core", "bare" | "sharedrepository") => unless(is_off, &[Everything]),
-        ("core", "fsmonitor" | "ignorestat" | "precomposeunicode" | "sparsecheckout" | "splitindex") => {
-            unless(is_off, &[Files])
-        }
-        ("core", "attributesfile" | "excludesfile" | "hookspath") => {
-            unless(value.starts_with("~/") || !value.is_empty() && !value.starts_with(['~', '%', ':']), &[Everything])
-        }
+        ("core", "logallrefupdates") => unless(is_on || value == "always", &[Refs]),
+        ("core", "bare") => unless(is_on || is_off, &[Everything]),
+        ("core", "sharedrepository") => unless(is_off, &[Everything]),
+        ("core", "ignorestat" | "sparsecheckout" | "splitindex") => unless(is_off, &[Files]),
+        ("core", "attributesfile" | "excludesfile" | "hookspath") => unless(is_plain_path(value), &[Everything]),
         ("core", _) => unless(is_among(KNOWN_CORE, name), &[Everything]),
 
         ("extensions", _) => unless(
-            matches!((name, value), ("worktreeconfig", _) | ("objectformat", "sha1") | ("refstorage", "files")),
+            matches!(
+                (name, value),
+                ("worktreeconfig" | "partialclone", _) | ("objectformat", "sha1") | ("refstorage", "files")
+            ),
             &[Everything],
         ),
-        ("remote", _) => unless(!name.ends_with(".promisor"), &[Everything]),
         ("attr" | "hook", _) => &[Everything],
-        ("feature" | "index", _) => unless(is_off || name == "threads", &[Files]),
+        ("feature", _) => unless(is_off || is_among("experimental manyfiles", name), &[Files]),
+        ("index", "version") => unless(is_among("2 3 4", value), &[Files]),
+        ("index", _) => unless(is_off || is_among(KNOWN_INDEX, name), &[Files]),
         ("worktree", _) => unless(is_off || name == "guessremote", &[Files]),
 
-        ("commit", "gpgsign") => unless(is_off, &[Commit]),
+        ("commit", "gpgsign") => unless(is_on || is_off, &[Commit]),
         ("commit", _) => unless(is_among("status template verbose", name), &[Commit]),
         ("i18n", "commitencoding") => unless(value.eq_ignore_ascii_case("utf-8"), &[Commit]),
 
@@ -123,9 +110,8 @@ pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
         ("merge", _) => unless(is_among(KNOWN_MERGE, name), &[Merge]),
         ("pull", "twohead") => &[Merge],
 
-        ("diff", "algorithm") if value == "histogram" => &[Diff],
-        ("diff", "algorithm") => &[Diff, Merge],
-        ("diff", "indentheuristic" | "renames") => unless(is_on, &[Diff]),
+        ("diff", "indentheuristic") => unless(is_on, &[Diff]),
+        ("diff", "renames") => unless(is_on || is_among("copy copies", value), &[Diff]),
         ("diff", _) => unless(is_among(KNOWN_DIFF, name), &[Diff]),
         _ => &[],
     }
@@ -140,7 +126,7 @@ pub fn without_urls(key: &str) -> String {
 }
 
 impl Native {
-    /// Git streams a large file rather than hold it in memory. It can also be stopped in the middle of one.
+    /// For a file whose lines are compared. Git can be stopped in the middle of that.
     pub(super) fn allow_size(&self, path: &RepoPath, size: u64) -> Attempt<()> {
         let is_slow_to_abort = || self.call.can_be_aborted() && find_git(self.call.environment()).is_some();
         if size > LARGEST_FILE || size > LARGEST_FILE_WITH_A_SIGNAL && is_slow_to_abort() {
@@ -149,11 +135,36 @@ impl Native {
         Ok(())
     }
 
-    pub(super) fn allow_sizes(&self, changes: &[Change]) -> Attempt<()> {
-        let sizes = self.map(changes, changes.len(), |objects, Change { new, .. }| {
-            Ok(new.filter(|entry| entry.mode != Mode::Submodule).map_or(0, |entry| objects.size(entry.id)))
-        })?;
-        changes.iter().zip(sizes).try_for_each(|(change, size)| self.allow_size(&change.path, size))
+    /// For a step that git is to run. Without git this declines, so that the call fails before any change.
+    pub(super) fn allow_git(&self, needed_for: impl fmt::Display) -> Attempt<()> {
+        if find_git(self.call.environment()).is_none() {
+            decline!("{needed_for}");
+        }
+        Ok(())
+    }
+
+    fn is_partial_clone(&self) -> bool {
+        let is_promise = |key: &str| key.starts_with("remote.") && key.ends_with(".promisor");
+        self.config.0.iter().any(|(key, _)| is_promise(key) || key == "extensions.partialclone")
+    }
+
+    /// In a partial clone, an object that cannot be read may only be missing, and git fetches it.
+    pub fn unless_fetchable(&self, stop: Stop) -> Stop {
+        match stop {
+            Stop::Failed(cause) if cause.code == Code::GitFailed && self.is_partial_clone() => {
+                Stop::Declined(MISSING.to_owned())
+            }
+            other => other,
+        }
+    }
+
+    /// For a plan that will read the new side of `changes`, when it can no longer decline.
+    pub(super) fn allow_reading(&self, changes: &[Change]) -> Attempt<()> {
+        let mut blobs = changes.iter().filter_map(|change| change.new).filter(|entry| entry.mode != Mode::Submodule);
+        if self.is_partial_clone() && !blobs.all(|entry| self.objects.has(entry.id)) {
+            decline!("{MISSING}");
+        }
+        Ok(())
     }
 
     pub(super) fn allow(&self, topics: &[Topic]) -> Attempt<()> {
@@ -168,7 +179,13 @@ impl Native {
         }
         if topics.contains(&Topic::Files) {
             let chosen_top = self.config.get("core.worktree").filter(|_| git_dir == common_dir);
-            if top == git_dir || chosen_top.is_some_and(|chosen| paths::resolved(&git_dir.join(chosen)) != *top) {
+            // A linked worktree takes no notice of `core.bare`, unless it has settings of its own.
+            let is_bare = self.config.is_true("core.bare")
+                && (git_dir == common_dir || self.config.is_true("extensions.worktreeconfig"));
+            if top == git_dir
+                || is_bare
+                || chosen_top.is_some_and(|chosen| paths::resolved(&git_dir.join(chosen)) != *top)
+            {
                 decline!("a working tree that lies elsewhere");
             }
         }
@@ -185,37 +202,6 @@ impl Native {
             self.has_plain_history.set(true);
         }
         Ok(())
-    }
-
-    /// Declines if any of these hooks would run.
-    pub(super) fn allow_without_hooks(&self, names: &[&str]) -> Attempt<()> {
-        match names.iter().find(|name| self.would_run(name)) {
-            Some(name) => decline!("its {name} hook"),
-            None => Ok(()),
-        }
-    }
-
-    /// As [`allow_without_hooks`](Self::allow_without_hooks), for hooks that run once `changes` have been checked out.
-    /// Those may bring one, where the hooks' folder is tracked.
-    pub(super) fn allow_without_hooks_after(&self, changes: &[Change], names: &[&str]) -> Attempt<()> {
-        let folder = RepoPath::within(&self.layout.top, &paths::normalized(&self.hooks_folder()));
-        let is_hook = |folder: &RepoPath, path: &RepoPath| {
-            folder.is_within(path)
-                || path.parent() == folder && names.iter().any(|name| name.as_bytes() == path.name().as_bytes())
-        };
-        if folder.is_some_and(|folder| changes.iter().any(|change| is_hook(&folder, &change.path))) {
-            decline!("hooks that are being checked out");
-        }
-        self.allow_without_hooks(names)
-    }
-
-    fn hooks_folder(&self) -> PathBuf {
-        let chosen = self.config.path("core.hookspath", &self.layout, self.call.environment());
-        chosen.unwrap_or_else(|| self.layout.common_dir.join("hooks"))
-    }
-
-    pub(super) fn would_run(&self, hook: &str) -> bool {
-        platform::is_program(&self.hooks_folder().join(hook))
     }
 }
 
@@ -237,7 +223,7 @@ mod tests {
     #[test]
     fn an_unknown_setting_is_declined_for_what_it_bears_on() {
         assert_eq!(unknown_to("core.somethingnew", "true"), [Topic::Everything]);
-        assert_eq!(unknown_to("commit.gpgsign", "yes"), [Topic::Commit]);
+        assert_eq!(unknown_to("commit.cleanup", "strip"), [Topic::Commit]);
         assert_eq!(unknown_to("commit.gpgsign", "off"), []);
         assert_eq!(unknown_to("diff.lockfile.textconv", "cat"), []);
     }

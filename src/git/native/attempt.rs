@@ -3,7 +3,7 @@
 //! Only an [`Attempt`] can decline, and a [`Plan`] is applied outside any. So the compiler sees to it that git is never
 //! handed a verb that is half done.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 
 pub type Attempt<T> = Result<T, Stop>;
 
@@ -17,6 +17,18 @@ pub enum Stop {
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self::Failed(error)
+    }
+}
+
+impl Stop {
+    /// For a plan that asks again what it was told before, since a hook or another program has had time to change it.
+    pub fn too_late(self) -> Error {
+        match self {
+            Self::Declined(reason) => {
+                error!(FileChanged, "The repository changed during this call, which met {reason}")
+            }
+            Self::Failed(error) => error,
+        }
     }
 }
 

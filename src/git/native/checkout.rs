@@ -1,95 +1,132 @@
 //! Filling a new worktree: in parallel, a folder to a thread, and never through a link.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs, io::Write, path::Path};
+
+use bstr::ByteSlice;
 
 use super::{
-    Attempt, Native, Plan,
+    Attempt, Native, OWN_SETTINGS, Plan,
     allow::Topic,
-    attributes::Attributes,
+    attributes::{self, Attributes, Conversion},
     decline,
     eol::Endings,
     index::{Index, Update},
+    objects::Objects,
     reflog::LogEntry,
-    tree,
+    settings, tree,
 };
 use crate::{
+    call::Phase,
     error::{IoContext, Result},
     fault,
-    fs::{RepoPathBuf, confined, stamp::Stamp},
+    fs::{
+        RepoPathBuf,
+        confined::{self, Kind},
+        platform,
+        stamp::Stamp,
+    },
     git::{BranchName, layout::Layout, model::*, names, registry::Registration},
 };
 
-type Folder = Vec<(RepoPathBuf, Entry, Endings)>;
+/// The files of a new worktree.
+#[derive(Default)]
+struct Files {
+    by_folder: Vec<Vec<(RepoPathBuf, Entry, Endings)>>,
+    filtered: Vec<Change>,
+}
 
 impl Native {
-    fn allow_new_worktree(&self) -> Attempt<()> {
-        if self.layout.git_dir.join("config.worktree").exists() {
-            decline!("passing on the settings in config.worktree");
+    /// The settings of this working tree alone, which git passes on to a new one.
+    fn settings_to_pass_on(&self) -> Attempt<Option<Vec<u8>>> {
+        let file = self.layout.git_dir.join(OWN_SETTINGS);
+        let text =
+            fs::read(&file).unless_missing("read", &file)?.filter(|_| self.config.is_true("extensions.worktreeconfig"));
+        let needs_rewriting = |text: &Vec<u8>| {
+            ["bare", "worktree", "include"].iter().any(|it| text.to_ascii_lowercase().contains_str(it))
+        };
+        if text.as_ref().is_some_and(needs_rewriting) {
+            decline!("passing on the settings in {OWN_SETTINGS}");
         }
-        self.allow_writing_refs()
+        Ok(text)
     }
 
     pub fn register<'a>(&'a self, folder: &'a Path, branch: &'a BranchName) -> Attempt<Plan<'a, Registration>> {
-        self.allow_new_worktree()?;
-        Plan::to(move || Registration::create(&self.layout, folder, branch))
+        self.allow_writing_refs()?;
+        self.allow(&[Topic::Files])?;
+        let settings = self.settings_to_pass_on()?;
+        Plan::to(move || Registration::create(&self.layout, folder, branch, settings.as_deref()))
     }
 
-    pub fn check_out<'a>(&'a self, &NewWorktree { folder, branch, tip }: &NewWorktree<'a>) -> Attempt<Plan<'a>> {
-        self.allow_without_hooks(&["post-checkout", "post-index-change"])?;
-        self.allow_new_worktree()?;
-        let log_entry = LogEntry::new(self, "worktree: created")?;
+    /// As the new worktree will be. Settings can depend on its branch.
+    fn linked(&self, NewWorktree { folder, branch, .. }: &NewWorktree<'_>) -> Attempt<Self> {
         let common_dir = self.layout.common_dir.clone();
         let git_dir = common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
-        if self.config.is_true("extensions.worktreeconfig") && git_dir.exists() {
-            decline!("the settings of another worktree of that name");
-        }
-        let linked = Self::on_branch(Layout { top: folder.to_owned(), git_dir, common_dir }, &self.call, Some(branch))?;
-        linked.allow(&[Topic::Files, Topic::History])?;
+        let layout = Layout { top: folder.to_path_buf(), git_dir, common_dir };
+        let config = settings::load(&layout, &self.call, Some(branch), &self.layout.git_dir.join(OWN_SETTINGS))?;
+        let linked = Self::with(config.into(), layout, &self.call, self.held.clone())?;
+        linked.allow(&[Topic::Files, Topic::Refs, Topic::History]).map(|()| linked)
+    }
 
-        let files = tip.map(|tip| tree::changes(&linked, None, tip)).transpose()?.unwrap_or_default();
-        linked.allow_without_hooks_after(&files, &["post-checkout", "post-index-change", "reference-transaction"])?;
-        // Asking for each size costs a tenth of the checkout, which only a prompt abort is worth.
-        if self.call.can_be_aborted() {
-            linked.allow_sizes(&files)?;
-        }
-        let mut index = Index::empty();
-        index.apply(files.iter().map(Update::pending));
-        let folders = linked.by_folder(&index, &files)?;
+    pub fn check_out<'a>(&'a self, worktree: &NewWorktree<'a>) -> Attempt<Plan<'a>> {
+        let &NewWorktree { folder, branch, tip } = worktree;
+        self.allow_without_hooks(&["post-index-change"], &[])?;
+        self.allow_hooks(&["post-checkout"], &[])?;
+        self.allow_writing_refs()?;
+        let (settings, mut linked) = (self.settings_to_pass_on()?, self.linked(worktree)?);
+        let log_entry = LogEntry::new(&linked, "worktree: created")?;
+
+        let changes = tip.map(|tip| tree::changes(&linked, None, tip)).transpose()?.unwrap_or_default();
+        linked.allow_without_hooks(&["post-index-change", "reference-transaction"], &changes)?;
+        linked.allow_reading(&changes)?;
+        let mut index = Index::empty(&linked.config);
+        linked.allow_spellings(&index, changes.iter().map(|change| &*change.path))?;
+        index.apply(changes.iter().map(Update::pending));
+        let files = linked.sort_out(&index, &changes)?;
         tip.map(|tip| linked.objects.tree_of(tip).and_then(|tree| index.learn_trees(tree))).transpose()?;
 
         Plan::to(move || {
             fs::create_dir_all(folder).cannot("create", folder)?;
-            let git_dir = Registration::create(&self.layout, folder, branch)?.git_dir;
+            linked.layout.git_dir = Registration::create(&self.layout, folder, branch, settings.as_deref())?.git_dir;
             fault::point("worktree-registered");
-            index.apply(linked.fill(&folders)?);
-            tip.map(|tip| log_entry.append(&git_dir.join("logs/HEAD"), None, tip)).transpose()?;
-            Self { layout: Layout { git_dir, ..linked.layout }, ..linked }.publish(&index)
+            let phase = self.call.phase("checkout", Some(changes.len() as u64));
+            let written = linked.fill(&index, &files, &phase)?;
+            index.apply(written);
+            phase.finish();
+            tip.map(|tip| log_entry.append(&linked.layout.git_dir.join("logs/HEAD"), None, tip)).transpose()?;
+            linked.publish(&index)?;
+            tip.map_or(Ok(()), |tip| self.hooks()?.after_checkout(folder, tip))
         })
     }
 
-    fn by_folder(&self, index: &Index, files: &[Change]) -> Attempt<Vec<Folder>> {
+    fn sort_out(&self, index: &Index, changes: &[Change]) -> Attempt<Files> {
         let attributes = Attributes::new(self, |folder| self.indexed_attributes(index, folder))?;
-        let mut folders = BTreeMap::<_, Folder>::new();
-        for (path, entry) in files.iter().filter_map(|file| Some((&file.path, file.new?))) {
+        let (mut folders, mut filtered) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (change @ Change { path, .. }, entry) in changes.iter().filter_map(|change| Some((change, change.new?))) {
             self.call.check()?;
-            folders.entry(path.parent()).or_default().push((path.clone(), entry, attributes.endings(path, entry)?));
+            match attributes.conversion(path, entry)? {
+                Conversion::Endings(endings) => {
+                    folders.entry(path.parent()).or_default().push((path.clone(), entry, endings))
+                }
+                Conversion::ByGit(_) if path.name() == attributes::FILE => decline!("a filter on {path} itself"),
+                Conversion::ByGit(_) => {
+                    names::require_safe_path(path, entry.mode).map(|()| filtered.push(change.clone()))?
+                }
+            }
         }
-        Ok(folders.into_values().collect())
+        Ok(Files { by_folder: folders.into_values().collect(), filtered })
     }
 
     /// Gives each file's `stat` data, for the index.
-    fn fill(&self, folders: &[Folder]) -> Result<impl Iterator<Item = Update> + use<>> {
-        let (top, count) = (&self.layout.top, folders.iter().map(Vec::len).sum());
-        let phase = self.call.phase("checkout", Some(count as u64));
-        let written = self.map(folders, count, |objects, files| {
+    fn fill(&self, index: &Index, Files { by_folder, filtered }: &Files, phase: &Phase) -> Result<Vec<Update>> {
+        let top = &self.layout.top;
+        let written = self.map(by_folder, by_folder.iter().map(Vec::len).sum(), |objects, files| {
             files.iter().try_for_each(|(path, entry, _)| names::require_safe_path(path, entry.mode))?;
             files.first().map_or(Ok(()), |(path, ..)| confined::make_parents(top, path))?;
             let write = |(path, entry, endings): &(RepoPathBuf, Entry, Endings)| {
                 let full = path.under(top);
                 let stamp = match entry.mode {
                     Mode::Blob(kind) => {
-                        let content = endings.to_disk(objects.blob(entry.id)?);
-                        Some(Stamp::of(&confined::create(&full, kind, &content).cannot("write", &full)?))
+                        Some(create(objects, &full, index.kind_on_disk(kind), entry.id, *endings, phase)?)
                     }
                     _ => fs::create_dir(&full).cannot("create", &full).map(|()| None)?,
                 };
@@ -98,7 +135,25 @@ impl Native {
             };
             files.iter().map(write).collect::<Result<Vec<_>>>()
         })?;
-        phase.finish();
-        Ok(written.into_iter().flatten())
+        // Last, since git then finds the attributes on disk, and a filter the scripts and settings that it may need.
+        let stamped = |change: &Change| {
+            let found = confined::inspect(top, &change.path)?;
+            phase.advance(1).map(|()| Update { stamp: found.as_ref().map(Stamp::of), ..Update::pending(change) })
+        };
+        self.smudge(filtered, top, || {
+            written.into_iter().flatten().map(Ok).chain(filtered.iter().map(stamped)).collect()
+        })
     }
+}
+
+/// Makes a file or a link where nothing is yet.
+fn create(objects: &Objects, full: &Path, kind: Kind, id: Id, endings: Endings, phase: &Phase) -> Result<Stamp> {
+    let blob = objects.open_blob(id)?;
+    if kind == Kind::Symlink {
+        return Ok(Stamp::of(&confined::create(full, kind, &blob.into_whole()?).cannot("write", full)?));
+    }
+    let mut file = platform::create_new(full, kind == Kind::Executable).cannot("write", full)?;
+    endings
+        .check_out(blob, &mut |piece| phase.advance(0).and_then(|()| file.write_all(piece).cannot("write", full)))?;
+    Ok(Stamp::of(&file.metadata().cannot("write", full)?))
 }

@@ -1,146 +1,111 @@
-//! Staging and committing.
+//! Making a commit. Its hooks run in the order of git's `builtin/commit.c`.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use super::{
-    Attempt, Native, Plan,
-    allow::Topic,
-    content::{Blobs, FileOnDisk},
-    decline,
-    index::{Index, Update},
-    refs::HeadUpdate,
-    signature,
-};
+use super::{Attempt, Native, Plan, Stop, allow::Topic, decline, refs::HeadUpdate, signature};
 use crate::{
     error::{IoContext, Result},
-    fs::{
-        RepoPathBuf,
-        atomic::{self, Survives},
-        stamp::Stamp,
-    },
-    git::{
-        drafts::{Drafts, unwritable},
-        identity::Identities,
-        lock::IndexLock,
-        model::*,
-        names,
-        scope::Scope,
-    },
+    git::{cli::Hooks, identity, model::*, names},
 };
 
+const SIGNING: &str = "the setting commit.gpgsign";
+
 impl Native {
-    /// The index, to be changed and written again.
-    pub(super) fn take_index_to_write(&self) -> Attempt<Index> {
-        self.allow_without_hooks(&["post-index-change"])?;
-        let index = self.take_index()?;
-        if index.remembers_conflicts() {
-            decline!("keeping the sides of a resolved conflict");
-        }
-        Ok(index)
-    }
-
-    /// The caller holds the index's lock.
-    pub(super) fn publish(&self, index: &Index) -> Result<()> {
-        let draft = Drafts::of(&self.layout).next;
-        atomic::write(&self.layout.index(), &draft, &index.encode()?, Survives::Kill).map_err(unwritable)
-    }
-
-    fn write_tree(&self, index: &mut Index) -> Result<Id> {
-        index.write_tree(|content| self.objects.write(ObjectKind::Tree, content))
-    }
-
-    pub(super) fn write_commit(&self, tree: Id, parents: &[Id], identities: &Identities, message: &str) -> Attempt<Id> {
+    /// Gives the commit's author and committer, as they are now.
+    pub(super) fn allow_commit(&self, commit: &NewCommit<'_>) -> Attempt<[String; 2]> {
         self.allow(&[Topic::Commit])?;
-        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
-        let author = signature::of(&identities.author, self.call.environment())?;
-        let committer = signature::of(&identities.committer, self.call.environment())?;
-        let content = format!("tree {tree}\n{parents}author {author}\ncommitter {committer}\n\n{message}");
+        self.objects.libgit2()?;
+        let (identities, environment) = (commit.identities, self.call.environment());
+        if self.config.is_true("commit.gpgsign") {
+            self.allow_git(SIGNING)?;
+        }
+        let author = commit.author.map_or_else(|| signature::of(&identities.author, environment), signature::kept)?;
+        Ok([author, signature::of(&identities.committer, environment)?])
+    }
+
+    pub fn write_commit(&self, commit: &NewCommit<'_>) -> Attempt<Id> {
+        let [author, committer] = self.allow_commit(commit)?;
+        let message = str::from_utf8(commit.message).ok().filter(|it| commit.encoding.is_none() && !it.contains('\0'));
+        let Some(message) = message else { return Ok(self.git("a message that is not UTF-8").write_commit(commit)?) };
+        if self.config.is_true("commit.gpgsign") {
+            return Ok(self.git(SIGNING).write_commit(commit)?);
+        }
+        let parents: String = commit.parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let content = format!("tree {}\n{parents}author {author}\ncommitter {committer}\n\n{message}", commit.tree);
         self.store(ObjectKind::Commit, content.as_bytes())
     }
 
-    pub fn stage<'a>(&'a self, head: &Head, scope: &Scope, drafts: &'a Drafts) -> Attempt<Plan<'a, Staged>> {
-        let mut index = self.take_index_to_write()?;
-        self.objects.libgit2()?;
-        let updates = self.read_changed_files(&index, scope)?;
-        let is_index_changed = !updates.is_empty();
-        self.settle(&mut index, |path| scope.contains(path))?;
-        index.apply(updates);
-
-        let whole = self.write_tree(&mut index)?;
-        let (changes, outside) = scope.split(self.staged_in(&index, head.commit)?);
-        let stored = changes.iter().filter_map(|change| change.new).filter(|entry| entry.mode != Mode::Submodule);
-        if !self.objects.has_all(stored.map(|entry| entry.id).chain([whole])) {
-            decline!("an index that names a missing object");
-        }
-        let mut staged = Staged { tree: whole, changes, is_partial: !outside.is_empty(), repositories: Vec::new() };
-        Plan::to(move || {
-            if staged.is_partial {
-                let mut partial = index.clone();
-                partial.apply(outside.into_iter().map(Update::undoing));
-                staged.tree = self.write_tree(&mut partial)?;
-                write_draft(&partial, &drafts.partial)?;
-            }
-            if is_index_changed {
-                write_draft(&index, &drafts.next)?;
-            }
-            Ok(staged)
-        })
-    }
-
-    fn read_changed_files(&self, index: &Index, scope: &Scope) -> Attempt<Vec<Update>> {
-        let suspects = self.scan(index, scope)?;
-        let (mut files, mut updates) = (Vec::new(), Vec::new());
-        for suspect in &suspects {
-            let known = suspect.tracked.map(|at| index.entry(at));
-            match &suspect.found {
-                Some(metadata) => files.push(FileOnDisk { path: &suspect.path, metadata, known }),
-                None => updates.push(Update { path: suspect.path.clone(), entry: None, stamp: None }),
-            }
-        }
-        for (file, entry) in files.iter().zip(self.entries_for(index, &files, Blobs::Store)?) {
-            if file.known != Some(entry) && names::require_safe_path(file.path, entry.mode).is_err() {
-                decline!("the file name {:?}", file.path);
-            }
-            let stamp = Some(Stamp::of(file.metadata));
-            updates.push(Update { path: file.path.to_owned(), entry: Some(entry), stamp });
-        }
-        Ok(updates)
-    }
-
-    pub fn record<'a>(&'a self, commit: &Commit<'a>) -> Attempt<Plan<'a>> {
-        self.allow_without_hooks(&["prepare-commit-msg", "post-commit"])?;
-        if commit.verify == Verify::WithHooks {
-            self.allow_without_hooks(&["pre-commit", "commit-msg"])?;
-        }
-        let left_by_git = Unfinished::ALL.map(|kind| kind.marker).into_iter().chain(["MERGE_MSG", "SQUASH_MSG"]);
-        if let Some(name) = left_by_git.into_iter().find(|name| self.layout.git_dir.join(name).exists()) {
-            decline!("concluding what {name} describes");
-        }
+    pub fn record<'a>(&'a self, commit: &'a Commit<'a>) -> Attempt<Plan<'a>> {
+        let &Commit { head, identities, verify, staged, .. } = commit;
+        let has_hooks = self.allow_hooks(&["prepare-commit-msg", "post-commit"], &[])?
+            || verify == Verify::WithHooks && self.allow_hooks(&["pre-commit", "commit-msg"], &[])?;
+        self.allow_nothing_to_conclude()?;
+        self.allow_writing_refs()?;
         let message = names::clean_message(commit.message);
         if message.starts_with("Signed-off-by: ") || message.contains("--- >8 ---") {
             decline!("a message that git may take for empty, or cut short");
         }
-        let parents = commit.head.commit.as_slice();
-        let id = self.write_commit(commit.staged.tree, parents, commit.identities, &message)?;
-        let kind = if parents.is_empty() { "commit (initial)" } else { "commit" };
-        let reason = format!("{kind}: {}", message.lines().next().unwrap_or_default());
-        let update = HeadUpdate::lock(self, commit.head, &reason)?;
-        Plan::to(move || update.commit(id))
-    }
-
-    pub fn unstage(&self, paths: &[RepoPathBuf]) -> Attempt<Plan<'_>> {
-        let lock = IndexLock::acquire(&self.call, &self.layout)?;
-        let (mut index, scope) = (self.take_index_to_write()?, Scope::of(paths.to_vec()));
-        let staged = self.staged_in(&index, self.head()?.commit)?;
-        self.settle(&mut index, |_| false)?;
-        index.apply(staged.into_iter().filter(|change| scope.contains(&change.path)).map(Update::undoing));
+        let (tree, parents) = (staged.tree, head.commit.as_slice());
+        let planned = NewCommit { tree, parents, identities, author: None, encoding: None, message: b"" };
+        let [author, _] = self.allow_commit(&planned)?;
+        if !has_hooks {
+            return Plan::to(move || self.commit_to_head(head, &NewCommit { message: message.as_bytes(), ..planned }));
+        }
         Plan::to(move || {
-            let _lock = lock;
-            self.publish(&index)
+            let hooks = || {
+                let told = identity::author_variables(author.as_bytes());
+                self.hooks().map(|hooks| told.fold(hooks, |hooks, (name, value)| hooks.with(name, value)))
+            };
+            let (tree, message) = self.run_hooks_before(commit, hooks()?, message.as_bytes())?;
+            self.commit_to_head(
+                head,
+                &NewCommit { tree, author: Some(author.as_bytes()), message: &message, ..planned },
+            )?;
+            // Neither its failure nor an abort takes the commit back.
+            let _ = hooks().and_then(|hooks| hooks.for_commit(None).run("post-commit", &[]));
+            Ok(())
         })
     }
-}
 
-fn write_draft(index: &Index, path: &Path) -> Result<()> {
-    fs::write(path, index.encode()?).cannot("write", path).map_err(unwritable)
+    fn allow_nothing_to_conclude(&self) -> Attempt<()> {
+        let git_dir = &self.layout.git_dir;
+        let left_by_git = Unfinished::ALL.map(|kind| kind.marker).into_iter().chain(["MERGE_MSG", "SQUASH_MSG"]);
+        if let Some(name) = left_by_git.into_iter().find(|name| git_dir.join(name).exists()) {
+            decline!("concluding what {name} describes");
+        }
+        if git_dir.join("MERGE_RR").metadata().is_ok_and(|found| found.len() > 0) {
+            decline!("a resolution that rerere is to record");
+        }
+        Ok(())
+    }
+
+    /// Gives the tree and the message as the hooks leave them.
+    fn run_hooks_before(&self, commit: &Commit<'_>, hooks: Hooks<'_>, message: &[u8]) -> Result<(Id, Vec<u8>)> {
+        let Commit { staged, drafts, verify, .. } = *commit;
+        let draft = match (staged.is_partial, commit.is_published) {
+            (true, _) => Some(&*drafts.partial),
+            (false, true) => None,
+            (false, false) => Some(drafts.next_or_copy()?),
+        };
+        let (hooks, mut tree) = (hooks.for_commit(draft), staged.tree);
+        if verify == Verify::WithHooks && hooks.would_run("pre-commit") {
+            let real = self.layout.index();
+            let index = draft.unwrap_or(&real);
+            let read = || fs::read(index).unless_missing("read", index);
+            let before = read()?;
+            hooks.run("pre-commit", &[])?;
+            if read()? != before {
+                tree = self.git("what a hook has staged").write_tree(index)?;
+            }
+        }
+        Ok((tree, hooks.edit_message("COMMIT_EDITMSG", message, "message", verify)?))
+    }
+
+    fn commit_to_head(&self, head: &Head, commit: &NewCommit<'_>) -> Result<()> {
+        let id = self.write_commit(commit).map_err(Stop::too_late)?;
+        let kind = if commit.parents.is_empty() { "commit (initial)" } else { "commit" };
+        let subject = commit.message.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let reason = format!("{kind}: {}", String::from_utf8_lossy(subject));
+        HeadUpdate::lock(self, head, &reason).map_err(Stop::too_late)?.commit(id)
+    }
 }

@@ -1,19 +1,26 @@
 //! Reading files as git would store them.
 
-use std::fs::{self, Metadata};
+use std::{
+    fs::{self, Metadata},
+    path::Path,
+};
+
+use sha1::Digest;
 
 use super::{
     Attempt, Native,
-    attributes::{self, Attributes},
+    attributes::{self, Attributes, Conversion},
     decline,
     eol::Endings,
     index::{Index, Update},
-    objects::id_of,
+    objects::{Objects, hasher, id_of},
 };
 use crate::{
+    call::Call,
     error::{IoContext, Result, fail},
     fs::{
         RepoPath,
+        body::Body,
         confined::{self, Kind},
         stamp::Stamp,
     },
@@ -25,6 +32,18 @@ pub struct FileOnDisk<'a> {
     pub metadata: &'a Metadata,
     /// What git has for this path, if anything.
     pub known: Option<Entry>,
+}
+
+impl FileOnDisk<'_> {
+    fn known_blob(&self) -> Option<Id> {
+        self.known.filter(|known| known.mode != Mode::Submodule).map(|known| known.id)
+    }
+
+    /// Unless it is binary, which is all that is asked of it.
+    pub(super) fn known_text(&self, objects: &Objects) -> Result<Option<Vec<u8>>> {
+        let blob = self.known_blob().map(|id| objects.open_blob(id)).transpose()?;
+        blob.filter(|blob| !blob.is_binary()).map(|blob| blob.into_whole()).transpose()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,39 +64,35 @@ impl Native {
                 None => self.indexed_attributes(index, folder),
                 on_disk => Ok(on_disk),
             })?;
-        let mut jobs = Vec::with_capacity(files.len());
-        for file in files {
-            let Some(kind) = Kind::of(file.metadata) else { decline!("the special file {}", file.path) };
-            self.allow_size(file.path, file.metadata.len())?;
-            let endings =
-                if kind == Kind::Symlink { Endings::UNTOUCHED } else { attributes.of_regular_file(file.path)? };
-            jobs.push((file, kind, endings));
+        let (mut entries, mut own, mut filtered) = (Vec::with_capacity(files.len()), Vec::new(), Vec::new());
+        for (at, file) in files.iter().enumerate() {
+            let known = file.known.map(|known| known.mode);
+            let kind = match Kind::of(file.metadata) {
+                Some(kind) => kind,
+                None if file.metadata.is_dir() && known == Some(Mode::Submodule) => {
+                    entries.push(self.pointer_to(file.path)?);
+                    continue;
+                }
+                None => decline!("the special file {}", file.path),
+            };
+            entries.push(Entry { mode: index.mode_for(kind, known), id: gix_hash::Kind::Sha1.null() });
+            match if kind == Kind::Symlink { Conversion::NONE } else { attributes.of_regular_file(file.path)? } {
+                Conversion::Endings(endings) => own.push((at, kind, endings)),
+                Conversion::ByGit(endings) => filtered.push((at, (file, endings))),
+            }
         }
+        let (places, filtered): (Vec<_>, Vec<_>) = filtered.into_iter().unzip();
+        let by_git = places.into_iter().zip(self.clean(&attributes, &filtered, blobs)?);
+        let reader = Reader { call: &self.call, top, blobs };
         let ignores_ctime =
             self.config.is_false("core.trustctime") || self.config.get("core.checkstat") == Some("minimal");
-        Ok(self.map(&jobs, jobs.len(), |objects, &(file, kind, endings)| {
-            let full = file.path.under(top);
-            let Some(content) = confined::read(&full, kind).unless_missing("read", &full)? else {
-                fail!(FileChanged, "{} vanished while it was being read. Try again", full.display());
-            };
-            let mode = index.mode_for(kind, file.known.map(|known| known.mode));
-            let known_blob = file.known.filter(|known| known.mode != Mode::Submodule);
-            // Git would not read such a file, and so would not convert its line endings by rules that came later.
-            if let Some(known) = known_blob
-                && ignores_ctime
-                && index.has_same_mtime(file.path, file.metadata)
-                && id_of(ObjectKind::Blob, &content) == known.id
-            {
-                return Ok(Entry { mode, id: known.id });
-            }
-            let content =
-                endings.to_repository(content, || known_blob.map(|known| objects.blob(known.id)).transpose())?;
-            let mut id = id_of(ObjectKind::Blob, &content);
-            if blobs == Blobs::Store && file.known.is_none_or(|known| known.id != id) {
-                id = objects.write(ObjectKind::Blob, &content)?;
-            }
-            Ok(Entry { mode, id })
-        })?)
+        let read = self.map(&own, own.len(), |objects, &(at, kind, endings)| {
+            let file = &files[at];
+            let is_trusted = ignores_ctime && index.has_same_mtime(file.path, file.metadata);
+            Ok((at, reader.blob_of(objects, file, kind, endings, is_trusted)?))
+        })?;
+        read.into_iter().chain(by_git).for_each(|(at, id)| entries[at].id = id);
+        Ok(entries)
     }
 
     pub(super) fn indexed_attributes(&self, index: &Index, folder: &RepoPath) -> Result<Option<Vec<u8>>> {
@@ -111,5 +126,49 @@ impl Native {
         let updates: Vec<_> = files.iter().enumerate().map(update).collect();
         index.apply(updates);
         Ok(())
+    }
+}
+
+struct Reader<'a> {
+    call: &'a Call,
+    top: &'a Path,
+    blobs: Blobs,
+}
+
+impl Reader<'_> {
+    /// `is_trusted` says that git would not read the file, and so would not convert it by rules that came later.
+    fn blob_of(
+        &self,
+        objects: &Objects,
+        file: &FileOnDisk<'_>,
+        kind: Kind,
+        endings: Endings,
+        is_trusted: bool,
+    ) -> Result<Id> {
+        let full = file.path.under(self.top);
+        let Some(body) = Body::open(&full, kind).unless_missing("read", &full)? else {
+            fail!(FileChanged, "{} vanished while it was being read. Try again", full.display());
+        };
+        let (mut hasher, mut has_cr) = (hasher(ObjectKind::Blob, body.size), false);
+        body.read(self.call, &mut |piece| {
+            has_cr = has_cr || memchr::memchr(b'\r', piece).is_some();
+            hasher.update(piece);
+            Ok(())
+        })?;
+        let as_it_is = Id::Sha1(hasher.finalize().into());
+        let is_new = |id: Id| self.blobs == Blobs::Store && file.known_blob() != Some(id);
+        let is_whole = body.start.len() as u64 == body.size;
+        if !has_cr || !endings.may_apply_to(&body.start) || is_trusted && file.known_blob() == Some(as_it_is) {
+            return match is_new(as_it_is) {
+                false => Ok(as_it_is),
+                true if is_whole => objects.write(ObjectKind::Blob, &body.start),
+                true => objects.write_large(self.call, &body),
+            };
+        }
+        let content =
+            if is_whole { body.start.into_owned() } else { confined::read(&full, kind).cannot("read", &full)? };
+        let content = endings.to_repository(content, || file.known_text(objects))?;
+        let id = id_of(ObjectKind::Blob, &content);
+        if is_new(id) { objects.write(ObjectKind::Blob, &content) } else { Ok(id) }
     }
 }

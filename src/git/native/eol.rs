@@ -2,8 +2,11 @@
 
 use bstr::ByteSlice;
 
-use super::attributes::{State, Values};
-use crate::{error::Result, git::config::Config};
+use super::{
+    attributes::{State, Values},
+    large::Blob,
+};
+use crate::{error::Result, fs::apply::Sink, git::config::Config};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Applies {
@@ -48,16 +51,33 @@ impl Endings {
 
     /// `indexed` gives the file's content in the index. Under `text=auto`, one that was committed with CRLF keeps it.
     pub fn to_repository(self, content: Vec<u8>, indexed: impl FnOnce() -> Result<Option<Vec<u8>>>) -> Result<Vec<u8>> {
-        let is_crlf_text = |content: &[u8]| content.contains_str("\r\n") && !looks_binary(content);
         let converts = match self.applies {
             Applies::Never => false,
             Applies::Always => content.contains_str("\r\n"),
-            Applies::IfText => is_crlf_text(&content) && !indexed()?.is_some_and(|indexed| is_crlf_text(&indexed)),
+            Applies::IfText => is_crlf_text(&content) && !self.is_stopped_by(indexed)?,
         };
         Ok(if converts { content.replace("\r\n", "\n") } else { content })
     }
 
-    pub fn to_disk(self, content: Vec<u8>) -> Vec<u8> {
+    /// Whether the file's content in the index keeps it from being converted.
+    pub fn is_stopped_by(self, indexed: impl FnOnce() -> Result<Option<Vec<u8>>>) -> Result<bool> {
+        Ok(self.applies == Applies::IfText && indexed()?.is_some_and(|indexed| is_crlf_text(&indexed)))
+    }
+
+    /// If not, a file that begins like this is left as it is, in either direction.
+    pub fn may_apply_to(self, start: &[u8]) -> bool {
+        self.applies == Applies::Always || self.applies == Applies::IfText && !start.contains(&0)
+    }
+
+    /// Gives `sink` the file that a checkout makes of `blob`.
+    pub fn check_out(self, blob: Blob<'_>, sink: Sink) -> Result<()> {
+        if self.is_crlf_on_disk && self.may_apply_to(&blob.start) {
+            return sink(&self.to_disk(blob.into_whole()?));
+        }
+        blob.pour(sink)
+    }
+
+    fn to_disk(self, content: Vec<u8>) -> Vec<u8> {
         let converts = self.is_crlf_on_disk
             && match self.applies {
                 Applies::Never => false,
@@ -66,6 +86,10 @@ impl Endings {
             };
         if converts { content.replace("\r\n", "\n").replace("\n", "\r\n") } else { content }
     }
+}
+
+fn is_crlf_text(content: &[u8]) -> bool {
+    content.contains_str("\r\n") && !looks_binary(content)
 }
 
 /// A NUL, a CR without its LF, or more than one control character for every 128 others.

@@ -3,7 +3,7 @@
 use gix_object::CommitRefIter;
 use memchr::memmem;
 
-use super::{Attempt, Native, allow::Topic, decline, is_binary, objects::*, tree};
+use super::{Attempt, Native, allow::Topic, decline, objects::*, tree};
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf},
@@ -37,11 +37,20 @@ impl Native {
     }
 
     pub fn edits_mentioning(&self, _: Id, _: Id, changes: &[Change], text: &str) -> Attempt<Vec<RepoPathBuf>> {
-        self.allow_sizes(changes)?;
+        let (finder, call) = (memmem::Finder::new(text), &self.call);
         let found = self.map(changes, changes.len(), |objects, Change { path, old, new }| {
             let edited = new.filter(|new| old.is_some() && new.mode.is_regular_file());
-            let content = edited.map(|new| objects.blob(new.id)).transpose()?.unwrap_or_default();
-            Ok((!is_binary(&content) && memmem::find(&content, text.as_bytes()).is_some()).then(|| path.clone()))
+            let blob = edited.map(|new| objects.open_blob(new.id)).transpose()?.filter(|blob| !blob.is_binary());
+            let (mut is_found, mut window) = (false, Vec::new());
+            let mut search = |piece: &[u8]| {
+                // The word may begin in the piece before.
+                window.drain(..window.len().saturating_sub(text.len()));
+                window.extend(piece);
+                is_found = is_found || finder.find(&window).is_some();
+                call.check()
+            };
+            blob.map_or(Ok(()), |blob| blob.pour(&mut search))?;
+            Ok(is_found.then(|| path.clone()))
         })?;
         Ok(found.into_iter().flatten().collect())
     }
@@ -51,11 +60,16 @@ impl Native {
         if self.few_commits_since(one, other).is_some() {
             return Ok(vec![one]);
         }
-        let repository = self.objects.libgit2()?;
-        match to_libgit2(one).and_then(|one| repository.merge_bases(one, to_libgit2(other)?)) {
-            Ok(bases) => Ok(bases.iter().copied().map(from_libgit2).collect()),
-            Err(cause) => decline!("a history without a common ancestor ({})", cause.message()),
+        if let Some((_, bases)) = self.last_bases.borrow().as_ref().filter(|(pair, _)| *pair == [one, other]) {
+            return Ok(bases.clone());
         }
+        let repository = self.objects.libgit2()?;
+        let bases: Vec<_> = match to_libgit2(one).and_then(|one| repository.merge_bases(one, to_libgit2(other)?)) {
+            Ok(bases) => bases.iter().copied().map(from_libgit2).collect(),
+            Err(cause) => decline!("a history without a common ancestor ({})", cause.message()),
+        };
+        self.last_bases.replace(Some(([one, other], bases.clone())));
+        Ok(bases)
     }
 
     pub fn count_commits(&self, tip: Id, beyond: &[Id]) -> Attempt<usize> {

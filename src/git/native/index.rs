@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     fs::{File, Metadata},
-    io::Read,
+    io::{self, Read},
     ops::Range,
     path::Path,
 };
@@ -25,8 +25,10 @@ use crate::{
         confined::Kind,
         stamp::{self, Stamp},
     },
-    git::{model::*, names},
+    git::{config::Config, model::*, names},
 };
+
+const NO_HASH: [u8; 20] = [0; 20];
 
 #[derive(Clone)]
 pub struct Index {
@@ -35,7 +37,13 @@ pub struct Index {
     trees: Tree,
     /// Of the file that this was read from.
     stamp: Option<Stamp>,
+    /// Version 4, in which a path leaves out what it shares with the one before.
+    shortens_paths: bool,
+    /// Only if the file was like that, since a git before 2.40 takes it for damage.
+    skips_hash: bool,
     ignores_executable_bit: bool,
+    /// Otherwise a link is a plain file on disk, which holds its target.
+    has_symlinks: bool,
 }
 
 /// What the index has directly inside a folder.
@@ -64,19 +72,23 @@ impl Update {
 }
 
 impl Index {
-    pub fn empty() -> Self {
+    pub fn empty(config: &Config) -> Self {
+        let version = config.integer("index.version");
         Self {
             state: State::new(gix_hash::Kind::Sha1),
             trees: unknown_tree(b""),
             stamp: None,
-            ignores_executable_bit: false,
+            shortens_paths: version.map_or(config.is_true("feature.manyfiles"), |version| version == 4),
+            skips_hash: false,
+            ignores_executable_bit: config.is_false("core.filemode"),
+            has_symlinks: !config.is_false("core.symlinks"),
         }
     }
 
     /// Gives `earlier` back if the file is still the one that it was read from.
-    pub fn load(path: &Path, ignores_executable_bit: bool, earlier: Option<Self>) -> Attempt<Self> {
+    pub fn load(path: &Path, config: &Config, earlier: Option<Self>) -> Attempt<Self> {
         let Some(mut file) = File::open(path).unless_missing("read", path)? else {
-            return Ok(Self { ignores_executable_bit, ..Self::empty() });
+            return Ok(Self::empty(config));
         };
         let stamp = Some(Stamp::of(&file.metadata().cannot("read", path)?));
         if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
@@ -89,8 +101,8 @@ impl Index {
         else {
             decline!("an index that is damaged or of an unknown kind");
         };
-        if state.link().is_some() || state.is_sparse() || state.version() == Version::V4 {
-            decline!("a split, sparse or version 4 index");
+        if state.link().is_some() || state.is_sparse() {
+            decline!("a split or sparse index");
         }
         let special = Flags::STAGE_MASK | Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD;
         if let Some(entry) = state.entries().iter().find(|entry| entry.flags.intersects(special)) {
@@ -101,19 +113,45 @@ impl Index {
             decline!("an index with an invalid path");
         }
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
-        Ok(Self { state, trees, stamp, ignores_executable_bit })
+        let (shortens_paths, skips_hash) = (state.version() == Version::V4, bytes.ends_with(&NO_HASH));
+        Ok(Self { state, trees, stamp, shortens_paths, skips_hash, ..Self::empty(config) })
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
         let failed = |cause: String| error!(LimitExceeded, "The index is too large").caused_by(cause);
         let mut bytes = Vec::with_capacity(self.state.path_backing().len() + self.all().len() * 80);
-        self.state
-            .write_to(&mut bytes, Options { extensions: Extensions::None, skip_hash: true })
-            .map_err(|cause| failed(cause.to_string()))?;
+        if self.shortens_paths {
+            self.write_version_4(&mut bytes).map_err(|cause| failed(cause.to_string()))?;
+        } else {
+            let options = Options { extensions: Extensions::None, skip_hash: true };
+            self.state.write_to(&mut bytes, options).map_err(|cause| failed(cause.to_string()))?;
+        }
         self.trees.write_to(&mut bytes).map_err(|cause| failed(cause.to_string()))?;
-        let checksum = Sha1::digest(&bytes);
+        let checksum = if self.skips_hash { NO_HASH } else { Sha1::digest(&bytes).into() };
         bytes.extend(checksum);
         Ok(bytes)
+    }
+
+    /// Gix-index reads this version, but does not write it.
+    fn write_version_4(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        bytes.extend([*b"DIRC", 4u32.to_be_bytes(), (self.all().len() as u32).to_be_bytes()].concat());
+        let mut previous = &b""[..];
+        for entry in self.state.entries() {
+            let path = entry.path(&self.state).as_bytes();
+            entry.write_to(&mut *bytes, &self.state)?;
+            bytes.truncate(bytes.len() - path.len() - 1);
+            let shared = previous.iter().zip(path).take_while(|(a, b)| a == b).count();
+            let (mut dropped, start) = (previous.len() - shared, bytes.len());
+            bytes.push(dropped as u8 & 127);
+            while dropped > 127 {
+                dropped = (dropped >> 7) - 1;
+                bytes.insert(start, dropped as u8 | 128);
+            }
+            bytes.extend(&path[shared..]);
+            bytes.push(0);
+            previous = path;
+        }
+        Ok(())
     }
 
     pub fn all(&self) -> Range<usize> {
@@ -154,7 +192,7 @@ impl Index {
         &self,
         folder: &[u8],
         mut range: Range<usize>,
-    ) -> impl Iterator<Item = (&RepoPath, Child)> + use<'_> {
+    ) -> impl Iterator<Item = (&RepoPath, Child)> + Clone + use<'_> {
         let start = if folder.is_empty() { 0 } else { folder.len() + 1 };
         std::iter::from_fn(move || {
             let first = range.next()?;
@@ -169,10 +207,18 @@ impl Index {
 
     /// The mode that git would record for a file of this kind.
     pub fn mode_for(&self, kind: Kind, tracked: Option<Mode>) -> Mode {
+        if !self.has_symlinks && tracked == Some(Mode::Blob(Kind::Symlink)) {
+            return Mode::Blob(Kind::Symlink);
+        }
         if self.ignores_executable_bit && kind != Kind::Symlink {
             return tracked.filter(|mode| mode.is_regular_file()).unwrap_or(Mode::Blob(Kind::File));
         }
         Mode::Blob(kind)
+    }
+
+    /// What a checkout makes of an entry of this kind.
+    pub fn kind_on_disk(&self, kind: Kind) -> Kind {
+        if kind == Kind::Symlink && !self.has_symlinks { Kind::File } else { kind }
     }
 
     /// Whether `stat` alone proves that the file still holds its entry. A file that was last changed no earlier than
@@ -192,7 +238,7 @@ impl Index {
     /// Git takes a file of another size for modified without reading it. A size of 0 means "unknown".
     pub fn has_other_size(&self, at: usize, metadata: &Metadata) -> bool {
         let size = self.state.entry(at).stat.size;
-        size != 0 && size != metadata.len() as u32
+        size != 0 && size != metadata.len() as u32 && !metadata.is_dir()
     }
 
     /// Entries from the very second in which the index was written. Git compares whole seconds, so it would take them

@@ -1,4 +1,4 @@
-//! The route that starts no process. It runs a verb only where it gives what git would, and declines otherwise.
+//! The route that does the work in this process. It runs a verb only where it gives what git would, and declines otherwise.
 //!
 //! `allow` lists what is understood of the environment, the settings and the hooks. What shows only during the work,
 //! such as an attribute or a rename, is declined where it is met. Each verb is a method of [`Native`], in the file of
@@ -7,28 +7,41 @@
 mod allow;
 mod attempt;
 mod attributes;
+mod branch_settings;
 mod checkout;
 mod commit;
 mod content;
 mod diff;
 mod eol;
+mod filtered;
 mod history;
+mod hooks;
 mod index;
+mod large;
 mod merge;
+mod nested;
 mod objects;
+mod predict;
 mod reflog;
 mod refs;
 mod revision;
 mod scan;
 mod settings;
 mod signature;
+mod spelling;
+mod stage;
 mod status;
 mod submodule;
-mod text_merge;
 mod tree;
+mod trust;
 mod update;
+mod xdiff;
 
-use std::{cell::Cell, path::Path, sync::Arc};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    path::Path,
+    sync::Arc,
+};
 
 use allow::Topic;
 use attempt::decline;
@@ -39,38 +52,68 @@ use objects::Objects;
 pub use objects::{id_of, init_libgit2, write_object};
 pub use refs::head_branch;
 
-use super::{BranchName, config::Config, layout::Layout, model::*};
-use crate::{call::Call, error::Result, parallel};
+use super::{cli::Cli, config::Config, layout::Layout, model::*};
+use crate::{call::Call, error::Result, fs::mutex::FileMutex, parallel};
 
 /// Fewer files than this are not worth a thread.
 const FILES_FOR_THREADS: usize = 48;
+
+/// A working tree's own settings, in its git folder.
+const OWN_SETTINGS: &str = "config.worktree";
 
 pub struct Native {
     layout: Layout,
     call: Call,
     config: Arc<Config>,
+    /// The same, for the steps that git runs.
+    config_for_git: OnceCell<Arc<Config>>,
+    held: Option<Arc<FileMutex>>,
     objects: Objects,
     /// Saves a later verb from parsing an unchanged index again.
     spare_index: Cell<Option<Index>>,
     /// Saves a later verb from searching all refs for replacements again.
     has_plain_history: Cell<bool>,
+    /// Of the last two commits that were asked about, since finding them may take a long walk.
+    last_bases: RefCell<Option<([Id; 2], Vec<Id>)>>,
 }
 
 impl Native {
-    pub fn open(layout: &Layout, call: &Call) -> Attempt<Self> {
+    pub fn open(layout: &Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
         allow::environment(call.environment())?;
-        allow::owner(layout)?;
-        Self::on_branch(layout.clone(), call, refs::head_branch(layout)?.as_ref())
+        trust::require(layout, call)?;
+        let config =
+            settings::load(layout, call, refs::head_branch(layout)?.as_ref(), &layout.git_dir.join(OWN_SETTINGS))?;
+        Self::with(config.into(), layout.clone(), call, held)
     }
 
-    /// Settings can depend on the branch.
-    fn on_branch(layout: Layout, call: &Call, branch: Option<&BranchName>) -> Attempt<Self> {
-        let config = Arc::new(settings::load(&layout, call.environment(), branch)?);
+    fn with(config: Arc<Config>, layout: Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
         let objects = Objects::new(&layout.common_dir);
         let (call, spare_index, has_plain_history) = (call.clone(), Cell::default(), Cell::default());
-        let native = Self { layout, call, config, objects, spare_index, has_plain_history };
+        let config_for_git = config.clone().into();
+        let native = Self {
+            layout,
+            call,
+            config,
+            config_for_git,
+            held,
+            objects,
+            spare_index,
+            has_plain_history,
+            last_bases: RefCell::default(),
+        };
         native.allow(&[Topic::Everything])?;
         Ok(native)
+    }
+
+    /// For a step whose cost does not grow with the repository, such as a hook, a signature or one file's filter.
+    fn git<'a>(&'a self, needed_for: &'a str) -> Cli<'a> {
+        Cli {
+            layout: &self.layout,
+            call: &self.call,
+            needed_for,
+            held: self.held.as_deref(),
+            config: &self.config_for_git,
+        }
     }
 
     /// Runs `work` on each item, on several threads if there are many `files` behind them.
@@ -90,7 +133,7 @@ impl Native {
 
     fn take_index(&self) -> Attempt<Index> {
         self.allow(&[Topic::Files])?;
-        Index::load(&self.layout.index(), self.config.is_false("core.filemode"), self.spare_index.take())
+        Index::load(&self.layout.index(), &self.config, self.spare_index.take())
     }
 
     fn with_index<T>(&self, read: impl FnOnce(&Index) -> Attempt<T>) -> Attempt<T> {
@@ -104,15 +147,7 @@ impl Native {
         Ok(self.config.clone())
     }
 
-    pub fn has_hook(&self, name: &str) -> Attempt<bool> {
-        Ok(self.would_run(name))
-    }
-
     // The verbs that are always left to git.
-
-    pub fn has_unpushed_commits(&self) -> Attempt<bool> {
-        decline!("a nested repository")
-    }
 
     pub fn declared_submodules(&self, _: Id) -> Attempt<Vec<Vec<u8>>> {
         decline!("a submodule")

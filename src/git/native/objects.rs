@@ -15,9 +15,11 @@ use gix_object::{Exists, FindExt, FindHeader, Kind, Write};
 use gix_odb::store::prefix::disambiguate::Candidate;
 use sha1::{Digest, Sha1};
 
-use super::{Attempt, Stop, decline};
+use super::{Attempt, Stop, decline, large::Blob};
 use crate::{
+    call::Call,
     error::{Error, IoContext, Result, Source, error},
+    fs::body::Body,
     git::{config::Config, failure, model::Id},
 };
 
@@ -41,12 +43,20 @@ pub fn init_libgit2() {
         // Git does not hash what it reads either.
         git2::opts::strict_hash_verification(false);
         git2::opts::strict_object_creation(false);
+        // Whose repository to trust is decided before it is opened, and a missing object is left to git.
+        let _ = git2::opts::set_verify_owner_validation(false);
+        let _ = git2::opts::set_extensions(&["partialclone"]);
     });
 }
 
 /// The id that an object would have. For comparing only: writing goes through libgit2's hardened SHA-1.
 pub fn id_of(kind: Kind, content: &[u8]) -> Id {
-    Id::Sha1(Sha1::new_with_prefix(format!("{kind} {}\0", content.len())).chain_update(content).finalize().into())
+    Id::Sha1(hasher(kind, content.len() as u64).chain_update(content).finalize().into())
+}
+
+/// Wants the content next.
+pub fn hasher(kind: Kind, size: u64) -> Sha1 {
+    Sha1::new_with_prefix(format!("{kind} {size}\0"))
 }
 
 pub fn write_object(database: &git2::Odb, kind: Kind, content: &[u8]) -> Result<git2::Oid, git2::Error> {
@@ -70,7 +80,7 @@ pub struct Objects {
     reader: OnceCell<gix_odb::Handle>,
     loose_misses: Cell<u32>,
     has_cruft: OnceCell<bool>,
-    imagined_trees: RefCell<HashMap<Id, Vec<u8>>>,
+    imagined: RefCell<HashMap<Id, (Kind, Vec<u8>)>>,
 }
 
 impl Objects {
@@ -81,7 +91,7 @@ impl Objects {
             reader: OnceCell::new(),
             loose_misses: Cell::new(0),
             has_cruft: OnceCell::new(),
-            imagined_trees: RefCell::default(),
+            imagined: RefCell::default(),
         }
     }
 
@@ -117,7 +127,7 @@ impl Objects {
     }
 
     /// In git's words, since callers match on those.
-    fn unreadable(&self, id: Id, cause: impl Into<Box<Source>>) -> Error {
+    pub fn unreadable(&self, id: Id, cause: impl Into<Box<Source>>) -> Error {
         let (file, cause) = (self.loose_file(id), cause.into());
         let mut causes = std::iter::successors(Some(&*cause as &dyn std::error::Error), |cause| cause.source());
         if causes.any(|cause| cause.is::<std::collections::TryReserveError>()) {
@@ -136,27 +146,19 @@ impl Objects {
         if id.is_empty_tree() {
             return Ok((Kind::Tree, Vec::new()));
         }
-        if let Some(tree) = self.imagined_trees.borrow().get(&id) {
-            return Ok((Kind::Tree, tree.clone()));
+        if let Some(object) = self.imagined.borrow().get(&id) {
+            return Ok(object.clone());
         }
-        if let Some(loose) = self.read_loose(id) {
-            return Ok(loose);
-        }
+        self.read_loose(id).map_or_else(|| self.read_stored(id), Ok)
+    }
+
+    fn read_stored(&self, id: Id) -> Result<(Kind, Vec<u8>)> {
         let mut content = Vec::new();
         let found = self.reader()?.find(&id, &mut content).map_err(|cause| self.unreadable(id, cause))?;
         let (kind, length) = (found.kind, found.data.len());
         // It starts the buffer, which saves a copy of what may be a very large file.
         content.truncate(length);
         Ok((kind, content))
-    }
-
-    /// Exact from 8 MiB on. 0 if it cannot be told. Reading the object then says why.
-    pub fn size(&self, id: Id) -> u64 {
-        // Deflate shrinks by a thousand at most, so a small loose file needs no closer look.
-        if let Some(stored) = self.loose_file(id).metadata().ok().map(|found| found.len()).filter(|it| *it < 8000) {
-            return stored;
-        }
-        self.reader().ok().and_then(|reader| reader.try_header(&id).ok()?).map_or(0, |header| header.size)
     }
 
     /// Gix-odb maps a loose object into memory, which for a small one is slower than reading it. Whatever is not
@@ -177,7 +179,11 @@ impl Objects {
     }
 
     pub fn read(&self, expected: Kind, id: Id) -> Result<Vec<u8>> {
-        match self.read_any(id)? {
+        self.require_kind(expected, id, self.read_any(id)?)
+    }
+
+    fn require_kind(&self, expected: Kind, id: Id, object: (Kind, Vec<u8>)) -> Result<Vec<u8>> {
+        match object {
             (kind, content) if kind == expected => Ok(content),
             (kind, _) => Err(self.unreadable(id, format!("it is a {kind}, not a {expected}"))),
         }
@@ -185,6 +191,16 @@ impl Objects {
 
     pub fn blob(&self, id: Id) -> Result<Vec<u8>> {
         self.read(Kind::Blob, id)
+    }
+
+    /// As [`blob`](Self::blob), but of a large one only the start is read.
+    pub fn open_blob(&self, id: Id) -> Result<Blob<'_>> {
+        let whole = |object| self.require_kind(Kind::Blob, id, object).map(|content| Blob::whole_of(self, id, content));
+        if let Some(object) = self.imagined.borrow().get(&id).cloned().or_else(|| self.read_loose(id)) {
+            return whole(object);
+        }
+        let size = self.reader()?.try_header(&id).ok().flatten().map_or(0, |header| header.size);
+        Blob::if_large(self, &self.common_dir.join("objects"), id, size).unwrap_or_else(|| whole(self.read_stored(id)?))
     }
 
     /// A commit's tree, or a tree itself.
@@ -199,8 +215,12 @@ impl Objects {
     }
 
     pub fn has_all(&self, mut ids: impl Iterator<Item = Id>) -> bool {
-        let is_packed = |id: Id| self.reader().is_ok_and(|reader| reader.exists(&id));
-        ids.all(|id| id.is_empty_tree() || self.loose_file(id).exists() || is_packed(id))
+        ids.all(|id| id.is_empty_tree() || self.loose_file(id).exists() || self.has(id))
+    }
+
+    /// Looks in the packs first.
+    pub fn has(&self, id: Id) -> bool {
+        self.reader().is_ok_and(|reader| reader.exists(&id))
     }
 
     /// A cruft pack has a time for each object, so touching the pack, as libgit2 does, saves none from expiring.
@@ -213,19 +233,44 @@ impl Objects {
 
     pub fn write(&self, kind: Kind, content: &[u8]) -> Result<Id> {
         let written = self.open().and_then(|repository| write_object(&repository.odb()?, kind, content));
-        let summary = || format!("Cannot write a {kind} in {}", self.common_dir.display());
-        let id = written.map(from_libgit2).map_err(|cause| failure::of_library(summary(), cause.message()))?;
+        let id = written.map(from_libgit2).map_err(|cause| self.unwritable(kind, cause.message()))?;
+        self.keep_from_expiring(kind, id, content.len() as u64, || Ok(content))
+    }
+
+    /// As [`write`](Self::write), for a file that is not held whole.
+    pub fn write_large(&self, call: &Call, body: &Body<'_>) -> Result<Id> {
+        let failed = |cause: git2::Error| self.unwritable(Kind::Blob, cause.message());
+        let database = self.open().and_then(git2::Repository::odb).map_err(failed)?;
+        let mut writer = database.writer(body.size as usize, ObjectType::Blob).map_err(failed)?;
+        // Libgit2 gives no cause for a failed write.
+        let latest = |_| self.unwritable(Kind::Blob, std::io::Error::last_os_error());
+        body.read(call, &mut |piece| std::io::Write::write_all(&mut writer, piece).map_err(latest))?;
+        let id = from_libgit2(writer.finalize().map_err(failed)?);
+        self.keep_from_expiring(Kind::Blob, id, body.size, || self.open_blob(id).map(Blob::into_reader))
+    }
+
+    fn keep_from_expiring<R: Read>(
+        &self,
+        kind: Kind,
+        id: Id,
+        size: u64,
+        open: impl FnOnce() -> Result<R>,
+    ) -> Result<Id> {
         if self.has_cruft() && !self.loose_file(id).exists() {
             let loose = gix_odb::loose::Store::at(self.common_dir.join("objects"), id.kind());
-            loose.write_buf(kind, content).map_err(|cause| failure::of_library(summary(), cause))?;
+            loose.write_stream(kind, size, &mut open()?).map_err(|cause| self.unwritable(kind, cause))?;
         }
         Ok(id)
     }
 
-    /// Makes a tree readable through this value without storing it, so that a read can stay a read.
-    pub fn imagine_tree(&self, content: &[u8]) -> Id {
-        let id = id_of(Kind::Tree, content);
-        self.imagined_trees.borrow_mut().insert(id, content.to_vec());
+    fn unwritable(&self, kind: Kind, cause: impl Into<Box<Source>>) -> Error {
+        failure::of_library(format!("Cannot write a {kind} in {}", self.common_dir.display()), cause)
+    }
+
+    /// Makes an object readable through this value without storing it, so that a read can stay a read.
+    pub fn imagine(&self, kind: Kind, content: &[u8]) -> Id {
+        let id = id_of(kind, content);
+        self.imagined.borrow_mut().insert(id, (kind, content.to_vec()));
         id
     }
 

@@ -53,12 +53,6 @@ fn packed_line(packed: &[u8], name: &str) -> Option<Range<usize>> {
     Some(packed[..name_start].rfind_byte(b'\n').map_or(0, |newline| newline + 1)..name_start + ending.len())
 }
 
-/// The caller holds the file's lock.
-fn replace(layout: &Layout, file: &Path, content: &[u8]) -> Result<()> {
-    let written = temporary::holding(layout, content).and_then(|staged| Ok(staged.persist(file)?));
-    written.map(drop).cannot("write", file)
-}
-
 fn unwritable(name: &str) -> impl Fn(Error) -> Error {
     move |cause| cause.context(format!("{UNWRITABLE_REF} '{name}'"))
 }
@@ -87,7 +81,7 @@ impl Native {
     }
 
     pub(super) fn allow_writing_refs(&self) -> Attempt<()> {
-        self.allow(&[Topic::Files])?;
+        self.allow(&[Topic::Refs])?;
         // Our files are renamed in from the git folder, so they could neither follow a link nor reach another disk.
         let common_dir = &self.layout.common_dir;
         let device =
@@ -96,7 +90,7 @@ impl Native {
         if ["refs/heads", "packed-refs"].into_iter().filter_map(device).any(|found| Some(found) != here) {
             decline!("refs that lie elsewhere");
         }
-        self.allow_without_hooks(&["reference-transaction"])
+        self.allow_without_hooks(&["reference-transaction"], &[])
     }
 
     /// `folder` is the git folder that holds the ref.
@@ -106,7 +100,13 @@ impl Native {
     }
 
     pub(super) fn write_ref(&self, folder: &Path, name: &str, id: Id) -> Result<()> {
-        replace(&self.layout, &folder.join(name), format!("{id}\n").as_bytes()).map_err(unwritable(name))
+        temporary::replace(&self.layout, &folder.join(name), format!("{id}\n").as_bytes(), None)
+            .map_err(unwritable(name))
+    }
+
+    /// Lets the user undo a merge with `git reset ORIG_HEAD`.
+    pub(super) fn remember_origin(&self, from: &Head) -> Result<()> {
+        from.commit.map_or(Ok(()), |id| self.write_ref(&self.layout.git_dir, "ORIG_HEAD", id))
     }
 
     pub fn create_branch(&self, branch: &BranchName, tip: Id, start: &str) -> Attempt<Plan<'_>> {
@@ -143,10 +143,8 @@ impl Native {
     }
 
     pub fn delete_branch(&self, branch: &BranchName) -> Attempt<Plan<'_>> {
-        if let Some(key) = self.config.key_starting_with(&format!("branch.{branch}.")) {
-            decline!("the setting {key}");
-        }
-        self.delete_ref(&branch.full_name())
+        let (settings, deletion) = (self.delete_settings_of(branch)?, self.delete_ref(&branch.full_name())?);
+        Plan::to(move || deletion.apply().and_then(|()| settings.apply()))
     }
 
     pub fn delete_ref(&self, name: &str) -> Attempt<Plan<'_>> {
@@ -158,7 +156,8 @@ impl Native {
             let mut packed = read_packed(&self.layout)?;
             if let Some(line) = packed_line(&packed, &name) {
                 packed.drain(line);
-                replace(&self.layout, &shared.join("packed-refs"), &packed).map_err(unwritable(&name))?;
+                temporary::replace(&self.layout, &shared.join("packed-refs"), &packed, None)
+                    .map_err(unwritable(&name))?;
             }
             folders.iter().try_for_each(|folder| remove::file(&folder.join(&name)))?;
             drop(locks);
@@ -190,11 +189,6 @@ impl<'a> HeadUpdate<'a> {
             fail!(FileChanged, "cannot lock ref 'HEAD': another program moved it in {}. Try again", top.display());
         }
         Ok(Self { native, from, entry, _locks: locks })
-    }
-
-    /// Lets the user undo a merge with `git reset ORIG_HEAD`.
-    pub fn remember_origin(&self) -> Result<()> {
-        self.from.commit.map_or(Ok(()), |id| self.native.write_ref(&self.native.layout.git_dir, "ORIG_HEAD", id))
     }
 
     pub fn commit(self, to: Id) -> Result<()> {

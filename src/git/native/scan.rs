@@ -5,6 +5,7 @@ use std::{fs::Metadata, ops::Range, path::Path};
 use super::{
     Attempt, FILES_FOR_THREADS, Native, decline,
     index::{Child, Index},
+    spelling::{Folding, twin_of},
 };
 use crate::{
     error::{IoContext, Result},
@@ -22,7 +23,8 @@ use crate::{
     parallel,
 };
 
-/// A tracked file that is gone or whose `stat` proves nothing, or an untracked file that is not ignored.
+/// A tracked file that is gone or whose `stat` proves nothing, an untracked file that is not ignored, or a submodule
+/// that is checked out.
 pub struct Suspect {
     pub path: RepoPathBuf,
     pub tracked: Option<usize>,
@@ -47,19 +49,21 @@ struct Findings {
     suspects: Vec<Suspect>,
     /// Still to be listed.
     folders: Vec<(RepoPathBuf, Folder)>,
-    /// A submodule that is checked out, or an untracked repository.
-    repository: Option<RepoPathBuf>,
+    /// What only git can judge.
+    declined: Option<String>,
 }
 
 struct Scan<'a> {
     top: &'a Path,
     index: &'a Index,
     scope: &'a Scope,
+    folding: Option<Folding>,
 }
 
 impl Native {
     pub(super) fn scan(&self, index: &Index, scope: &Scope) -> Attempt<Vec<Suspect>> {
-        let scan = Scan { top: &self.layout.top, index, scope };
+        self.allow_spellings(index, scope.paths().iter().map(|path| &**path))?;
+        let scan = Scan { top: &self.layout.top, index, scope, folding: Folding::of(&self.config) };
         let outer = self.config.outer_rules(&self.layout, self.call.environment())?;
         let mut findings = Findings::default();
         for path in scope.paths() {
@@ -83,17 +87,21 @@ impl Native {
             findings.folders.iter().map(|(_, folder)| folder.tracked.len()).sum::<usize>() >= FILES_FOR_THREADS;
         let walk = Walk::new(&self.call, scan.top, &scan);
         match if is_large { parallel::run(|| findings.completed(&walk)) } else { findings.completed(&walk) }? {
-            Findings { repository: Some(path), .. } => decline!("the submodule or nested repository {path}"),
+            Findings { declined: Some(reason), .. } => decline!("{reason}"),
             Findings { suspects, .. } => Ok(suspects),
         }
     }
 }
 
 impl Findings {
+    fn declining(reason: String) -> Self {
+        Self { declined: Some(reason), ..Self::default() }
+    }
+
     fn completed(mut self, walk: &Walk<Scan<'_>>) -> Result<Self> {
         for below in walk.descend(std::mem::take(&mut self.folders))? {
             self.suspects.extend(below.suspects);
-            self.repository = self.repository.or(below.repository);
+            self.declined = self.declined.or(below.declined);
         }
         Ok(self)
     }
@@ -112,9 +120,16 @@ impl Visitor for Scan<'_> {
 
         if let Some(at) = find(&listing, DOT_GIT) {
             if folder.tracked.is_empty() && !path.is_top() {
-                return Ok(Findings { repository: Some(path.to_owned()), ..Findings::default() });
+                return Ok(Findings::declining(format!("the nested repository {path}")));
             }
             listing.remove(at);
+        }
+        if let Some(folding) = self.folding {
+            let indexed = self.index.children(path, folder.tracked.clone()).map(|(name, _)| name);
+            let names = listing.iter().map(Entry::name).chain(indexed).chain([DOT_GIT, ignore::FILE]);
+            if let Some(name) = folding.find_twin(names) {
+                return Ok(Findings::declining(twin_of(&path.join(name))));
+            }
         }
         let rules = match folder.rules {
             Some(rules) if find(&listing, ignore::FILE).is_some() => Some(rules.entering(self.top, path)?),
@@ -171,7 +186,8 @@ impl Scan<'_> {
             }
             (Some(Child::File(at)), OnDisk::Folder) if self.index.entry(at).mode == Mode::Submodule => {
                 if path.join(DOT_GIT).under(self.top).exists() {
-                    findings.repository = Some(path);
+                    let found = path.under(self.top).symlink_metadata().ok();
+                    findings.suspects.push(Suspect { path, tracked: Some(at), found });
                 }
                 return;
             }

@@ -7,7 +7,10 @@ use jiff::{
 };
 
 use super::{Attempt, decline};
-use crate::{call::Environment, git::identity::Identity};
+use crate::{
+    call::Environment,
+    git::identity::{self, Identity},
+};
 
 /// Git reads a smaller number as a date's digits, and refuses years from 2100 on.
 const PLAIN_SECONDS: std::ops::Range<i64> = 100_000_000..4_102_358_400;
@@ -27,6 +30,18 @@ pub fn of(identity: &Identity, environment: &Environment) -> Attempt<String> {
     let Some((seconds, offset)) = date else { decline!("the date in {variable}, or the zone in TZ") };
     let (sign, minutes) = (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
     Ok(format!("{name} <{email}> {seconds} {sign}{:02}{:02}", minutes / 60, minutes % 60))
+}
+
+/// Another commit's line, if git would write it again as it is.
+pub fn kept(line: &[u8]) -> Attempt<String> {
+    match identity::parts(line).map(|parts| parts.map(String::from_utf8_lossy)) {
+        Some([name, email, date])
+            if !name.is_empty() && is_kept_as_it_is(&name) && is_kept_as_it_is(&email) && parse(&date).is_some() =>
+        {
+            Ok(format!("{name} <{email}> {date}"))
+        }
+        _ => decline!("the unusual author of a commit"),
+    }
 }
 
 /// Git trims punctuation from the ends, and which marks depends on its version.

@@ -37,7 +37,7 @@ impl Native {
 
     pub(super) fn staged_in(&self, index: &Index, head: Option<Id>) -> Attempt<Vec<Change>> {
         self.allow(&[Topic::History])?;
-        let staged = index.peek_tree(|content| Ok(self.objects.imagine_tree(content)))?;
+        let staged = index.peek_tree(|content| Ok(self.objects.imagine(ObjectKind::Tree, content)))?;
         if head.map(|head| self.objects.tree_of(head)).transpose()? == Some(staged) {
             return Ok(Vec::new());
         }
@@ -90,11 +90,13 @@ impl Native {
     }
 
     fn unlike_their_entries(&self, index: &Index, files: &[FileOnDisk<'_>]) -> Attempt<Vec<RepoPathBuf>> {
-        let compared = files.iter().zip(self.entries_for(index, files, Blobs::OnlyHash)?);
-        Ok(compared
-            .filter(|(file, actual)| file.known != Some(*actual))
-            .map(|(file, _)| file.path.to_owned())
-            .collect())
+        let mut unlike = Vec::new();
+        for (file, actual) in files.iter().zip(self.entries_for(index, files, Blobs::OnlyHash)?) {
+            if file.known != Some(actual) || actual.mode == Mode::Submodule && self.has_changes_inside(file.path)? {
+                unlike.push(file.path.to_owned());
+            }
+        }
+        Ok(unlike)
     }
 
     pub fn standings(&self, paths: &[RepoPathBuf]) -> Attempt<Vec<Standing>> {

@@ -1,38 +1,46 @@
 //! Changing the files of a working tree that someone may be using, through the applier.
 
-use std::{collections::HashMap, fs::Metadata, path::Path};
+use std::{
+    collections::HashMap,
+    fs::Metadata,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Attempt, Native, Plan,
-    attributes::{self, Attributes},
+    attributes::{self, Attributes, Conversion},
     decline,
-    eol::Endings,
     index::{Index, Update},
     objects::Objects,
 };
 use crate::{
-    call::Phase,
-    error::Result,
+    call::{Call, Phase},
+    error::{IoContext, Result, fail},
     fault,
     fs::{
         RepoPath, RepoPathBuf,
         apply::{self, Permissions, Sink, Source},
-        confined::Kind,
+        body::Body,
+        confined::{self, Kind},
         stamp::Stamp,
     },
-    git::{ignore, lock::IndexLock, model::*, names},
+    git::{drafts::Drafts, ignore, lock::IndexLock, model::*, names},
 };
 
 pub struct Version {
     kind: Kind,
     id: Id,
-    endings: Endings,
+    conversion: Conversion,
+    /// It is the one that is to be written.
+    is_new: bool,
 }
 
 /// Files to write and to delete, each with its conversion decided.
 pub struct FileUpdate<'a> {
     common_dir: &'a Path,
     changes: Vec<apply::Change<Version>>,
+    /// Those that git converts, and the folder in which it leaves them.
+    filtered: (Vec<Change>, PathBuf),
     /// The files that may be replaced, as they were when the caller checked them.
     checked: HashMap<&'a RepoPath, Stamp>,
 }
@@ -57,18 +65,33 @@ impl<'a> FileUpdate<'a> {
         })?;
         let changes_attributes = changes.iter().any(|change| change.path.name() == attributes::FILE);
         let before = changes_attributes.then(|| Attributes::on_disk(native)).transpose()?;
-        let version = |attributes: &Attributes<'_>, path: &RepoPath, entry: Entry| {
+        let version = |attributes: &Attributes<'_>, path: &RepoPath, entry: Entry, is_new| {
             let Mode::Blob(kind) = entry.mode else { decline!("the submodule {path}") };
             names::require_safe_path(path, entry.mode)?;
-            Ok(Version { kind, id: entry.id, endings: attributes.endings(path, entry)? })
+            let conversion = attributes.conversion(path, entry)?;
+            Ok(Version { kind: index.kind_on_disk(kind), id: entry.id, conversion, is_new })
         };
-        let plan = |Change { path, old, new }: &Change| {
-            let from = old.map(|old| version(before.as_ref().unwrap_or(&after), path, old)).transpose()?;
-            Ok(apply::Change { path: path.clone(), from, to: new.map(|new| version(&after, path, new)).transpose()? })
-        };
-        let planned = changes.iter().map(plan).collect::<Attempt<_>>()?;
-        native.allow_sizes(changes)?;
-        Ok(Self { common_dir: &native.layout.common_dir, changes: planned, checked })
+        let (mut planned, mut filtered) = (Vec::new(), Vec::new());
+        for change @ Change { path, old, new } in changes {
+            // Git moves a submodule's pointer, and leaves its folder alone.
+            let is_pointer = |entry: &Option<Entry>| entry.is_some_and(|entry| entry.mode == Mode::Submodule);
+            if is_pointer(old)
+                && is_pointer(new)
+                && confined::inspect(&native.layout.top, path)?.is_some_and(|it| it.is_dir())
+            {
+                continue;
+            }
+            let from = old.map(|old| version(before.as_ref().unwrap_or(&after), path, old, false)).transpose()?;
+            let to = new.map(|new| version(&after, path, new, true)).transpose()?;
+            filtered
+                .extend(to.iter().filter(|it| matches!(it.conversion, Conversion::ByGit(_))).map(|_| change.clone()));
+            planned.push(apply::Change { path: path.clone(), from, to });
+        }
+        native.allow_filters(&after, filtered.iter().map(|change| &*change.path))?;
+        native.allow_spellings(index, changes.iter().map(|change| &*change.path))?;
+        native.allow_reading(changes)?;
+        let filtered = (filtered, Drafts::of(&native.layout).filtered.join("files"));
+        Ok(Self { common_dir: &native.layout.common_dir, changes: planned, filtered, checked })
     }
 
     /// Changes the files, publishes `index` with their `stat` data, and runs `finish`. If any of that fails, the files
@@ -80,19 +103,21 @@ impl<'a> FileUpdate<'a> {
         phase: &Phase,
         finish: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let outcome = apply::all_or_nothing(&native.layout.top, self, &native.objects, |applier| {
-            let stamped = |(path, metadata): (&RepoPath, Metadata)| Update {
-                entry: index.find(path).map(|at| index.entry(at)),
-                path: path.to_owned(),
-                stamp: Some(Stamp::of(&metadata)),
-            };
-            let updates: Vec<_> = applier.apply(&self.changes, phase)?.into_iter().map(stamped).collect();
-            index.apply(updates);
-            fault::point("merge-files-written");
-            native.publish(&index).and_then(|()| finish())
-        });
+        let all_or_nothing = || {
+            apply::all_or_nothing(&native.layout.top, self, &native.objects, |applier| {
+                let stamped = |(path, metadata): (&RepoPath, Metadata)| Update {
+                    entry: index.find(path).map(|at| index.entry(at)),
+                    path: path.to_owned(),
+                    stamp: Some(Stamp::of(&metadata)),
+                };
+                let updates: Vec<_> = applier.apply(&self.changes, phase)?.into_iter().map(stamped).collect();
+                index.apply(updates);
+                fault::point("merge-files-written");
+                native.publish(&index).and_then(|()| finish())
+            })
+        };
         // What is stuck is left to the caller's own undo, which names it.
-        outcome.map_err(|failure| failure.cause)
+        native.smudge(&self.filtered.0, &self.filtered.1, || all_or_nothing().map_err(|failure| failure.cause))
     }
 }
 
@@ -113,8 +138,15 @@ impl Source for FileUpdate<'_> {
         (version.kind, Permissions::OfNewFile)
     }
 
-    fn read(&self, objects: &Objects, _: &RepoPath, version: &Version, sink: Sink) -> Result<()> {
-        sink(&version.endings.to_disk(objects.blob(version.id)?))
+    fn read(&self, objects: &Objects, path: &RepoPath, version: &Version, sink: Sink) -> Result<()> {
+        match version.conversion {
+            Conversion::Endings(endings) => endings.check_out(objects.open_blob(version.id)?, sink),
+            Conversion::ByGit(_) if version.is_new => {
+                let file = path.under(&self.filtered.1);
+                Body::open(&file, Kind::File).cannot("read", &file)?.read(&Call::default(), sink)
+            }
+            Conversion::ByGit(_) => fail!(GitFailed, "Only its filter can put {path} back"),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
-//! `git diff base...tip`, byte for byte. Libgit2 finds the hunks; its headers, renames and stat differ from git's.
+//! `git diff base...tip`, byte for byte. Libgit2's headers, renames and stat differ from git's, so they are ours.
 
+mod hunks;
 mod patch;
 mod rename;
 mod stat;
@@ -8,11 +9,9 @@ use bstr::ByteSlice;
 
 use super::{
     Attempt, Native,
-    allow::Topic,
+    allow::{LARGEST_FILE, Topic},
     attributes::{Attributes, State},
-    decline,
-    eol::is_binary,
-    tree,
+    decline, tree,
 };
 use crate::{
     fs::{RepoPath, RepoPathBuf},
@@ -23,8 +22,18 @@ use crate::{
 struct Version {
     path: RepoPathBuf,
     entry: Entry,
+    size: u64,
+    /// Empty for a large binary file, which is not read.
     content: Vec<u8>,
     is_binary: bool,
+}
+
+impl Version {
+    /// A file that is not there is like an empty one.
+    fn differ(old: Option<&Self>, new: Option<&Self>) -> bool {
+        let id = |side: Option<&Self>| side.filter(|version| version.size > 0).map(|version| version.entry.id);
+        id(old) != id(new)
+    }
 }
 
 /// Empty for the side that lacks the file.
@@ -59,12 +68,19 @@ fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
     native.allow(&[Topic::Diff, Topic::History])?;
     let Some(base) = base else { decline!("a diff against a branch without commits") };
     let [base] = native.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
+    of_changes(native, tree::changes(native, Some(base), tip)?)
+}
+
+pub(super) fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
+    native.allow(&[Topic::Diff])?;
     let attributes = Attributes::on_disk(native)?;
     let (mut pairs, mut bytes) = (Vec::new(), 0);
-    for Change { path, old, new } in tree::changes(native, Some(base), tip)? {
+    for Change { path, old, new } in changes {
+        if old.zip(new).is_some_and(|(old, new)| (old.mode == Mode::Submodule) != (new.mode == Mode::Submodule)) {
+            decline!("{path}, which is a submodule on one side only");
+        }
         let mut read = |entry: Entry| {
             native.call.check()?;
-            native.allow_size(&path, native.objects.size(entry.id))?;
             let version = read_version(native, &attributes, &path, entry)?;
             bytes += version.content.len();
             if bytes > MOST_BYTES {
@@ -73,6 +89,10 @@ fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
             Ok(version)
         };
         pairs.push(Pair { old: old.map(&mut read).transpose()?, new: new.map(read).transpose()?, similarity: None });
+    }
+    let finds_copies = native.config.get("diff.renames").is_some_and(|value| value.starts_with("cop"));
+    if finds_copies && pairs.iter().any(|pair| pair.old.is_none()) && pairs.iter().any(|pair| pair.old.is_some()) {
+        decline!("the setting diff.renames");
     }
     rename::detect(&native.call, &mut pairs)?;
 
@@ -88,21 +108,36 @@ fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
 }
 
 fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, entry: Entry) -> Attempt<Version> {
-    if entry.mode == Mode::Submodule {
-        decline!("the submodule {path}");
-    }
     if !path.is_ascii() && native.config.is_false("core.quotepath") {
         decline!("the setting core.quotePath");
     }
-    let content = native.objects.blob(entry.id)?;
+    if entry.mode == Mode::Submodule {
+        if native.may_ignore_submodules() || native.config.get("diff.submodule").is_some_and(|form| form != "short") {
+            decline!("the settings for showing the submodule {path}");
+        }
+        let content = format!("Subproject commit {}\n", entry.id).into_bytes();
+        return Ok(Version { path: path.to_owned(), entry, size: content.len() as u64, content, is_binary: false });
+    }
+    let blob = native.objects.open_blob(entry.id)?;
+    let (size, looks_binary) = (blob.size, blob.is_binary() || blob.size > LARGEST_FILE);
     let is_binary = match attributes.of(path)?.get("diff") {
-        _ if !entry.mode.is_regular_file() => is_binary(&content),
-        State::Unspecified => is_binary(&content),
+        _ if !entry.mode.is_regular_file() => looks_binary,
+        State::Unspecified => looks_binary,
         State::Set => false,
         State::Unset => true,
+        // LFS names a driver that it does not define.
+        State::Value(driver) if **driver == *"lfs" && native.config.key_starting_with("diff.lfs.").is_none() => {
+            looks_binary
+        }
         State::Value(driver) => decline!("the {driver} diff driver of {path}"),
     };
-    Ok(Version { path: path.to_owned(), entry, content, is_binary })
+    let content = if is_binary && !blob.is_whole() {
+        Vec::new()
+    } else {
+        native.allow_size(path, size)?;
+        blob.into_whole()?
+    };
+    Ok(Version { path: path.to_owned(), entry, size, content, is_binary })
 }
 
 /// A name as git prints it: in C's quotes if it holds anything unusual. The result is ASCII.

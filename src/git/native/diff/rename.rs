@@ -22,23 +22,28 @@ pub fn detect(call: &Call, pairs: &mut Vec<Pair>) -> Attempt<()> {
         matches(call, deleted, added, |old, new| is_same(deleted[old].1, added[new].1).then_some(FULL_SCORE))
     })?;
     join(pairs, |deleted, added| {
+        let is_comparable = |old: &Version, new: &Version| {
+            let (smaller, larger) = (old.size.min(new.size), old.size.max(new.size));
+            smaller > 0 && smaller * 2 >= larger && old.entry.mode.is_regular_file() && new.entry.mode.is_regular_file()
+        };
+        let is_unread = |file: &Version| file.content.len() as u64 != file.size;
+        for (one, others) in deleted.iter().map(|it| (it.1, added)).chain(added.iter().map(|it| (it.1, deleted))) {
+            if is_unread(one) && others.iter().any(|other| is_comparable(one, other.1)) {
+                decline!("finding out whether the large file {} was renamed", one.path);
+            }
+        }
         let chunks_of = |files: &[Candidate<'_>]| files.iter().map(|(_, file)| chunks(file)).collect::<Vec<_>>();
         let (old_chunks, new_chunks) = (chunks_of(deleted), chunks_of(added));
         matches(call, deleted, added, |old, new| {
             let (before, after) = (deleted[old].1, added[new].1);
-            let (smaller, larger) =
-                (before.content.len().min(after.content.len()), before.content.len().max(after.content.len()));
-            if smaller == 0
-                || smaller * 2 < larger
-                || !before.entry.mode.is_regular_file()
-                || !after.entry.mode.is_regular_file()
-            {
+            if !is_comparable(before, after) {
                 return None;
             }
             let shared = old_chunks[old]
                 .iter()
                 .map(|(hash, bytes)| new_chunks[new].get(hash).map_or(0, |other| *bytes.min(other)));
-            Some(shared.sum::<u64>() * FULL_SCORE / larger as u64).filter(|score| *score >= FULL_SCORE / 2)
+            Some(shared.sum::<u64>() * FULL_SCORE / before.size.max(after.size))
+                .filter(|score| *score >= FULL_SCORE / 2)
         })
     })
 }

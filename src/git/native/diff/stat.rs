@@ -1,6 +1,6 @@
 //! `--stat=80`, laid out by the arithmetic of git's `show_stats`.
 
-use super::{Pair, content_of, quoted};
+use super::{Pair, Version, quoted};
 use crate::git::model::{ChangedFile, LineCounts};
 
 const WIDTH: usize = 80;
@@ -70,8 +70,9 @@ fn shortened(name: &str, width: usize) -> String {
 }
 
 fn sizes(pair: &Pair) -> String {
-    let (old, new) = (content_of(pair.old.as_ref()), content_of(pair.new.as_ref()));
-    if old == new { String::new() } else { format!(" {} -> {} bytes", old.len(), new.len()) }
+    let sides = [pair.old.as_ref(), pair.new.as_ref()];
+    let [old, new] = sides.map(|side| side.map_or(0, |version| version.size));
+    if Version::differ(sides[0], sides[1]) { format!(" {old} -> {new} bytes") } else { String::new() }
 }
 
 fn bar(LineCounts { mut added, mut removed }: LineCounts, width: usize, largest: usize) -> String {

@@ -1,0 +1,121 @@
+//! Running one hook, with the arguments, variables and folder that git's own commands give it.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bstr::ByteSlice;
+
+use super::{Cli, command::Git};
+use crate::{
+    error::{IoContext, Result, fail},
+    fs::platform,
+    git::{config::Config, model::*, names},
+};
+
+/// The first git that has `git hook run`.
+const HOOK_COMMAND_SINCE: [u32; 2] = [2, 36];
+const SCISSORS: &str = " ------------------------ >8 ------------------------\n";
+
+pub struct Hooks<'a> {
+    git: Cli<'a>,
+    config: Arc<Config>,
+    folder: PathBuf,
+    variables: Vec<(String, OsString)>,
+}
+
+impl<'a> Cli<'a> {
+    pub fn hooks(self) -> Result<Hooks<'a>> {
+        let config = self.config()?;
+        let folder = match config.hooks_folder(self.layout, self.call.environment()) {
+            Some(folder) => folder,
+            None => {
+                let named = self.git("rev-parse --git-path hooks")?.read()?;
+                self.layout.top.join(platform::from_bytes(named.trim_ascii_end()))
+            }
+        };
+        Ok(Hooks { git: self, config, folder, variables: Vec::new() })
+    }
+}
+
+impl Hooks<'_> {
+    pub fn would_run(&self, name: &str) -> bool {
+        self.config.declares_hook(name) || platform::is_program(&self.folder.join(name))
+    }
+
+    pub fn with(mut self, variable: impl Into<String>, value: impl Into<OsString>) -> Self {
+        self.variables.push((variable.into(), value.into()));
+        self
+    }
+
+    /// For the hooks around a commit of `index`, or else of the real index.
+    pub fn for_commit(self, index: Option<&Path>) -> Self {
+        let index = index.map_or_else(|| self.as_git_spells("index"), Path::to_owned);
+        self.with("GIT_INDEX_FILE", index).with("GIT_EDITOR", ":")
+    }
+
+    /// Does nothing if there is no such hook.
+    pub fn run(&self, name: &str, arguments: &[&OsStr]) -> Result<()> {
+        if !self.would_run(name) {
+            return Ok(());
+        }
+        let command = if self.git.is_at_least(HOOK_COMMAND_SINCE)? {
+            self.git.git("hook run --ignore-missing")?.args([name, "--"])
+        } else {
+            self.through_alias(name, "", &self.git.layout.top)?
+        };
+        self.variables
+            .iter()
+            .fold(command, |command, (name, value)| command.env(name, value))
+            .args(arguments)
+            .hook(name)
+    }
+
+    /// This working tree's post-checkout hook, in a new worktree. `git hook run` can neither change the folder nor
+    /// leave `GIT_DIR` unset, as `git worktree add` does.
+    pub fn after_checkout(&self, folder: &Path, tip: Id) -> Result<()> {
+        const NAME: &str = "post-checkout";
+        if !self.would_run(NAME) {
+            return Ok(());
+        }
+        let command = self.through_alias(NAME, "unset GIT_DIR GIT_WORK_TREE; ", folder)?;
+        command.args([tip.kind().null().to_string(), tip.to_string(), "1".to_owned()]).hook(NAME)
+    }
+
+    /// Git starts an alias with the same variables as a hook, and with its own shell on Windows.
+    fn through_alias(&self, name: &str, first: &str, folder: &Path) -> Result<Git<'_>> {
+        let alias = format!("alias.run-hook=!{first}cd \"$1\" && shift && exec </dev/null");
+        Ok(self.git.git_with(&alias, "run-hook")?.arg(folder).arg(self.folder.join(name)))
+    }
+
+    /// Gives `message` as prepare-commit-msg and commit-msg leave it in the git folder's file `name`, cleaned up.
+    pub fn edit_message(&self, name: &str, message: &[u8], source: &str, verify: Verify) -> Result<Vec<u8>> {
+        let (file, spelled) = (self.git.layout.git_dir.join(name), self.as_git_spells(name));
+        fs::write(&file, message).cannot("write", &file)?;
+        self.run("prepare-commit-msg", &[spelled.as_ref(), source.as_ref()])?;
+        if verify == Verify::WithHooks {
+            self.run("commit-msg", &[spelled.as_ref()])?;
+        }
+        let mut edited = fs::read(&file).cannot("read", &file)?;
+        if source == "message" && self.config.is_true("commit.verbose") {
+            let comment = self.config.get("core.commentstring").or(self.config.get("core.commentchar"));
+            let line = ["\n", comment.filter(|it| *it != "auto").unwrap_or("#"), SCISSORS].concat();
+            edited.truncate([b"\n", &edited[..]].concat().find(line).unwrap_or(edited.len()));
+        }
+        let edited = names::strip_space(&edited);
+        if edited.lines().all(|line| line.is_empty() || line.starts_with(b"Signed-off-by: ")) {
+            fail!(GitFailed, "A hook in {} left an empty commit message", self.git.layout.top.display());
+        }
+        Ok(edited)
+    }
+
+    /// A file of the git folder: relative where that folder is the top's `.git`.
+    fn as_git_spells(&self, name: &str) -> PathBuf {
+        let layout = self.git.layout;
+        let is_plain = layout.git_dir == layout.top.join(".git");
+        if is_plain { format!(".git/{name}").into() } else { layout.git_dir.join(name) }
+    }
+}

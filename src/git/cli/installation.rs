@@ -1,0 +1,42 @@
+//! What is fixed when a git is built. Each executable is asked once.
+
+use std::{
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
+
+use super::{Cli, find_git, output};
+use crate::{
+    error::Result,
+    fs::{platform, stamp::Stamp},
+};
+
+/// The executable as it was when it was asked, and the command.
+type Question = (Option<(PathBuf, Stamp)>, &'static str);
+
+static ANSWERS: Mutex<Vec<(Question, Vec<u8>)>> = Mutex::new(Vec::new());
+
+impl Cli<'_> {
+    fn ask_once(&self, words: &'static str) -> Result<Vec<u8>> {
+        let stamped = |program: PathBuf| program.metadata().ok().map(|found| (program, Stamp::of(&found)));
+        let question = (find_git(self.call.environment()).and_then(stamped), words);
+        let answers = || ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, answer)) = answers().iter().find(|(asked, _)| *asked == question) {
+            return Ok(answer.clone());
+        }
+        let answer = self.git(words)?.answer(&[0, super::USAGE])?.stdout;
+        answers().push((question, answer.clone()));
+        Ok(answer)
+    }
+
+    pub(super) fn is_at_least(&self, version: [u32; 2]) -> Result<bool> {
+        let text = output::text(&self.ask_once("version")?);
+        Ok(text.split([' ', '.']).filter_map(|word| word.parse::<u32>().ok()).ge(version))
+    }
+
+    /// `question` is `var GIT_CONFIG_SYSTEM` or `var GIT_ATTR_SYSTEM`. `None` before git 2.42.
+    pub fn system_file(&self, question: &'static str) -> Result<Option<PathBuf>> {
+        let answer = self.ask_once(question)?;
+        Ok((!answer.is_empty()).then(|| platform::from_bytes(answer.trim_ascii_end()).into_owned()))
+    }
+}
