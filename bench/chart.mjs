@@ -1,5 +1,5 @@
 // The ratios as an SVG bar chart, on a logarithmic scale.
-import { figure, isMissed, ratio } from './report.mjs';
+import { figure } from './report.mjs';
 
 const [WIDTH, LABELS, LINE] = [860, 400, 17];
 const TICKS = [0.5, 1, 2, 5, 10, 20, 50, 100, 200];
@@ -16,14 +16,13 @@ const text = (left, y, words, style = '') =>
   `<text x="${left}" y="${y}" ${style}>${words.replaceAll('&', '&amp;').replaceAll('<', '&lt;')}</text>`;
 
 /** @type {(row: import('./report.mjs').Row, y: number) => string[]} */
-function bar(row, y) {
-  const [start, end, target] = [x(1), x(ratio(row)), x(row.target ?? 1)];
-  const colour = isMissed(row) ? '#d9822b' : '#2b7bba';
+function bar({ operation, size, ratio, spread }, y) {
+  const [start, end, low, high] = [1, ratio, ratio / (1 + spread), ratio * (1 + spread)].map(x);
   return [
-    text(LABELS - 8, y, `${row.operation}, ${row.size}`, 'text-anchor="end"'),
-    `<rect x="${Math.min(start, end)}" y="${y - 10}" width="${Math.abs(end - start)}" height="12" fill="${colour}"/>`,
-    row.target ? `<path d="M${target} ${y - 12}v16" stroke="#111" stroke-width="2"/>` : '',
-    text(Math.max(start, end, target) + 6, y, `${figure(ratio(row))}×`),
+    text(LABELS - 8, y, `${operation}, ${size}`, 'text-anchor="end"'),
+    `<rect x="${Math.min(start, end)}" y="${y - 10}" width="${Math.abs(end - start)}" height="12" fill="#5b9fd4"/>`,
+    `<path d="M${low} ${y - 4}H${high}" stroke="#111" stroke-width="2"/>`,
+    text(Math.max(start, high) + 6, y, `${figure(ratio)}×`),
   ];
 }
 
@@ -42,14 +41,9 @@ export function chart(results) {
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${y + 20}" font-family="sans-serif" font-size="11">`,
     '<rect width="100%" height="100%" fill="#fff"/>',
-    text(
-      10,
-      20,
-      'Times faster than the baseline. A black mark is the target, and an orange bar missed it.',
-      'font-size="13"',
-    ),
+    text(10, 20, 'Times faster than the baseline. A black line is the spread.', 'font-size="13"'),
     ...grid,
-    ...shapes.filter(Boolean),
+    ...shapes,
     '</svg>\n',
   ].join('\n');
 }

@@ -56,7 +56,7 @@ export async function run({ quick, scratch, compare }) {
     operation: 'the first capture',
     size,
     target: 1,
-    rounds: 3,
+    rounds: quick ? 3 : 6,
     ours: { ...ours, before: () => discard(objectStore) },
     baseline: { ...theirs, before: () => discard(shadow).then(() => git('init', '--quiet', '--bare', shadow)) },
   });
@@ -74,6 +74,7 @@ export async function run({ quick, scratch, compare }) {
     size,
     target: 2,
     rounds: quick ? 5 : 21,
+    mostRounds: 201,
     ours: { ...ours, before: editOnce },
     baseline: { ...theirs, before: editOnce },
   });

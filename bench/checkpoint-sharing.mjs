@@ -39,7 +39,7 @@ export async function run({ quick, scratch, compare, note }) {
   const [shared, whole] = [await filled(true), await filled(false)];
   for (const operation of /** @type {const} */ (['create', 'load'])) {
     const sides = { ours: shared[operation], baseline: whole[operation] };
-    await compare({ operation: `${operation} the ${COUNT}th`, size, target: 1, rounds, ...sides });
+    await compare({ operation: `${operation} the ${COUNT}th`, size, target: 1, rounds, mostRounds: 501, ...sides });
   }
   note(
     `${COUNT} checkpoints on disk, in times the conversation's size`,

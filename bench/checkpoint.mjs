@@ -84,6 +84,7 @@ export async function run({ quick, scratch, compare }) {
     size,
     target: 1.2,
     rounds,
+    mostRounds: 201,
     ours: { run: () => createCheckpoint(options), after: takeFile },
     baseline: { run: () => plainCreate(options), after: takeFile },
   });
@@ -95,11 +96,17 @@ export async function run({ quick, scratch, compare }) {
     size,
     target: 1,
     rounds,
+    mostRounds: 201,
     ours: { run: () => loadCheckpoint(workspace, id) },
     baseline: { run: () => plainLoad(workspace, `${id}.json`) },
   });
 
-  const listing = { size: `${count} × ${size}`, rounds: quick ? 3 : 7, baseline: { run: () => plainList(workspace) } };
+  const listing = {
+    size: `${count} × ${size}`,
+    rounds: quick ? 3 : 7,
+    mostRounds: 21,
+    baseline: { run: () => plainList(workspace) },
+  };
   // The addon remembers folders by their path, so under a new one it knows nothing.
   const move = () => fs.renameSync(workspace, (workspace += '+'));
   const list = () => listCheckpoints(workspace);

@@ -1,6 +1,13 @@
 // The benchmark's method: the sides of a comparison run in turn, round after round, and must agree on the result.
 import assert from 'node:assert';
 import fs from 'node:fs';
+import { estimate, median } from './estimate.mjs';
+
+/** The spread at which more rounds are not worth their time. */
+const STEADY = 0.03;
+const MS_FOR_MORE_ROUNDS = 7000;
+/** No ratio rests on the further sides. */
+const ROUNDS_OF_OTHERS = 5;
 
 /**
  * One way to do an operation. Only `run` is timed.
@@ -17,9 +24,10 @@ import fs from 'node:fs';
  * @property {string} size
  * @property {number} [target] How many times faster than the baseline we mean to be.
  * @property {number} rounds
+ * @property {number} [mostRounds] A full run goes on up to this many, for a few seconds, while the ratio is unsteady.
  * @property {Side} ours
  * @property {Side} baseline
- * @property {Record<string, Side>} [others] Further sides, by the name to print.
+ * @property {Record<string, Side>} [others] Further sides, by the name to print. They run the first rounds only.
  */
 
 /**
@@ -30,12 +38,6 @@ import fs from 'node:fs';
  * @property {(comparison: Comparison) => Promise<void>} compare
  * @property {(name: string, value: string, target?: string) => void} note Reports a figure that is not a time ratio.
  */
-
-/** @param {number[]} values */
-function median(values) {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-}
 
 /** Linux can start the count of peak memory afresh. Elsewhere the peak is that of the suite so far. */
 function resetPeakMemory() {
@@ -53,21 +55,27 @@ async function timed(run) {
 }
 
 /**
- * @typedef {object} Measured
+ * @typedef {object} Timings
  * @property {Record<string, number>} times The median milliseconds of each side.
+ * @property {number} rounds
  * @property {number} peakMegabytes The whole process's resident memory, at its highest while our side ran.
  */
+
+/** @typedef {Timings & import('./estimate.mjs').Estimate} Measured */
 
 /**
  * The order turns every round, so that no side always follows another.
  * @param {Comparison} comparison
  * @returns {Promise<Measured>}
  */
-async function measure({ operation, rounds, ours, baseline, others }) {
-  const sides = Object.entries({ ours, baseline, ...others });
-  const times = sides.map(() => /** @type {number[]} */ ([]));
+async function measure({ operation, rounds, mostRounds = rounds, ours, baseline, others }) {
+  const all = Object.entries({ ours, baseline, ...others });
+  const times = all.map(() => /** @type {number[]} */ ([]));
   let peakMegabytes = 0;
-  for (let round = 0; round < rounds; round += 1) {
+
+  /** @param {number} round */
+  async function play(round) {
+    const sides = round < ROUNDS_OF_OTHERS ? all : all.slice(0, 2);
     /** @type {Record<string, unknown>} */
     const results = {};
     for (let turn = 0; turn < sides.length; turn += 1) {
@@ -83,7 +91,14 @@ async function measure({ operation, rounds, ours, baseline, others }) {
       assert.deepStrictEqual(results[name], results.baseline, `${operation}: ${name} and the baseline disagree`);
     }
   }
-  return { times: Object.fromEntries(sides.map(([name], index) => [name, median(times[index])])), peakMegabytes };
+
+  let round = 0;
+  while (round < rounds) await play(round++);
+  const deadline = performance.now() + MS_FOR_MORE_ROUNDS;
+  const isSteady = () => estimate(times[0], times[1]).spread <= STEADY;
+  while (round < mostRounds && performance.now() < deadline && !isSteady()) await play(round++);
+  const medians = Object.fromEntries(all.map(([name], index) => [name, median(times[index])]));
+  return { times: medians, rounds: round, peakMegabytes, ...estimate(times[0], times[1]) };
 }
 
 export { measure, timed };

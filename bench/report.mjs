@@ -13,11 +13,18 @@
 /** @type {(value: number) => string} */
 export const figure = (value) => value.toLocaleString('en', { maximumSignificantDigits: value < 10 ? 2 : 3 });
 
-/** @type {(row: Row) => number} */
-export const ratio = ({ times }) => times.baseline / times.ours;
+/** @type {(estimate: import('./estimate.mjs').Estimate) => string} */
+export const spreadOf = ({ spread }) => (spread < 1 ? `±${Math.ceil(spread * 100)}%` : 'wide');
 
-/** @type {(row: Row) => boolean} */
-export const isMissed = (row) => ratio(row) < (row.target ?? 0);
+/**
+ * A target within the spread is neither met nor missed, so that chance does not flip it.
+ * @param {Row} row
+ */
+function verdict({ ratio, spread, target }) {
+  if (!target) return '';
+  if (ratio * (1 + spread) < target) return `${target} (missed)`;
+  return ratio / (1 + spread) < target ? `${target} (too close to tell)` : `${target}`;
+}
 
 /** @type {(heading: string[], rows: string[][], textColumns: number) => string} */
 function table(heading, rows, textColumns) {
@@ -28,25 +35,30 @@ function table(heading, rows, textColumns) {
   return [heading, rule, ...rows].map((row) => `| ${row.map(padded).join(' | ')} |\n`).join('');
 }
 
-/** @param {Results} results */
-export function report({ title, baseline, rows, notes }) {
+/** @type {(results: Results, options: { withTargets: boolean }) => string} */
+export function report({ title, baseline, rows, notes }, { withTargets }) {
+  /** @param {string} cell */
+  const ifTargets = (cell) => (withTargets ? [cell] : []);
   const others = [...new Set(rows.flatMap(({ times }) => Object.keys(times).slice(2)))];
   /** @param {Row} row */
   const cells = (row) => [
     row.operation,
     row.size,
-    ratio(row).toFixed(ratio(row) < 10 ? 2 : 1),
-    row.target ? `${row.target}${isMissed(row) ? ' (missed)' : ''}` : '',
+    row.ratio.toFixed(row.ratio < 10 ? 2 : 1),
+    spreadOf(row),
+    ...ifTargets(verdict(row)),
+    String(row.rounds),
     ...['ours', 'baseline', ...others].map((side) => (side in row.times ? figure(row.times[side]) : '')),
     figure(row.peakMegabytes),
   ];
-  const heading = ['Operation', 'Size', 'Times faster', 'Target', 'Ours', 'Baseline', ...others, 'Peak MB'];
+  const ratios = ['Times faster', 'Spread', ...ifTargets('Target'), 'Rounds'];
+  const heading = ['Operation', 'Size', ...ratios, 'Ours', 'Baseline', ...others, 'Peak MB'];
   const parts = [
     `### ${title}\n`,
     `Median milliseconds. The baseline is ${baseline}.\n`,
     table(heading, rows.map(cells), 2),
   ];
-  const noted = notes.map(({ label, value, target }) => [label, value, target ?? '']);
-  if (notes.length > 0) parts.push(table(['Figure', 'Measured', 'Target'], noted, 3));
+  const noted = notes.map(({ label, value, target }) => [label, value, ...ifTargets(target ?? '')]);
+  if (notes.length > 0) parts.push(table(['Figure', 'Measured', ...ifTargets('Target')], noted, 3));
   return parts.join('\n');
 }

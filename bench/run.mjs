@@ -28,7 +28,10 @@ if (positionals.some((name) => !SUITES.includes(name)) || (values.write && (valu
  */
 async function runSuite(name) {
   const scratch = fs.realpathSync(fs.mkdtempSync(`${os.tmpdir()}/agent-state-bench-`));
-  const child = fork(new URL('suite.mjs', import.meta.url), [name, scratch, values.quick ? 'quick' : 'full']);
+  // JSON has no way to say that a spread is infinite.
+  const child = fork(new URL('suite.mjs', import.meta.url), [name, scratch, values.quick ? 'quick' : 'full'], {
+    serialization: 'advanced',
+  });
   const results = once(child, 'message');
   const [status] = await once(child, 'exit');
   fs.rmSync(scratch, { recursive: true, force: true });
@@ -36,20 +39,23 @@ async function runSuite(name) {
   return (await results)[0];
 }
 
+/** @type {import('./report.mjs').Results[]} */
 const results = [];
 for (const name of positionals.length > 0 ? positionals : SUITES) results.push(await runSuite(name));
 
 const git = execFileSync('git', ['--version'], { encoding: 'utf8' }).trim().replace(' version', '');
 const machine = `${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}, ${os.type()} ${os.arch()}`;
-const text = `Measured on ${machine}, with Node ${process.versions.node} and ${git}.\n\n${results.map(report).join('\n')}`;
-console.log(`\n${text}`);
+const setting = `Measured on ${machine}, with Node ${process.versions.node} and ${git}.\n`;
+/** @param {{ withTargets: boolean }} options */
+const text = (options) => [setting, ...results.map((suite) => report(suite, options))].join('\n');
+console.log(`\n${text({ withTargets: true })}`);
 
 if (values.write) {
   const page = new URL('../docs/performance.md', import.meta.url);
   const generated = /(?<=<!-- results -->\n)[^]*(?=<!-- end of results -->)/;
   fs.writeFileSync(
     page,
-    fs.readFileSync(page, 'utf8').replace(generated, () => text),
+    fs.readFileSync(page, 'utf8').replace(generated, () => text({ withTargets: false })),
   );
   fs.writeFileSync(new URL('performance.svg', page), chart(results));
 }

@@ -96,7 +96,10 @@ class Rig {
 /** @type {(bench: import('./measure.mjs').Bench, megabytes: number) => Promise<void>} */
 async function compareSpeed(bench, megabytes) {
   const rig = new Rig(path.join(bench.scratch, `speed-${megabytes}`), megabytes);
-  const [targets, common] = [TARGETS[megabytes], { size: `${megabytes} MB`, rounds: bench.quick ? 3 : 9 }];
+  const [targets, common] = [
+    TARGETS[megabytes],
+    { size: `${megabytes} MB`, rounds: bench.quick ? 3 : 9, mostRounds: 41 },
+  ];
   const empty = rig.sides('pack', (_, side) => side === 'ours' && rig.writer.delete(ID));
   await bench.compare({ operation: 'first commit', target: targets.first, ...common, ...empty });
   let played = -1;

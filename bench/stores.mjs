@@ -35,6 +35,7 @@ async function compare(bench, name, server, megabytes) {
     operation: `a turn's commit, ${name}`,
     size: `${megabytes} MB`,
     rounds: bench.quick ? 2 : 7,
+    mostRounds: 41,
     ours: {
       before,
       run: (round) => writer.commitSnapshot(session.ID, { baseVersion: round + 1, turnKey: `t${round}` }),

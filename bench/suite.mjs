@@ -1,5 +1,6 @@
 // Runs one suite, shows its progress, and sends its results to run.mjs.
 import { measure } from './measure.mjs';
+import { spreadOf } from './report.mjs';
 
 const [name, scratch, mode] = process.argv.slice(2);
 
@@ -19,8 +20,8 @@ const bench = {
   async compare(comparison) {
     const { operation, size, target } = comparison;
     process.stderr.write(`  ${operation}, ${size} ... `);
-    const measured = await measure(comparison);
-    console.error(`${(measured.times.baseline / measured.times.ours).toFixed(1)}x`);
+    const measured = await measure(bench.quick ? { ...comparison, mostRounds: undefined } : comparison);
+    console.error(`${measured.ratio.toFixed(1)}x ${spreadOf(measured)}`);
     results.rows.push({ operation, size, target, ...measured });
   },
   note: (label, value, target) => void results.notes.push({ label, value, target }),

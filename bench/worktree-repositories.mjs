@@ -71,8 +71,20 @@ export function realHistory(origin) {
  */
 export function checkOut(origin, root) {
   const settings = Object.entries(SETTINGS).map(([key, value]) => `--config=${key}=${value}`);
-  gitSync(origin, ['clone', '--quiet', ...settings, '.', root]);
+  // Many rounds would otherwise start a gc in the background, under whichever side came next.
+  gitSync(origin, ['clone', '--quiet', '--config=gc.auto=1000000', ...settings, '.', root]);
   gitSync(root, ['worktree', 'add', '--quiet', '-b', 'work', folderOf(root, 'work')]);
+}
+
+/**
+ * Gives a side that sat some rounds out the commits of one that played them all.
+ * @type {(root: string, leader: string) => void}
+ */
+export function catchUp(root, leader) {
+  for (const [folder, branch] of Object.entries({ [root]: 'main', [folderOf(root, 'work')]: 'work' })) {
+    gitSync(folder, ['fetch', '--quiet', leader, branch]);
+    gitSync(folder, ['reset', '--quiet', '--hard', 'FETCH_HEAD']);
+  }
 }
 
 /** @type {(root: string, branch: string) => string} */

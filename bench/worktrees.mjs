@@ -5,7 +5,15 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { checkOut, folderOf, generated, gitSync, importCommit, realHistory } from './worktree-repositories.mjs';
+import {
+  catchUp,
+  checkOut,
+  folderOf,
+  generated,
+  gitSync,
+  importCommit,
+  realHistory,
+} from './worktree-repositories.mjs';
 import { SIDES } from './worktree-sides.mjs';
 
 export const title = 'Worktrees';
@@ -147,9 +155,9 @@ async function startWorker(side) {
 
 /**
  * @param {import('./measure.mjs').Bench} bench
- * @param {{ size: string, build: (origin: string) => void, target: (step: Step) => number, sides: string[] }} subject
+ * @param {{ size: string, build: (origin: string) => void, target: (step: Step) => number, sides: string[], slowRounds: number }} subject
  */
-async function runIn({ quick, scratch, compare }, { size, build, target, sides }) {
+async function runIn({ quick, scratch, compare }, { size, build, target, sides, slowRounds }) {
   const home = fs.mkdtempSync(path.join(scratch, 'repositories-'));
   const origin = path.join(home, 'origin');
   const workers = Object.fromEntries(await Promise.all(sides.map(async (side) => [side, await startWorker(side)])));
@@ -189,8 +197,10 @@ async function runIn({ quick, scratch, compare }, { size, build, target, sides }
       (side) => workers[side].offers.includes(operation) && (!step.needsHooks || WITH_HOOKS.includes(side)),
     );
     const { ours, baseline: git, ...others } = Object.fromEntries(able.map(entry));
-    const rounds = step.isSlow ? (quick ? 3 : 7) : quick ? 5 : 21;
-    await compare({ operation: label, size, target: target(step), rounds, ours, baseline: git, others });
+    // Each round of `remove` takes the worktree that the same round of `create` made.
+    const rounds = step.isSlow ? { rounds: quick ? 3 : slowRounds } : { rounds: quick ? 5 : 21, mostRounds: 201 };
+    await compare({ operation: label, size, target: target(step), ...rounds, ours, baseline: git, others });
+    if (after && !step.isSlow) for (const side of sides.slice(2)) catchUp(rootOf(side), rootOf('baseline'));
   }
   for (const worker of Object.values(workers)) worker.stop();
 }
@@ -204,6 +214,7 @@ export async function run(bench) {
       build: (origin) => generated(origin, count),
       target: (step) => step.targets[column],
       sides: bench.quick ? gitAlone : Object.keys(SIDES),
+      slowRounds: count > 1000 ? 10 : 30,
     });
   }
   if (bench.quick) return;
@@ -212,5 +223,6 @@ export async function run(bench) {
     build: realHistory,
     target: (step) => Math.min(1, step.targets[0]),
     sides: gitAlone,
+    slowRounds: 20,
   });
 }
