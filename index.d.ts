@@ -544,7 +544,7 @@ export interface SnapshotProbe {
   /** 0 if nothing is stored, or if the snapshot has no version. */
   version: number;
   turnKey?: string;
-  /** The SHA-256 of the compressed archive. */
+  /** The SHA-256 of the compressed archive, or with `history` of the manifest that stands for it. */
   contentHash?: string;
   /** Of the compressed archive. */
   sizeBytes?: number;
@@ -619,6 +619,12 @@ export interface SessionStoreOptions {
   maxUnpackedBytes?: number;
   /** The most files, links and folders that a snapshot may hold. Default: 1,000,000. */
   maxEntries?: number;
+  /**
+   * Has each commit store only what changed, and keep this many earlier versions, from 0 up. Without it, a commit
+   * stores a whole archive. Any store of this release reads both; TypeScript workers and earlier releases read only
+   * whole archives.
+   */
+  history?: number;
 }
 
 export interface Turn extends CallOptions {
@@ -631,7 +637,7 @@ export interface Turn extends CallOptions {
 export type TurnOutcome<T> =
   /** The body ran, and the store has its files and its result. */
   | { status: 'committed'; version: number; result: T }
-  /** The store already had this turn. The folder and `result` are the stored ones. */
+  /** The store already had this turn. `version` and `result` are its own, and the folder holds the newest version. */
   | { status: 'replayed'; version: number; result: T }
   /** The body ran, but another turn was stored first. The store has nothing of this one. */
   | { status: 'superseded'; storedVersion: number; storedTurnKey?: string; result: T };
@@ -674,6 +680,43 @@ export interface SessionStore extends VersionedSnapshotStore {
   ): Promise<TurnOutcome<T>>;
 }
 
+/** What all four store classes offer besides {@link SessionStore}, with or without the `history` option. */
+export interface SessionHistory {
+  /**
+   * Each session whose id starts with `prefix`, once for each of its epochs, in any order. Entries are fetched a page at
+   * a time as you iterate, and no archive is read.
+   */
+  listSessions(options?: { prefix?: string } & CallOptions): AsyncIterable<{
+    sessionId: string;
+    epoch: number;
+    /** What `getSnapshotSizeBytes` gives. */
+    sizeBytes: number;
+    updatedAt: string;
+  }>;
+  /** The versions that can be forked or reverted to, from the current one back. Empty if nothing is stored. */
+  listVersions(
+    sessionId: string,
+    options?: { epoch?: number } & CallOptions,
+  ): Promise<{ version: number; turnKey?: string; storedAt: string }[]>;
+  /**
+   * Copies `version` of that `epoch`, or else its current one, to version 1 in epoch 0 of a new session. Rejects with
+   * `ERR_SNAPSHOT_NOT_FOUND` if the version is not kept, and with a {@link SnapshotConflictError} if the new session exists.
+   */
+  fork(
+    sessionId: string,
+    newSessionId: string,
+    options?: { version?: number; epoch?: number } & CallOptions,
+  ): Promise<SnapshotCommitResult>;
+  /**
+   * Commits the files of `version` as the version after `baseVersion`, with the outcomes of `commitSnapshot`. Rejects with
+   * `ERR_SNAPSHOT_NOT_FOUND` if it is not kept. The session folder changes only with the next turn or hydrate.
+   */
+  revert(
+    sessionId: string,
+    options: { version: number; baseVersion: number; turnKey: string; epoch?: number } & CallOptions,
+  ): Promise<SnapshotCommitResult>;
+}
+
 /** PilotSwarm's name for the methods that know no version: the type of its worker's `sessionStore`. */
 export type SessionStateStore = Pick<
   SessionStore,
@@ -696,7 +739,7 @@ export interface AzureTokenCredential {
 // Each class takes its methods from the interface of the same name.
 /* oxlint-disable typescript/no-unsafe-declaration-merging */
 
-export interface FilesystemSessionStore extends SessionStore {}
+export interface FilesystemSessionStore extends SessionStore, SessionHistory {}
 /** Snapshots in a folder, which TypeScript workers may share. */
 export declare class FilesystemSessionStore {
   /**
@@ -706,7 +749,7 @@ export declare class FilesystemSessionStore {
   constructor(storeDir?: string, sessionStateDir?: string, options?: SessionStoreOptions);
 }
 
-export interface SessionBlobStore extends SessionStore {}
+export interface SessionBlobStore extends SessionStore, SessionHistory {}
 /** Snapshots in an existing Azure Blob container, `copilot-sessions` by default, which TypeScript workers may share. */
 export declare class SessionBlobStore {
   constructor(
@@ -727,7 +770,7 @@ export declare class SessionBlobStore {
   );
 }
 
-export interface S3SessionStore extends SessionStore {}
+export interface S3SessionStore extends SessionStore, SessionHistory {}
 /** Snapshots in an existing S3 bucket. */
 export declare class S3SessionStore {
   constructor(
@@ -746,7 +789,7 @@ export declare class S3SessionStore {
   );
 }
 
-export interface PostgresSessionStore extends SessionStore {}
+export interface PostgresSessionStore extends SessionStore, SessionHistory {}
 /** Snapshots in PostgreSQL. The tables are made on first use. */
 export declare class PostgresSessionStore {
   constructor(config: { connectionString: string; schema?: string; sessionStateDir?: string } & SessionStoreOptions);

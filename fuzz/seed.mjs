@@ -16,6 +16,10 @@ for (const folder of ['parity/stored', 'fixtures/snapshot'].map(
     const read = () => fs.readFileSync(new URL(name, folder));
     if (name.endsWith('.meta.json')) add('meta', name, read());
     if (!name.endsWith('.tar.br')) continue;
+    if (name.startsWith('history')) {
+      add('manifest', name, read());
+      continue;
+    }
     add('index', name, read());
     add('tar', name, zlib.brotliDecompressSync(read()).subarray(0, 32_768));
   }

@@ -41,6 +41,14 @@ function describe(stored) {
   return withoutUndefined({ version, turnKey: turnKeyOf(stored), contentHash, sizeBytes, rawSizeBytes, legacy });
 }
 
+/** @type {(sessionId: string, baseVersion: number, outcome: import('../binding.js').CommitOutcome) => import('../index.js').SnapshotCommitResult} */
+function commitResult(sessionId, baseVersion, { status, stored }) {
+  const { version, contentHash = '', sizeBytes, rawSizeBytes } = stored;
+  if (status === 'conflict') throw new SnapshotConflictError(sessionId, baseVersion, version, turnKeyOf(stored));
+  if (status === 'already') return { version, contentHash, alreadyCommitted: true };
+  return { version, contentHash, sizeBytes, rawSizeBytes, alreadyCommitted: false };
+}
+
 /** @type {(ending: Ending, ownResult?: unknown) => import('../index.js').TurnOutcome<any>} */
 function outcomeOf(ending, ownResult) {
   if (ending.status === 'superseded') {
@@ -72,11 +80,8 @@ class SessionStore {
     return run('commitSnapshot', options, async (call) => {
       const baseVersion = check.number('baseVersion', check.object('input', input).baseVersion);
       const turnKey = turnKeyJson(input.turnKey);
-      const { status, stored } = await this.#native.commit(call, chain(sessionId, epoch), baseVersion, turnKey);
-      const { version, contentHash = '', sizeBytes, rawSizeBytes } = stored;
-      if (status === 'conflict') throw new SnapshotConflictError(sessionId, baseVersion, version, turnKeyOf(stored));
-      if (status === 'already') return { version, contentHash, alreadyCommitted: true };
-      return { version, contentHash, sizeBytes, rawSizeBytes, alreadyCommitted: false };
+      const outcome = await this.#native.commit(call, chain(sessionId, epoch), baseVersion, turnKey);
+      return commitResult(sessionId, baseVersion, outcome);
     });
   }
 
@@ -150,4 +155,4 @@ class SessionStore {
   }
 }
 
-module.exports = { SessionStore };
+module.exports = { SessionStore, chain, commitResult, run, turnKeyJson };

@@ -6,7 +6,7 @@ const path = require('node:path');
 const { environment } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
-const { SessionStore } = require('./session-store.js');
+const { SessionStoreWithHistory } = require('./session-history.js');
 
 /** @typedef {import('../binding.js').ProviderReply} ProviderReply */
 /** @typedef {import('../index.js').SessionStoreOptions} SessionStoreOptions */
@@ -26,12 +26,14 @@ function folder(name, given, usual) {
 
 /** @type {(sessionStateDir: unknown, options?: SessionStoreOptions) => import('../binding.js').StoreSettings} */
 function settings(sessionStateDir, options) {
-  const { requiredFiles, maxUnpackedBytes, maxEntries } = check.optional(check.object, 'options', options) ?? {};
+  const { requiredFiles, maxUnpackedBytes, maxEntries, history } =
+    check.optional(check.object, 'options', options) ?? {};
   return {
     stateDir: folder('sessionStateDir', sessionStateDir, 'session-state'),
     requiredFiles: check.optional(check.strings, 'requiredFiles', requiredFiles),
     maxUnpackedBytes: check.optional(check.number, 'maxUnpackedBytes', maxUnpackedBytes),
     maxEntries: check.optional(check.number, 'maxEntries', maxEntries),
+    history: check.optional(check.number, 'history', history),
   };
 }
 
@@ -50,7 +52,7 @@ function network() {
 const asker = (ask) => () =>
   ask().catch((error) => ({ failure: typeof error?.message === 'string' ? error.message : 'it threw no Error' }));
 
-class FilesystemSessionStore extends SessionStore {
+class FilesystemSessionStore extends SessionStoreWithHistory {
   /**
    * @param {string} [storeDir]
    * @param {string} [sessionStateDir]
@@ -75,7 +77,7 @@ function azureCredentials(given) {
   });
 }
 
-class SessionBlobStore extends SessionStore {
+class SessionBlobStore extends SessionStoreWithHistory {
   /**
    * @param {string | { accountUrl: string, credentials: unknown, containerName?: string, sessionStateDir?: string } & SessionStoreOptions} account
    * @param {string} [containerName]
@@ -114,7 +116,7 @@ function s3Credentials(given) {
   });
 }
 
-class S3SessionStore extends SessionStore {
+class S3SessionStore extends SessionStoreWithHistory {
   /** @param {ConstructorParameters<typeof import('../index.js').S3SessionStore>[0]} config */
   constructor(config) {
     const bucket = {
@@ -128,7 +130,7 @@ class S3SessionStore extends SessionStore {
   }
 }
 
-class PostgresSessionStore extends SessionStore {
+class PostgresSessionStore extends SessionStoreWithHistory {
   #native;
 
   /** @param {ConstructorParameters<typeof import('../index.js').PostgresSessionStore>[0]} config */

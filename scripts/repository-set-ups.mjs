@@ -127,7 +127,8 @@ export const SET_UPS = {
     install(home) {
       const identity = Object.entries(IDENTITY).flatMap((setting) => ['-c', setting.join('=')]);
       const folder = path.dirname(write(path.join(home, 'library/index.js'), 'export {};\n'));
-      for (const words of ['init', 'add .', 'commit -m Start']) run('git', '-C', folder, ...identity, ...words.split(' '));
+      for (const words of ['init', 'add .', 'commit -m Start'])
+        run('git', '-C', folder, ...identity, ...words.split(' '));
       return { [`url.${folder}.insteadOf`]: 'library:' };
     },
     finish(root, git) {

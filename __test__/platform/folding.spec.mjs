@@ -66,9 +66,15 @@ onFoldingDisk(() => {
       expect(tree(root)).toEqual(before);
     });
 
-    test.each(['runTurn', 'dehydrate'])('never share the files that %s stored', async (method) => {
+    test.each([
+      ['runTurn', {}],
+      ['runTurn', { history: 1 }],
+      ['dehydrate', {}],
+    ])('never share the files that %s stored with the options %j', async (method, options) => {
       const root = scratch().write({ [`one/${first}/workspace.yaml`]: '1', [`two/${second}/workspace.yaml`]: '2' });
-      const [one, two] = ['one', 'two'].map((it) => new api.FilesystemSessionStore(root.path('store'), root.path(it)));
+      const [one, two] = ['one', 'two'].map(
+        (it) => new api.FilesystemSessionStore(root.path('store'), root.path(it), options),
+      );
       await (method === 'runTurn' ? one.runTurn(first, { turnKey: 't1' }, fill) : one.dehydrate(first));
       const before = tree(root);
       for (const call of Object.values(calls)) await expectCollision(call(two), [first, second]);

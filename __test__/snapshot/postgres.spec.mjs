@@ -42,6 +42,28 @@ describeWithServer('PostgreSQL', available.postgres, startPostgres, (server) => 
       expect(worker.session.read('log')).toBe('t1;t2;');
     });
 
+    test('of the first release gets its table of packs from the first role that may make it', async () => {
+      server.sql(fs.readFileSync(fixture('postgres-1.sql'), 'utf8').replaceAll('first_release', 'upgraded'));
+      server.sql("CREATE ROLE writer LOGIN PASSWORD 'pw' IN ROLE pg_read_all_data, pg_write_all_data");
+      const { worker } = fleet(server, 's1', { schema: 'upgraded', history: 1 });
+      const writer = worker({
+        connectionString: `host=127.0.0.1 port=${server.port} user=writer password=pw dbname=postgres`,
+      });
+      await writer.store.deleteAllEpochs('other');
+      const { code, message } = await rejection(writer.turn(1, 't2'));
+      expect(`${code} ${message}`).toMatch(/^ERR_STORE_ACCESS_DENIED Cannot make the table .*agent_state_packs/);
+      await worker().run('t2');
+      expect([(await writer.run('t3')).version, writer.session.read('log')]).toEqual([3, 't1;t2;t3;']);
+      expect(server.sql('SELECT version FROM upgraded.agent_state_schema')).toBe('1');
+    });
+
+    test('with a history of format 1 opens and goes on', async () => {
+      server.sql(fs.readFileSync(fixture('history-1.sql'), 'utf8'));
+      const worker = fleet(server, 's1').worker({ schema: 'with_history', history: 5 });
+      expect(await worker.run('t1')).toEqual({ status: 'replayed', version: 1, result: 'result of t1' });
+      expect([(await worker.run('t3')).version, worker.session.read('log')]).toEqual([3, 't1;t2;t3;']);
+    });
+
     test('once made, needs no right to create anything', async () => {
       const { worker } = fleet(server);
       await worker({ schema: 'granted' }).probe();

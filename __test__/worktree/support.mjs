@@ -124,7 +124,9 @@ export async function expectRefusal(code, dirs, call) {
 export function expectSound(root) {
   const fsck = git('-C', root.dir, 'fsck', '--strict', '--no-dangling');
   expect([fsck.status, fsck.stdout + fsck.stderr]).toEqual([0, '']);
-  const files = fs.readdirSync(root.git('rev-parse', '--path-format=absolute', '--git-common-dir'), { recursive: true });
+  const files = fs.readdirSync(root.git('rev-parse', '--path-format=absolute', '--git-common-dir'), {
+    recursive: true,
+  });
   expect(files.filter((name) => /agent-state|\.lock$/.test(name))).toEqual([]);
 }
 

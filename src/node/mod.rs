@@ -6,6 +6,7 @@ pub mod outcome;
 pub mod schedule;
 pub mod snapshot;
 pub mod snapshot_files;
+pub mod snapshot_history;
 pub mod snapshot_stores;
 pub mod snapshot_turn;
 pub mod worktree;

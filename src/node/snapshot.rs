@@ -49,7 +49,7 @@ pub struct ChainName {
 }
 
 impl ChainName {
-    fn check(&self) -> Result<Chain> {
+    pub(super) fn check(&self) -> Result<Chain> {
         Chain::new(&self.session_id, self.epoch)
     }
 }
@@ -72,7 +72,7 @@ impl From<Stored> for Snapshot {
             content_hash: stored.content_hash.clone().filter(|_| stored.is_versioned()),
             size_bytes: stored.recorded_size.map(|size| size as f64),
             raw_size_bytes: stored.raw_size.map(|size| size as f64),
-            archive_bytes: stored.size as f64,
+            archive_bytes: stored.archive_size() as f64,
         }
     }
 }
@@ -82,6 +82,21 @@ pub struct CommitOutcome {
     #[napi(ts_type = "'landed' | 'already' | 'conflict'")]
     pub status: &'static str,
     pub stored: Snapshot,
+}
+
+impl From<Commit> for CommitOutcome {
+    fn from(commit: Commit) -> Self {
+        let (status, stored) = match commit {
+            Commit::Landed(stored) => ("landed", stored),
+            Commit::Already(stored) => ("already", stored),
+            Commit::Conflict(stored) => ("conflict", stored),
+        };
+        Self { status, stored: stored.into() }
+    }
+}
+
+pub(super) fn new_version(base_version: f64, turn_key: &str) -> Result<NewVersion> {
+    Ok(NewVersion { base: Version::new("baseVersion", base_version)?, turn_key: TurnKey::new(turn_key)? })
 }
 
 #[napi]
@@ -115,15 +130,7 @@ impl NativeSessions {
     ) -> napi::Result<PromiseRaw<'env, Outcome<CommitOutcome>>> {
         let sessions = self.0.clone();
         start(env, call, move |call| async move {
-            let chain = chain.check()?;
-            let new =
-                NewVersion { base: Version::new("baseVersion", base_version)?, turn_key: TurnKey::new(&turn_key)? };
-            let (status, stored) = match sessions.commit(&call, &chain, new).await? {
-                Commit::Landed(stored) => ("landed", stored),
-                Commit::Already(stored) => ("already", stored),
-                Commit::Conflict(stored) => ("conflict", stored),
-            };
-            Ok(CommitOutcome { status, stored: stored.into() })
+            sessions.commit(&call, &chain.check()?, new_version(base_version, &turn_key)?).await.map(Into::into)
         })
     }
 

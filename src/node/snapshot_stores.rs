@@ -33,6 +33,7 @@ pub struct StoreSettings {
     pub required_files: Option<Vec<String>>,
     pub max_unpacked_bytes: Option<f64>,
     pub max_entries: Option<f64>,
+    pub history: Option<f64>,
 }
 
 fn open<B: Backend + 'static>(given: StoreSettings, backend: impl FnOnce() -> Result<B>) -> Outcome<NativeSessions> {
@@ -43,7 +44,8 @@ fn open<B: Backend + 'static>(given: StoreSettings, backend: impl FnOnce() -> Re
             entries: limit("maxEntries", given.max_entries, Limits::default().entries)?,
         };
         let required_files = given.required_files.unwrap_or_else(|| vec!["workspace.yaml".to_owned()]);
-        Sessions::new(Settings { state_dir: given.state_dir.into(), required_files, limits }, backend)
+        let history = given.history.map(|count| number::whole("history", count).map(|it| it as usize)).transpose()?;
+        Sessions::new(Settings { state_dir: given.state_dir.into(), required_files, limits, history }, backend)
             .map(NativeSessions)
     })
 }

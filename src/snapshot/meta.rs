@@ -75,6 +75,8 @@ struct Versioned<'a> {
     version: Version,
     turn_key: &'a TurnKey,
     content_hash: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    form: Option<&'a str>,
 }
 
 pub fn document(chain: &Chain, upload: &Upload, tar_file: Option<&str>) -> String {
@@ -82,12 +84,13 @@ pub fn document(chain: &Chain, upload: &Upload, tar_file: Option<&str>) -> Strin
         session_id: chain.session.as_str(),
         dehydrated_at: timestamp::now(),
         worker: machine::host_name(),
-        size_bytes: upload.packed.size,
+        size_bytes: upload.archive_size,
         remarks: &upload.remarks.0,
         versioned: upload.new.as_ref().map(|new| Versioned {
             version: new.version(),
             turn_key: &new.turn_key,
             content_hash: &upload.packed.content_hash,
+            form: upload.form.name(),
         }),
         codec: "brotli",
         raw_size_bytes: upload.packed.raw_size,

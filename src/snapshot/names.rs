@@ -124,6 +124,15 @@ impl Chain {
         Ok(Self { session: SessionId::new(session)?, epoch })
     }
 
+    /// The chain, of any session, whose names start with `stem`.
+    pub fn parse(stem: &str) -> Option<Self> {
+        Self::from_stem(&SessionId::new(split_number(stem, ".e").map_or(stem, |(id, _)| id)).ok()?, stem)
+    }
+
+    pub fn first(session: &SessionId) -> Self {
+        Self { session: session.clone(), epoch: Epoch::FIRST }
+    }
+
     /// The chain of `session` whose names start with `stem`.
     pub fn from_stem(session: &SessionId, stem: &str) -> Option<Self> {
         let epoch = split_number(stem, ".e").map_or(Some(0), |(_, digits)| digits.parse().ok())?;

@@ -1,25 +1,28 @@
 //! Compare-and-swap: look at what is stored, judge, and write only if that is still what is stored.
 
-use std::{fs::File, sync::Arc};
+use std::time::Duration;
 
-use tokio::task::block_in_place;
+use futures_util::future::join;
+use tokio::{task::block_in_place, time::timeout};
 
 use super::{
     Chain, Sessions, Version,
-    archive::{self, Ancestor, Packing},
-    cache::{self, Recent},
+    archive::{Ancestor, Index},
+    cache,
+    history::Lost,
     meta::Remarks,
     retry::{Attempts, Retry},
-    staging::Claim,
-    store::{Head, MOST_REMOTE_BYTES, NewVersion, PointOfNoReturn, Stage, Stored, Swap, Upload},
-    waiting::heavy,
+    staged::{Staged, Write},
+    store::{Head, NewVersion, PackName, Parent, PointOfNoReturn, Stage, Stored, Swap},
 };
 use crate::{
     call::{Call, log},
-    error::{Code, Error, IoContext, Result, fail},
+    error::{Code, Error, Result, fail},
     fault,
 };
 
+/// How long a write that has failed goes on deleting its packs. The next commit deletes what it leaves.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(2);
 /// How often a write may find that the store has changed, in a way that still allows it.
 const MOST_LOST_RACES: u32 = 5;
 
@@ -32,7 +35,7 @@ pub enum Commit {
 }
 
 /// What keeps `new` from being written over `stored`, if anything does. `None` is a write without a version.
-fn obstacle(stored: Option<&Stored>, new: Option<&NewVersion>) -> Option<Commit> {
+pub(super) fn obstacle(stored: Option<&Stored>, new: Option<&NewVersion>) -> Option<Commit> {
     let stored = stored?;
     if new.is_some_and(|new| stored.version == new.version() && stored.turn_key.as_ref() == Some(&new.turn_key)) {
         return Some(Commit::Already(stored.clone()));
@@ -45,15 +48,21 @@ struct Publication<'a> {
     sessions: &'a Sessions,
     /// Shielded once a write is on its way that nobody can call back.
     call: Call,
-    chain: &'a Chain,
-    new: Option<NewVersion>,
-    remarks: Remarks,
-    upload: Option<Upload>,
+    write: Write<'a>,
+    staged: Option<Staged>,
     /// A write failed without saying whether it took effect.
     is_in_doubt: bool,
+    /// The packs that it has sent, or begun to.
+    packs: Vec<PackName>,
+    /// Whether a swap has come so far that a stored manifest may name them.
+    has_offered_packs: bool,
+    lost: Lost,
+    /// It has landed as this, but a delete has taken some of its packs. So it is being written again.
+    incomplete: Option<Stored>,
 }
 
 impl Sessions {
+    /// Stores the session's folder.
     pub(super) async fn publish(
         &self,
         call: &Call,
@@ -62,13 +71,32 @@ impl Sessions {
         new: Option<NewVersion>,
         remarks: Remarks,
     ) -> Result<Commit> {
-        let call = call.clone();
-        let mut publication =
-            Publication { sessions: self, call, chain, new, remarks, upload: None, is_in_doubt: false };
-        match publication.run(policy).await {
-            Err(abort) if abort.code == Code::Aborted && publication.is_in_doubt => publication.last_look(abort).await,
+        let path = self.folder(&chain.session).path;
+        self.write(call, policy, Write { chain, new, remarks, must_be_first: false, path, reusable: None }).await
+    }
+
+    pub(super) async fn write(&self, call: &Call, policy: Retry, write: Write<'_>) -> Result<Commit> {
+        let mut publication = Publication {
+            sessions: self,
+            call: call.clone(),
+            write,
+            staged: None,
+            is_in_doubt: false,
+            packs: Vec::new(),
+            has_offered_packs: false,
+            lost: Lost::default(),
+            incomplete: None,
+        };
+        let outcome = match publication.run(policy).await {
+            Err(abort) if abort.code == Code::Aborted && publication.is_in_doubt => {
+                publication.last_look(policy, abort).await
+            }
             outcome => outcome,
+        };
+        if !matches!(outcome, Ok(Commit::Landed(_))) || publication.incomplete.is_some() {
+            let _ = timeout(CLEAN_UP_TIME, publication.clean_up(outcome.as_ref().ok())).await;
         }
+        outcome
     }
 }
 
@@ -79,123 +107,147 @@ impl Publication<'_> {
             match self.attempt().await {
                 Ok(Some(commit)) => return Ok(commit),
                 Ok(None) => {
-                    log!(self.call, "another writer changed {}, so looking again", self.chain);
+                    log!(self.call, "another writer changed {}, so looking again", self.write.chain);
                     lost_races += 1;
                 }
                 Err(error) => attempts.after(&self.call, error).await?,
             }
         }
-        let chain = self.chain;
+        let chain = self.write.chain;
         fail!(StoreUnavailable, "Cannot store {chain}: other writers changed it {MOST_LOST_RACES} times in a row")
     }
 
     /// An abort must not be reported for a write that landed.
-    async fn last_look(&mut self, abort: Error) -> Result<Commit> {
+    async fn last_look(&mut self, policy: Retry, abort: Error) -> Result<Commit> {
         self.call = self.call.shielded();
-        let stored = self.sessions.probe(&self.call, self.chain).await?;
-        self.earlier_attempt(stored.as_ref()).await?.ok_or(abort)
+        let stored = self.sessions.probe(&self.call, self.write.chain).await?;
+        if !self.has_landed(stored.as_ref()).await? {
+            return Err(abort);
+        }
+        match self.landed().await {
+            Some(commit) => Ok(commit),
+            None => self.run(policy).await,
+        }
     }
 
     /// `None` if the store changed between the look and the write.
     async fn attempt(&mut self) -> Result<Option<Commit>> {
+        let (sessions, chain) = (self.sessions, self.write.chain);
         self.call.check()?;
-        let Head { stored, write } = self.sessions.backend.head(&self.call, self.chain).await?;
-        if let Some(landed) = self.earlier_attempt(stored.as_ref()).await? {
-            return Ok(Some(landed));
+        let Head { stored, write } = sessions.backend.head(&self.call, chain).await?;
+        if self.has_landed(stored.as_ref()).await? {
+            return Ok(self.landed().await);
         }
-        if let Some(obstacle) = obstacle(stored.as_ref(), self.new.as_ref()) {
-            self.sessions.backend.tidy_up(&self.chain.session);
+        if let Some(obstacle) = self.obstacle(stored.as_ref()) {
+            sessions.backend.tidy_up(&chain.session);
             return Ok(Some(obstacle));
         }
-        let upload = match self.upload.take() {
-            Some(upload) => upload,
-            None => self.pack(stored.as_ref()).await?,
-        };
+        // A manifest is good only for replacing the snapshot that it was drafted from.
+        self.staged.take_if(|it| it.draft.as_ref().is_some_and(|draft| draft.parent != Parent::of(stored.as_ref())));
+        if self.staged.is_none() {
+            self.staged = sessions.stage(&self.call, &self.write, stored.as_ref(), &mut self.lost).await?;
+            self.packs.extend(self.staged.iter().flat_map(|it| &it.draft).flat_map(|draft| draft.new_packs()));
+        }
+        let Some(Staged { upload, draft }) = &mut self.staged else { return Ok(None) };
+        if let Some(draft) = draft {
+            sessions.send_packs(&self.call, chain, draft).await?;
+        }
         fault::point("commit-staged");
         let point = PointOfNoReturn::default();
-        let swap = write.swap(&self.call, &upload, &point).await;
+        let swap = write.swap(&self.call, upload, &point).await;
+        let stage = point.give_up();
+        self.has_offered_packs |= draft.is_some() && stage != Stage::GivenUp;
         match &swap {
-            Ok(Swap::Done) => return Ok(Some(self.landed(&upload).await)),
+            Ok(Swap::Done) => return Ok(self.landed().await),
             Ok(Swap::Stale) => {}
-            Err(error) => self.note_failure(error, point.give_up()),
+            Err(error) => self.note_failure(error, stage),
         }
         // A folder's swap consumes the staged archive, so after a failure there it is packed anew.
-        self.upload = upload.path.exists().then_some(upload);
+        self.staged.take_if(|staged| !staged.upload.path.exists());
         swap.map(|_| None)
+    }
+
+    fn obstacle(&self, stored: Option<&Stored>) -> Option<Commit> {
+        match &self.incomplete {
+            // Whoever has replaced or deleted it has also seen to its packs.
+            Some(own) => (Parent::of(stored) != Parent::of(Some(own))).then(|| Commit::Landed(own.clone())),
+            None if self.write.must_be_first => stored.cloned().map(Commit::Conflict),
+            None => obstacle(stored, self.write.new.as_ref()),
+        }
     }
 
     fn note_failure(&mut self, error: &Error, stage: Stage) {
         self.is_in_doubt |= stage != Stage::GivenUp && error.code == Code::StoreUnavailable;
         if stage == Stage::Passed {
-            log!(self.call, "the write of {} may have landed, so it goes on whatever the signal says", self.chain);
+            let chain = self.write.chain;
+            log!(self.call, "the write of {chain} may have landed, so it goes on whatever the signal says");
             self.call = self.call.shielded();
         }
     }
 
-    async fn landed(&self, upload: &Upload) -> Commit {
-        self.sessions.backend.announce(&self.call.shielded(), self.chain, upload).await;
-        let stored = upload.as_stored();
-        self.sessions.remember(self.chain, Recent::new(upload.file.clone(), &stored));
-        Commit::Landed(stored)
+    /// All that follows the commit point, none of which can fail. `None` if the version must be written again.
+    async fn landed(&mut self) -> Option<Commit> {
+        let (Staged { upload, draft }, sessions, chain) = (self.staged.take()?, self.sessions, self.write.chain);
+        fault::point("commit-swapped");
+        self.call = self.call.shielded();
+        let (call, stored, lost) = (&self.call, upload.as_stored(), &mut self.lost);
+        let tidying = async {
+            if let Some(draft) = &draft {
+                cache::archives().forget(&sessions.folder(&chain.session).path);
+                sessions.remember_manifest(chain, &stored, &draft.manifest);
+                return sessions.finds_losses(call, chain, (&stored, &draft.manifest), lost).await.unwrap_or(false);
+            }
+            sessions.remember(chain, &stored, upload.file.clone());
+            if sessions.may_have_packs(&stored) {
+                let _ = sessions.sweep(call, chain).await;
+            }
+            false
+        };
+        if join(sessions.backend.announce(call, chain, &upload), tidying).await.1 {
+            log!(call, "packs of {chain} have been deleted meanwhile");
+            self.incomplete = Some(stored);
+            return None;
+        }
+        Some(Commit::Landed(stored))
     }
 
-    /// The commit of an earlier attempt, if it landed although it seemed to fail.
-    async fn earlier_attempt(&self, stored: Option<&Stored>) -> Result<Option<Commit>> {
-        Ok(match self.upload.as_ref().zip(stored) {
-            Some((upload, stored)) if self.has_landed(upload, stored).await? => Some(self.landed(upload).await),
-            _ => None,
-        })
+    /// After a write that did not land, or may not have.
+    async fn clean_up(&self, outcome: Option<&Commit>) -> Result<()> {
+        let (Self { sessions, write: Write { chain, .. }, .. }, call) = (self, &self.call.shielded());
+        if !self.has_offered_packs && !self.packs.is_empty() {
+            sessions.backend.delete_packs(call, chain, &self.packs).await?;
+        }
+        // The attempt that was stored may have died just after its commit point.
+        if self.has_offered_packs || matches!(outcome, Some(Commit::Already(it)) if sessions.may_have_packs(it)) {
+            sessions.sweep(call, chain).await?;
+        }
+        Ok(())
     }
 
-    /// No two archives have the same bytes, so the hash tells this write from any other, a twin's included.
-    async fn has_landed(&self, upload: &Upload, stored: &Stored) -> Result<bool> {
-        let own_hash = &upload.packed.content_hash;
-        let own_version = self.new.as_ref().map(NewVersion::version);
+    /// Whether an earlier attempt landed although it seemed to fail. No two archives or manifests have the same bytes,
+    /// so the hash tells this write from any other, a twin's included.
+    async fn has_landed(&self, stored: Option<&Stored>) -> Result<bool> {
+        let Some((Staged { upload, .. }, stored)) = self.staged.as_ref().zip(stored) else { return Ok(false) };
+        let (own_hash, chain) = (&upload.packed.content_hash, self.write.chain);
+        let own_version = self.write.new.as_ref().map(NewVersion::version);
         let Some(version) = own_version.filter(|own| self.is_in_doubt && stored.version > *own) else {
             return Ok(stored.content_hash.as_ref() == Some(own_hash));
         };
-        let latest = self.sessions.download(&self.call, self.chain).await?;
-        let ancestors = latest.map(|(_, file)| block_in_place(|| archive::ancestors(&file))).unwrap_or_default();
+        let ancestors = match self.sessions.download(&self.call, chain).await? {
+            Some((latest, file)) => match self.sessions.open(chain, latest, &file)?.manifest {
+                Some(manifest) => manifest.ancestors.clone(),
+                None => block_in_place(|| Index::read(&file)).unwrap_or_default().ancestors,
+            },
+            None => Vec::new(),
+        };
         let Some(ancestor) = ancestors.iter().find(|ancestor| ancestor.version == version.get()) else {
-            let (chain, now) = (self.chain, stored.version);
+            let now = stored.version;
             fail!(
                 StoreFailed,
                 "Cannot tell whether version {version} of {chain} is this write, whose reply was lost: the store is now at version {now}"
             );
         };
         Ok(Some(*ancestor) == Ancestor::new(version.get(), own_hash))
-    }
-
-    async fn pack(&self, stored: Option<&Stored>) -> Result<Upload> {
-        let Sessions { backend, settings } = self.sessions;
-        let (folder, store_folder) = (self.sessions.folder(&self.chain.session), backend.folder());
-        let previous = match store_folder {
-            None => cache::shared().get(&folder.path),
-            // An archive that cannot be opened only costs a full commit.
-            Some(root) if stored.is_some() => (backend.fetch(&self.call, self.chain, root).await.ok().flatten())
-                .map(|(fetched, file)| Recent::new(Arc::new(file), &fetched)),
-            Some(_) => None,
-        };
-        let packing = Packing {
-            source: &folder.path,
-            root_name: folder.id.as_str(),
-            previous: previous.as_ref().map(|recent| &*recent.file),
-            parent: stored.and_then(|it| Ancestor::new(it.version.get(), it.content_hash.as_ref()?)),
-            previous_is_parent: previous.as_ref().zip(stored).is_some_and(|(a, b)| a.content_hash == b.content_hash),
-            note: self.new.as_ref().map_or("", |new| new.turn_key.json()),
-            limits: settings.limits,
-            most_bytes: if store_folder.is_some() { u64::MAX } else { MOST_REMOTE_BYTES },
-            is_durable: store_folder.is_some(),
-        };
-        heavy(&self.call, |call| {
-            let scratch = store_folder.map_or_else(|| Claim::scratch(&settings.state_dir), Claim::scratch_in_store)?;
-            let path = scratch.path().join("archive");
-            let file = File::create_new(&path).cannot("create", &path)?;
-            let packed = archive::pack(call, &packing, &file, &path)?;
-            let (new, remarks) = (self.new.clone(), self.remarks.clone());
-            Ok(Upload { new, remarks, packed, file: Arc::new(file), path, scratch })
-        })
-        .await
     }
 }
 

@@ -10,15 +10,15 @@ use tokio::task::block_in_place;
 
 use super::{
     Chain, Epoch, SessionId,
-    archive::{self, Limits, Unpacking},
+    archive::Limits,
     cache::{self, Recent},
     folder::{FolderLock, SessionFolder},
     meta::Remarks,
     publish::Commit,
     retry::{Attempts, Retry, through_outages},
-    staging::{self, Claim},
+    staging,
     store::{Backend, NewVersion, PointOfNoReturn, Stage, Stored},
-    waiting::heavy,
+    unpacked::{Origin, Unpacked},
 };
 use crate::{
     call::Call,
@@ -31,6 +31,8 @@ pub struct Settings {
     pub state_dir: PathBuf,
     pub required_files: Vec<String>,
     pub limits: Limits,
+    /// How many earlier versions a commit keeps. `None` has it store a whole archive.
+    pub history: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -86,23 +88,8 @@ impl Sessions {
         chain: &Chain,
         held: Option<&FolderLock>,
     ) -> Result<Stored> {
-        let Some((stored, file)) = self.download(call, chain).await? else {
-            fail!(SnapshotNotFound, "Session archive not found: {chain}");
-        };
+        let Unpacked { stored, path: new, scratch, origin, .. } = self.unpack(call, chain, None).await?;
         let folder = self.folder(&chain.session);
-        let unpacking = Unpacking {
-            archive: &file,
-            hash: stored.content_hash.as_deref(),
-            raw_size: stored.raw_size,
-            root_name: folder.id.as_str(),
-            limits: self.settings.limits,
-        };
-        let (scratch, new) = heavy(call, |call| {
-            let scratch = Claim::scratch(&folder.state_dir)?;
-            let new = scratch.path().join("new");
-            archive::unpack(call, &unpacking, &new).map(|()| (scratch, new))
-        })
-        .await?;
         fault::point("hydrate-unpacked");
         let swap = |lock: &FolderLock| call.check().and_then(|()| block_in_place(|| lock.swap_in(&new, &scratch)));
         let swapped = match held {
@@ -112,7 +99,9 @@ impl Sessions {
         // It holds the old folder or the new one, which may be large.
         block_in_place(|| drop(scratch));
         swapped?;
-        self.remember(chain, Recent::new(Arc::new(file), &stored));
+        if let Origin::Archive(file) = origin {
+            self.remember(chain, &stored, file);
+        }
         Ok(stored)
     }
 
@@ -128,14 +117,31 @@ impl Sessions {
     pub async fn delete(&self, call: &Call, session: &SessionId, only: Option<Epoch>) -> Result<()> {
         // A request to delete cannot be called back. So an outage is waited out here, where an abort still works.
         if call.can_be_aborted()
-            && let Err(error) = self.probe(call, &Chain { session: session.clone(), epoch: Epoch::FIRST }).await
+            && let Err(error) = self.probe(call, &Chain::first(session)).await
             && matches!(error.code, Code::Aborted | Code::StoreUnavailable)
         {
             return Err(error);
         }
-        cache::shared().forget(&self.folder(session).path);
+        cache::forget(&self.folder(session).path);
         // A killed worker's staging may hold a copy of what is being deleted.
         block_in_place(|| staging::collect(&self.settings.state_dir));
+        self.delete_snapshots(call, session, only).await?;
+        let call = &call.shielded();
+        let mut chains = vec![Chain { session: session.clone(), epoch: only.unwrap_or(Epoch::FIRST) }];
+        if only.is_none() {
+            chains.extend(
+                self.if_packs_are_visible(through_outages(call, || self.backend.later_epochs(call, session)).await)?,
+            );
+        }
+        for chain in chains {
+            while !self.delete_all_packs(call, &chain).await? {
+                self.delete_snapshots(call, session, Some(chain.epoch)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_snapshots(&self, call: &Call, session: &SessionId, only: Option<Epoch>) -> Result<()> {
         let (mut call, mut attempts) = (call.clone(), Attempts::new(Retry::Outages));
         loop {
             let point = PointOfNoReturn::default();
@@ -155,9 +161,10 @@ impl Sessions {
         through_outages(call, || self.backend.fetch(call, chain, &self.settings.state_dir)).await
     }
 
-    pub(super) fn remember(&self, chain: &Chain, archive: Recent) {
+    pub(super) fn remember(&self, chain: &Chain, stored: &Stored, file: Arc<File>) {
         if self.backend.folder().is_none() {
-            cache::shared().put(&self.folder(&chain.session).path, archive);
+            let recent = Recent { file, content_hash: stored.content_hash.clone() };
+            cache::archives().put(&self.folder(&chain.session).path, recent, stored.size);
         }
     }
 }

@@ -106,6 +106,11 @@ impl Drop for Claim {
     }
 }
 
+/// A file on the disk of `root` that vanishes with its last handle.
+pub fn nameless_file(root: &Path) -> Result<fs::File> {
+    tempfile::tempfile_in(Claim::scratch(root)?.path()).cannot("create a file in", root)
+}
+
 /// Differs between processes even where they share a process id and a clock, as containers can.
 pub fn unique_name() -> String {
     use std::hash::{BuildHasher, RandomState};

@@ -27,8 +27,12 @@ struct Worker {
 impl Worker {
     fn on(backend: impl Backend + 'static) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let settings =
-            Settings { state_dir: root.path().into(), required_files: Vec::new(), limits: Limits::default() };
+        let settings = Settings {
+            state_dir: root.path().into(),
+            required_files: Vec::new(),
+            limits: Limits::default(),
+            history: None,
+        };
         let worker = Self {
             root,
             sessions: Sessions::new(settings, || Ok(backend)).unwrap(),
@@ -52,19 +56,19 @@ impl Worker {
     }
 }
 
-fn run<T>(work: impl Future<Output = T>) -> T {
+pub(super) fn run<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap().block_on(work)
 }
 
 /// Whether the commit says that it landed, or else its code; and how many writes did land.
-fn commit_through(faults: &[Fault], aborts: bool) -> (Result<bool, Code>, u32) {
+fn commit_through(faults: &[Fault], aborts: bool) -> (Result<bool, Code>, usize) {
     let memory = Memory::default();
     memory.state().faults.extend(faults);
     let call = if aborts { Call::default().aborted_by(memory.state().abort.clone()) } else { Call::default() };
     let worker = Worker::on(memory.clone());
     let outcome = worker.commit(&call, Version::NONE).map(|commit| matches!(commit, Commit::Landed(_)));
     assert_eq!(fs::read_dir(worker.root.path()).unwrap().count(), 1, "staging is left after {faults:?}");
-    (outcome.map_err(|error| error.code), memory.state().writes_landed)
+    (outcome.map_err(|error| error.code), memory.state().landed.len())
 }
 
 #[test]

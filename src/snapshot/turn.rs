@@ -121,7 +121,7 @@ impl Turn {
         let clean = if holds_this_turn { None } else { block_in_place(|| self.inspect(stored.is_some()))? };
         call.check()?;
         if let Some(base) = clean.as_ref().and_then(|clean| clean.warm_version(stored.as_ref())) {
-            return Ok(Beginning::Run { start: Start::Warm, base });
+            return self.run_unless_kept(call, stored.as_ref(), Start::Warm, base).await;
         }
         // A clean folder may be newer than a snapshot without a version.
         if stored.as_ref().is_none_or(|stored| clean.is_some() && !stored.is_versioned()) {
@@ -133,10 +133,26 @@ impl Turn {
         let (restored, turn_commit) = self.restore(call, lock).await?;
         // A twin may also have landed between the probe and the download.
         if turn_commit.is_some() && (holds_this_turn || self.is_in(&restored)) {
+            // The attempt that was stored may have died just after its commit point.
             self.sessions.backend.tidy_up(&self.chain.session);
+            if self.sessions.may_have_packs(&restored) {
+                let _ = self.sessions.sweep(call, &self.chain).await;
+            }
             return Ok(Beginning::Over(Ending::Replayed { version: restored.version, turn_commit }));
         }
-        call.check().map(|()| Beginning::Run { start: Start::Hydrated, base: restored.version })
+        self.run_unless_kept(call, Some(&restored), Start::Hydrated, restored.version).await
+    }
+
+    /// The folder holds `stored`, whose history may have this turn.
+    async fn run_unless_kept(
+        &self,
+        call: &Call,
+        stored: Option<&Stored>,
+        start: Start,
+        base: Version,
+    ) -> Result<Beginning> {
+        let replay = self.sessions.kept_turn(call, &self.chain, stored, &self.key).await?;
+        call.check().map(|()| replay.map_or(Beginning::Run { start, base }, Beginning::Over))
     }
 
     /// `turn_commit` is the JSON of the turn's key and result.
@@ -158,12 +174,25 @@ impl Turn {
                 Ok(Ending::Committed(stored.version))
             }
             // The turn is stored, if by a twin, so an abort comes too late.
-            Commit::Already(_) => Ok(match self.restore(&call.shielded(), lock).await? {
-                (restored, None) if !self.is_in(&restored) => Ending::Superseded(restored),
-                (restored, turn_commit) => Ending::Replayed { version: restored.version, turn_commit },
-            }),
-            Commit::Conflict(stored) => Ok(Ending::Superseded(stored)),
+            Commit::Already(_) => self.adopt_twin(&call.shielded(), lock).await,
+            // A twin may have landed, and other turns on top of it.
+            Commit::Conflict(stored) => {
+                match self.sessions.kept_turn(call, &self.chain, Some(&stored), &self.key).await? {
+                    Some(replay) => self.restore(&call.shielded(), lock).await.map(|_| replay),
+                    None => Ok(Ending::Superseded(stored)),
+                }
+            }
         }
+    }
+
+    /// Further turns may land before the twin's files are here.
+    async fn adopt_twin(&self, call: &Call, lock: &FolderLock) -> Result<Ending> {
+        let (restored, turn_commit) = self.restore(call, lock).await?;
+        if turn_commit.is_some() || self.is_in(&restored) {
+            return Ok(Ending::Replayed { version: restored.version, turn_commit });
+        }
+        let replay = self.sessions.kept_turn(call, &self.chain, Some(&restored), &self.key).await?;
+        Ok(replay.unwrap_or(Ending::Superseded(restored)))
     }
 
     fn is_in(&self, stored: &Stored) -> bool {

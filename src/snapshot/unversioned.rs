@@ -48,7 +48,7 @@ impl Sessions {
             self.store_whole(call, chain, &folder, remarks).await?;
         }
         fault::point("dehydrate-stored");
-        cache::shared().forget(&folder.path);
+        cache::forget(&folder.path);
         block_in_place(|| lock.remove())
     }
 

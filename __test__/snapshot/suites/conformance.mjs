@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../../parity/support/snapshot.mjs';
 import { api, rejection } from '../../support/index.mjs';
-import { LONG_TRANSCRIPT, fleet } from '../support/workers.mjs';
+import { LONG_TRANSCRIPT, inBothLayouts } from '../support/workers.mjs';
 
 const TURN_KEYS = [
   'plain',
@@ -22,8 +22,10 @@ const TURN_KEYS = [
   '長'.repeat(20_000),
 ];
 
-/** `tamper(fleet)` swaps the stored archive of epoch 0, version 1, for other bytes, and leaves its description. */
-export function conformance(server, tamper) {
+/** `tamper(fleet)` swaps the stored archive or manifest of epoch 0, version 1, for other bytes, and leaves its description. */
+export const conformance = (server, tamper) => inBothLayouts((fleet) => cases(server, tamper, fleet));
+
+function cases(server, tamper, fleet) {
   describe('compare-and-swap', () => {
     test('an empty store holds nothing', async () => {
       const { a, id } = fleet(server);

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../../parity/support/snapshot.mjs';
 import { api, rejection } from '../../support/index.mjs';
-import { fleet } from '../support/workers.mjs';
+import { inBothLayouts } from '../support/workers.mjs';
 
 const committed = (version, result) => ({ status: 'committed', version, result });
 
@@ -32,7 +32,9 @@ function losePower({ session }, name) {
   else files.utimesSync(session.path(api.PS_MARKER_FILE), 1000, 1000);
 }
 
-export function turns(server) {
+export const turns = (server) => inBothLayouts((fleet) => cases(server, fleet));
+
+function cases(server, fleet) {
   describe('runTurn', () => {
     test('starts fresh, then warm, and hydrated after another worker has had a turn', async () => {
       const { a, b, id } = fleet(server);

@@ -3,14 +3,15 @@ import { once } from 'node:events';
 import net from 'node:net';
 import { onTestFinished } from 'vitest';
 
-/** The last bytes of every archive. */
+/** The last bytes of every archive, and the first of every manifest. */
 const ARCHIVE_END = Buffer.from('agstidx\x01\x03');
+export const MANIFEST_START = Buffer.from('\x91agsthis\x01', 'latin1');
 
 export const httpReply = (status) => `HTTP/1.1 ${status} Fault\r\nContent-Length: 0\r\nConnection: close\r\n\r\n`;
 
 /**
  * Each queue holds faults that happen once:
- * - `afterUpload`: the server has answered an upload. The function runs, and what it returns replaces that answer.
+ * - `afterUpload`: the server has answered the upload of an archive or a manifest. The function runs, and what it returns replaces that answer.
  * - `insteadOfRequest`: `{ method, status, meanwhile? }` answers the next such HTTP request, which the server never sees.
  * - `cutAfter`: the connection is closed once a reply has passed this many bytes.
  *
@@ -18,7 +19,8 @@ export const httpReply = (status) => `HTTP/1.1 ${status} Fault\r\nContent-Length
  * `forget(then)` cuts the open connections off as a firewall does, and hands one that is used again to `then`.
  */
 export async function startProxy(targetPort) {
-  const proxy = { afterUpload: [], insteadOfRequest: [], cutAfter: [], methods: [], uploads: 0, replyBytes: 0 };
+  const counts = { uploads: 0, requestBytes: 0, replyBytes: 0 };
+  const proxy = { afterUpload: [], insteadOfRequest: [], cutAfter: [], methods: [], ...counts };
   const [sockets, clients] = [new Set(), []];
   proxy.hangUp = () => sockets.forEach((socket) => socket.destroy());
   proxy.forget = (then) => clients.splice(0).forEach((it) => it.removeAllListeners('data').on('data', () => then(it)));
@@ -41,6 +43,7 @@ export async function startProxy(targetPort) {
     let [recent, replied, uploaded, refused] = [Buffer.alloc(0), 0, false, false];
     client.on('data', (bytes) => {
       if (stalls(client, 'requestBytes', bytes)) return;
+      proxy.requestBytes += bytes.length;
       const method = /^(GET|HEAD|PUT|POST|DELETE) \//.exec(bytes.toString('latin1', 0, 8))?.[1];
       if (method) proxy.methods.push(method);
       if (method && proxy.insteadOfRequest[0]?.method === method) {
@@ -50,7 +53,7 @@ export async function startProxy(targetPort) {
       }
       if (refused) return;
       recent = Buffer.concat([recent.subarray(1 - ARCHIVE_END.length), bytes]);
-      uploaded ||= recent.includes(ARCHIVE_END);
+      uploaded ||= recent.includes(ARCHIVE_END) || recent.includes(MANIFEST_START);
       replied = 0;
       upstream.write(bytes);
     });

@@ -67,17 +67,26 @@ class Worker {
   }
 }
 
-/** Workers `a` and `b` on a session of their own, and `worker()` for more. Without a server, on a new folder. */
-export function fleet(server, id = server ? randomUUID() : 's1') {
+/**
+ * Workers `a` and `b` on a session of their own, and `worker()` for more. Without a server, on a new folder.
+ * All of them get the options in `layout`.
+ */
+export function fleet(server, id = server ? randomUUID() : 's1', layout = {}) {
   const root = scratch();
   const shelf = root.at('store');
   const recipe = server?.recipe ?? ((state, options) => ['FilesystemSessionStore', shelf.dir, state, options]);
   let count = 0;
   const worker = (options = {}, detour = {}) => {
     const state = root.at(`worker-${(count += 1)}`);
-    return new Worker(id, state, recipe(state.dir, options, detour));
+    return new Worker(id, state, recipe(state.dir, { ...layout, ...options }, detour));
   };
   return { id, root, shelf, worker, a: worker(), b: worker() };
+}
+
+/** Defines tests for each way to store a session. `define` gets the `fleet` to use. */
+export function inBothLayouts(define) {
+  describe('as whole archives', () => define(fleet));
+  describe('with a history', () => define((server, id) => fleet(server, id, { history: 2 })));
 }
 
 /** Defines tests that need a server, which runs for as long as they do. `define` gets an object that becomes it. */

@@ -3,7 +3,11 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
-    sync::mpsc::{self, Receiver, Sender},
+    ops::Range,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, Sender},
+    },
     thread::{Builder, Scope},
 };
 
@@ -16,9 +20,44 @@ const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 const CHUNK: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 8;
 
+/// An archive's bytes: these ranges of a file, one after the other.
+pub struct Stream {
+    pub(super) file: Arc<File>,
+    pub(super) ranges: Vec<Range<u64>>,
+}
+
+impl Stream {
+    pub fn whole(file: Arc<File>) -> Self {
+        Self { file, ranges: std::iter::once(0..u64::MAX).collect() }
+    }
+
+    fn reader(&self) -> impl Read {
+        StreamReader { file: &self.file, current: 0..0, later: self.ranges.iter() }
+    }
+}
+
+struct StreamReader<'a> {
+    file: &'a File,
+    current: Range<u64>,
+    later: std::slice::Iter<'a, Range<u64>>,
+}
+
+impl Read for StreamReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            let Some(next) = self.later.next() else { return Ok(0) };
+            self.current = next.clone();
+        }
+        let Range { start, end } = self.current;
+        let count = ReaderAt { file: self.file, offset: start }.take(end - start).read(buffer)?;
+        self.current.start += count as u64;
+        Ok(count)
+    }
+}
+
 /// The bytes decide the codec. Names and meta files can be wrong or lost, and no brotli writer of ours starts so.
-pub fn decoder(archive: &File) -> Box<dyn Read + '_> {
-    let from_start = || ReaderAt { file: archive, offset: 0 };
+pub fn decoder(archive: &Stream) -> Box<dyn Read + '_> {
+    let from_start = || archive.reader();
     let mut magic = [0; GZIP_MAGIC.len()];
     if from_start().read_exact(&mut magic).is_ok() && magic == GZIP_MAGIC {
         Box::new(Gzip(Some(GzDecoder::new(BufReader::new(from_start())))))
@@ -55,7 +94,7 @@ pub struct Decoded {
 impl Decoded {
     pub fn start<'scope>(
         scope: &'scope Scope<'scope, '_>,
-        archive: &'scope File,
+        archive: &'scope Stream,
         phase: &'scope Phase,
     ) -> io::Result<Self> {
         let ((send, filled), (spent, reusable)) = (mpsc::sync_channel(CHUNKS_AHEAD), mpsc::channel::<Vec<u8>>());

@@ -1,6 +1,9 @@
 //! What surrounds the segments: the stream's first bytes, and the metadata blocks and last byte that end it.
 
-use std::{fs::File, io::Read};
+use std::{
+    fs::File,
+    io::{self, Read},
+};
 
 use bytes::{Buf, BufMut};
 
@@ -10,7 +13,7 @@ pub const WINDOW_BITS: i32 = 22;
 /// Declares that window, then an empty metadata block, which pads to a whole byte.
 pub const STREAM_START: [u8; 2] = [0x6b, 0x00];
 /// An empty last block.
-const STREAM_END: u8 = 0x03;
+pub const STREAM_END: u8 = 0x03;
 
 /// The last byte is the format's version.
 const MAGIC: [u8; 8] = *b"agstidx\x01";
@@ -21,7 +24,6 @@ const MOST_RECORDS: usize = 400_000;
 const MOST_BODY: u64 = 1 << 24;
 /// Well above any that we write. It bounds what a forged index can make us allocate.
 const LARGEST_SEGMENT: u32 = 1 << 26;
-const MOST_ANCESTORS: usize = 16;
 
 /// The first half of a BLAKE3 or SHA-256 hash.
 pub type Digest = [u8; 16];
@@ -32,7 +34,7 @@ pub fn digest(hasher: &blake3::Hasher) -> Digest {
     digest
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Record {
     /// Of what the segment was made from.
     pub key: Digest,
@@ -47,12 +49,26 @@ impl Record {
         Self { key, check, size: compressed.len() as u32 }
     }
 
+    pub fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Some(Self { key: take(bytes)?, check: take(bytes)?, size: bytes.try_get_u32_le().ok()? })
+    }
+
+    pub fn put(&self, bytes: &mut Vec<u8>) {
+        bytes.put_slice(&self.key);
+        bytes.put_slice(&self.check);
+        bytes.put_u32_le(self.size);
+    }
+
     /// The segment's compressed bytes, if they check out.
     pub fn read(&self, archive: &File, offset: u64) -> Option<Vec<u8>> {
         let mut bytes = (self.size <= LARGEST_SEGMENT).then(|| vec![0; self.size as usize])?;
         ReaderAt { file: archive, offset }.read_exact(&mut bytes).ok()?;
         (Self::new(self.key, &bytes) == *self).then_some(bytes)
     }
+}
+
+pub fn damaged(offset: u64) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the segment at byte {offset} is damaged"))
 }
 
 /// An earlier version of the chain. A writer whose reply was lost can look itself up among these.
@@ -63,8 +79,25 @@ pub struct Ancestor {
 }
 
 impl Ancestor {
+    /// How many a snapshot records.
+    pub const MOST: usize = 16;
+
     pub fn new(version: u64, content_hash: &str) -> Option<Self> {
         Some(Self { version, hash: *hex::decode(content_hash).ok()?.first_chunk()? })
+    }
+
+    pub fn take_list(bytes: &mut &[u8]) -> Option<Vec<Self>> {
+        let count = bytes.try_get_u8().ok()?;
+        (0..count).map(|_| Some(Self { version: bytes.try_get_u64_le().ok()?, hash: take(bytes)? })).collect()
+    }
+
+    /// Leaves the oldest out of a long list.
+    pub fn put_list(ancestors: &[Self], bytes: &mut Vec<u8>) {
+        bytes.put_u8(ancestors.len().min(Self::MOST) as u8);
+        for ancestor in ancestors.iter().take(Self::MOST) {
+            bytes.put_u64_le(ancestor.version);
+            bytes.put_slice(&ancestor.hash);
+        }
     }
 }
 
@@ -93,16 +126,16 @@ impl Index {
     }
 
     pub fn parse(mut body: &[u8]) -> Option<Self> {
-        let mut index = Self::default();
         let _nonce: [u8; 32] = take(&mut body)?;
-        for _ in 0..body.try_get_u8().ok()? {
-            index.ancestors.push(Ancestor { version: body.try_get_u64_le().ok()?, hash: take(&mut body)? });
-        }
+        let mut index = Self { ancestors: Ancestor::take_list(&mut body)?, records: Vec::new() };
         while !body.is_empty() {
-            let (key, check) = (take(&mut body)?, take(&mut body)?);
-            index.records.push(Record { key, check, size: body.try_get_u32_le().ok()? });
+            index.records.push(Record::take(&mut body)?);
         }
         Some(index)
+    }
+
+    pub fn lists_every_segment(&self) -> bool {
+        self.records.len() < MOST_RECORDS
     }
 
     /// Each record with its segment's offset.
@@ -116,16 +149,8 @@ impl Index {
     pub fn to_trailer(&self) -> Vec<u8> {
         // The nonce gives every archive bytes of its own. S3's ETags, and telling our write from a twin's, rely on it.
         let mut body = unique_name().into_bytes();
-        body.put_u8(self.ancestors.len().min(MOST_ANCESTORS) as u8);
-        for ancestor in self.ancestors.iter().take(MOST_ANCESTORS) {
-            body.put_u64_le(ancestor.version);
-            body.put_slice(&ancestor.hash);
-        }
-        for record in self.records.iter().take(MOST_RECORDS) {
-            body.put_slice(&record.key);
-            body.put_slice(&record.check);
-            body.put_u32_le(record.size);
-        }
+        Ancestor::put_list(&self.ancestors, &mut body);
+        self.records.iter().take(MOST_RECORDS).for_each(|record| record.put(&mut body));
         let (check, length) = (digest(blake3::Hasher::new().update(&body)), body.len() as u32);
         body.put_slice(&check);
         body.put_u32_le(length);
@@ -136,7 +161,7 @@ impl Index {
     }
 }
 
-fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (first, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
     Some(*first)

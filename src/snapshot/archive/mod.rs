@@ -9,10 +9,13 @@ mod decode;
 mod header;
 mod index;
 mod pack;
+mod parts;
+mod pieces;
 mod plan;
 mod reader;
 mod scan;
 mod segment;
+mod segment_file;
 mod unpack;
 
 use std::{
@@ -21,12 +24,16 @@ use std::{
     path::Path,
 };
 
+pub use decode::Stream;
 #[cfg(test)]
 pub use index::with_marked_segments;
-pub use index::{Ancestor, Index};
+pub use index::{Ancestor, Digest, Index, Record, take};
 pub use pack::{Packed, Packing, pack};
-use sha2::{Digest, Sha256};
-pub use unpack::{Unpacking, is_of, unpack, unpack_tar};
+pub use parts::{Parts, pack_parts, split, take_from_folder};
+pub use pieces::Folder;
+pub use segment_file::{Framing, SegmentFile};
+use sha2::{Digest as _, Sha256};
+pub use unpack::{Unpacking, is_of, unpack, unpack_tar, verify};
 
 use crate::{
     call::{Call, Phase},
@@ -93,11 +100,6 @@ impl<R: Read> Read for Counted<'_, R> {
         let count = self.0.read(buffer)?;
         self.1.advance(count as u64).map(|()| count).map_err(io::Error::other)
     }
-}
-
-/// The versions that an archive was built on, newest first. Empty for one that we did not write.
-pub fn ancestors(archive: &File) -> Vec<Ancestor> {
-    Index::read(archive).map(|index| index.ancestors).unwrap_or_default()
 }
 
 /// Differs once a name or a file that an archive of `source` would hold has changed.

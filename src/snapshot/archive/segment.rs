@@ -1,16 +1,19 @@
-//! Turns one piece of the tar into compressed bytes, taken from the previous archive where it has them.
+//! Turns one piece of the tar into bytes of a brotli stream.
 
 use std::{
-    collections::HashMap,
-    fs::File,
+    borrow::Cow,
     io::{self, Read},
+    ops::Range,
 };
 
 use brotli::enc::{BrotliEncoderParams, StandardAlloc};
 
 use super::{
+    SegmentFile,
+    body::Body,
     header,
-    index::{self, Digest, Index, Record},
+    index::{self, Digest, Record},
+    pieces::Owners,
     plan::Piece,
     scan::{Entry, Kind},
 };
@@ -22,62 +25,89 @@ use crate::{
 pub struct Segment {
     pub record: Record,
     pub bytes: Vec<u8>,
+}
+
+/// A piece's bytes. Those of a large file are read only when they are needed.
+pub enum Content<'a> {
+    Entries { tar: Vec<u8>, key: Digest },
+    Body { body: &'a Body<'a>, range: &'a Range<u64>, context: u64 },
+}
+
+impl<'a> Content<'a> {
+    pub fn read(piece: &'a Piece, owners: Owners) -> Result<Self> {
+        Ok(match piece {
+            Piece::Entries { leading_zeros, entries, trailing_zeros } => {
+                let mut tar = vec![0; *leading_zeros];
+                entries.iter().try_for_each(|entry| append_entry(&mut tar, entry, owners))?;
+                tar.resize(tar.len() + trailing_zeros, 0);
+                Self::Entries { key: index::digest(blake3::Hasher::new().update(&tar)), tar }
+            }
+            Piece::Body { body, range, context } => Self::Body { body, range, context: *context },
+        })
+    }
+
+    pub fn key(&self) -> Result<Digest> {
+        match self {
+            Self::Entries { key, .. } => Ok(*key),
+            Self::Body { body, range, context } => body.key(range, *context),
+        }
+    }
+
     /// Its length in the tar.
-    pub raw_size: u64,
-}
-
-/// The segments of the previous archive.
-pub struct Reusable<'a> {
-    file: &'a File,
-    by_key: HashMap<Digest, (u64, Record)>,
-}
-
-impl<'a> Reusable<'a> {
-    pub fn new(file: &'a File, index: &Index) -> Self {
-        Self { file, by_key: index.located().map(|(offset, record)| (record.key, (offset, record))).collect() }
-    }
-
-    fn take(&self, key: Digest, raw_size: u64) -> Option<Segment> {
-        let &(offset, record) = self.by_key.get(&key)?;
-        Some(Segment { record, bytes: record.read(self.file, offset)?, raw_size })
-    }
-}
-
-pub fn make(call: &Call, piece: &Piece, reusable: Option<&Reusable>) -> Result<Segment> {
-    let (key, input, context) = match piece {
-        Piece::Entries { leading_zeros, entries, trailing_zeros } => {
-            let mut tar = vec![0; *leading_zeros];
-            entries.iter().try_for_each(|entry| append_entry(&mut tar, entry))?;
-            tar.resize(tar.len() + trailing_zeros, 0);
-            let key = index::digest(blake3::Hasher::new().update(&tar));
-            if let Some(reused) = reusable.and_then(|it| it.take(key, tar.len() as u64)) {
-                return Ok(reused);
-            }
-            (key, tar, 0)
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Entries { tar, .. } => tar.len() as u64,
+            Self::Body { range, context, .. } => range.end - range.start - context,
         }
-        Piece::Body { body, range, context } => {
-            if let Some(reusable) = reusable
-                && let Some(reused) = reusable.take(body.key(range, *context)?, piece.weight())
-            {
-                return Ok(reused);
-            }
-            let input = body.read(range)?;
-            (body.key(range, *context)?, input, *context as usize)
+    }
+
+    /// Copied from `reusable`, if that has it.
+    pub fn compressed(&self, call: &Call, reusable: Option<&SegmentFile>) -> Result<Segment> {
+        if let Some(reusable) = reusable
+            && let Some(reused) = reusable.read(&self.key()?)
+        {
+            return Ok(reused);
         }
-    };
-    let (context, content) = input.split_at(context);
-    let bytes = compress(call, context, content)?;
-    Ok(Segment { record: Record::new(key, &bytes), bytes, raw_size: content.len() as u64 })
+        self.segment(match self {
+            Self::Entries { tar, .. } => compress(call, &[], tar)?,
+            Self::Body { body, range, context } => {
+                let input = body.read(range)?;
+                let (context, content) = input.split_at(*context as usize);
+                compress(call, context, content)?
+            }
+        })
+    }
+
+    /// In blocks that a decoder only copies: RFC 7932, section 9.2.
+    pub fn uncompressed(&self) -> Result<Segment> {
+        const BLOCK: usize = 1 << 16;
+        const IS_UNCOMPRESSED: usize = 1 << 19;
+        let content = match self {
+            Self::Entries { tar, .. } => Cow::from(tar),
+            Self::Body { body, range, context } => body.read(&(range.start + context..range.end))?.into(),
+        };
+        let mut bytes = Vec::with_capacity(content.len() + 3 * content.len().div_ceil(BLOCK));
+        for block in content.chunks(BLOCK) {
+            bytes.extend_from_slice(&((block.len() - 1) << 3 | IS_UNCOMPRESSED).to_le_bytes()[..3]);
+            bytes.extend_from_slice(block);
+        }
+        self.segment(bytes)
+    }
+
+    fn segment(&self, bytes: Vec<u8>) -> Result<Segment> {
+        Ok(Segment { record: Record::new(self.key()?, &bytes), bytes })
+    }
 }
 
-fn append_entry(tar: &mut Vec<u8>, entry: &Entry) -> Result<()> {
-    if matches!(entry.kind, Kind::SmallFile) {
-        let Some((attributes, content)) = entry.read_whole()? else { return Ok(()) };
-        header::append(tar, entry, attributes);
-        header::append_padded(tar, &content);
-    } else {
-        header::append(tar, entry, entry.attributes);
+fn append_entry(tar: &mut Vec<u8>, entry: &Entry, owners: Owners) -> Result<()> {
+    let is_small = matches!(entry.kind, Kind::SmallFile);
+    let read = if is_small { entry.read_whole()? } else { Some((entry.attributes, Vec::new())) };
+    let Some((mut attributes, content)) = read else { return Ok(()) };
+    if owners == Owners::Nobody {
+        (attributes.stamp.user, attributes.stamp.group) = (0, 0);
     }
+    header::append(tar, entry, attributes);
+    header::append_padded(tar, &content);
     Ok(())
 }
 

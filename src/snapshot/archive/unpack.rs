@@ -14,8 +14,9 @@ use std::{
 use bstr::ByteSlice;
 
 use super::{
-    Counted, Index, Limits, Tally,
+    Counted, Index, Limits, Stream, Tally,
     decode::{Decoded, decoder},
+    index,
     reader::{Entry, Kind, TarReader},
     sha256,
 };
@@ -41,9 +42,8 @@ const USUAL_ENTRIES: u64 = 10_000;
 const USUAL_RATIO: u64 = 100;
 
 pub struct Unpacking<'a> {
-    pub archive: &'a File,
-    /// The archive's hash and its tar's length, if the store recorded them.
-    pub hash: Option<&'a str>,
+    pub archive: &'a Stream,
+    /// The tar's length, if the store recorded it.
     pub raw_size: Option<u64>,
     /// The folder's name in the tar.
     pub root_name: &'a str,
@@ -52,12 +52,8 @@ pub struct Unpacking<'a> {
 
 /// Makes `target`, with what the archive has below `root_name/`.
 pub fn unpack(call: &Call, unpacking: &Unpacking, target: &Path) -> Result<()> {
-    let Unpacking { archive, hash, raw_size, root_name, limits } = *unpacking;
-    let size = archive.metadata().map_err(|cause| unreadable(root_name, cause))?.len();
-    let verifying = call.phase("verifying", Some(size));
-    verify(archive, hash, &verifying).map_err(|cause| unreadable(root_name, cause))?;
-    verifying.finish();
-
+    let Unpacking { archive, raw_size, root_name, limits } = *unpacking;
+    let size = length(&archive.file, root_name)?;
     let (usual_bytes, mut is_surveyed) = (size.saturating_mul(USUAL_RATIO).max(1 << 30), false);
     // What may be a bomb is first read to its end without writing, so that it is refused before it fills the disk.
     let mut watch = |tally: &Tally| {
@@ -85,8 +81,18 @@ pub fn unpack_tar(tar: impl BufRead, root_name: &str, target: &Path, limits: Lim
     Unpacker::new(tar, Tally::new(&Call::default(), root_name, limits), target).run(&mut |_| Ok(()))
 }
 
+fn length(file: &File, session: &str) -> Result<u64> {
+    Ok(file.metadata().map_err(|cause| unreadable(session, cause))?.len())
+}
+
+/// Holds a whole archive to the `hash` that its store recorded.
+pub fn verify(call: &Call, archive: &File, hash: Option<&str>, session: &str) -> Result<()> {
+    let phase = call.phase("verifying", Some(length(archive, session)?));
+    compare(archive, hash, &phase).map_err(|cause| unreadable(session, cause)).map(|()| phase.finish())
+}
+
 /// Brotli has no checksum, so without a hash, an archive of ours is held to its index.
-fn verify(archive: &File, hash: Option<&str>, phase: &Phase) -> io::Result<()> {
+fn compare(archive: &File, hash: Option<&str>, phase: &Phase) -> io::Result<()> {
     let damaged = |flaw| Err(io::Error::new(ErrorKind::InvalidData, flaw));
     if let Some(expected) = hash {
         let actual = sha256(Counted(ReaderAt { file: archive, offset: 0 }, phase))?;
@@ -95,7 +101,7 @@ fn verify(archive: &File, hash: Option<&str>, phase: &Phase) -> io::Result<()> {
     }
     for (offset, record) in Index::read(archive).unwrap_or_default().located() {
         if record.read(archive, offset).is_none() {
-            return damaged(format!("the segment at byte {offset} is damaged"));
+            return Err(index::damaged(offset));
         }
         phase.advance(record.size.into()).map_err(io::Error::other)?;
     }
@@ -112,12 +118,12 @@ fn next_counted(tar: &mut TarReader<impl BufRead>, tally: &mut Tally) -> Result<
 }
 
 /// Whether the archive starts with the folder `root_name`.
-pub fn is_of(archive: &File, root_name: &str) -> bool {
-    let first = TarReader::new(BufReader::new(decoder(archive))).next_entry().ok().flatten();
+pub fn is_of(archive: File, root_name: &str) -> bool {
+    let first = TarReader::new(BufReader::new(decoder(&Stream::whole(archive.into())))).next_entry().ok().flatten();
     first.is_some_and(|entry| matches!(inside(&entry.name, root_name), Ok(Some(_))))
 }
 
-fn unreadable(session: &str, cause: io::Error) -> Error {
+pub(super) fn unreadable(session: &str, cause: io::Error) -> Error {
     // An abort comes through the readers in this wrapping.
     let cause = match cause.downcast::<Error>() {
         Ok(abort) => return abort,

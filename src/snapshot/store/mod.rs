@@ -1,9 +1,11 @@
 //! Where snapshots are kept. A back end knows names and requests; every rule is in [`Sessions`](super::Sessions).
 
+mod catalog;
 mod filesystem;
 #[cfg(test)]
 pub mod memory;
 mod object;
+mod packs;
 mod point_of_no_return;
 mod postgres;
 mod remote;
@@ -16,21 +18,29 @@ use std::{
 };
 
 use async_trait::async_trait;
+pub use catalog::{Catalog, Listed, Pages};
 pub use filesystem::Filesystem;
+use jiff::Timestamp;
 pub use object::{AzureAccount, AzureToken, Issued, Objects, Provider, S3Bucket, S3Credentials, S3Keys};
+pub use packs::{Deliver, PackName, PackRead, PackSizes, Packs, Parent};
 pub use point_of_no_return::{PointOfNoReturn, Stage};
 pub use postgres::Postgres;
 pub use remote::Network;
 
-use super::{Chain, Epoch, SessionId, TurnKey, Version, archive::Packed, meta::Remarks, staging::Claim};
+use super::{
+    Chain, Epoch, SessionId, TurnKey, Version,
+    archive::{Ancestor, Packed},
+    meta::Remarks,
+    staging::Claim,
+};
 use crate::{call::Call, error::Result};
 
-/// The largest archive that a remote store takes. It goes up in one request, which is what makes the write atomic.
+/// The largest whole archive that a remote store takes. It goes up in one request, which is what makes the write atomic.
 pub const MOST_REMOTE_BYTES: u64 = 256 << 20;
 
 /// A failure that may pass has the code `StoreUnavailable`. No method waits one out, or takes a failure for absence.
 #[async_trait]
-pub trait Backend: Send + Sync {
+pub trait Backend: Packs + Catalog + Send + Sync {
     /// The store's own folder, if it is one. Archives are then staged there, and fetching one costs nothing.
     fn folder(&self) -> Option<&Path> {
         None
@@ -39,7 +49,7 @@ pub trait Backend: Send + Sync {
     /// Looks at the chain's snapshot without transferring it.
     async fn head<'a>(&'a self, call: &Call, chain: &'a Chain) -> Result<Head<'a>>;
 
-    /// The archive, and the description of that very archive. A download is kept below `scratch_root`.
+    /// The archive or the manifest, and the description of that very one. A download is kept below `scratch_root`.
     async fn fetch(&self, call: &Call, chain: &Chain, scratch_root: &Path) -> Result<Option<(Stored, File)>>;
 
     /// Called once a write is known to have landed.
@@ -48,7 +58,7 @@ pub trait Backend: Send + Sync {
     /// Called in the place of a write that is not needed: the writer before may have died just after its commit point.
     fn tidy_up(&self, _session: &SessionId) {}
 
-    /// Deletes `only` one epoch, or all.
+    /// Deletes `only` one epoch, or all. Their packs stay.
     async fn delete(
         &self,
         call: &Call,
@@ -79,22 +89,60 @@ pub enum Swap {
     Stale,
 }
 
+/// What lies under a chain's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Archive,
+    /// A list of versions, whose segments are in packs.
+    Manifest,
+    /// An archive whose writer may have died before it deleted the packs of the manifest that it replaced.
+    ArchiveAfterManifest,
+}
+
+impl Form {
+    /// As a store records it, with a version.
+    pub(super) fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Archive => None,
+            Self::Manifest => Some("manifest"),
+            Self::ArchiveAfterManifest => Some("archive-after-manifest"),
+        }
+    }
+
+    /// What a later release has named otherwise is left to the manifest's reader to refuse.
+    fn named(name: Option<&str>) -> Self {
+        [Self::Archive, Self::ArchiveAfterManifest].into_iter().find(|it| it.name() == name).unwrap_or(Self::Manifest)
+    }
+}
+
 /// A snapshot, as its store describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stored {
     pub version: Version,
     pub turn_key: Option<TurnKey>,
     pub content_hash: Option<String>,
-    /// The archive's length.
+    pub form: Form,
+    /// The length of the archive, or of the manifest.
     pub size: u64,
     /// The lengths of the archive and of its tar as the writer recorded them, if it did.
     pub recorded_size: Option<u64>,
     pub raw_size: Option<u64>,
+    pub stored_at: Timestamp,
 }
 
 impl Stored {
     pub fn is_versioned(&self) -> bool {
         self.version != Version::NONE
+    }
+
+    pub(super) fn as_ancestor(&self) -> Option<Ancestor> {
+        Ancestor::new(self.version.get(), self.content_hash.as_ref()?)
+    }
+
+    /// For a manifest, the length of the archive that its newest version would make.
+    pub fn archive_size(&self) -> u64 {
+        self.recorded_size.filter(|_| self.form == Form::Manifest).unwrap_or(self.size)
     }
 }
 
@@ -111,12 +159,15 @@ impl NewVersion {
     }
 }
 
-/// A staged archive.
+/// A staged archive or manifest.
 pub struct Upload {
     /// `None` for a snapshot without a version.
     pub(super) new: Option<NewVersion>,
     pub(super) remarks: Remarks,
+    pub(super) form: Form,
     pub(super) packed: Packed,
+    /// See [`Stored::archive_size`].
+    pub(super) archive_size: u64,
     pub(super) file: Arc<File>,
     pub(super) path: PathBuf,
     pub(super) scratch: Claim,
@@ -132,9 +183,11 @@ impl Upload {
             version: self.version(),
             turn_key: self.new.as_ref().map(|new| new.turn_key.clone()),
             content_hash: Some(self.packed.content_hash.clone()),
+            form: self.form,
             size: self.packed.size,
-            recorded_size: Some(self.packed.size),
+            recorded_size: Some(self.archive_size),
             raw_size: Some(self.packed.raw_size),
+            stored_at: Timestamp::now(),
         }
     }
 }

@@ -12,13 +12,13 @@ use std::{
 use bytes::Bytes;
 use tokio::task::block_in_place;
 
-use super::Upload;
+use super::{Form, Stored, Upload};
 use crate::{
     call::{Call, Environment, Phase},
     error::{Error, IoContext, Result, error},
     fault,
     fs::special::ReaderAt,
-    snapshot::staging::Claim,
+    snapshot::staging,
 };
 
 /// For a request without an archive, and for each pause in a download.
@@ -78,6 +78,11 @@ pub fn broken_link(store: &str, cause: &(dyn StdError + 'static)) -> Error {
     error.caused_by(root_cause(cause))
 }
 
+/// A manifest travels unreported: its packs are what the caller waits for.
+fn transfer(call: &Call, phase: &'static str, form: Form, size: u64) -> Phase {
+    if form == Form::Manifest { Call::default().phase(phase, None) } else { call.phase(phase, Some(size)) }
+}
+
 /// A staged archive, a piece at a time.
 pub struct Chunks {
     file: Arc<File>,
@@ -91,7 +96,13 @@ pub struct Chunks {
 impl Chunks {
     pub fn new(call: &Call, upload: &Upload) -> Self {
         let (size, path) = (upload.packed.size, upload.path.as_path().into());
-        Self { file: upload.file.clone(), path, offset: 0, size, phase: Some(call.phase("uploading", Some(size))) }
+        Self {
+            file: upload.file.clone(),
+            path,
+            offset: 0,
+            size,
+            phase: Some(transfer(call, "uploading", upload.form, size)),
+        }
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -131,10 +142,10 @@ pub struct Spool<'a> {
 }
 
 impl<'a> Spool<'a> {
-    pub fn new(call: &Call, root: &'a Path, size: u64) -> Result<Self> {
-        let file =
-            block_in_place(|| tempfile::tempfile_in(Claim::scratch(root)?.path()).cannot("create a file in", root))?;
-        Ok(Self { file, root, unsaved: Vec::new(), missing: size, phase: call.phase("downloading", Some(size)) })
+    pub fn new(call: &Call, root: &'a Path, stored: &Stored) -> Result<Self> {
+        let file = block_in_place(|| staging::nameless_file(root))?;
+        let phase = transfer(call, "downloading", stored.form, stored.size);
+        Ok(Self { file, root, unsaved: Vec::new(), missing: stored.size, phase })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -1,10 +1,12 @@
 //! Which files in a store's folder make up a chain, and what they say.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Metadata},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
+
+use jiff::Timestamp;
 
 use crate::{
     error::{IoContext, Result, error},
@@ -16,7 +18,7 @@ use crate::{
         json::{self, Object},
         names::split_number,
         staging,
-        store::Stored,
+        store::{Form, Stored},
     },
 };
 
@@ -32,7 +34,7 @@ pub fn archive_name(chain: &Chain, version: Version) -> String {
 }
 
 /// The stem of a name like `STEM.v3.tar.br` or `STEM.v3.tar.gz`.
-fn versioned_stem(name: &str) -> Option<&str> {
+pub fn versioned_stem(name: &str) -> Option<&str> {
     let base = name.strip_suffix(".tar.br").or_else(|| name.strip_suffix(".tar.gz"))?;
     split_number(base, ".v").map(|(stem, _)| stem)
 }
@@ -50,15 +52,24 @@ fn parse_meta(stem: &str, bytes: &[u8]) -> Option<Filed> {
     }
     let mut stored =
         Stored { version, recorded_size: number("sizeBytes"), raw_size: number("rawSizeBytes"), ..Stored::default() };
+    stored.stored_at = meta.get::<String>("dehydratedAt").and_then(|time| time.parse().ok()).unwrap_or_default();
     if stored.is_versioned() {
+        stored.form = Form::named(meta.get::<String>("form").as_deref());
         stored.content_hash = meta.raw("contentHash").map_or(Some(None), |_| meta.get("contentHash"))?;
         stored.turn_key = meta.raw("turnKey").and_then(TurnKey::from_json);
     }
     Some(Filed { stored, archive })
 }
 
+/// Adds what the archive's file says: its length, and its time if the meta file has none.
+pub fn completed(stored: Stored, file: &Metadata) -> Stored {
+    let modified = file.modified().ok().and_then(|time| time.try_into().ok());
+    let stored_at = modified.filter(|_| stored.stored_at == Timestamp::default()).unwrap_or(stored.stored_at);
+    Stored { size: file.len(), stored_at, ..stored }
+}
+
 /// Unlike `unless_missing`, a file in the place of the store's folder is an error.
-fn if_present<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
+pub fn if_present<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
     match result {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some).cannot("read", path),
@@ -76,17 +87,17 @@ impl Layout {
     }
 
     pub fn describe(&self, chain: &Chain) -> Result<Option<Filed>> {
-        Ok(self.look(chain, |path| Ok((fs::metadata(path)?.len(), ())))?.map(|(filed, ())| filed))
+        Ok(self.look(chain, |path| Ok((fs::metadata(path)?, ())))?.map(|(filed, ())| filed))
     }
 
     /// The handle stays good when a later commit unlinks the archive.
     pub fn open(&self, chain: &Chain) -> Result<Option<(Stored, File)>> {
-        let found = self.look(chain, |path| File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))))?;
+        let found = self.look(chain, |path| File::open(path).and_then(|file| Ok((file.metadata()?, file))))?;
         Ok(found.map(|(filed, file)| (filed.stored, file)))
     }
 
     /// Without the lock, a commit can land between the meta file and the archive. The meta file then differs.
-    fn look<T>(&self, chain: &Chain, visit: impl Fn(&Path) -> io::Result<(u64, T)>) -> Result<Option<(Filed, T)>> {
+    fn look<T>(&self, chain: &Chain, visit: impl Fn(&Path) -> io::Result<(Metadata, T)>) -> Result<Option<(Filed, T)>> {
         let stem = chain.to_string();
         let mut meta = self.read_meta(&stem)?;
         loop {
@@ -113,7 +124,7 @@ impl Layout {
                 (None, Some(stray)) => format!("is missing beside {stray}"),
                 (Some(_), Some(stray)) if is_readable => format!("is damaged: it does not name {stray}"),
                 (Some(_), stray) if !is_readable && (stray.is_some() || found.is_none()) => "is damaged".to_owned(),
-                _ => return Ok(found.map(|(size, it)| (Filed { stored: Stored { size, ..stored }, archive }, it))),
+                _ => return Ok(found.map(|(file, it)| (Filed { stored: completed(stored, &file), archive }, it))),
             };
             let meta_path = self.meta_path(chain);
             return Err(error!(
@@ -154,7 +165,7 @@ impl Layout {
     }
 
     /// The names in the store that start with the session's id.
-    fn names(&self, session: &SessionId) -> Result<Vec<String>> {
+    pub fn names(&self, session: &SessionId) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for entry in if_present(fs::read_dir(&self.root), &self.root)?.into_iter().flatten() {
             let name = entry.cannot("list", &self.root)?.file_name().into_string();
@@ -170,7 +181,7 @@ impl Layout {
             let Some(chain) = versioned_stem(&name).and_then(|stem| Chain::from_stem(session, stem)) else { continue };
             // `s1.v2.tar.gz` can also be the unversioned snapshot of a session `s1.v2`. Its first entry tells.
             let is_rooted_here =
-                || File::open(self.root.join(&name)).is_ok_and(|it| archive::is_of(&it, session.as_str()));
+                || File::open(self.root.join(&name)).is_ok_and(|it| archive::is_of(it, session.as_str()));
             if name.ends_with(".br") || self.is_borrowed(&name)? || is_rooted_here() {
                 found.push((chain, name));
             }

@@ -1,7 +1,9 @@
 //! A folder as a store. Writers take the session's lock; readers need none while the store is sound.
 
+mod catalog;
 mod layout;
 mod lock;
+mod packs;
 
 use std::{
     fs::{self, File},

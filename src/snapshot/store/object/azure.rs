@@ -13,7 +13,7 @@ use url::{Host, Url};
 
 use super::{
     Objects, check_name,
-    client::{Client, Dialect, Page, Service},
+    client::{Client, Dialect, ListedObject, Page, Service, http_time},
     credentials::{Cache, Credentials, Provider, configure, fits_a_header, no_retries},
     parse_endpoint,
     transport::Transport,
@@ -199,15 +199,36 @@ impl Service for Azure {
         struct Blobs {
             #[serde(default)]
             blob: Vec<Blob>,
+            #[serde(default)]
+            blob_prefix: Vec<Blob>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct Blob {
             name: String,
+            #[serde(default)]
+            properties: Properties,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Properties {
+            #[serde(rename = "Content-Length")]
+            size: u64,
+            #[serde(rename = "Last-Modified")]
+            modified: String,
         }
 
-        let list: List = quick_xml::de::from_str(xml)?;
-        Ok(Page { keys: list.blobs.blob.into_iter().map(|blob| blob.name).collect(), next: list.next_marker })
+        let List { blobs, next_marker } = quick_xml::de::from_str(xml)?;
+        let listed = |Blob { name, properties }| ListedObject {
+            key: name,
+            size: properties.size,
+            modified: http_time(&properties.modified),
+        };
+        Ok(Page {
+            objects: blobs.blob.into_iter().map(listed).collect(),
+            folders: blobs.blob_prefix.into_iter().map(|folder| folder.name).collect(),
+            next: next_marker,
+        })
     }
 }
 

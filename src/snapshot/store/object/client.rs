@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
 use object_store::client::{HttpRequest, HttpRequestBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
@@ -51,9 +52,24 @@ pub struct Dialect {
     pub page_parameter: &'static str,
 }
 
+/// Part of what lies directly below a prefix.
 pub struct Page {
-    pub keys: Vec<String>,
+    pub objects: Vec<ListedObject>,
+    /// Each ends in a slash.
+    pub folders: Vec<String>,
+    /// What to ask for the next page with, unless this is the last.
     pub next: Option<String>,
+}
+
+pub struct ListedObject {
+    pub key: String,
+    pub size: u64,
+    pub modified: Timestamp,
+}
+
+/// A time as HTTP writes it.
+pub fn http_time(text: &str) -> Timestamp {
+    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).unwrap_or_default()
 }
 
 pub struct Request<'a> {
@@ -68,14 +84,14 @@ pub struct Request<'a> {
 }
 
 pub enum Body<'a> {
-    Text(String),
+    Whole(Bytes),
     /// Its last bytes are the point of no return.
     Archive(&'a Upload, &'a PointOfNoReturn),
 }
 
 impl<'a> Request<'a> {
     pub fn new(purpose: &'static str, method: Method, key: &'a str) -> Self {
-        Self { purpose, method, key, query: None, headers: Vec::new(), body: Body::Text(String::new()) }
+        Self { purpose, method, key, query: None, headers: Vec::new(), body: Body::Whole(Bytes::new()) }
     }
 
     pub fn put(purpose: &'static str, key: &'a str, body: Body<'a>) -> Self {
@@ -91,21 +107,21 @@ impl<'a> Request<'a> {
 impl Body<'_> {
     fn size(&self) -> u64 {
         match self {
-            Self::Text(text) => text.len() as u64,
+            Self::Whole(bytes) => bytes.len() as u64,
             Self::Archive(upload, _) => upload.packed.size,
         }
     }
 
     fn sha256(&self) -> Vec<u8> {
         match self {
-            Self::Text(text) => Sha256::digest(text).to_vec(),
+            Self::Whole(bytes) => Sha256::digest(bytes).to_vec(),
             Self::Archive(upload, _) => hex::decode(&upload.packed.content_hash).unwrap_or_default(),
         }
     }
 
     fn open(&self, call: &Call) -> reqwest::Body {
         let (mut chunks, call, point) = match *self {
-            Self::Text(ref text) => return text.clone().into(),
+            Self::Whole(ref bytes) => return bytes.clone().into(),
             Self::Archive(upload, point) => (Chunks::new(call, upload), call.clone(), point.clone()),
         };
         reqwest::Body::wrap_stream(futures_util::stream::iter(std::iter::from_fn(move || {
@@ -227,23 +243,33 @@ impl Client {
         call.unless_aborted(self.rest_of(&mut reply, most)).await?
     }
 
-    pub async fn list(&self, call: &Call, prefix: &str) -> Result<Vec<String>> {
+    /// The first page, or the one that `token` stands for.
+    pub async fn page(&self, call: &Call, prefix: &str, token: Option<&str>) -> Result<Page> {
         let Dialect { list_query, page_parameter, .. } = self.dialect();
-        let first_query = format!("{list_query}&prefix={}", utf8_percent_encode(prefix, IN_QUERY));
-        let (mut keys, mut query) = (Vec::new(), first_query.clone());
-        loop {
-            let request = Request { query: Some(query.clone()), ..Request::new("listing", Method::GET, prefix) };
-            let xml = self.read(call, request, LONGEST_PAGE).await?;
-            let page = self.service.parse_page(&encoding_rs::UTF_8.decode(&xml).0);
-            let Ok(page) = page else { fail!(StoreFailed, "{} answered with something that is no list", self.label) };
-            keys.extend(page.keys);
-            // Azure, and some servers for S3, end a list with an empty token.
-            let Some(token) = page.next.filter(|token| !token.is_empty()) else { return Ok(keys) };
-            let next_query = format!("{first_query}&{page_parameter}={}", utf8_percent_encode(&token, IN_QUERY));
-            if std::mem::replace(&mut query, next_query) == query {
-                fail!(StoreFailed, "{} answered with the same page of a list twice", self.label);
-            }
+        let mut query = format!("{list_query}&delimiter=%2F&prefix={}", utf8_percent_encode(prefix, IN_QUERY));
+        query.extend(token.map(|token| format!("&{page_parameter}={}", utf8_percent_encode(token, IN_QUERY))));
+        let request = Request { query: Some(query), ..Request::new("listing", Method::GET, prefix) };
+        let xml = self.read(call, request, LONGEST_PAGE).await?;
+        let page = self.service.parse_page(&encoding_rs::UTF_8.decode(&xml).0);
+        let Ok(mut page) = page else { fail!(StoreFailed, "{} answered with something that is no list", self.label) };
+        // Azure, and some servers for S3, end a list with an empty token.
+        page.next.take_if(|next| next.is_empty());
+        if token.is_some() && page.next.as_deref() == token {
+            fail!(StoreFailed, "{} answered with the same page of a list twice", self.label);
         }
+        Ok(page)
+    }
+
+    /// All the pages as one.
+    pub async fn list(&self, call: &Call, prefix: &str) -> Result<Page> {
+        let mut all = self.page(call, prefix, None).await?;
+        while let Some(token) = all.next.take() {
+            let Page { objects, folders, next } = self.page(call, prefix, Some(&token)).await?;
+            all.objects.extend(objects);
+            all.folders.extend(folders);
+            all.next = next;
+        }
+        Ok(all)
     }
 
     /// A missing object is no error.

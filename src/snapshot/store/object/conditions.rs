@@ -46,7 +46,7 @@ impl ConditionCheck {
 /// The first put makes the object, and the other two must be refused. It has to exist for that, since
 /// some servers check `If-Match` only against one that does.
 async fn trial(call: Call, client: Arc<Client>, key: String) -> Result<()> {
-    let put = || Request::put("trying conditional writes on", &key, Body::Text(String::new()));
+    let put = || Request::put("trying conditional writes on", &key, Body::Whole(Default::default()));
     let unfit = || error!(StoreFailed, "{} does not honour conditional writes, so two writers could win", client.label);
     let attempt = async {
         let wrong_tag = (header::IF_MATCH, "\"00000000000000000000000000000000\"");

@@ -9,7 +9,7 @@ use crate::error::{Code, Error};
 pub enum Failure {
     /// The service said that the container is there and the object is not.
     NoObject,
-    /// A condition on the object did not hold.
+    /// A condition on the object did not hold, or it is shorter than a range that was asked for.
     Changed,
     /// The service is done with the request.
     Refused(Error),
@@ -36,7 +36,7 @@ impl Failure {
         let refused = || (Code::StoreFailed, format!("{store} refused the request"));
         let (code, summary) = match (status, name) {
             (404, "BlobNotFound" | "NoSuchKey") => return Self::NoObject,
-            (412, "" | "ConditionNotMet" | "PreconditionFailed") | (409, "" | "BlobAlreadyExists") => {
+            (412, "" | "ConditionNotMet" | "PreconditionFailed") | (409, "" | "BlobAlreadyExists") | (416, _) => {
                 return Self::Changed;
             }
             (404, _) | (_, "ContainerBeingDeleted") => {

@@ -5,12 +5,15 @@ use std::ops::Range;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::header::HeaderMap;
 
-use super::{client::Dialect, credentials::fits_a_header};
+use super::{
+    client::{Dialect, http_time},
+    credentials::fits_a_header,
+};
 use crate::{
     number,
     snapshot::{
         Chain, TurnKey, Version,
-        store::{Stored, Upload},
+        store::{Form, Stored, Upload},
     },
 };
 
@@ -19,6 +22,9 @@ const HASH: &str = "pssha";
 const CODEC: &str = "pscodec";
 const RAW_SIZE: &str = "psraw";
 const EPOCH: &str = "psepoch";
+const FORM: &str = "psform";
+/// Of the archive that a manifest stands for.
+const SIZE: &str = "pssize";
 /// A turn key as it is, which is what old workers compare.
 const TURN_KEY: &str = "psturnkey";
 /// A turn key that a header would not carry unchanged: its JSON, percent-encoded.
@@ -35,6 +41,8 @@ pub fn write(dialect: &Dialect, chain: &Chain, upload: &Upload) -> Vec<(String, 
         (RAW_SIZE, packed.raw_size.to_string()),
     ];
     pairs.extend(chain.epoch.if_later().map(|epoch| (EPOCH, epoch.get().to_string())));
+    pairs.extend(upload.form.name().map(|name| (FORM, name.to_owned())));
+    pairs.extend((upload.form == Form::Manifest).then(|| (SIZE, upload.archive_size.to_string())));
     if let Some(new) = &upload.new {
         pairs.push((VERSION, new.version().to_string()));
         let escaped = utf8_percent_encode(new.turn_key.json(), NON_ALPHANUMERIC).to_string();
@@ -77,9 +85,11 @@ pub fn read(dialect: &Dialect, headers: &HeaderMap) -> Option<Described> {
         version: get(VERSION).map_or(Some(Version::NONE), |text| Version::stored(text.parse().ok()?))?,
         turn_key,
         content_hash: get(HASH).map(str::to_owned),
+        form: Form::named(get(FORM)),
         size,
-        recorded_size: Some(size),
+        recorded_size: get(SIZE).and_then(number).or(Some(size)),
         raw_size: get(RAW_SIZE).and_then(number),
+        stored_at: http_time(header("last-modified").unwrap_or_default()),
     };
     Some(Described { stored, etag: header("etag")?.to_owned(), turn_key_at })
 }

@@ -1,14 +1,16 @@
 //! Azure Blob Storage and S3: a chain is one object, described by its metadata and swapped by its ETag.
 //!
-//! The `object_store` crate signs the requests and finds ambient credentials. The five requests are made here, since its
+//! The `object_store` crate signs the requests and finds ambient credentials. The requests are made here, since its
 //! client holds a whole upload in memory, and hides the reply headers that name a failure.
 
 mod azure;
+mod catalog;
 mod client;
 mod conditions;
 mod credentials;
 mod failure;
 mod metadata;
+mod packs;
 mod s3;
 mod transport;
 
@@ -17,6 +19,7 @@ use std::{fs::File, path::Path, sync::Arc};
 use async_trait::async_trait;
 pub use azure::{AzureAccount, AzureToken};
 pub use credentials::{Issued, Provider};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, Response, header};
 pub use s3::{S3Bucket, S3Credentials, S3Keys};
 use url::Url;
@@ -27,10 +30,11 @@ use self::{
     failure::Failure,
     metadata::Described,
 };
-use super::{Backend, ConditionalWrite, Head, PointOfNoReturn, Stored, Swap, Upload, remote::Spool};
+use super::{Backend, Catalog, ConditionalWrite, Head, PointOfNoReturn, Stored, Swap, Upload, remote::Spool};
 use crate::{
     call::{Call, log},
     error::{Code, Result, fail},
+    fs::platform,
     snapshot::{Chain, Epoch, SessionId, TurnKey, meta, names::LONGEST_TURN_KEY},
 };
 
@@ -60,6 +64,12 @@ fn check_name(name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
+/// Each request takes a connection, so how many run at once follows the limit on open files.
+async fn side_by_side<T>(requests: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    let at_once = (platform::open_file_limit() / 64).clamp(2, 16) as usize;
+    stream::iter(requests).buffer_unordered(at_once).try_collect().await
+}
+
 impl Objects {
     fn key(&self, name: &str) -> Result<String> {
         if name.contains(|letter: char| letter.is_ascii_control()) {
@@ -75,6 +85,12 @@ impl Objects {
 
     fn mirror_key(&self, session: &SessionId) -> Result<String> {
         self.key(&format!("{session}.meta.json"))
+    }
+
+    /// Comes before any write.
+    async fn require_conditions(&self, call: &Call) -> Result<()> {
+        let Some(check) = &self.condition_check else { return Ok(()) };
+        check.require(call, &self.client, &self.prefix).await
     }
 
     async fn get(&self, call: &Call, purpose: &'static str, key: &str) -> Result<Option<Response>> {
@@ -98,15 +114,6 @@ impl Objects {
             described.stored.turn_key = TurnKey::from_json(&String::from_utf8_lossy(&json));
         }
         Ok(described)
-    }
-
-    async fn later_epochs(&self, call: &Call, session: &SessionId) -> Result<Vec<String>> {
-        let mut keys = self.client.list(call, &self.key(&format!("{session}.e"))?).await?;
-        keys.retain(|key| {
-            let stem = key.strip_prefix(&self.prefix).and_then(|name| name.strip_suffix(".tar.br"));
-            stem.is_some_and(|stem| Chain::from_stem(session, stem).is_some())
-        });
-        Ok(keys)
     }
 }
 
@@ -134,7 +141,7 @@ impl Backend for Objects {
         let key = self.archive_key(chain)?;
         let Some(mut reply) = self.get(call, "downloading", &key).await? else { return Ok(None) };
         let Described { stored, .. } = self.describe(call, &key, &reply).await?;
-        let mut spool = Spool::new(call, scratch_root, stored.size)?;
+        let mut spool = Spool::new(call, scratch_root, &stored)?;
         while let Some(chunk) = call.unless_aborted(self.client.next_chunk(&mut reply)).await?? {
             spool.append(&chunk)?;
         }
@@ -144,7 +151,7 @@ impl Backend for Objects {
     /// Old dashboards read this mirror of the metadata. Nothing here does, so it may fail.
     async fn announce(&self, call: &Call, chain: &Chain, upload: &Upload) {
         if let (Epoch::FIRST, Ok(key)) = (chain.epoch, self.mirror_key(&chain.session)) {
-            let body = Body::Text(meta::document(chain, upload, None));
+            let body = Body::Whole(meta::document(chain, upload, None).into());
             if self.client.ask(call, Request::put("mirroring the metadata in", &key, body)).await.is_err() {
                 log!(call, "going on without the mirror");
             }
@@ -164,7 +171,9 @@ impl Backend for Objects {
             keys.push(self.mirror_key(session)?);
         }
         if only.is_none() {
-            keys.extend(self.later_epochs(call, session).await?);
+            for chain in self.later_epochs(call, session).await? {
+                keys.push(self.archive_key(&chain)?);
+            }
         }
         point.pass(call)?;
         for key in keys {
@@ -185,10 +194,8 @@ struct IfMatch<'a> {
 #[async_trait]
 impl ConditionalWrite for IfMatch<'_> {
     async fn swap(&self, call: &Call, upload: &Upload, point: &PointOfNoReturn) -> Result<Swap> {
-        let Objects { client, prefix, condition_check } = self.store;
-        if let Some(check) = condition_check {
-            check.require(call, client, prefix).await?;
-        }
+        let client = &self.store.client;
+        self.store.require_conditions(call).await?;
         let mut request = Request::put("storing", &self.key, Body::Archive(upload, point));
         request.headers.extend(metadata::write(client.dialect(), self.chain, upload));
         let request = match &self.etag {

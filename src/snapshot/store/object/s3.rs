@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::{
     Objects, check_name,
-    client::{Client, Dialect, Page, Service},
+    client::{Client, Dialect, ListedObject, Page, Service},
     conditions::ConditionCheck,
     credentials::{Cache, Credentials, Provider, configure, fits_a_header, no_retries},
     parse_endpoint,
@@ -176,15 +176,35 @@ impl Service for S3 {
         struct List {
             #[serde(default)]
             contents: Vec<Object>,
+            #[serde(default)]
+            common_prefixes: Vec<Folder>,
             next_continuation_token: Option<String>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct Object {
             key: String,
+            #[serde(default)]
+            size: u64,
+            #[serde(default)]
+            last_modified: String,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Folder {
+            prefix: String,
         }
 
         let list: List = quick_xml::de::from_str(xml)?;
-        Ok(Page { keys: list.contents.into_iter().map(|it| it.key).collect(), next: list.next_continuation_token })
+        let listed = |Object { key, size, last_modified }| ListedObject {
+            key,
+            size,
+            modified: last_modified.parse().unwrap_or_default(),
+        };
+        Ok(Page {
+            objects: list.contents.into_iter().map(listed).collect(),
+            folders: list.common_prefixes.into_iter().map(|folder| folder.prefix).collect(),
+            next: list.next_continuation_token,
+        })
     }
 }

@@ -66,10 +66,22 @@ impl Database {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Option<Row>> {
+        Ok(self.query(call, purpose, REPLY_TIME, sql, parameters).await?.pop())
+    }
+
+    /// For a statement that is harmless whether or not an abort stops it.
+    pub async fn query(
+        &self,
+        call: &Call,
+        purpose: &str,
+        limit: Duration,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<Row>> {
         let lease = self.lease(call, purpose).await?;
-        let mut rows = lease.ask(call, REPLY_TIME, lease.client().query_typed(sql, parameters)).await?;
+        let rows = lease.ask(call, limit, lease.client().query_typed(sql, parameters)).await?;
         lease.give_back();
-        Ok(rows.pop())
+        Ok(rows)
     }
 
     /// Statements that are running finish first.

@@ -2,8 +2,10 @@
 //!
 //! Nothing is kept in a connection from one transaction to the next, so a pooler in transaction mode can stand in between.
 
+mod catalog;
 mod connection;
 mod failure;
+mod packs;
 mod parameters;
 mod protection;
 mod schema;
@@ -15,6 +17,7 @@ use std::{
     path::Path,
     pin::pin,
     sync::atomic::{AtomicBool, Ordering},
+    time::SystemTime,
 };
 
 use async_trait::async_trait;
@@ -26,7 +29,7 @@ use tokio_postgres::{
 
 use self::{connection::Database, schema::Schema, servers::Servers, write::IfSameHash};
 use super::{
-    Backend, Head, Network, PointOfNoReturn, Stored,
+    Backend, Form, Head, Network, PointOfNoReturn, Stored,
     remote::{self, CHUNK, REPLY_TIME, Spool},
 };
 use crate::{
@@ -35,8 +38,12 @@ use crate::{
     snapshot::{Chain, Epoch, SessionId, TurnKey, Version},
 };
 
-/// `octet_length` reads the length from the row, not the archive's bytes. The turn key follows these.
-const DESCRIPTION: &str = "version, content_hash, octet_length(archive)::bigint, raw_size_bytes";
+/// `octet_length` reads the length from the row, not the archive's bytes. The meta is searched rather than parsed, since
+/// PostgreSQL refuses some JSON that JavaScript writes. The turn key follows these.
+const DESCRIPTION: &str = r#"version, content_hash, octet_length(archive)::bigint, raw_size_bytes,
+    CASE WHEN version > 0 THEN substring(meta FROM '"form":"([^"]*)"') END,
+    CASE WHEN version > 0 THEN substring(meta FROM '"sizeBytes":([0-9]{1,18})')::bigint END, updated_at"#;
+const TURN_KEY_COLUMN: usize = 7;
 
 type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -74,15 +81,19 @@ impl Postgres {
 
 fn describe(row: &Row) -> Option<Stored> {
     let number = |column| u64::try_from(row.try_get::<_, i64>(column).ok()?).ok();
-    let turn_key =
-        row.try_get::<_, Option<&str>>(4).ok()?.map_or(Some(None), |json| TurnKey::from_json(json).map(Some));
+    let turn_key = row
+        .try_get::<_, Option<&str>>(TURN_KEY_COLUMN)
+        .ok()?
+        .map_or(Some(None), |json| TurnKey::from_json(json).map(Some));
     Some(Stored {
         version: Version::stored(number(0)? as f64)?,
         turn_key: turn_key?,
         content_hash: Some(row.try_get(1).ok()?),
+        form: Form::named(row.try_get(4).ok()?),
         size: number(2)?,
-        recorded_size: number(2),
+        recorded_size: number(5).or(number(2)),
         raw_size: number(3),
+        stored_at: row.try_get::<_, SystemTime>(6).ok()?.try_into().ok()?,
     })
 }
 
@@ -117,11 +128,11 @@ impl Backend for Postgres {
                 Some(found) => found,
                 None => {
                     let stored = describe(&row).ok_or_else(|| self.damaged(chain))?;
-                    let spool = Spool::new(call, scratch_root, stored.size)?;
+                    let spool = Spool::new(call, scratch_root, &stored)?;
                     found.insert((stored, spool))
                 }
             };
-            spool.append(row.try_get(5).map_err(|_| self.damaged(chain))?)?;
+            spool.append(row.try_get(TURN_KEY_COLUMN + 1).map_err(|_| self.damaged(chain))?)?;
         }
         lease.give_back();
         found.map(|(stored, spool)| Ok((stored, spool.finish(self.database.label())?))).transpose()

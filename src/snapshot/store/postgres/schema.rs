@@ -32,6 +32,29 @@ impl Schema {
         format!("{}.agent_state_snapshots", self.quoted)
     }
 
+    pub fn packs(&self) -> String {
+        format!("{}.agent_state_packs", self.quoted)
+    }
+
+    /// For a schema that an earlier release made. Its version stays, so that release can go on using it.
+    pub async fn add_packs(&self, call: &Call, database: &Database) -> Result<()> {
+        make(call, database, &self.packs_definition()).await
+    }
+
+    fn packs_definition(&self) -> String {
+        let packs = self.packs();
+        format!(
+            "CREATE TABLE IF NOT EXISTS {packs} (
+                 session_id text NOT NULL,
+                 epoch bigint NOT NULL,
+                 name text NOT NULL,
+                 bytes bytea NOT NULL,
+                 PRIMARY KEY (session_id, epoch, name)
+             );
+             ALTER TABLE {packs} ALTER bytes SET STORAGE EXTERNAL"
+        )
+    }
+
     /// Creates only what is missing, so a role that may create nothing can use tables that another made.
     pub async fn prepare(&self, call: &Call, database: &Database) -> Result<()> {
         let (schema, snapshots) = (&self.quoted, self.snapshots());
@@ -41,11 +64,9 @@ impl Schema {
         if !found.as_ref().is_some_and(|row| row.get(0)) {
             let create_schema =
                 if found.is_none() { format!("CREATE SCHEMA IF NOT EXISTS {schema};") } else { String::new() };
-            // One transaction. Without the lock, `IF NOT EXISTS` fails for all but one of several that start at once.
+            let packs = self.packs_definition();
             let setup = format!(
-                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-                 SELECT pg_advisory_xact_lock({SETUP_LOCK});
-                 {create_schema}
+                "{create_schema}
                  CREATE TABLE IF NOT EXISTS {snapshots} (
                      session_id text NOT NULL,
                      epoch bigint NOT NULL,
@@ -59,11 +80,10 @@ impl Schema {
                      PRIMARY KEY (session_id, epoch)
                  );
                  ALTER TABLE {snapshots} ALTER archive SET STORAGE EXTERNAL;
+                 {packs};
                  CREATE TABLE IF NOT EXISTS {schema}.agent_state_schema AS SELECT {VERSION} AS version"
             );
-            let lease = database.lease(call, "making the tables").await?;
-            lease.ask(call, REPLY_TIME, lease.client().batch_execute(&setup)).await?;
-            lease.give_back();
+            make(call, database, &setup).await?;
         }
         let latest = format!("SELECT max(version) FROM {schema}.agent_state_schema");
         let row = database.look(call, "reading the tables' version", &latest, &[]).await?;
@@ -77,4 +97,15 @@ impl Schema {
         }
         Ok(())
     }
+}
+
+/// One transaction. Without the lock, `IF NOT EXISTS` fails for all but one of several that start at once.
+async fn make(call: &Call, database: &Database, statements: &str) -> Result<()> {
+    let setup = format!(
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({SETUP_LOCK}); {statements}"
+    );
+    let lease = database.lease(call, "making the tables").await?;
+    lease.ask(call, REPLY_TIME, lease.client().batch_execute(&setup)).await?;
+    lease.give_back();
+    Ok(())
 }

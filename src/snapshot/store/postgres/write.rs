@@ -17,7 +17,7 @@ use crate::{
     snapshot::{
         Chain, meta, staging,
         store::{
-            ConditionalWrite, PointOfNoReturn, Swap, Upload,
+            ConditionalWrite, Form, PointOfNoReturn, Swap, Upload,
             remote::{self, CHUNK, Chunks, REPLY_TIME},
         },
     },
@@ -27,7 +27,8 @@ use crate::{
 const LARGEST_PARAMETER: u64 = 2 << 20;
 const COLUMNS: &str = "session_id, epoch, version, turn_key, content_hash, raw_size_bytes, meta, archive";
 
-/// Writes if the row still has this hash. A row that has vanished is written anew, as the rule is.
+/// Writes if the row still has this hash. A row that has vanished is written anew, as the rule is, though not by a
+/// manifest: the packs that it names are vanishing too.
 pub struct IfSameHash<'a> {
     pub database: &'a Database,
     pub table: String,
@@ -47,7 +48,7 @@ struct Values<'a> {
 
 /// One snapshot without a version may replace any other. `$3` is the new version.
 fn condition(hash: &str) -> String {
-    format!("(stored.content_hash = {hash} OR (stored.version = 0 AND $3 <= 1))")
+    format!("(stored.content_hash = {hash} OR (stored.version = 0 AND $3 <= 1 AND {hash} IS NOT NULL))")
 }
 
 #[async_trait]
@@ -68,7 +69,7 @@ impl ConditionalWrite for IfSameHash<'_> {
                 Err(error) if has_state(&error, &SqlState::FEATURE_NOT_SUPPORTED) => {
                     log!(call, "the server takes no COPY, so sending the archive in one piece");
                 }
-                outcome => return outcome.map(|()| Swap::Done),
+                outcome => return outcome,
             }
         }
         self.in_one_statement(call, &values, upload, point).await
@@ -76,6 +77,10 @@ impl ConditionalWrite for IfSameHash<'_> {
 }
 
 impl IfSameHash<'_> {
+    fn needs_old_row(&self, upload: &Upload) -> bool {
+        upload.form == Form::Manifest && self.hash.is_some()
+    }
+
     async fn in_one_statement(
         &self,
         call: &Call,
@@ -84,15 +89,18 @@ impl IfSameHash<'_> {
         point: &PointOfNoReturn,
     ) -> Result<Swap> {
         let lease = self.database.lease(call, &format!("storing {}", self.chain)).await?;
-        let sql = format!(
-            "INSERT INTO {} AS stored ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-             ON CONFLICT (session_id, epoch) DO UPDATE
-             SET version = $3, turn_key = $4, content_hash = $5, raw_size_bytes = $6, meta = $7, archive = $8,
-                 updated_at = now()
-             WHERE {} RETURNING true",
-            self.table,
-            condition("$9")
-        );
+        let (table, condition) = (&self.table, condition("$9"));
+        let set = "SET version = $3, turn_key = $4, content_hash = $5, raw_size_bytes = $6, meta = $7, archive = $8,
+                   updated_at = now()";
+        let sql = match self.needs_old_row(upload) {
+            true => format!(
+                "UPDATE {table} AS stored {set} WHERE session_id = $1 AND epoch = $2 AND {condition} RETURNING true"
+            ),
+            false => format!(
+                "INSERT INTO {table} AS stored ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+                 ON CONFLICT (session_id, epoch) DO UPDATE {set} WHERE {condition} RETURNING true"
+            ),
+        };
         let archive = Chunks::new(call, upload).collect::<Result<Vec<_>>>()?.concat();
         let parameters: &[Parameter] = &[
             (&self.chain.session.as_str(), Type::TEXT),
@@ -113,7 +121,13 @@ impl IfSameHash<'_> {
 
     /// The new row arrives under an id that no session can have, so a slow upload locks nobody out. Then it takes the
     /// old row's place, which the primary key refuses unless the old row met the condition.
-    async fn streamed(&self, call: &Call, values: &Values<'_>, upload: &Upload, point: &PointOfNoReturn) -> Result<()> {
+    async fn streamed(
+        &self,
+        call: &Call,
+        values: &Values<'_>,
+        upload: &Upload,
+        point: &PointOfNoReturn,
+    ) -> Result<Swap> {
         let lease = self.database.lease(call, &format!("storing {} by COPY", self.chain)).await?;
         let (client, table, limit) = (lease.client(), &self.table, remote::transfer_time(upload.packed.size));
         // The server's own limits end the transaction of a worker that has vanished.
@@ -135,21 +149,25 @@ impl IfSameHash<'_> {
         lease.ask(call, limit, sink.as_mut().finish()).await?;
 
         let session = self.chain.session.as_str();
-        let delete =
-            format!("DELETE FROM {table} AS stored WHERE session_id = $1 AND epoch = $2 AND {}", condition("$4"));
+        let delete = format!(
+            "DELETE FROM {table} AS stored WHERE session_id = $1 AND epoch = $2 AND {} RETURNING true",
+            condition("$4")
+        );
         let old: &[Parameter] = &[
             (&session, Type::TEXT),
             (&values.epoch, Type::INT8),
             (&values.version, Type::INT8),
             (&self.hash, Type::TEXT),
         ];
-        lease.ask(call, limit, client.query_typed(&delete, old)).await?;
+        if lease.ask(call, limit, client.query_typed(&delete, old)).await?.is_empty() && self.needs_old_row(upload) {
+            return Ok(Swap::Stale);
+        }
         let rename = format!("UPDATE {table} SET session_id = $1 WHERE session_id = $2");
         let ids: &[Parameter] = &[(&session, Type::TEXT), (&staging_id, Type::TEXT)];
         lease.ask(call, limit, client.query_typed(&rename, ids)).await?;
         lease.commit(call, point, limit, client.batch_execute("COMMIT")).await?;
         lease.give_back();
-        Ok(())
+        Ok(Swap::Done)
     }
 }
 
