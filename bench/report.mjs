@@ -6,6 +6,7 @@
  * @typedef {object} Results
  * @property {string} title
  * @property {string} baseline
+ * @property {boolean} [isGrid] Only the ratios are shown: a line for each size, and a column for each operation.
  * @property {Row[]} rows
  * @property {{ label: string, value: string, target?: string }[]} notes
  */
@@ -35,8 +36,22 @@ function table(heading, rows, textColumns) {
   return [heading, rule, ...rows].map((row) => `| ${row.map(padded).join(' | ')} |\n`).join('');
 }
 
+/** @type {(rows: Row[], withTargets: boolean) => string} */
+function grid(rows, withTargets) {
+  /** @param {Row} row */
+  const cell = (row) => `${figure(row.ratio)} ${spreadOf(row)}${withTargets ? ` of ${verdict(row)}` : ''}`;
+  const lines = [...new Set(rows.map(({ size }) => size))].map((size) => rows.filter((row) => row.size === size));
+  const heading = ['', ...lines[0].map(({ operation }) => operation)];
+  return table(
+    heading,
+    lines.map((line) => [line[0].size, ...line.map(cell)]),
+    1,
+  );
+}
+
 /** @type {(results: Results, options: { withTargets: boolean }) => string} */
-export function report({ title, baseline, rows, notes }, { withTargets }) {
+export function report({ title, baseline, isGrid, rows, notes }, { withTargets }) {
+  if (isGrid) return [`### ${title}\n`, `Times faster than ${baseline}.\n`, grid(rows, withTargets)].join('\n');
   /** @param {string} cell */
   const ifTargets = (cell) => (withTargets ? [cell] : []);
   const others = [...new Set(rows.flatMap(({ times }) => Object.keys(times).slice(2)))];

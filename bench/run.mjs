@@ -2,6 +2,8 @@
 //
 //   --quick   small sizes and few rounds
 //   --write   put the results and their chart into docs/performance.md
+//
+// The suite `set-ups` takes about as long as all the others, and runs only when it is named.
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -10,14 +12,16 @@ import { parseArgs } from 'node:util';
 import { chart } from './chart.mjs';
 import { report } from './report.mjs';
 
-const SUITES = ['worktrees', 'snapshots', 'stores', 'checkpoint', 'checkpoint-files', 'checkpoint-sharing'];
+const SUITES = ['worktrees', 'extremes', 'snapshots', 'stores', 'checkpoint', 'checkpoint-files', 'checkpoint-sharing'];
 
 const { values, positionals } = parseArgs({
   options: { quick: { type: 'boolean' }, write: { type: 'boolean' } },
   allowPositionals: true,
 });
-if (positionals.some((name) => !SUITES.includes(name)) || (values.write && (values.quick || positionals.length > 0))) {
-  console.error(`The suites are ${SUITES.join(', ')}. Only a full run of them all can be written to the docs.`);
+const isSetUps = positionals.join() === 'set-ups';
+const isWritable = !values.quick && (positionals.length === 0 || isSetUps);
+if (positionals.some((name) => ![...SUITES, 'set-ups'].includes(name)) || (values.write && !isWritable)) {
+  console.error(`The suites are ${SUITES.join(', ')}, which are written to the docs together, and set-ups.`);
   process.exit(2);
 }
 
@@ -52,10 +56,11 @@ console.log(`\n${text({ withTargets: true })}`);
 
 if (values.write) {
   const page = new URL('../docs/performance.md', import.meta.url);
-  const generated = /(?<=<!-- results -->\n)[^]*(?=<!-- end of results -->)/;
+  const part = isSetUps ? 'set-ups' : 'results';
+  const generated = new RegExp(`(?<=<!-- ${part} -->\n)[^]*(?=<!-- end of ${part} -->)`);
   fs.writeFileSync(
     page,
     fs.readFileSync(page, 'utf8').replace(generated, () => text({ withTargets: false })),
   );
-  fs.writeFileSync(new URL('performance.svg', page), chart(results));
+  if (!isSetUps) fs.writeFileSync(new URL('performance.svg', page), chart(results));
 }

@@ -8,9 +8,9 @@ const [name, scratch, mode] = process.argv.slice(2);
 for (const variable of Object.keys(process.env)) if (variable.startsWith('GIT_')) delete process.env[variable];
 Object.assign(process.env, { GIT_CONFIG_GLOBAL: `${scratch}/no-settings`, GIT_CONFIG_NOSYSTEM: '1' });
 
-const { title, baseline, run } = await import(`./${name}.mjs`);
+const { title, baseline, isGrid, run } = await import(`./${name}.mjs`);
 /** @type {import('./report.mjs').Results} */
-const results = { title, baseline, rows: [], notes: [] };
+const results = { title, baseline, isGrid, rows: [], notes: [] };
 console.error(title);
 
 /** @type {import('./measure.mjs').Bench} */

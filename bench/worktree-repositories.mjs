@@ -6,9 +6,11 @@ import { sourceName, sourceText } from './source-text.mjs';
 
 /** @type {(cwd: string, args: string[], input?: string) => string} */
 export const gitSync = (cwd, args, input) =>
-  execFileSync('git', args, { cwd, input, encoding: 'utf8', maxBuffer: Infinity }).trim();
+  execFileSync('git', args, { cwd, input, encoding: 'utf8', stdio: 'pipe', maxBuffer: Infinity }).trim();
 
 export const SETTINGS = { 'user.name': 'Bench', 'user.email': 'bench@example.com' };
+/** Many rounds would otherwise start a gc in the background, under whichever side came next. */
+export const NO_HOUSEKEEPING = { 'gc.auto': '1000000' };
 const RULES = { '.gitattributes': '* text=auto\n', '.gitignore': '.goodvibes/\n' };
 
 /**
@@ -70,9 +72,15 @@ export function realHistory(origin) {
  * @type {(origin: string, root: string) => void}
  */
 export function checkOut(origin, root) {
-  const settings = Object.entries(SETTINGS).map(([key, value]) => `--config=${key}=${value}`);
-  // Many rounds would otherwise start a gc in the background, under whichever side came next.
-  gitSync(origin, ['clone', '--quiet', '--config=gc.auto=1000000', ...settings, '.', root]);
+  const settings = Object.entries({ ...SETTINGS, ...NO_HOUSEKEEPING }).map(
+    ([key, value]) => `--config=${key}=${value}`,
+  );
+  gitSync(origin, ['clone', '--quiet', ...settings, '.', root]);
+  addWorktree(root);
+}
+
+/** @param {string} root */
+export function addWorktree(root) {
   gitSync(root, ['worktree', 'add', '--quiet', '-b', 'work', folderOf(root, 'work')]);
 }
 
@@ -89,3 +97,17 @@ export function catchUp(root, leader) {
 
 /** @type {(root: string, branch: string) => string} */
 export const folderOf = (root, branch) => path.join(root, '.goodvibes/.worktrees', branch);
+
+/**
+ * A line of `count` commits on `main`, each of which edits one file.
+ * @type {(origin: string, count: number) => void}
+ */
+export function longHistory(origin, count) {
+  generated(origin, 250);
+  /** @param {number} n */
+  const commit = (n) =>
+    `commit refs/heads/main\ncommitter Bench <bench@example.com> ${1_700_000_001 + n} +0000\ndata 4\nwork\n` +
+    `${n === 0 ? 'from main^0\n' : ''}M 644 inline counter\ndata ${String(n).length}\n${n}\n`;
+  gitSync(origin, ['fast-import', '--quiet'], Array.from({ length: count }, (_, n) => commit(n)).join(''));
+  gitSync(origin, ['repack', '-adq']);
+}

@@ -27,13 +27,10 @@ export const baseline = 'the fewest git commands that do the job';
  * @property {Operation} operation
  * @property {number[]} targets At 1,000 and at 20,000 files.
  * @property {boolean} [isSlow]
- * @property {boolean} [needsHooks]
  * @property {(round: number) => string} [branch] Default: `work`.
  * @property {(root: string, round: number) => string[] | void} [before] May give the paths to commit.
  * @property {(root: string, branch: string) => unknown} [after] What must agree. Default: the result.
  */
-
-const WITH_HOOKS = ['ours', 'baseline', 'simple-git'];
 
 const flush = () => void execFileSync('sync');
 /** @type {(folder: string) => string[]} */
@@ -122,19 +119,6 @@ function steps(files) {
       ...wholeTrees,
       after: (root, branch) => [fs.existsSync(folderOf(root, branch)), gitSync(root, ['branch', '--list', branch])],
     },
-    {
-      label: 'commit with a pre-commit hook',
-      operation: 'commit',
-      // At most 15% slower.
-      targets: [0.87, 0.87],
-      needsHooks: true,
-      after: committing.after,
-      before(root, round) {
-        fs.mkdirSync(path.join(root, '.git/hooks'), { recursive: true });
-        fs.writeFileSync(path.join(root, '.git/hooks/pre-commit'), '#!/bin/sh\n', { mode: 0o755 });
-        return committing.before?.(root, round);
-      },
-    },
   ];
 }
 
@@ -142,7 +126,7 @@ function steps(files) {
  * A side has a process to itself: a large one is slow to start git, and each start costs it page faults afterwards.
  * @param {string} side
  */
-async function startWorker(side) {
+export async function startWorker(side) {
   const child = fork(new URL('worktree-worker.mjs', import.meta.url), [side]);
   child.on('exit', (status) => assert.equal(status, 0, `The side ${side} failed`));
   const reply = async () => (await once(child, 'message'))[0];
@@ -154,17 +138,23 @@ async function startWorker(side) {
 }
 
 /**
- * @param {import('./measure.mjs').Bench} bench
- * @param {{ size: string, build: (origin: string) => void, target: (step: Step) => number, sides: string[], slowRounds: number }} subject
+ * @typedef {object} Subject
+ * @property {string} size
+ * @property {string} origin
+ * @property {(root: string) => void} [clone]
+ * @property {(step: Step) => number | undefined} target A step without one is left out.
+ * @property {string[]} sides
+ * @property {{ slow: number, least: number, most: number }} rounds
  */
-async function runIn({ quick, scratch, compare }, { size, build, target, sides, slowRounds }) {
+
+/** @type {(bench: import('./measure.mjs').Bench, subject: Subject) => Promise<void>} */
+export async function runIn({ scratch, compare }, subject) {
+  const { size, origin, clone = (root) => checkOut(origin, root), target, sides } = subject;
   const home = fs.mkdtempSync(path.join(scratch, 'repositories-'));
-  const origin = path.join(home, 'origin');
   const workers = Object.fromEntries(await Promise.all(sides.map(async (side) => [side, await startWorker(side)])));
   /** @type {(side: string) => string} */
   const rootOf = (side) => path.join(home, String(sides.indexOf(side)));
-  build(origin);
-  for (const side of sides) checkOut(origin, rootOf(side));
+  for (const side of sides) clone(rootOf(side));
   // Git reads every file again until its index is a second younger than they are.
   await sleep(1100);
   for (const side of sides) for (const folder of [rootOf(side), folderOf(rootOf(side), 'work')]) outcomeIn(folder);
@@ -176,7 +166,7 @@ async function runIn({ quick, scratch, compare }, { size, build, target, sides, 
   const files = listed
     .filter(([, , , bytes, name]) => Number(bytes) > 2000 && name.endsWith('.ts'))
     .map((fields) => fields[4]);
-  for (const step of steps(files)) {
+  for (const step of steps(files).filter(target)) {
     const { label, operation, branch = () => 'work', before, after } = step;
     /** @type {(side: string) => [string, import('./measure.mjs').Side]} */
     const entry = (side) => {
@@ -193,36 +183,39 @@ async function runIn({ quick, scratch, compare }, { size, build, target, sides, 
         },
       ];
     };
-    const able = sides.filter(
-      (side) => workers[side].offers.includes(operation) && (!step.needsHooks || WITH_HOOKS.includes(side)),
-    );
+    const able = sides.filter((side) => workers[side].offers.includes(operation));
     const { ours, baseline: git, ...others } = Object.fromEntries(able.map(entry));
     // Each round of `remove` takes the worktree that the same round of `create` made.
-    const rounds = step.isSlow ? { rounds: quick ? 3 : slowRounds } : { rounds: quick ? 5 : 21, mostRounds: 201 };
+    const { slow, least, most } = subject.rounds;
+    const rounds = step.isSlow ? { rounds: slow } : { rounds: least, mostRounds: most };
     await compare({ operation: label, size, target: target(step), ...rounds, ours, baseline: git, others });
     if (after && !step.isSlow) for (const side of sides.slice(2)) catchUp(rootOf(side), rootOf('baseline'));
   }
   for (const worker of Object.values(workers)) worker.stop();
+  fs.rmSync(home, { recursive: true });
 }
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
   const gitAlone = ['ours', 'baseline'];
+  const rounds = (/** @type {number} */ slow) => ({
+    ...(bench.quick ? { slow: 3, least: 5 } : { slow, least: 21 }),
+    most: 201,
+  });
   for (const [column, count] of (bench.quick ? [1000] : [1000, 20_000]).entries()) {
+    const origin = path.join(bench.scratch, `origin-${count}`);
+    generated(origin, count);
     await runIn(bench, {
       size: `${count.toLocaleString('en')} files`,
-      build: (origin) => generated(origin, count),
+      origin,
       target: (step) => step.targets[column],
       sides: bench.quick ? gitAlone : Object.keys(SIDES),
-      slowRounds: count > 1000 ? 10 : 30,
+      rounds: rounds(count > 1000 ? 10 : 30),
     });
   }
   if (bench.quick) return;
-  await runIn(bench, {
-    size: 'real history',
-    build: realHistory,
-    target: (step) => Math.min(1, step.targets[0]),
-    sides: gitAlone,
-    slowRounds: 20,
-  });
+  const origin = path.join(bench.scratch, 'real-history');
+  realHistory(origin);
+  const target = (/** @type {Step} */ step) => Math.min(1, step.targets[0]);
+  await runIn(bench, { size: 'real history', origin, target, sides: gitAlone, rounds: rounds(20) });
 }
