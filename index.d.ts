@@ -36,6 +36,8 @@ export type ErrorCode =
   | 'ERR_UNCOMMITTED_WORK'
   /** A repository or submodule inside the tree has work that no commit of the tree can hold. */
   | 'ERR_NESTED_REPOSITORY'
+  /** A session's stored worktree builds on a commit that this clone lacks. The message says what to fetch. */
+  | 'ERR_COMMIT_NOT_FOUND'
   /** A path to commit exists, but outside the repository. */
   | 'ERR_OUTSIDE_REPOSITORY'
   /** `merge()` met a conflict. The root is as it was, and the branch is kept. */
@@ -632,6 +634,15 @@ export interface Turn extends CallOptions {
   turnKey: string;
   /** Default: 0. */
   epoch?: number;
+  /**
+   * Stores this item's commits and uncommitted work in the same swap as the session. Before the body, the item is opened
+   * and brought to the stored state, on any clone, and what differed there is kept as discarded work.
+   *
+   * Rejects before the body with `ERR_COMMIT_NOT_FOUND` if the clone must fetch first. Stores nothing if the body leaves
+   * the item off its branch (`ERR_WRONG_BRANCH`), in a rebase (`ERR_MERGE_IN_PROGRESS`), or with a repository that is
+   * not ignored (`ERR_NESTED_REPOSITORY`).
+   */
+  worktree?: IsolatedWorktree;
 }
 
 export type TurnOutcome<T> =

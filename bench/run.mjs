@@ -12,7 +12,16 @@ import { parseArgs } from 'node:util';
 import { chart } from './chart.mjs';
 import { report } from './report.mjs';
 
-const SUITES = ['worktrees', 'extremes', 'snapshots', 'stores', 'checkpoint', 'checkpoint-files', 'checkpoint-sharing'];
+const SUITES = [
+  'worktrees',
+  'extremes',
+  'snapshots',
+  'stores',
+  'hand-over',
+  'checkpoint',
+  'checkpoint-files',
+  'checkpoint-sharing',
+];
 
 const { values, positionals } = parseArgs({
   options: { quick: { type: 'boolean' }, write: { type: 'boolean' } },

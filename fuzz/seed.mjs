@@ -29,3 +29,5 @@ add('connection_string', 'signature', 'BlobEndpoint=http://127.0.0.1/a;SharedAcc
 add('connection_string', 'emulator', 'UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://127.0.0.1');
 add('connection_string', 'url', 'postgres://u:p@127.0.0.1:1/d?sslmode=require&options=-c%20a');
 add('connection_string', 'pairs', "host=127.0.0.1 password='a\\' b' sslmode = prefer");
+const manifest = new URL('../__test__/fixtures/stored-worktree-v1/manifest.json', import.meta.url);
+add('stored_worktree', 'manifest', fs.readFileSync(manifest));

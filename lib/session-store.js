@@ -1,9 +1,10 @@
 'use strict';
 // The methods that every store class has.
 
-const { abortError, invoke, stringify } = require('./calls.js');
+const { abortError, environment, invoke, stringify } = require('./calls.js');
 const check = require('./check.js');
 const { SnapshotConflictError, turnCommitJson } = require('./snapshot.js');
+const { itemOf } = require('./worktree.js');
 
 /** @import { CallOptions } from '../index.js' */
 /** @typedef {import('../index.js').SessionStore} Api */
@@ -133,13 +134,15 @@ class SessionStore {
 
   /** @type {Api['runTurn']} */
   async runTurn(sessionId, options, body) {
-    const { turnKey, epoch } = check.object('turn', options);
+    const { turnKey, epoch, worktree } = check.object('turn', options);
     const [name, key, signal] = [chain(sessionId, epoch), turnKeyJson(turnKey), options.signal ?? undefined];
     check.callback('body', body);
-    return run('runTurn', options, async (call) => {
+    const item = check.optional(itemOf, 'worktree', worktree);
+    /** @param {import('../binding.js').NativeCall} call */
+    const work = async (call) => {
       const turn = this.#native.turn(name, key);
       try {
-        const begun = await turn.begin(call);
+        const begun = await turn.begin(call, item);
         if (begun.status !== 'running') return outcomeOf(begun);
         const { start, baseVersion } = begun;
         const result = await body({ sessionDir: turn.sessionDir, start, baseVersion, ...(signal && { signal }) });
@@ -151,7 +154,8 @@ class SessionStore {
       } finally {
         await turn.end();
       }
-    });
+    };
+    return invoke('runTurn', options, work, item ? environment() : '');
   }
 }
 

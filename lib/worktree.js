@@ -78,10 +78,23 @@ class AgentWorktree {
   }
 }
 
+/**
+ * The item that a turn takes along.
+ * @type {(name: string, worktree: unknown) => import('../binding.js').Item}
+ */
+let itemOf;
+
 /** @implements {api.IsolatedWorktree} */
 class IsolatedWorktree {
   #rootDir;
   #baseBranch;
+
+  static {
+    itemOf = (name, worktree) => {
+      if (typeof worktree === 'object' && worktree !== null && #item in worktree) return worktree.#item();
+      throw check.invalid(name, 'an IsolatedWorktree', worktree);
+    };
+  }
 
   /**
    * @param {string} rootDir
@@ -195,4 +208,4 @@ async function pruneDiscarded(rootDir, options) {
   return await invoke('pruneDiscarded', options, (call) => native.pruneDiscarded(call, rootOf(rootDir), age));
 }
 
-module.exports = { AgentWorktree, IsolatedWorktree, listDiscarded, listWorktrees, pruneDiscarded };
+module.exports = { AgentWorktree, IsolatedWorktree, itemOf, listDiscarded, listWorktrees, pruneDiscarded };

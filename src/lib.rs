@@ -1,6 +1,6 @@
 //! Keeps a coding agent's work safe: git worktrees, conversation checkpoints and session snapshots.
 //!
-//! Imports run one way: `node` → `worktree`, `checkpoint`, `snapshot` → `git` → `fs` → `call` → `error`.
+//! Imports run one way: `node` → `handover` → `worktree`, `checkpoint`, `snapshot` → `git` → `fs` → `call` → `error`.
 
 pub mod call;
 pub mod checkpoint;
@@ -8,6 +8,7 @@ pub mod error;
 mod fault;
 pub mod fs;
 pub mod git;
+pub mod handover;
 pub mod node;
 mod number;
 mod parallel;

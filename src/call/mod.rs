@@ -62,6 +62,12 @@ impl Call {
         Self { abort: None, ..self.clone() }
     }
 
+    /// The same call, for a step whose point of no return is not the whole call's.
+    pub fn part(&self) -> Self {
+        let abort = self.token().map(|token| Arc::new(Abort { token: token.clone(), is_too_late: false.into() }));
+        Self { abort, ..self.clone() }
+    }
+
     /// Makes this call, and every clone of it, deaf to an abort from now on.
     pub fn pass_point_of_no_return(&self) {
         self.abort.iter().for_each(|abort| abort.is_too_late.store(true, Ordering::Relaxed));

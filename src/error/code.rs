@@ -44,6 +44,7 @@ codes! {
     WouldOverwrite = "ERR_WOULD_OVERWRITE",
     NoIdentity = "ERR_NO_IDENTITY",
     Interrupted = "ERR_INTERRUPTED",
+    CommitNotFound = "ERR_COMMIT_NOT_FOUND",
     GitRequired = "ERR_GIT_REQUIRED",
     GitFailed = "ERR_GIT_FAILED",
 

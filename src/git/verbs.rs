@@ -5,10 +5,12 @@
 
 use std::{collections::HashSet, path::Path, sync::Arc};
 
-use super::{BranchName, Registration, Repository, config::Config, drafts::Drafts, model::*, scope::Scope};
+use super::{
+    BranchName, Registration, Repository, config::Config, drafts::Drafts, model::*, scope::Scope, transfer::*,
+};
 use crate::{
     error::Result,
-    fs::{RepoPath, RepoPathBuf},
+    fs::{RepoPath, RepoPathBuf, confined::Kind},
 };
 
 macro_rules! verbs {
@@ -122,4 +124,29 @@ verbs! { writes:
     fn unstage(paths: &[RepoPathBuf]) -> ();
     /// Overwrites these files with the index's.
     fn restore_files(paths: &[RepoPathBuf]) -> ();
+}
+
+// Taking a working tree's state to another repository.
+
+verbs! { reads:
+    /// The commit of a remote branch, by its full name.
+    fn remote_tip(name: &str) -> Option<Id>;
+    fn index_changes() -> IndexChanges;
+    /// Those of `ids` that are no object of this kind here.
+    fn missing(kind: ObjectKind, ids: &[Id]) -> Vec<Id>;
+    /// Whether all is here that `tips` need and `beyond` lack.
+    fn is_connected(tips: &[Id], beyond: &[Id]) -> bool;
+    /// Gives `take` each blob, with its position in `ids`.
+    fn each_blob(ids: &[Id], take: &dyn Fn(usize, &[u8]) -> Result<()>) -> ();
+    fn pack(content: PackContent<'_>) -> Vec<u8>;
+    /// Adds a pack's objects.
+    fn unpack(pack: &[u8]) -> ();
+    /// Stores files byte for byte. `None` for one that is gone.
+    fn store_unfiltered(files: &[(RepoPathBuf, Kind)]) -> Vec<Option<Id>>;
+}
+
+verbs! { writes:
+    /// Changes no file of the working tree, and runs no hook.
+    fn reset(reset: &Reset<'_>) -> ();
+    fn restore_files_without_hooks(paths: &[RepoPathBuf]) -> ();
 }

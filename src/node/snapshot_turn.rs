@@ -10,10 +10,12 @@ use super::{
     call::NativeCall,
     outcome::Outcome,
     snapshot::{Snapshot, start},
+    worktree::Item,
 };
 use crate::{
     error::{Error, error},
-    snapshot::{Beginning, Ending, Turn},
+    handover::Turn,
+    snapshot::{self, Beginning, Ending},
 };
 
 #[napi(discriminant = "status", discriminant_case = "lowercase", object_from_js = false)]
@@ -69,7 +71,8 @@ fn has_ended() -> Error {
 
 #[napi]
 impl NativeTurn {
-    pub(super) fn new(turn: Turn) -> Self {
+    pub(super) fn new(turn: snapshot::Turn) -> Self {
+        let turn = Turn::new(turn);
         Self { session_dir: turn.session_dir().to_string_lossy().into_owned(), turn: Arc::new(Some(turn).into()) }
     }
 
@@ -79,10 +82,16 @@ impl NativeTurn {
     }
 
     #[napi]
-    pub fn begin<'env>(&self, env: &'env Env, call: &NativeCall) -> napi::Result<PromiseRaw<'env, Outcome<TurnState>>> {
+    pub fn begin<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        item: Option<Item>,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<TurnState>>> {
         let turn = self.turn.clone();
         start(env, call, move |call| async move {
-            turn.lock().await.as_mut().ok_or_else(has_ended)?.begin(&call).await.map(TurnState::from)
+            let item = item.map(|item| item.for_call(&call));
+            turn.lock().await.as_mut().ok_or_else(has_ended)?.begin(&call, item).await.map(TurnState::from)
         })
     }
 
@@ -95,7 +104,7 @@ impl NativeTurn {
     ) -> napi::Result<PromiseRaw<'env, Outcome<TurnState>>> {
         let turn = self.turn.clone();
         start(env, call, move |call| async move {
-            turn.lock().await.as_ref().ok_or_else(has_ended)?.finish(&call, &turn_commit).await.map(TurnState::from)
+            turn.lock().await.as_mut().ok_or_else(has_ended)?.finish(&call, &turn_commit).await.map(TurnState::from)
         })
     }
 

@@ -35,7 +35,7 @@ impl Item {
         Path::new(&self.root).join(&self.path)
     }
 
-    fn for_call(self, call: &Call) -> IsolatedWorktree {
+    pub(super) fn for_call(self, call: &Call) -> IsolatedWorktree {
         let (folder, Self { root, branch, base, .. }) = (self.folder(), self);
         IsolatedWorktree { folder, root: root.into(), branch: BranchName::new(&branch), base, call: call.clone() }
     }

@@ -101,15 +101,30 @@ impl Turn {
         &self.folder.path
     }
 
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
     pub async fn begin(&mut self, call: &Call) -> Result<Beginning> {
+        let beginning = self.prepare(call).await?;
+        self.start(call, beginning)
+    }
+
+    /// The first half of [`begin`](Self::begin). A turn that ends here leaves a folder that the next one trusts.
+    pub async fn prepare(&mut self, call: &Call) -> Result<Beginning> {
         self.place.reach_front(call).await?;
         let lock = self.folder.lock_for_turn(call).await?;
         let beginning = self.bring_up_to_date(call, &lock).await?;
+        self.lock = Some(lock);
+        Ok(beginning)
+    }
+
+    pub fn start(&mut self, call: &Call, beginning: Beginning) -> Result<Beginning> {
         if let Beginning::Run { start, base } = beginning {
             log!(call, "starting {} at version {base} of {}", start.as_str(), self.chain);
             block_in_place(|| local::write_sentinel(&self.folder.path, Some(&self.key), SentinelWriter::Turn))?;
             fault::point("turn-begun");
-            (self.base, self.lock) = (Some(base), Some(lock));
+            self.base = Some(base);
         }
         Ok(beginning)
     }
@@ -160,10 +175,8 @@ impl Turn {
         let (Some(base), Some(lock)) = (self.base, &self.lock) else { fail!(Internal, "The turn has not begun") };
         fault::point("turn-worked");
         call.check()?;
-        block_in_place(|| {
-            self.folder.check_ready(&[], "commit")?;
-            local::write_turn_commit(&self.folder.path, turn_commit)
-        })?;
+        self.check_folder()?;
+        block_in_place(|| local::write_turn_commit(&self.folder.path, turn_commit))?;
         fault::point("turn-result-written");
         let new = NewVersion { base, turn_key: self.key.clone() };
         match self.sessions.commit_with(call, Retry::StoreFailures, &self.chain, new).await? {
@@ -193,6 +206,11 @@ impl Turn {
         }
         let replay = self.sessions.kept_turn(call, &self.chain, Some(&restored), &self.key).await?;
         Ok(replay.unwrap_or(Ending::Superseded(restored)))
+    }
+
+    /// Fails if the caller's work has removed the folder.
+    pub fn check_folder(&self) -> Result<()> {
+        block_in_place(|| self.folder.check_ready(&[], "commit"))
     }
 
     fn is_in(&self, stored: &Stored) -> bool {

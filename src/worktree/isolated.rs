@@ -24,6 +24,7 @@ use crate::{
     git::{BranchName, Diff, Id, Repository, failure},
 };
 
+#[derive(Clone)]
 pub struct IsolatedWorktree {
     /// Absolute, like `folder`.
     pub root: PathBuf,
@@ -201,7 +202,7 @@ impl IsolatedWorktree {
     }
 
     /// Those of the base branch and of the root's branch, which outlive the item.
-    fn safe_commits(&self, root: &Repository) -> Result<Vec<Id>> {
+    pub(super) fn safe_commits(&self, root: &Repository) -> Result<Vec<Id>> {
         let base = BranchName::new(&self.base).ok();
         let mut commits = Vec::new();
         for branch in
@@ -212,11 +213,11 @@ impl IsolatedWorktree {
         Ok(commits)
     }
 
-    fn branch(&self) -> Result<&BranchName> {
+    pub(super) fn branch(&self) -> Result<&BranchName> {
         self.branch.as_ref().map_err(Clone::clone)
     }
 
-    fn tree(&self) -> Result<Repository> {
+    pub(super) fn tree(&self) -> Result<Repository> {
         Repository::at(&self.folder, &self.call)?.ok_or_else(|| not_a_worktree(&self.folder))
     }
 
@@ -229,7 +230,7 @@ impl IsolatedWorktree {
         Ok(self.root_if_any()?.zip(self.branch.as_ref().ok()))
     }
 
-    fn lock(&self) -> Result<(WorktreeLock, &BranchName)> {
+    pub(super) fn lock(&self) -> Result<(WorktreeLock, &BranchName)> {
         let branch = self.branch()?;
         Ok((
             WorktreeLock::acquire(state::root_around(&self.root, &self.call)?, &paths::resolved(&self.folder))?,

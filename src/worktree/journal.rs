@@ -7,6 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::transfer::Resetting;
 use crate::{
     call::Call,
     error::{Code, IoContext, Result, fail},
@@ -27,6 +28,7 @@ pub enum Step {
     Commit { from: Option<Hex> },
     Merge(Merging),
     Remove(Removal),
+    Reset(Box<Resetting>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +70,7 @@ pub struct Merging {
 }
 
 /// An id that is stored as its hexadecimal text.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Hex(pub Id);
 

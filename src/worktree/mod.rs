@@ -29,6 +29,7 @@ mod remove;
 mod repair;
 mod state;
 mod submodules;
+pub mod transfer;
 mod trash;
 mod uncreate;
 mod unmerge;

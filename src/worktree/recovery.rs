@@ -4,7 +4,7 @@ use super::{
     commit,
     journal::{self, Step},
     lock::{self, WorktreeLock},
-    remove, uncreate, unmerge,
+    remove, transfer, uncreate, unmerge,
 };
 use crate::{
     call::log,
@@ -26,6 +26,7 @@ pub fn recover(lock: &WorktreeLock) -> Result<()> {
     match step {
         Step::Create(creation) => uncreate::recover(lock, &creation)?,
         Step::Remove(removal) => remove::recover(lock, &removal)?,
+        Step::Reset(resetting) => transfer::recover(lock, tree()?, *resetting)?,
         Step::Commit { from } => tree()?.map_or(Ok(()), |tree| commit::recover(&tree, from.map(|from| from.0)))?,
         Step::Merge(merging) => tree()?.map_or(Ok(()), |tree| unmerge::recover(&tree, &merging))?,
     }

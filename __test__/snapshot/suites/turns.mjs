@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import files from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { everyKind, machines, picture } from '../../handover/support.mjs';
 import { tree } from '../../parity/support/snapshot.mjs';
 import { api, rejection } from '../../support/index.mjs';
 import { inBothLayouts } from '../support/workers.mjs';
@@ -46,6 +47,13 @@ function cases(server, fleet) {
       const { contentHash } = await a.probe();
       expect(api.readSnapshotMarker(a.session.dir)).toMatchObject({ version: 4, turnKey: 't4', contentHash });
       expect([api.readTurnSentinel(a.session.dir), a.state.list()]).toEqual([null, [id]]);
+    });
+
+    test('takes a worktree along', async () => {
+      const [{ a, b, id }, { east, west }] = [fleet(server), machines()];
+      await a.store.runTurn(id, { turnKey: 't1', worktree: east.item }, () => a.seed() && everyKind(east.tree));
+      const { result } = await b.store.runTurn(id, { turnKey: 't2', worktree: west.item }, () => picture(west.tree));
+      expect(result).toEqual(picture(east.tree));
     });
 
     test('a stored turn is replayed with its result, and its body does not run', async () => {

@@ -12,6 +12,7 @@ mod output;
 mod process;
 mod status;
 mod submodule;
+mod transfer;
 
 use std::{
     cell::OnceCell,

@@ -32,6 +32,7 @@ mod spelling;
 mod stage;
 mod status;
 mod submodule;
+mod transfer;
 mod tree;
 mod trust;
 mod update;

@@ -54,7 +54,7 @@ impl Files {
         })
     }
 
-    fn uncommitted(tree: &Repository) -> Result<Self> {
+    pub fn uncommitted(tree: &Repository) -> Result<Self> {
         if !tree.layout.index().exists() {
             fail!(GitFailed, "{} has no index", tree.top().display());
         }
@@ -79,6 +79,11 @@ impl Files {
             files.incoming = tree.resolve(unfinished.marker)?;
         }
         Ok(files)
+    }
+
+    pub fn and(mut self, more: impl IntoIterator<Item = RepoPathBuf>) -> Self {
+        self.kept.extend(more);
+        self
     }
 
     fn is_empty(&self) -> bool {

@@ -1,0 +1,177 @@
+//! Saving a state. A pack that is still needed is left as it is, so a store with a history sends only the new ones.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{
+    Manifest, Saved, State, Unlisted, lfs,
+    saved::{Pack, ids},
+    state::{Spelled, listing_of},
+    survey::Survey,
+};
+use crate::{
+    error::{Result, error},
+    fs::{
+        RepoPathBuf,
+        confined::{self, Kind},
+    },
+    git::{BranchName, Entry, Id, PackContent, Repository},
+    worktree::{IsolatedWorktree, guards, integrate, journal::Hex, lock::LockedTree, repair, state::root_around},
+};
+
+/// A smaller pack is merged into the next one, which bounds their number.
+const WORTH_KEEPING: u64 = 64 << 10;
+/// An uncommitted file of this size has a pack to itself, so that an edit to another does not send it again.
+const LARGE_FILE: u64 = 256 << 10;
+
+impl IsolatedWorktree {
+    /// Writes nothing if `saved` already has this state. Rejects work that a state cannot hold.
+    pub fn save(&self, saved: &Saved, unlisted: &Unlisted) -> Result<()> {
+        let locked = LockedTree::acquire(|| self.tree())?;
+        repair::mend_index(&locked.tree)?;
+        self.save_locked(&locked.tree, saved, unlisted)
+    }
+
+    pub(super) fn save_locked(&self, tree: &Repository, saved: &Saved, Unlisted(unlisted): &Unlisted) -> Result<()> {
+        let branch = self.branch()?;
+        let is_there =
+            |path: &&RepoPathBuf| confined::inspect(tree.top(), path).is_ok_and(|it| it.is_some_and(|it| !it.is_dir()));
+        let Survey { mut state, repositories, series, .. } =
+            Survey::of(tree, branch, unlisted.iter().filter(is_there))?;
+        series.map_or(Ok(()), |series| Err(guards::in_the_middle(tree, series)))?;
+        guards::require_on_branch(tree, branch)?;
+        if !repositories.is_empty() {
+            let top = tree.top().display();
+            let found = error!(NestedRepository, "{top} holds a repository whose work a turn cannot store");
+            return Err(found.with_paths(repositories).advising("Ignore it, or commit and push a submodule's work"));
+        }
+        // The turn's body may have cleared its folder.
+        let previous = saved.manifest().ok().flatten().filter(|it| it.packs.iter().all(|pack| saved.has(pack)));
+        if previous.as_ref().is_some_and(|previous| previous.state == state) {
+            return Ok(());
+        }
+        let (previous, committed) = (previous.unwrap_or_default(), listing_of(tree, state.head)?);
+        // Nothing is stored that cannot come back.
+        state.listings(&committed)?;
+        let mut in_commits: HashSet<_> = committed.into_values().map(|entry| entry.id).collect();
+        for incoming in state.unfinished.iter().flat_map(|operation| &operation.commits) {
+            in_commits.extend(listing_of(tree, Some(*incoming))?.into_values().map(|entry| entry.id));
+        }
+        let packer = Packer { tree, saved, previous };
+        saved.prepare()?;
+        let (requires, mut packs) = packer.commits(&state.tips(), self.upstream(tree)?)?;
+        packs.extend(packer.blobs(&mut state, in_commits)?);
+        saved.finish(&Manifest::new(state, requires, packs))
+    }
+
+    /// The remote and its branch that the base branch follows, or else would.
+    pub(super) fn upstream_name(&self, repository: &Repository) -> Result<(String, String)> {
+        let config = repository.config()?;
+        let setting = |name| config.get(&format!("branch.{}.{name}", self.base));
+        let followed =
+            setting("remote").filter(|remote| *remote != ".").zip(setting("merge").and_then(BranchName::of_ref));
+        let (remote, branch) = followed.as_ref().map_or(("origin", &*self.base), |(remote, branch)| (remote, branch));
+        // The base may itself be a remote branch.
+        let is_remote =
+            |(remote, _): &(&str, &str)| followed.is_none() && config.get(&format!("remote.{remote}.url")).is_some();
+        let (remote, branch) = self.base.split_once('/').filter(is_remote).unwrap_or((remote, branch));
+        Ok((remote.to_owned(), branch.to_owned()))
+    }
+
+    /// The commit that any clone can fetch. Without an upstream, this repository is where the others fetch from.
+    pub(super) fn upstream(&self, repository: &Repository) -> Result<Option<Id>> {
+        let (remote, branch) = self.upstream_name(repository)?;
+        if let Ok(name) = BranchName::new(&format!("{remote}/{branch}"))
+            && let Some(tip) = repository.remote_tip(&format!("refs/remotes/{name}"))?
+        {
+            return Ok(Some(tip));
+        }
+        if self.base == **self.branch()? {
+            return Ok(None);
+        }
+        let root = root_around(&self.root, &self.call)?;
+        integrate::base_commit(&root, &self.base)
+    }
+}
+
+struct Packer<'a> {
+    tree: &'a Repository,
+    saved: &'a Saved,
+    previous: Manifest,
+}
+
+impl Packer<'_> {
+    fn add(&self, content: PackContent<'_>) -> Result<Pack> {
+        let contents = lfs::save(self.tree, self.saved, content)?;
+        self.saved.add(&self.tree.pack(content)?, content.tips, content.blobs, contents)
+    }
+
+    /// Also gives the commits that the packs build on.
+    fn commits(&self, tips: &[Id], upstream: Option<Id>) -> Result<(Vec<Hex>, Vec<Pack>)> {
+        let (mut own, mut named) = (HashSet::new(), BTreeSet::from_iter(tips.iter().copied()));
+        for tip in tips {
+            for commit in self.tree.commits(*tip, upstream.as_slice())? {
+                own.insert(commit.id);
+                named.extend(commit.parents);
+            }
+        }
+        let requires: Vec<_> = named.into_iter().filter(|commit| !own.contains(commit)).map(Hex).collect();
+        let has_same_start = self.previous.requires.iter().all(|commit| requires.contains(commit));
+        let is_needed = |pack: &&Pack| has_same_start && pack.commits.iter().all(|commit| own.contains(&commit.0));
+        let with_commits = self.previous.packs.iter().filter(|pack| !pack.commits.is_empty());
+        let mut packs: Vec<_> = with_commits.take_while(is_needed).cloned().collect();
+
+        let packed = |packs: &[Pack]| packs.iter().flat_map(|pack| ids(&pack.commits)).collect::<Vec<_>>();
+        let lacking = |packs: &[Pack]| {
+            let packed = packed(packs);
+            tips.iter().copied().filter(|tip| own.contains(tip) && !packed.contains(tip)).collect::<Vec<_>>()
+        };
+        if !lacking(&packs).is_empty() {
+            packs.pop_if(|last| last.size < WORTH_KEEPING);
+            let (tips, beyond) = (lacking(&packs), [ids(&requires), packed(&packs)].concat());
+            packs.push(self.add(PackContent { tips: &tips, beyond: &beyond, blobs: &[] })?);
+        }
+        Ok((requires, packs))
+    }
+
+    /// `covered` are the blobs that the commits bring. A file that has changed since the survey gets its new id.
+    fn blobs(&self, state: &mut State, mut covered: HashSet<Id>) -> Result<Vec<Pack>> {
+        let needed = state.blobs();
+        let is_needed = |blob: &Hex| needed.contains(&blob.0) && !covered.contains(&blob.0);
+        let is_kept =
+            |pack: &&Pack| pack.commits.is_empty() && pack.size >= WORTH_KEEPING && pack.blobs.iter().all(is_needed);
+        let mut packs: Vec<_> = self.previous.packs.iter().filter(is_kept).cloned().collect();
+        covered.extend(packs.iter().flat_map(|pack| ids(&pack.blobs)));
+
+        let (mut lines, mut files, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
+        for line in state.files.iter_mut().filter(|line| line.entry().is_some_and(|it| !covered.contains(&it.id))) {
+            let found = confined::inspect(self.tree.top(), &line.path)?;
+            match found.as_ref().and_then(Kind::of).zip(found) {
+                Some((kind, found)) => {
+                    files.push((line.path.clone(), kind));
+                    sizes.push(found.len());
+                    lines.push(line);
+                }
+                None => line.entry = None,
+            }
+        }
+        let mut large = HashSet::new();
+        let stored = if files.is_empty() { Vec::new() } else { self.tree.store_unfiltered(&files)? };
+        for ((line, id), size) in lines.into_iter().zip(stored).zip(sizes) {
+            line.entry = line.entry().zip(id).map(|(entry, id)| Spelled(Entry { id, ..entry }));
+            large.extend(id.filter(|_| size >= LARGE_FILE));
+        }
+        let present: HashSet<_> = state.files.iter().filter(|it| it.entry.is_some()).map(|it| &it.path).collect();
+        state.intent_to_add.retain(|path| present.contains(path));
+
+        // What has outlived one turn is likely to outlive the next, so it is packed apart from what is new.
+        let earlier: HashSet<_> = self.previous.packs.iter().flat_map(|pack| ids(&pack.blobs)).collect();
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for blob in state.blobs().into_iter().filter(|blob| !covered.contains(blob)) {
+            groups.entry((large.contains(&blob).then_some(blob), earlier.contains(&blob))).or_default().push(blob);
+        }
+        for blobs in groups.values() {
+            packs.push(self.add(PackContent { blobs, ..PackContent::default() })?);
+        }
+        Ok(packs)
+    }
+}
