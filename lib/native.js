@@ -12,14 +12,15 @@ function explain(failure) {
   const isAbsence = (/** @type {string} */ attempt) => /^(Cannot find|Unsupported)/.test(attempt);
   const fault = attempts.find((attempt) => !isAbsence(attempt));
   // Only the loader knows which C library this is.
-  const named = /'agent-state-((?!wasm|darwin-universal)[\w-]+)'/.exec(attempts.join())?.[1];
-  const platform = named ?? `${process.platform}-${process.arch}`;
+  const tried = new RegExp(`'(@[\\w/-]+?-(${process.platform}-(?!universal)[\\w-]+))'`).exec(attempts.join());
+  const platform = tried?.[2] ?? `${process.platform}-${process.arch}`;
 
   const message = [
     fault
       ? `agent-state cannot load its binary for ${platform}: ${fault}`
       : `agent-state has no binary for ${platform}.`,
-    `If the package agent-state-${platform} exists, install agent-state again with its optional dependencies.`,
+    'If your program is bundled, leave agent-state out of the bundle: see agent-state/docs/platforms.md#bundlers.',
+    `If ${tried?.[1] ?? 'a package with that binary'} exists, install agent-state again with its optional dependencies.`,
     'To build from source, install Rust and a C compiler, run `npm pack` in a clone of the agent-state repository,',
     'and install the tarball that it writes.',
   ];

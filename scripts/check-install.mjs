@@ -4,7 +4,7 @@
 //   tarball    the tarball from a plain `npm pack`
 //   git        the last commit, from a git+file URL, which compiles the addon again
 import assert from 'node:assert';
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
@@ -83,6 +83,38 @@ function bun() {
   return path.join(tools, 'node_modules/@oven', name, 'bin/bun');
 }
 
+/**
+ * Bundles a program with the very line that the docs give for each bundler, and runs it. Away from the installed
+ * package, a bundle that took the loader in must point to those docs.
+ * @param {string} project
+ */
+function checkBundlers(project) {
+  const page = fs.readFileSync(path.join(project, 'node_modules/agent-state/docs/platforms.md'), 'utf8');
+  /** @param {string} bundler */
+  const line = (bundler) =>
+    new RegExp(`^\\| ${bundler} \\|.*\\| \`(.+)\` \\|$`, 'm').exec(page)?.[1] ?? assert.fail(bundler);
+  const program = `import { createCheckpoint, listCheckpoints } from 'agent-state';
+    createCheckpoint({ workspaceRoot: '.', sessionId: 's', provider: 'p', model: 'm', messages: [], filesTouched: [] });
+    console.log(listCheckpoints('.').length);`;
+  fs.writeFileSync(path.join(project, 'program.mjs'), program);
+
+  const esbuild = [tool('esbuild'), 'program.mjs', '--bundle', '--platform=node'];
+  run([...esbuild, line('esbuild'), '--outfile=dist/esbuild.cjs'], project, bare);
+  run([...esbuild, line('esbuild'), '--format=esm', '--outfile=dist/esbuild.mjs'], project, bare);
+  const webpack = `require(${JSON.stringify(path.join(tools, 'node_modules/webpack'))})(
+    { mode: 'production', target: 'node', entry: './program.mjs', ${line('webpack')} },
+    (error, stats) => assert(!error && !stats.hasErrors(), error ?? stats.toString()))`;
+  run(['node', '--eval', webpack], project, bare);
+  for (const bundle of ['esbuild.cjs', 'esbuild.mjs', 'main.js']) {
+    const cwd = fs.mkdtempSync(path.join(scratch, 'workspace-'));
+    assert.strictEqual(execFileSync('node', [path.join(project, 'dist', bundle)], { cwd, encoding: 'utf8' }), '1\n');
+  }
+
+  const stranded = path.join(scratch, 'stranded.cjs');
+  run([...esbuild, `--external:${readManifest(root).napi.packageName}-*`, `--outfile=${stranded}`], project, bare);
+  assert.match(spawnSync('node', [stranded], { encoding: 'utf8' }).stderr, /docs\/platforms\.md#bundlers/);
+}
+
 /** @type {Record<string, () => unknown>} */
 const ways = {
   async registry() {
@@ -92,7 +124,15 @@ const ways = {
     await startRegistry();
     run([tool('publint'), '--strict', '--pack', 'npm'], path.join(staged, 'main'), bare);
     run([tool('attw'), '--pack', '--no-definitely-typed'], path.join(staged, 'main'), bare);
-    for (const name of fs.readdirSync(staged)) run(['npm', 'publish', '--quiet'], path.join(staged, name), bare);
+    // A release that broke off after its first package is finished by a second run, and a third does nothing.
+    run(['node', 'scripts/publish.mjs', '--reserve'], root, bare);
+    run(
+      ['npm', 'publish', '--quiet'],
+      path.join(staged, fs.readdirSync(staged).filter((name) => name !== 'main')[0]),
+      bare,
+    );
+    run(['node', 'scripts/publish.mjs'], root, bare);
+    run(['node', 'scripts/publish.mjs'], root, bare);
 
     const project = installAndTour('registry', ['--ignore-scripts', 'agent-state'], bare);
     const installed = path.join(project, 'node_modules/agent-state');
@@ -102,6 +142,7 @@ const ways = {
     run(['node', 'hosts.mjs'], project, bare);
     run([bun(), '--no-install', 'hosts.mjs'], project, bare);
     run([bun(), '--no-install', 'tour.mjs', root], project, bare);
+    checkBundlers(project);
   },
   tarball() {
     run(['npm', 'pack', '--quiet', '--pack-destination', scratch], root);

@@ -19,17 +19,62 @@ defaults:
 
 jobs:
   check:
-    name: Lint and test
+    name: Lint and test on Linux, Node ${{ matrix.node }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [20, 22, 24]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v6
         with:
-          node-version: 20
+          # The tour clones this repository.
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-node@v6
+        with:
+          node-version: ${{ matrix.node }}
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      - run: bash .ci/run
+      - name: Let the tests unshare, and act as other users
+        run: |
+          sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+          sudo git config --system --add safe.directory '*'
+          chmod o+x "$HOME"
+      # Some tests need root, to mount a disk or to make files of two users.
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" bash .ci/run
+
+  test:
+    name: Test on ${{ matrix.runner }}, Node ${{ matrix.node }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, windows-2022]
+        node: [20, 22, 24]
+        include:
+          - { runner: macos-15-intel, node: 24 }
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v6
+        with:
+          node-version: ${{ matrix.node }}
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - if: runner.os == 'macOS'
+        uses: mamba-org/setup-micromamba@v2
+      - name: Install the tools that the tests expect on macOS
+        if: runner.os == 'macOS'
+        run: |
+          brew install gnu-tar openssl@3 pgbouncer postgresql@17
+          for tools in gnu-tar/libexec/gnubin openssl@3/bin postgresql@17/bin; do
+            echo "$(brew --prefix)/opt/$tools" >> "$GITHUB_PATH"
+          done
+      - run: sh scripts/install-servers.sh
+      - run: npm test
 
   build:
     name: Build and run ${{ matrix.target }}
@@ -54,13 +99,13 @@ jobs:
       # Users need not have the Visual C++ runtime.
       CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           # The tour clones this repository.
           fetch-depth: 0
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v6
         with:
-          node-version: 20
+          node-version: 24
       - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
       - name: Install zig
         if: matrix.image
@@ -85,41 +130,35 @@ jobs:
         run: |
           node examples/tour.mjs
           npx vitest run __test__/package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: |
             *.node
             binding.js
           if-no-files-found: error
+          overwrite: true
 
   publish:
     name: Publish
     if: github.ref_type == 'tag'
-    needs: [check, build]
+    needs: [check, test, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: read
       id-token: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
-          node-version: 20
+          node-version: 24
       - name: Check that the tag names this version
         run: test "$GITHUB_REF_NAME" = "v$(node --print 'require("./package.json").version')"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           path: target/artifacts
       - run: cp target/artifacts/*/*.node target/artifacts/x86_64-unknown-linux-gnu/binding.js .
       - run: npm ci --ignore-scripts
       - run: node scripts/stage.mjs --complete
-      - name: Publish the platforms, and then the package that depends on them
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
-        run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
-          for folder in npm/*-*/ npm/main/; do
-            (cd "$folder" && npm publish --provenance --access public)
-          done
+      # npm trusts this workflow by its name, so there is no token. That needs npm 11.5, which comes with Node 24.
+      - run: node scripts/publish.mjs

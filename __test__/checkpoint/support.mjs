@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import { needs } from '../support/applicable.mjs';
 import { api, inProcess, packageRoot, repository, scratch } from '../support/index.mjs';
 
 export const FIELDS = { sessionId: 's', provider: 'p', model: 'm', messages: [], filesTouched: [] };
@@ -57,6 +58,7 @@ export const settle = () => new Promise((resolve) => setTimeout(resolve, 60));
 
 /** The options of `inProcess` for a user whom permissions bind, who is given `dir` and the scratch folder above it. */
 export function unprivileged(dir) {
+  needs('modes');
   if (process.getuid() !== 0) return {};
   execFileSync('chown', ['-R', '65534:65534', path.dirname(dir.dir)]);
   return { user: 65534, env: { HOME: path.dirname(dir.dir) } };

@@ -6,6 +6,7 @@ import { packageRoot, scratch } from '../support/index.mjs';
 
 const binary = fs.readdirSync(packageRoot).find((name) => name.endsWith('.node'));
 const platform = binary.split('.')[1];
+const { napi } = JSON.parse(fs.readFileSync(path.join(packageRoot, 'package.json')));
 
 /** The error from loading a copy of the package that lacks the binary, but has `files`. */
 function loadingError(files, prelude = '') {
@@ -20,6 +21,8 @@ function loadingError(files, prelude = '') {
 test('without a binary, the error names the platform and says how to build one', () => {
   const error = loadingError({});
   expect(error).toContain(`ERR_NO_BINARY agent-state has no binary for ${platform}.`);
+  expect(error).toContain(`If ${napi.packageName}-${platform} exists`);
+  expect(error).toContain('docs/platforms.md#bundlers');
   expect(error).toContain('To build from source');
 });
 

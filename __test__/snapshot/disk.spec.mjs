@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../parity/support/snapshot.mjs';
+import { needs } from '../support/applicable.mjs';
 import { api, rejection } from '../support/index.mjs';
 import { unpackWithTar } from './support/archives.mjs';
 import { fleet } from './support/workers.mjs';
@@ -15,6 +16,7 @@ const dehydrate = ({ store, id }) => store.dehydrate(id);
 
 /** Root can read and write anything, so there the call runs as nobody. */
 function unprivileged(root) {
+  needs('modes');
   if (process.getuid() !== 0) return {};
   execFileSync('chown', ['-R', '65534:65534', root.dir]);
   return { user: 65534 };

@@ -7,13 +7,14 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished, test } from 'vitest';
 import { Dir } from '../parity/harness.mjs';
+import { needs } from './applicable.mjs';
 
 export const packageRoot = path.resolve(fileURLToPath(new URL('../..', import.meta.url)));
 export const api = createRequire(import.meta.url)(packageRoot);
 
 /** A folder that is deleted when the test ends. */
 export function scratch() {
-  const dir = new Dir(fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-state-'))));
+  const dir = new Dir(fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-state-'))));
   onTestFinished(() => void dir.remove());
   return dir;
 }
@@ -37,6 +38,11 @@ export function testWith(available, advice) {
     });
 }
 
+/** As `testWith`, for a tool that only Linux has. */
+export function testOnLinuxWith(available, advice) {
+  return process.platform === 'linux' ? testWith(available, advice) : (name) => test(name, () => needs('linux'));
+}
+
 /** The error that a promise rejects with. */
 export const rejection = (promise) =>
   promise.then(
@@ -45,6 +51,8 @@ export const rejection = (promise) =>
   );
 
 function faultPointBuild() {
+  // A binary for another platform has the fault points already.
+  if (process.env.NAPI_RS_NATIVE_LIBRARY_PATH) return process.env.NAPI_RS_NATIVE_LIBRARY_PATH;
   const folder = path.join(packageRoot, 'target/fault-points');
   return path.join(
     folder,
@@ -84,7 +92,8 @@ export function startProcess(work, input, { killAt, abortAt, env, user, wrapper 
   child.stdio[3].on('data', (chunk) => chunks.push(chunk));
   const done = new Promise((resolve, reject) => {
     child.on('error', reject).on('close', (status, signal) => {
-      if (signal) resolve({ signal });
+      // Windows has no signals, so there a fault point ends the process with this status.
+      if (signal || status === 137) resolve({ signal: signal ?? 'SIGKILL' });
       else if (chunks.length > 0) resolve({ ...JSON.parse(Buffer.concat(chunks).toString()), ...marks });
       else reject(new Error(`The process ended with status ${status} and no result`));
     });

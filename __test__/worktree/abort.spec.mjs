@@ -2,7 +2,7 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, expect, test, vi } from 'vitest';
-import { api, inProcess, packageRoot, rejection, repository, scratch, testWith } from '../support/index.mjs';
+import { api, inProcess, packageRoot, rejection, repository, scratch, testOnLinuxWith } from '../support/index.mjs';
 import {
   configure,
   divergedItem,
@@ -187,13 +187,13 @@ describe('on a terminal', () => {
     return { seen, type: (keys) => (terminal.stdin.write(keys), once(terminal, 'exit')) };
   }
 
-  testWith(hasScript, "This case needs util-linux's script")('a signer can ask for a passphrase', async () => {
+  testOnLinuxWith(hasScript, "This case needs util-linux's script")('a signer can ask for a passphrase', async () => {
     const { seen, type } = await signing();
     await type('sesame\n');
     expect(seen.read('answer')).toBe('sesame\n');
   });
 
-  testWith(hasScript, "This case needs util-linux's script")('Ctrl-C reaches the signer', async () => {
+  testOnLinuxWith(hasScript, "This case needs util-linux's script")('Ctrl-C reaches the signer', async () => {
     const { seen, type } = await signing();
     await type('\x03');
     await vi.waitUntil(() => seen.has('interrupted'), { timeout: 60_000 });

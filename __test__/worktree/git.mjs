@@ -3,6 +3,7 @@ import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { script } from '../parity/support/worktree.mjs';
+import { needs } from '../support/applicable.mjs';
 import { packageRoot } from '../support/index.mjs';
 
 export const succeeds = (dir, ...args) => spawnSync('git', args, { cwd: dir.dir }).status === 0;
@@ -36,6 +37,7 @@ export function storeTree(root, entries) {
 
 /** Writes a `git` into `dir` that runs `body`, in which `$git` is the real one. */
 export function wrapGit(dir, body) {
+  needs('posix');
   const real = process.env.PATH.split(path.delimiter)
     .map((folder) => path.join(folder, 'git'))
     .find(fs.existsSync);

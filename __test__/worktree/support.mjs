@@ -4,7 +4,8 @@ import fs from 'node:fs';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { observe } from '../parity/harness.mjs';
 import { watching } from '../parity/support/worktree.mjs';
-import { api, inProcess, rejection, repository, scratch, testWith } from '../support/index.mjs';
+import { needs } from '../support/applicable.mjs';
+import { api, inProcess, rejection, repository, scratch, testOnLinuxWith, testWith } from '../support/index.mjs';
 import { parityTests } from '../support/parity.mjs';
 import { submodule } from './work.mjs';
 
@@ -28,9 +29,9 @@ export const hasNewGit = major > 2 || minor >= 47;
 export const testWithNewGit = testWith(hasNewGit, 'This case needs git 2.47 or later');
 
 const isRoot = process.getuid?.() === 0;
-export const testAsRoot = testWith(isRoot, 'This case needs root, to make files of two users');
+export const testAsRoot = testOnLinuxWith(isRoot, 'This case needs root, to make files of two users');
 const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt']).status === 0;
-export const testWithMounts = testWith(canMount, 'This case needs Linux user namespaces');
+export const testWithMounts = testOnLinuxWith(canMount, 'This case needs Linux user namespaces');
 
 /** Defines a test for each case in the form of the parity suite's, which states its own right value. */
 export function cases(list) {
@@ -64,6 +65,7 @@ export async function killedAt(killAt, planned, method, ...args) {
 
 /** Runs a method as a user whom permissions bind. What `planned.afterChown` writes is not that user's. */
 export async function unprivileged(planned, method, ...args) {
+  needs('modes');
   const [user, home] = [isRoot ? 65534 : undefined, planned.root.path('..')];
   const chown = (owner) => user && execFileSync('chown', ['-R', `${owner}:${owner}`, home]);
   chown(user);

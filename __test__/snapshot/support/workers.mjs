@@ -1,7 +1,8 @@
 // Workers that share a store, on any back end.
 import { randomUUID } from 'node:crypto';
-import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, describe, onTestFinished, test } from 'vitest';
 import { tree } from '../../parity/support/snapshot.mjs';
+import { needs } from '../../support/applicable.mjs';
 import { api, inProcess, scratch, startProcess, testWith } from '../../support/index.mjs';
 
 export const LONG_TRANSCRIPT = Array.from({ length: 30_000 }, (_, line) => `{"line":${line ** 3}}\n`).join('');
@@ -91,6 +92,7 @@ export function inBothLayouts(define) {
 
 /** Defines tests that need a server, which runs for as long as they do. `define` gets an object that becomes it. */
 export function describeWithServer(name, isInstalled, start, define) {
+  if (process.platform === 'win32' && name !== 'Azurite') return test(name, () => needs('posix'));
   if (!isInstalled) return testWith(false, `${name} is not installed: run scripts/install-servers.sh`)(name);
   describe(name, () => {
     const server = {};

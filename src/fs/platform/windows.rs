@@ -43,7 +43,15 @@ pub fn from_bytes(bytes: &[u8]) -> Cow<'_, Path> {
 /// In the usual form, however long, since git accepts no other and paths are compared by their text. The standard
 /// library adds the prefix where it is needed.
 pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
-    let full = fs::canonicalize(path)?;
+    let full = match fs::canonicalize(path) {
+        // Some virtual drives cannot name an open file, and Wine cannot name a long one.
+        Err(_) if fs::symlink_metadata(path).is_ok_and(|found| !found.is_symlink()) => {
+            let path = path::absolute(path)?;
+            let Some((folder, name)) = path.parent().zip(path.file_name()) else { return Ok(path) };
+            return Ok(canonicalize(folder)?.join(name));
+        }
+        full => full?,
+    };
     let usual = |(verbatim, usual)| Some(PathBuf::from(format!("{usual}{}", full.to_str()?.strip_prefix(verbatim)?)));
     let means_the_same = |usual: &PathBuf| usual.is_absolute() && paths::require_plain(usual).is_ok();
     Ok(VERBATIM_PREFIXES.into_iter().find_map(usual).filter(means_the_same).unwrap_or(full))

@@ -1,0 +1,62 @@
+// Skips, with its reason, each case that cannot apply on this platform. On Linux's own disks it skips nothing.
+import childProcess from 'node:child_process';
+import fs from 'node:fs';
+import { syncBuiltinESMExports } from 'node:module';
+import os from 'node:os';
+import path from 'node:path';
+import { beforeEach } from 'vitest';
+import { NEEDS } from './needs.mjs';
+
+const isWindows = process.platform === 'win32';
+
+function foldsNames() {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-state-'));
+  const isFound = fs.existsSync(path.join(os.tmpdir(), path.basename(folder).toUpperCase()));
+  fs.rmdirSync(folder);
+  return isFound;
+}
+
+/** For each thing that a case may need: why it is not to be had here, if it is not. */
+const LACKS = {
+  linux: process.platform !== 'linux' && "It needs Linux's /proc, strace, namespaces or limits",
+  bytesAsNames: process.platform !== 'linux' && 'Only Linux has file names that are not Unicode',
+  exactNames: foldsNames() && 'It needs a disk that tells all spellings apart',
+  posix: isWindows && 'It needs Unix tools, signals, pipes or paths',
+  modes: isWindows && 'Windows has no modes',
+  unixNames: isWindows && 'Windows cannot hold its file names',
+  symlinks: isWindows && 'Windows lets few users make a symlink, and Wine none',
+  realWindows: isWindows && 'WINEPREFIX' in process.env && "Wine, or git's stand-in, differs from the real one here",
+};
+
+let current;
+
+/** Skips the running test, unless the platform has `thing`. */
+export function needs(thing) {
+  if (!Object.hasOwn(LACKS, thing)) throw new Error(`Nothing is known of ${thing}`);
+  if (LACKS[thing]) current?.skip(LACKS[thing]);
+}
+
+/** Makes a test need `thing` as soon as it calls one of Node's `functions` with arguments that `apply`. */
+function neededBy(thing, module, functions, apply) {
+  for (const name of LACKS[thing] ? functions : []) {
+    const check = (original, self, args) => (apply(...args) && needs(thing), Reflect.apply(original, self, args));
+    module[name] = new Proxy(module[name], { apply: check });
+  }
+}
+
+export function skipWhatCannotApply() {
+  const starters = ['spawn', 'spawnSync', 'execFileSync'];
+  neededBy('linux', childProcess, starters, (program) => ['strace', 'unshare'].includes(program));
+  neededBy('posix', childProcess, starters, (program) => !['git', process.execPath].includes(program));
+  neededBy('symlinks', fs, ['symlinkSync'], (_target, _link, type) => type !== 'junction');
+  syncBuiltinESMExports();
+
+  beforeEach((context) => {
+    const { name, file } = (current = context).task;
+    context.onTestFinished(() => void (current = undefined));
+    for (const [thing, cases] of Object.entries(NEEDS)) {
+      const starts = Object.entries(cases).flatMap(([part, starts]) => (file.name.includes(part) ? starts : []));
+      if (starts.some((start) => name.startsWith(start))) needs(thing);
+    }
+  });
+}
