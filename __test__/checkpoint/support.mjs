@@ -101,7 +101,10 @@ export function plantFixture(dir, name) {
   if (folder.has('files')) fs.renameSync(folder.path('files'), folder.path('.files.git'));
 }
 
-export const modeOf = (dir, name) => (fs.statSync(dir.path(name)).mode & 0o7777).toString(8);
+export function modeOf(dir, name) {
+  needs('modes');
+  return (fs.statSync(dir.path(name)).mode & 0o7777).toString(8);
+}
 
 /** The bytes of all files in the checkpoints' folder: their lengths, or with `blocks` what they take on disk. */
 export function bytesOf(dir, { blocks = false } = {}) {

@@ -102,7 +102,7 @@ describe.runIf(isWindows)('on Windows', () => {
       commitEntries(tree, { first: ['100644', ''], [name]: ['100644', ''] });
       await expectRefusal('ERR_UNSAFE_PATH', [root], () => item.integrate());
       const second = new api.IsolatedWorktree(root.dir, root.path('../two'), 'two', 'ws/one');
-      await expectRefusal('ERR_UNSAFE_PATH', [root], () => second.create({ from: 'ws/one' }));
+      await expectRefusal('ERR_UNSAFE_PATH', [root], () => second.create({ startPoint: 'ws/one' }));
     });
   });
 

@@ -49,6 +49,8 @@ export function skipWhatCannotApply() {
   neededBy('linux', childProcess, starters, (program) => ['strace', 'unshare'].includes(program));
   neededBy('posix', childProcess, starters, (program) => !['git', process.execPath].includes(program));
   neededBy('symlinks', fs, ['symlinkSync'], (_target, _link, type) => type !== 'junction');
+  const isUnixName = (file) => /[\p{Cc}:<>"|?*]|[^.][. ]($|[\\/])/u.test(`${file}`.slice('C:'.length));
+  neededBy('unixNames', fs, ['mkdirSync', 'writeFileSync'], isUnixName);
   syncBuiltinESMExports();
 
   beforeEach((context) => {

@@ -77,7 +77,8 @@ export function nodeForWindows() {
   });
 
   const git = path.join(home, 'git/cmd');
-  fs.mkdirSync(git, { recursive: true });
+  for (const folder of [git, path.join(git, '../etc')]) fs.mkdirSync(folder, { recursive: true });
+  fs.writeFileSync(path.join(git, '../etc/gitconfig'), '');
   const places = [`-DGIT="${output('sh', '-c', 'command -v git')}"`, `-DPRELOAD="${git}/preload.so"`];
   const compileShim = ['x86_64-w64-mingw32-gcc', '-O2', ...places, here('git-shim.c')];
   run([...compileShim, '-municode', '-o', 'git.exe'], { cwd: git });

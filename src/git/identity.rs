@@ -76,7 +76,7 @@ pub(super) fn parts(line: &[u8]) -> Option<[&[u8]; 3]> {
 /// The variables by which git is told of such an author, and by which it tells a hook.
 pub(super) fn author_variables(line: &[u8]) -> impl Iterator<Item = (&'static str, OsString)> + use<> {
     let values = parts(line).map(|[name, email, date]| [name.to_vec(), email.to_vec(), [b"@", date].concat()]);
-    let values = values.into_iter().flatten().map(|value| platform::from_bytes(&value).as_os_str().to_owned());
+    let values = values.into_iter().flatten().map(|value| platform::argument(&value));
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].into_iter().zip(values)
 }
 

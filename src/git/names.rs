@@ -8,7 +8,7 @@ use gix_validate::path::component;
 use super::model::Mode;
 use crate::{
     error::{Result, fail},
-    fs::{RepoPath, confined::Kind, platform},
+    fs::{RepoPath, confined::Kind, platform, special},
 };
 
 pub const DOT_GIT: &RepoPath = RepoPath::from_checked(b".git");
@@ -28,6 +28,10 @@ impl BranchName {
             || gix_validate::reference::name(branch.full_name().as_bytes().as_bstr()).is_err()
         {
             fail!(InvalidArgument, "{name:?} is not a valid branch name");
+        }
+        // A branch is a file.
+        if !name.split('/').all(|part| special::is_plain_name(part.as_bytes())) {
+            fail!(UnsafePath, "The branch {name:?} has a part that is no file name on this platform");
         }
         Ok(branch)
     }
@@ -77,6 +81,7 @@ pub fn is_safe_name(name: &[u8], mode: Mode) -> bool {
     let is_safe = |name: &[u8]| gix_validate::path::component(name.as_bstr(), link, protections).is_ok();
     // Windows would read a backslash as the start of another name.
     is_safe(name)
+        && special::is_plain_name(name)
         && (!name.contains(&b'\\')
             || name.split_str("\\").all(|part| matches!(part, b"" | b"." | b"..") || is_safe(part)))
 }

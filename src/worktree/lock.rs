@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Result, fail},
-    fs::mutex::FileMutex,
+    fs::{mutex::FileMutex, paths},
     git::{Layout, Registration, Repository},
 };
 
@@ -37,6 +37,7 @@ pub struct LockedTree {
 impl WorktreeLock {
     /// The caller then [recovers](recovery::recover).
     pub fn acquire(root: Repository, folder: &Path) -> Result<Self> {
+        paths::require_plain(folder)?;
         let mutex = Arc::new(FileMutex::acquire(&root.call, &root.layout.private_file(folder, EXTENSION))?);
         let journal = Journal::of(&root.layout, folder);
         Ok(Self { root: root.holding(&mutex), folder: folder.to_owned(), journal, mutex })

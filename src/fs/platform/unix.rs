@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::{self, DirEntry, File, Metadata, OpenOptions, TryLockError},
     io,
     os::unix::{
@@ -24,6 +24,11 @@ pub fn to_bytes(path: &Path) -> Cow<'_, [u8]> {
 
 pub fn from_bytes(bytes: &[u8]) -> Cow<'_, Path> {
     Cow::Borrowed(Path::new(OsStr::from_bytes(bytes)))
+}
+
+/// For a command's argument or variable that is no path on this disk, and so keeps its slashes.
+pub fn argument(bytes: &[u8]) -> OsString {
+    OsStr::from_bytes(bytes).to_owned()
 }
 
 pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
@@ -51,6 +56,11 @@ pub fn current_metadata(entry: &DirEntry) -> io::Result<Metadata> {
 /// Tries again where a file is busy for a moment, which here it never is.
 pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     attempt()
+}
+
+/// Reads a file that others replace by a rename. A folder fails as `IsADirectory`.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    fs::read(path)
 }
 
 /// Replaces a file, also a read-only one, or an empty folder by a folder.

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    ffi::OsString,
     fs::{self, DirEntry, File, Metadata, OpenOptions},
     io::{self, ErrorKind},
     os::windows::{
@@ -38,6 +39,10 @@ pub fn to_bytes(path: &Path) -> Cow<'_, [u8]> {
 /// A link's target works only with backslashes.
 pub fn from_bytes(bytes: &[u8]) -> Cow<'_, Path> {
     Cow::Owned(String::from_utf8_lossy(bytes).replace('/', r"\").into())
+}
+
+pub fn argument(bytes: &[u8]) -> OsString {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }
 
 /// In the usual form, however long, since git accepts no other and paths are compared by their text. The standard
@@ -101,6 +106,11 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T>
         }
     }
     attempt()
+}
+
+/// Windows denies access to a folder, as it does to a busy file.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    patiently(|| fs::read(path).map_err(|cause| if path.is_dir() { ErrorKind::IsADirectory.into() } else { cause }))
 }
 
 /// Windows itself would put a folder in the place of a file, and refuses to replace a read-only file.

@@ -82,6 +82,9 @@ impl<'a> Cli<'a> {
         command.env("GIT_TERMINAL_PROMPT", "0");
         // Other worktrees take these locks too, and git's own patience is a second at most.
         command.args(["-c", "core.packedRefsTimeout=10000", "-c", "reftable.lockTimeout=10000"]);
+        if cfg!(windows) {
+            command.args(["-c", "core.longpaths=true"]);
+        }
         if !setting.is_empty() {
             command.args(["-c", setting]);
         }

@@ -97,7 +97,7 @@ impl Cli<'_> {
             wanted.insert(spelling::as_listed(&self.layout.top, path)?);
         }
         for paths in Vec::from_iter(wanted).chunks(PATHS_PER_COMMAND) {
-            let pathspecs = paths.iter().map(|path| platform::from_bytes(&literal(path)).into_owned());
+            let pathspecs = paths.iter().map(|path| platform::argument(&literal(path)));
             let command = self.git("ls-files -z --modified --others --exclude-standard --")?;
             let listed = command.on_index(index).args(pathspecs).answer(&[0])?;
             status::unreadable_folder(&listed.stderr).map_or(Ok(()), Err)?;

@@ -27,7 +27,7 @@ impl Cli<'_> {
     /// Writes all the files of `index` below `folder`, where none of them is yet.
     pub fn check_out_all(&self, index: &Path, folder: &Path) -> Result<()> {
         let prefix = [b"--prefix=", &*platform::to_bytes(folder), b"/"].concat();
-        let prefix = (folder != self.layout.top).then(|| platform::from_bytes(&prefix).into_owned());
+        let prefix = (folder != self.layout.top).then(|| platform::argument(&prefix));
         self.git("checkout-index --all")?.args(prefix).on_index(index).run(&[])
     }
 }

@@ -118,7 +118,7 @@ impl Cli<'_> {
 
     pub fn entry_at(&self, tree: Id, path: &RepoPath) -> Result<Option<Entry>> {
         let command = self.git("--literal-pathspecs ls-tree -z --full-tree")?.arg(tree.to_string());
-        let listed = command.arg("--").arg(&*platform::from_bytes(path)).read()?;
+        let listed = command.arg("--").arg(platform::argument(path)).read()?;
         match listed.fields().take(3).collect::<Vec<_>>()[..] {
             [mode, _, id] => output::entry(mode, id),
             _ => Ok(None),

@@ -40,7 +40,7 @@ impl Cli<'_> {
             fetch.arg(source).args(["HEAD", "+refs/remotes/*:refs/remotes/*"]).run(&[REF_HOOK])?;
             // It has arrived as a plain ref, which would never move again.
             clone.git("update-ref -d --no-deref refs/remotes/origin/HEAD")?.run(&[REF_HOOK])?;
-            clone.git("remote add origin --")?.arg(&*platform::from_bytes(url.stdout.trim_ascii_end())).run(&[])?;
+            clone.git("remote add origin --")?.arg(platform::argument(url.stdout.trim_ascii_end())).run(&[])?;
         }
         fs::create_dir_all(git_dir.with_file_name(""))
             .and_then(|()| platform::rename(made, git_dir))
@@ -49,11 +49,11 @@ impl Cli<'_> {
     }
 
     pub fn init_submodule(&self, path: &RepoPath) -> Result<()> {
-        self.git("--literal-pathspecs submodule --quiet init --")?.arg(&*platform::from_bytes(path)).run(&[])
+        self.git("--literal-pathspecs submodule --quiet init --")?.arg(platform::argument(path)).run(&[])
     }
 
     pub fn update_submodule(&self, path: &RepoPath) -> Result<()> {
         let command = self.git("--literal-pathspecs submodule --quiet update --force --")?;
-        command.arg(&*platform::from_bytes(path)).run(&["post-checkout", REF_HOOK])
+        command.arg(platform::argument(path)).run(&["post-checkout", REF_HOOK])
     }
 }

@@ -13,7 +13,7 @@ use super::{
     index::{Index, Update},
     objects::Objects,
     reflog::LogEntry,
-    settings, tree,
+    settings, tree, windows,
 };
 use crate::{
     call::Phase,
@@ -78,6 +78,7 @@ impl Native {
         let changes = tip.map(|tip| tree::changes(&linked, None, tip)).transpose()?.unwrap_or_default();
         linked.allow_without_hooks(&["post-index-change", "reference-transaction"], &changes)?;
         linked.allow_reading(&changes)?;
+        windows::allow_checking_out(&linked.config, &changes)?;
         let mut index = Index::empty(&linked.config);
         linked.allow_spellings(&index, changes.iter().map(|change| &*change.path))?;
         index.apply(changes.iter().map(Update::pending));

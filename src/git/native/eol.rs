@@ -44,8 +44,8 @@ impl Endings {
         let applies =
             text.map(|(applies, _)| applies).or(eol.map(|_| Applies::Always)).or(autocrlf.map(|_| Applies::IfText));
         let is_crlf = eol.or(text.and_then(|(_, is_crlf)| is_crlf)).or(autocrlf);
-        let is_crlf_on_disk =
-            is_crlf.unwrap_or_else(|| config.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case("crlf")));
+        let is_set_to = |ending| config.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case(ending));
+        let is_crlf_on_disk = is_crlf.unwrap_or_else(|| is_set_to("crlf") || cfg!(windows) && !is_set_to("lf"));
         Self { applies: applies.unwrap_or(Applies::Never), is_crlf_on_disk }
     }
 

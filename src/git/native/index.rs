@@ -17,12 +17,13 @@ use gix_index::{
 };
 use sha1::{Digest, Sha1};
 
-use super::{Attempt, decline, id_of, tree};
+use super::{Attempt, decline, id_of, tree, windows};
 use crate::{
     error::{IoContext, Result, error},
     fs::{
         RepoPath, RepoPathBuf,
         confined::Kind,
+        platform,
         stamp::{self, Stamp},
     },
     git::{config::Config, model::*, names},
@@ -87,7 +88,7 @@ impl Index {
 
     /// Gives `earlier` back if the file is still the one that it was read from.
     pub fn load(path: &Path, config: &Config, earlier: Option<Self>) -> Attempt<Self> {
-        let Some(mut file) = File::open(path).unless_missing("read", path)? else {
+        let Some(mut file) = platform::patiently(|| File::open(path)).unless_missing("read", path)? else {
             return Ok(Self::empty(config));
         };
         let stamp = Some(Stamp::of(&file.metadata().cannot("read", path)?));
@@ -112,6 +113,9 @@ impl Index {
         {
             decline!("an index with an invalid path");
         }
+        let described =
+            |entry: &gix_index::Entry| (RepoPath::from_checked(entry.path(&state)), Mode::from_bits(entry.mode.bits()));
+        windows::allow_entries(config, state.entries().iter().map(described))?;
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
         let (shortens_paths, skips_hash) = (state.version() == Version::V4, bytes.ends_with(&NO_HASH));
         Ok(Self { state, trees, stamp, shortens_paths, skips_hash, ..Self::empty(config) })

@@ -36,6 +36,7 @@ mod transfer;
 mod tree;
 mod trust;
 mod update;
+mod windows;
 mod xdiff;
 
 use std::{

@@ -10,7 +10,7 @@ use super::{Attempt, Native, Plan, allow::Topic, decline, reflog::LogEntry};
 use crate::{
     error::{Error, IoContext, Result, fail},
     fault,
-    fs::{RepoPath, confined, remove, stamp::Stamp},
+    fs::{RepoPath, confined, platform, remove, stamp::Stamp},
     git::{BranchName, failure::UNWRITABLE_REF, layout::Layout, lock::GitLock, model::*, temporary},
 };
 
@@ -37,7 +37,7 @@ fn parse(text: &[u8]) -> Attempt<Id> {
 }
 
 fn read_loose(file: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(file) {
+    match platform::read(file) {
         Err(cause) if matches!(cause.kind(), io::ErrorKind::IsADirectory | io::ErrorKind::InvalidFilename) => Ok(None),
         text => text.unless_missing("read", file),
     }

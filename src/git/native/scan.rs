@@ -172,6 +172,13 @@ impl Scan<'_> {
         if self.scope.leaves_out(&path) {
             return;
         }
+        let is_wanted = || rules.is_some_and(|rules| !rules.excludes(&path, false));
+        // It may be a junction, which git takes for a folder.
+        let is_doubtful = cfg!(windows) && matches!(&on_disk, OnDisk::Other(found) if found.is_symlink());
+        if is_doubtful && (tracked.is_some() || is_wanted()) {
+            findings.declined = Some(format!("the link {path}"));
+            return;
+        }
         let mut gone = |range: Range<usize>| {
             let files =
                 range.map(|at| Suspect { path: self.index.path(at).to_owned(), tracked: Some(at), found: None });
@@ -198,7 +205,6 @@ impl Scan<'_> {
                     Some(Child::Folder(range)) => gone(range),
                     None => {}
                 }
-                let is_wanted = || rules.is_some_and(|rules| !rules.excludes(&path, false));
                 match on_disk {
                     OnDisk::Folder => 0..0,
                     OnDisk::Other(metadata) if Kind::of(&metadata).is_some() && is_wanted() => {

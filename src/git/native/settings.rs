@@ -13,7 +13,7 @@ use gix_config::{
     path::interpolate,
 };
 
-use super::{Attempt, allow, decline};
+use super::{Attempt, allow, decline, windows};
 use crate::{
     call::{Call, Environment},
     error::IoContext,
@@ -51,7 +51,9 @@ pub fn system_attributes(layout: &Layout, call: &Call) -> Attempt<Option<PathBuf
     }
     match &system_files(call.environment(), "gitattributes")[..] {
         [certain] => Ok(Some(certain.clone())),
-        several if several.iter().any(|file| file.exists()) => ask(layout, call, "var GIT_ATTR_SYSTEM").map(Some),
+        several if several.is_empty() || several.iter().any(|file| file.exists()) => {
+            ask(layout, call, "var GIT_ATTR_SYSTEM").map(Some)
+        }
         _ => Ok(None),
     }
 }
@@ -66,8 +68,11 @@ fn ask(layout: &Layout, call: &Call, question: &'static str) -> Attempt<PathBuf>
 }
 
 /// Where git may keep a system-wide file. That is fixed when git is built, and certain only for `/usr/bin/git`.
-/// Homebrew's lies beside the link to git, and others' beside git itself.
+/// Homebrew's lies beside the link to git, and others' beside git itself. Empty if there is no telling.
 fn system_files(environment: &Environment, name: &str) -> Vec<PathBuf> {
+    if cfg!(windows) {
+        return windows::system_folder(environment).map(|folder| folder.join(name)).into_iter().collect();
+    }
     let programs = find_git(environment).into_iter().flat_map(|git| [paths::resolved(&git), git]);
     let prefixes = programs.filter_map(|git| Some(git.parent()?.parent()?.to_owned()));
     let beside_git = prefixes
@@ -99,7 +104,7 @@ impl Reader<'_> {
                 APPLIED_SECTIONS.split(' ').any(|section| key.starts_with(section))
                     || !allow::unknown_to(key, value).is_empty()
             };
-            if files.len() > 1 && config.0.iter().any(matters) {
+            if files.is_empty() || files.len() > 1 && config.0.iter().any(matters) {
                 config = Config::default();
                 self.read(&ask(self.layout, self.call, "var GIT_CONFIG_SYSTEM")?, &mut config)?;
             }

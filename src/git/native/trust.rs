@@ -13,9 +13,6 @@ use crate::{
 };
 
 pub fn require(layout: &Layout, call: &Call) -> Attempt<()> {
-    if !platform::HAS_POSIX_MODES {
-        decline!("this platform");
-    }
     let is_ours = |path: &Path| platform::is_own(path);
     let dot_git = layout.top.join(".git");
     if is_ours(&layout.top) && is_ours(&layout.git_dir) && (is_ours(&dot_git) || !dot_git.is_file()) {

@@ -12,6 +12,7 @@ use super::{
     decline,
     index::{Index, Update},
     objects::Objects,
+    windows,
 };
 use crate::{
     call::{Call, Phase},
@@ -90,6 +91,7 @@ impl<'a> FileUpdate<'a> {
         native.allow_filters(&after, filtered.iter().map(|change| &*change.path))?;
         native.allow_spellings(index, changes.iter().map(|change| &*change.path))?;
         native.allow_reading(changes)?;
+        windows::allow_checking_out(&native.config, changes)?;
         let filtered = (filtered, Drafts::of(&native.layout).filtered.join("files"));
         Ok(Self { common_dir: &native.layout.common_dir, changes: planned, filtered, checked })
     }
