@@ -197,11 +197,11 @@ export declare class AgentWorktree {
 }
 
 export type IntegrationOutcome =
-  /** The base branch now holds the item's commits, and stands at `hash`. */
+  /** The base branch now holds the item's work, and stands at `hash`. */
   | { readonly status: 'merged'; readonly hash: string }
   /** These paths conflict, or the item's commits hold an open conflict in them. The root was left as it was. */
   | { readonly status: 'conflict'; readonly files: readonly string[] }
-  /** The item has no commit that the base branch lacks. */
+  /** The item has no commit that the base branch lacks. From `land()`, also: no change that it lacks. */
   | { readonly status: 'empty' };
 
 export interface WorktreeSetup extends CallOptions {
@@ -221,6 +221,51 @@ export interface WorktreeSetup extends CallOptions {
   submodules?: boolean;
 }
 
+export interface WorktreeStatus {
+  /** The branch that the folder is on, which the agent may have switched. Null if it is detached, or missing. */
+  branch: string | null;
+  /** Null if the folder is missing, or has no commit. */
+  head: string | null;
+  /** How many of the item's commits the base branch lacks. */
+  ahead: number;
+  /** How many of the base branch's commits the item lacks. */
+  behind: number;
+  /** What has stopped half-way in the folder. A `sync()` that met a conflict is a `merge`. */
+  unfinished: 'merge' | 'rebase' | 'cherry-pick' | 'revert' | null;
+  /** Each path that differs from HEAD, in the index or on disk, sorted. A new file is `added` once it is staged. */
+  files: { path: string; status: 'added' | 'modified' | 'deleted' | 'untracked' | 'conflicted' }[];
+}
+
+export interface DiffOptions extends CallOptions {
+  /** Compare with the files as they are now, also the untracked ones, instead of the last commit. Default: false. */
+  uncommitted?: boolean;
+}
+
+export type SyncOutcome =
+  /** The item already has every commit of the base branch. */
+  | { status: 'current' }
+  /** It has them now, and stands at `hash`. */
+  | { status: 'updated'; hash: string }
+  /** The merge has stopped at these files, which are sorted. */
+  | { status: 'conflict'; files: string[] };
+
+export interface LandOptions extends CallOptions {
+  /**
+   * `merge`, the default, fast-forwards if it can. `squash` makes one commit, by the first commit's author and with
+   * credit to the others. `rebase` copies each commit with its author, date and message, and refuses a merge commit.
+   */
+  strategy?: 'merge' | 'squash' | 'rebase';
+  /** For a merge commit, in place of git's default; for a squash, in place of the commits' messages. */
+  message?: string;
+  /**
+   * Checks what would land, in the item's folder, which must be clean and is first brought up to the base branch. To
+   * refuse, throw: `land()` rejects with that value, and the item is put back. What it returns is awaited and ignored.
+   * Verified landings on a branch take turns, across processes too. It runs again if the base branch moves meanwhile,
+   * four times in all. It must not change a tracked file, nor wait for another verified landing on the same branch.
+   */
+  verify?: (candidate: { path: string; signal: AbortSignal }) => unknown;
+}
+
 /**
  * One work item's worktree, from `create()` or `open()` to `remove()` or `evict()`.
  *
@@ -238,10 +283,10 @@ export declare class IsolatedWorktree {
   /**
    * Nothing is looked at until a method is called.
    *
-   * @param rootDir The working tree that merges land in.
+   * @param rootDir A working tree of the repository. `integrate()` merges there.
    * @param path The item's folder. A relative one starts at `rootDir`.
    * @param branch The item's branch.
-   * @param baseBranch The branch that `rootDir` is on.
+   * @param baseBranch The branch that the work is for. `integrate()` needs `rootDir` to be on it.
    */
   constructor(rootDir: string, path: string, branch: string, baseBranch: string);
   /**
@@ -283,9 +328,43 @@ export declare class IsolatedWorktree {
    * `ERR_NESTED_REPOSITORY` or `ERR_UNSAFE_PATH` if the branch adds a bare pointer to a repository, or checkpoints.
    */
   integrate(options?: CallOptions): Promise<IntegrationOutcome>;
+  /**
+   * Puts the item's commits on the base branch, in whichever working tree has that checked out, or else by moving just
+   * the ref. Afterwards the item stands on what landed, and keeps its uncommitted edits. A conflict changes nothing.
+   *
+   * Rejects as {@link IsolatedWorktree.integrate} does, though the root may be on any branch. With `verify`, it also
+   * rejects with `ERR_UNCOMMITTED_WORK` unless the worktree is clean, and with `ERR_FILE_CHANGED` if a tracked file
+   * changes or the base branch keeps moving.
+   *
+   * @example
+   * await item.land({
+   *   strategy: 'squash',
+   *   verify: ({ path, signal }) => promisify(execFile)('npm', ['test'], { cwd: path, signal }),
+   * });
+   */
+  land(options?: LandOptions): Promise<IntegrationOutcome>;
+  /**
+   * Merges the base branch into the item. A conflict stays in the item's files: edit them, and `commit()` concludes the
+   * merge. Rejects with `ERR_WOULD_OVERWRITE` or `ERR_UNCOMMITTED_WORK` if an edit or a staged change is in the way, and
+   * with `ERR_MERGE_IN_PROGRESS` while an earlier merge is unfinished.
+   */
+  sync(options?: CallOptions): Promise<SyncOutcome>;
+  /**
+   * Puts the item back to how it was before a `sync()` that met a conflict. Files that were edited since then go to
+   * {@link listDiscarded}. Without an unfinished merge, it does nothing.
+   */
+  abortSync(options?: CallOptions): Promise<void>;
+  /**
+   * Where the item stands, and what is uncommitted. It waits for no other call, takes no lock and writes nothing, so it
+   * can be polled while the agent works. Rejects with `ERR_NOT_A_WORKTREE` if the folder holds something else.
+   */
+  status(options?: CallOptions): Promise<WorktreeStatus>;
   /** `git diff base...branch`, with its names and its stat. All are empty if it cannot be read. */
-  diff(options?: CallOptions): Promise<{ files: string[]; unifiedDiff: string; stat: string }>;
-  /** What `integrate()` would bring in, and the paths that it would report as conflicts. Changes no ref or file. */
+  diff(options?: DiffOptions): Promise<{ files: string[]; unifiedDiff: string; stat: string }>;
+  /**
+   * What a merge would bring in, and the paths that it would report as conflicts. The base branch need not be checked
+   * out. Changes no ref or file.
+   */
   preview(options?: CallOptions): Promise<{
     /** A binary file has null for both counts. */
     files: { path: string; added: number | null; removed: number | null }[];

@@ -14,6 +14,7 @@ import { report } from './report.mjs';
 
 const SUITES = [
   'worktrees',
+  'landing',
   'extremes',
   'snapshots',
   'stores',

@@ -2,7 +2,7 @@
 // Worktrees and their discarded work. The constructors never throw: a wrong argument rejects each call.
 
 const { resolve } = require('node:path');
-const { invoke } = require('./calls.js');
+const { abortError, invoke } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 
@@ -30,6 +30,27 @@ function setupOf(setup) {
 
 /** @type {(options: api.RemoveOptions | undefined) => boolean} */
 const keepsOf = (options) => check.optional(check.boolean, 'keepDiscarded', options?.keepDiscarded) ?? true;
+
+/**
+ * A landing's turn ends with its object, which nothing else need refer to while its check waits.
+ * @type {Set<object>}
+ */
+const verifying = new Set();
+
+/**
+ * An abort does not wait for `work`, which may never look at the signal.
+ * @type {(signal: AbortSignal, work: () => unknown) => Promise<void>}
+ */
+async function unlessAborted(signal, work) {
+  if (signal.aborted) throw abortError(signal);
+  /** @type {() => void} */
+  let onAbort;
+  await new Promise((done, fail) => {
+    onAbort = () => fail(abortError(signal));
+    signal.addEventListener('abort', onAbort);
+    (async () => await work())().then(done, fail);
+  }).finally(() => signal.removeEventListener('abort', onAbort));
+}
 
 /** @implements {api.AgentWorktree} */
 class AgentWorktree {
@@ -161,7 +182,52 @@ class IsolatedWorktree {
 
   /** @type {api.IsolatedWorktree['diff']} */
   async diff(options) {
-    return await invoke('IsolatedWorktree.diff', options, (call) => native.itemDiff(call, this.#item()));
+    return await invoke('IsolatedWorktree.diff', options, (call) =>
+      native.itemDiff(call, this.#item(), check.optional(check.boolean, 'uncommitted', options?.uncommitted) ?? false),
+    );
+  }
+
+  /** @type {api.IsolatedWorktree['status']} */
+  async status(options) {
+    return await invoke('IsolatedWorktree.status', options, (call) => native.itemStatus(call, this.#item()));
+  }
+
+  /** @type {api.IsolatedWorktree['sync']} */
+  async sync(options) {
+    return await invoke('IsolatedWorktree.sync', options, (call) => native.itemSync(call, this.#item()));
+  }
+
+  /** @type {api.IsolatedWorktree['abortSync']} */
+  async abortSync(options) {
+    await invoke('IsolatedWorktree.abortSync', options, (call) => native.itemAbortSync(call, this.#item()));
+  }
+
+  /** @type {api.IsolatedWorktree['land']} */
+  async land(options) {
+    return await invoke('IsolatedWorktree.land', options, async (call) => {
+      const { strategy, message, verify, signal } = check.optional(check.object, 'options', options) ?? {};
+      const item = this.#item();
+      const choices = {
+        strategy: check.optional(check.string, 'strategy', strategy),
+        message: check.optional(check.string, 'message', message),
+      };
+      const runCheck = check.optional(check.callback, 'verify', verify);
+      if (!runCheck) return await native.itemLand(call, item, choices);
+      const candidate = { path: resolve(item.root, item.path), signal: signal ?? new AbortController().signal };
+      const landing = new native.VerifiedLanding(item, choices);
+      verifying.add(landing);
+      try {
+        await landing.begin(call);
+        for (;;) {
+          const outcome = await landing.advance(call);
+          if (outcome) return outcome;
+          await unlessAborted(candidate.signal, () => runCheck({ ...candidate }));
+        }
+      } finally {
+        verifying.delete(landing);
+        await landing.end(call);
+      }
+    });
   }
 
   /** @type {api.IsolatedWorktree['preview']} */

@@ -6,14 +6,14 @@ import { api, inProcess, packageRoot, repository, scratch } from '../support/ind
 import { branches, expectSound, hook, identity, onBothRoutes, planItem, startItem, status } from './support.mjs';
 
 /** Takes `count` items through their whole life, all at once. */
-function lane(addon, { top, name, count }) {
+function lane(addon, { top, name, count, strategy }) {
   const live = async (_, number) => {
     const id = `${name}-${number}`;
     const item = new addon.IsolatedWorktree(top, `${top}/.goodvibes/.worktrees/${id}`, `ws/${id}`, 'main');
     await item.create();
     require('node:fs').writeFileSync(`${item.path}/${id}.txt`, id);
     await item.commit(`work on ${id}`, [`${id}.txt`]);
-    const outcome = await item.integrate();
+    const outcome = await (strategy ? item.land({ strategy }) : item.integrate());
     await item.remove();
     return outcome.status;
   };
@@ -41,6 +41,21 @@ onBothRoutes((route) => {
     const root = repository();
     const outcomes = await Promise.all([...'abcd'].map((name) => run(lane, { top: root.dir, name, count: 5 })));
     expectAllMerged(root, outcomes, 20);
+  });
+
+  test('processes that each land in their own way all get through', async () => {
+    const root = repository();
+    const start = (strategy) => inProcess(lane, { top: root.dir, name: strategy ?? 'plain', count: 3, strategy });
+    expectAllMerged(root, await Promise.all(['merge', 'squash', 'rebase', undefined].map(start)), 12);
+  });
+
+  test('landings on a base branch that is checked out nowhere lose none of each other', async () => {
+    const root = repository();
+    root.git('switch', '--quiet', '--detach');
+    const start = (strategy) => inProcess(lane, { top: root.dir, name: strategy, count: 3, strategy });
+    const outcomes = await Promise.all(['merge', 'squash', 'rebase'].map(start));
+    root.git('switch', '--quiet', 'main');
+    expectAllMerged(root, outcomes, 9);
   });
 
   test('200 calls at once get through with 256 file descriptors', async () => {

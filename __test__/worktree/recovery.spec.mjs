@@ -172,9 +172,13 @@ onBothRoutes(() => {
     expect(await item.preview()).toEqual({ files, conflicts: [] });
   });
 
-  test('preview rejects where integrate would, because the root has left the base branch', async () => {
+  test('preview needs a base branch, but not one that is checked out', async () => {
     const { item, root } = await divergedItem(api, repository());
+    const preview = await item.preview();
     root.git('switch', '--create', 'elsewhere');
+    root.commit('a clash on another branch', { 'item.txt': 'other\n' });
+    expect(await item.preview()).toEqual(preview);
+    root.git('branch', '--delete', 'main');
     expect((await rejection(item.preview())).code).toBe('ERR_WRONG_BRANCH');
   });
 

@@ -47,7 +47,8 @@ function takeClockOut(dir, checkedOut) {
   dir.attributes = attributes;
 }
 
-async function playRandomHistory({ seed, setUp, clone, tally }) {
+/** Two repositories with the same first commit, and the ways to change and to call both alike. */
+async function startTwins({ seed, setUp, clone, tally }) {
   const dice = random(seed);
   const { edit, name, newFile } = editor(dice, { hasTwins: setUp === SET_UPS.macOS });
   const [origin, settings] = [repository({}), setUp === SET_UPS.plain ? dice.pick(SETTINGS) : {}];
@@ -61,7 +62,7 @@ async function playRandomHistory({ seed, setUp, clone, tally }) {
     if (!value?.code) tally.succeeded += 1;
     expect(value, label).toEqual(await withEnvironment({ AGENT_STATE_GIT: 'cli' }, () => outcome(plain)));
     for (const dir of [fast.root, fast.tree, plain.root, plain.tree])
-      takeClockOut(dir, /^(open|integrate)/.test(label));
+      takeClockOut(dir, /^(open|integrate|land|sync|abortSync)/.test(label));
     expect([seen(fast.root), seen(fast.tree)], label).toEqual([seen(plain.root), seen(plain.tree)]);
     return value;
   }
@@ -82,6 +83,10 @@ async function playRandomHistory({ seed, setUp, clone, tally }) {
 
   for (const next of Array.from({ length: 12 }, newFile)) for (const side of [fast, plain]) next(side.root);
   await compare('first commit', ({ agents }) => agents.commitWorkingTree('first'));
+  return { dice, fast, plain, compare, change, somePaths };
+}
+
+async function playRandomHistory({ dice, fast, plain, compare, change, somePaths }) {
   for (let round = 0; round < 4; round += 1) {
     await compare('open', ({ item }) => item.open());
     for (let step = 0; step < 2; step += 1) {
@@ -105,14 +110,42 @@ async function playRandomHistory({ seed, setUp, clone, tally }) {
   expectSound(plain.root);
 }
 
-function playIn(name, setUp, quick) {
+async function playRandomLandings({ dice, fast, plain, compare, change }) {
+  for (let round = 0; round < 4; round += 1) {
+    await compare('open', ({ item }) => item.open());
+    for (let step = 0; step < 2; step += 1) {
+      change('tree', 1 + dice.below(3));
+      if (dice.chance(0.2)) for (const { tree } of [fast, plain]) tree.git('add', '--all');
+      await compare('status', ({ item }) => item.status());
+      await compare('uncommitted diff', ({ item }) => item.diff({ uncommitted: true }));
+      await compare('commit', ({ item }) => item.commit(`item work ${round}.${step}`));
+    }
+    change('root', dice.below(4));
+    await compare('root commit', ({ agents }) => agents.commitWorkingTree('root work'));
+    const verify = dice.chance(0.3) ? () => {} : undefined;
+    for (const where of verify ? ['root'] : ['root', 'tree']) change(where, dice.below(2));
+    if (dice.chance(0.3) && (await compare('sync', ({ item }) => item.sync())).status === 'conflict') {
+      await compare('status', ({ item }) => item.status());
+      await compare('abortSync', ({ item }) => item.abortSync());
+    }
+    const [strategy, isAway] = [dice.pick(['merge', 'squash', 'rebase']), dice.chance(0.3)];
+    if (isAway) for (const { root } of [fast, plain]) root.git('switch', '--quiet', '--force-create', 'human');
+    const outcome = await compare(`land by ${strategy}`, ({ item }) => item.land({ strategy, verify }));
+    if (isAway) for (const { root } of [fast, plain]) root.git('switch', '--quiet', '--discard-changes', 'main');
+    if (outcome.status !== 'merged') await compare('remove', ({ item }) => item.remove());
+  }
+  expectSound(fast.root);
+  expectSound(plain.root);
+}
+
+function playIn(name, setUp, quick, play = playRandomHistory) {
   describe(name, () => {
     const tally = { steps: 0, inProcess: 0, succeeded: 0 };
     // Each set-up gets histories of its own.
     const offset = 1000 * Object.keys(SET_UPS).indexOf(name);
     for (const seed of seeds(quick)) {
       testIn(setUp)(`random edits give the same on both routes (seed ${seed})`, () =>
-        inSetUp(setUp, (clone) => playRandomHistory({ seed: seed + offset, setUp, clone, tally })),
+        inSetUp(setUp, async (clone) => play(await startTwins({ seed: seed + offset, setUp, clone, tally }))),
       );
     }
     testIn(setUp)('most of those calls succeeded, and really ran in process', () => {
@@ -125,3 +158,8 @@ function playIn(name, setUp, quick) {
 
 for (const [name, setUp] of Object.entries(SET_UPS)) playIn(name, setUp, setUp === SET_UPS.plain ? 8 : 1);
 onFoldingDisk(() => playIn('macOS', SET_UPS.macOS, 1));
+
+describe('landing', () => {
+  for (const name of process.env.LONG_TESTS ? Object.keys(SET_UPS) : ['plain', 'dotfiles'])
+    playIn(name, SET_UPS[name], name === 'plain' ? 3 : 1, playRandomLandings);
+});

@@ -171,6 +171,25 @@ impl Uncommitted {
     }
 }
 
+/// How a path differs from HEAD. Where the index and the disk differ in two ways, the earlier variant counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileStatus {
+    Conflicted,
+    Added,
+    Deleted,
+    Modified,
+    Untracked,
+}
+
+impl FileStatus {
+    /// Sorted by path.
+    pub(super) fn one_each(mut files: Vec<(RepoPathBuf, Self)>) -> Vec<(RepoPathBuf, Self)> {
+        files.sort();
+        files.dedup_by(|later, earlier| later.0 == earlier.0);
+        files
+    }
+}
+
 #[derive(Debug)]
 pub struct Staged {
     pub tree: Id,
@@ -257,6 +276,21 @@ pub struct Merge<'a> {
     pub lock: &'a IndexLock,
     /// The files among `changes` that were on disk at that check.
     pub checked: &'a HashMap<&'a RepoPath, Stamp>,
+}
+
+/// HEAD's move to any commit, which its branch and the files follow.
+pub struct Switch<'a> {
+    pub head: &'a Head,
+    pub to: Id,
+    /// What the index has at the paths of `changes`, before and afterwards. Either may be a commit.
+    pub from_tree: Option<Id>,
+    pub to_tree: Id,
+    pub changes: &'a [Change],
+    /// These two are as for a [`Merge`].
+    pub lock: &'a IndexLock,
+    pub checked: &'a HashMap<&'a RepoPath, Stamp>,
+    /// For the reflog.
+    pub reason: &'a str,
 }
 
 /// An entry of `.gitmodules`.

@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, path::Path, sync::Arc};
 
 use super::{
-    BranchName,
+    BranchName, Id, StoredCommit,
     cli::{Cli, Hooks},
     config::Config,
     layout::Layout,
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     call::{Call, log},
-    error::{Result, fail},
+    error::{Result, error, fail},
     fs::mutex::FileMutex,
 };
 
@@ -70,6 +70,15 @@ impl Repository {
     /// Keeps a lock for as long as this value lives, and as long as any git command that it starts.
     pub fn holding(self, mutex: &Arc<FileMutex>) -> Self {
         Self { held: Some(mutex.clone()), ..Self::open(self.layout, &self.call) }
+    }
+
+    pub fn read_commit(&self, id: Id) -> Result<StoredCommit> {
+        self.read_commits(&[id])?.pop().ok_or_else(|| error!(Internal, "The commit {id} was not read"))
+    }
+
+    /// Lets a call fail before its first change, if it will need the executable.
+    pub fn require_git(&self, needed_for: &str) -> Result<()> {
+        self.git(needed_for).require_executable()
     }
 
     pub fn hooks(&self) -> Result<Hooks<'_>> {

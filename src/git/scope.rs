@@ -29,6 +29,10 @@ impl Scope {
         Self { with_hidden_edits: true, ..Self::of(vec![RepoPathBuf::default()]) }
     }
 
+    pub fn with(self, paths: Vec<RepoPathBuf>) -> Self {
+        Self { paths: Self::of([self.paths, paths].concat()).paths, ..self }
+    }
+
     pub fn without(mut self, paths: impl IntoIterator<Item = RepoPathBuf>) -> Self {
         self.except.extend(paths);
         self

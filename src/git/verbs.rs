@@ -6,7 +6,8 @@
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use super::{
-    BranchName, Registration, Repository, config::Config, drafts::Drafts, model::*, scope::Scope, transfer::*,
+    BranchName, Registration, Repository, StoredCommit, config::Config, drafts::Drafts, model::*, scope::Scope,
+    transfer::*,
 };
 use crate::{
     error::Result,
@@ -53,6 +54,7 @@ verbs! { reads:
     fn commits(tip: Id, beyond: &[Id]) -> Vec<CommitSummary>;
     /// The commits of HEAD, of any ref and of `also`, but for those of `except` and of the refs in the folders `holders`.
     fn commits_not_under(holders: &[&str], also: &[Id], except: &[Id]) -> HashSet<Id>;
+    fn read_commits(ids: &[Id]) -> Vec<StoredCommit>;
     fn blob(id: Id) -> Vec<u8>;
     /// What a commit or a tree has at a path.
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
@@ -77,6 +79,14 @@ verbs! { reads:
     fn is_clean() -> bool;
     /// All that keeps the working tree from being clean.
     fn uncommitted() -> Uncommitted;
+    /// The same paths, each with how it differs.
+    fn file_statuses() -> Vec<(RepoPathBuf, FileStatus)>;
+    /// From a commit to the index, as it would be with `paths` staged. Stores no object.
+    fn diff_files(from: Option<Id>, paths: &[RepoPathBuf]) -> Diff;
+    /// Where the index differs from HEAD, or is unmerged.
+    fn staged_paths() -> Vec<RepoPathBuf>;
+    /// The tree that an unfinished merge wrote to the files, markers and all. An older git does not keep it.
+    fn merged_files() -> Option<Id>;
     /// From HEAD to the index. Fails if a path is unmerged.
     fn staged_changes() -> Vec<Change>;
     /// The paths at which something is on disk, but not the given entry.
@@ -89,12 +99,16 @@ verbs! { reads:
     fn write_commit(commit: &NewCommit<'_>) -> Id;
     /// The outcome of a true merge.
     fn predict_merge(incoming: Incoming<'_>) -> Prediction;
+    /// `ours` with the changes from `ancestor` to `theirs`, as a cherry-pick makes them. Each is a commit or a tree.
+    fn merge_trees(ancestor: Id, ours: Id, theirs: Id) -> Prediction;
 }
 
 verbs! { writes:
     /// `start` is how the reflog names the tip.
     fn create_branch(branch: &BranchName, tip: Id, start: &str) -> ();
     fn delete_branch(branch: &BranchName) -> ();
+    /// For a branch that is not checked out. Fails unless it is at `from`.
+    fn move_branch(branch: &BranchName, from: Option<Id>, to: Id, reason: &str) -> ();
     /// Writes a ref that is no branch, by its full name.
     fn set_ref(name: &str, commit: Id) -> ();
     fn delete_ref(name: &str) -> ();
@@ -107,6 +121,8 @@ verbs! { writes:
     fn link_submodule(git_dir: &Path, folder: &Path) -> ();
     /// Makes a submodule's git folder from a repository on this machine, in one step and without the network.
     fn clone_submodule(source: &Repository, git_dir: &Path) -> ();
+    /// Fetches the HEAD and the remote branches of another copy of this repository on this machine.
+    fn fetch_copy(source: &Repository) -> ();
     /// Copies a submodule's address into the settings, unless they have it.
     fn init_submodule(path: &RepoPath) -> ();
     /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
@@ -118,6 +134,12 @@ verbs! { writes:
     fn record(commit: &Commit<'_>) -> ();
     /// Updates the files, then the index, then HEAD. Gives the paths of conflicts that the prediction missed.
     fn merge(merge: &Merge<'_>) -> Vec<RepoPathBuf>;
+    /// Updates the files, then the index, then HEAD.
+    fn switch(switch: &Switch<'_>) -> ();
+    /// Merges as `git merge` does, which leaves a conflict in the files and the index.
+    fn start_merge(incoming: Incoming<'_>) -> ();
+    /// Writes HEAD's version of the `missing` files, puts the whole index back to HEAD's, and forgets the merge.
+    fn give_up_merge(missing: &[RepoPathBuf]) -> ();
     /// Forgets that a merge of `tip` is under way, if one is.
     fn quit_merge(tip: Id) -> ();
     /// Puts these index entries back to HEAD's.

@@ -2,7 +2,8 @@
 
 pub mod call;
 pub mod checkpoint;
-pub mod outcome;
+pub mod landing;
+mod outcome;
 pub mod schedule;
 pub mod snapshot;
 pub mod snapshot_files;

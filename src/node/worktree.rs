@@ -23,6 +23,7 @@ use crate::{
 };
 
 #[napi(object, object_to_js = false)]
+#[derive(Clone)]
 pub struct Item {
     pub root: String,
     pub path: String,
@@ -31,7 +32,7 @@ pub struct Item {
 }
 
 impl Item {
-    fn folder(&self) -> PathBuf {
+    pub(super) fn folder(&self) -> PathBuf {
         Path::new(&self.root).join(&self.path)
     }
 
@@ -72,6 +73,16 @@ pub enum IntegrationOutcome {
     Merged { hash: String },
     Conflict { files: Vec<String> },
     Empty,
+}
+
+impl From<Integration> for IntegrationOutcome {
+    fn from(outcome: Integration) -> Self {
+        match outcome {
+            Integration::Merged(id) => Self::Merged { hash: id.to_string() },
+            Integration::Conflict(paths) => Self::Conflict { files: texts(&paths) },
+            Integration::Empty => Self::Empty,
+        }
+    }
 }
 
 #[napi(object, object_from_js = false)]
@@ -115,15 +126,15 @@ pub struct DiscardedWork {
     pub files: Vec<String>,
 }
 
-fn hex(id: Option<Id>) -> Option<String> {
+pub(super) fn hex(id: Option<Id>) -> Option<String> {
     id.map(|id| id.to_string())
 }
 
-fn text(bytes: &[u8]) -> String {
+pub(super) fn text(bytes: &[u8]) -> String {
     bytes.to_str_lossy().into_owned()
 }
 
-fn texts(paths: &[RepoPathBuf]) -> Vec<String> {
+pub(super) fn texts(paths: &[RepoPathBuf]) -> Vec<String> {
     paths.iter().map(|path| text(path)).collect()
 }
 
@@ -148,11 +159,19 @@ async fn on_agent<T>(
     queued(call.call(), agents(&cwd, call.call()).folder(&id), |call| method(&agents(&cwd, call), &id)).await
 }
 
-async fn changing<T>(call: &NativeCall, item: Item, method: impl FnOnce(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
+pub(super) async fn changing<T>(
+    call: &NativeCall,
+    item: Item,
+    method: impl FnOnce(&IsolatedWorktree) -> Result<T>,
+) -> Outcome<T> {
     queued(call.call(), item.folder(), |call| method(&item.for_call(call))).await
 }
 
-async fn reading<T>(call: &NativeCall, item: Item, method: fn(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
+pub(super) async fn reading<T>(
+    call: &NativeCall,
+    item: Item,
+    method: impl FnOnce(&IsolatedWorktree) -> Result<T>,
+) -> Outcome<T> {
     blocking(call.call(), |call| method(&item.for_call(call))).await
 }
 
@@ -231,9 +250,9 @@ pub async fn item_has_commits(call: &NativeCall, item: Item) -> Outcome<bool> {
 }
 
 #[napi]
-pub async fn item_diff(call: &NativeCall, item: Item) -> Outcome<BranchDiff> {
+pub async fn item_diff(call: &NativeCall, item: Item, uncommitted: bool) -> Outcome<BranchDiff> {
     reading(call, item, |item| {
-        let diff = item.diff()?;
+        let diff = if uncommitted { item.diff_with_uncommitted() } else { item.diff() }?;
         let files = diff.files.iter().map(|file| text(&file.path)).collect();
         Ok(BranchDiff { files, unified_diff: text(&diff.patch), stat: text(diff.stat.trim_ascii()) })
     })
@@ -256,14 +275,7 @@ pub async fn item_preview(call: &NativeCall, item: Item) -> Outcome<Preview> {
 
 #[napi]
 pub async fn item_integrate(call: &NativeCall, item: Item) -> Outcome<IntegrationOutcome> {
-    queued(call.call(), item.root.clone().into(), |call| {
-        Ok(match item.for_call(call).integrate()? {
-            Integration::Merged(id) => IntegrationOutcome::Merged { hash: id.to_string() },
-            Integration::Conflict(paths) => IntegrationOutcome::Conflict { files: texts(&paths) },
-            Integration::Empty => IntegrationOutcome::Empty,
-        })
-    })
-    .await
+    queued(call.call(), item.root.clone().into(), |call| item.for_call(call).integrate().map(Into::into)).await
 }
 
 #[napi]

@@ -6,7 +6,7 @@ use super::{
     conflicts, guards,
     journal::{Hex, Journal, Step},
     lock::LockedTree,
-    own_folders, paths,
+    own_folders, paths, sync,
     unwanted::Unwanted,
 };
 use crate::{
@@ -20,6 +20,9 @@ use crate::{
 };
 
 pub const EVICTION_MESSAGE: &str = "preserve uncommitted work at kept-cap eviction";
+
+/// The name and the address for a commit where git's settings have none.
+pub const FALLBACK_IDENTITY: (&str, &str) = ("GoodVibes", "goodvibes@local");
 
 pub struct Committed {
     /// `None` if there was nothing to commit.
@@ -40,6 +43,8 @@ enum Purpose<'a> {
     Work {
         message: &'a str,
         owner: Owner,
+        /// The paths whose conflicts, unless they are marked, the caller has settled by naming them.
+        decided: &'a [RepoPathBuf],
     },
     /// Takes open conflicts too, and says so.
     Eviction,
@@ -55,8 +60,14 @@ pub fn require_message(message: &str) -> Result<()> {
 /// Commits `given`, or everything in `cwd` if that is empty.
 pub fn paths(locked: &LockedTree, cwd: &Path, owner: Owner, message: &str, given: &[String]) -> Result<Committed> {
     let LockedTree { tree, journal } = locked;
-    let (scope, mut skipped) = paths::scope(tree, cwd, given)?;
-    let (id, repositories) = commit(tree, journal, scope, Purpose::Work { message, owner })?;
+    let ((mut scope, mut skipped), mut decided) = (paths::scope(tree, cwd, given)?, Vec::new());
+    // The files of a sync's conflicts go in, whether or not the agent has reported them.
+    if let Some(conflicts) = sync::conflicts(tree)?.filter(|_| !given.is_empty()) {
+        decided = scope.paths().to_vec();
+        scope = scope.with(conflicts);
+    }
+    let (id, repositories) = commit(tree, journal, scope, Purpose::Work { message, owner, decided: &decided })?;
+    sync::conclude(tree)?;
     skipped.extend(paths::of_repositories(tree, cwd, &repositories));
     Ok(Committed { id, skipped })
 }
@@ -120,11 +131,14 @@ fn commit_under_lock(
     let staged = call.step("stage", || stage(tree, head, scope, &drafts))?;
     fault::point("commit-staged");
 
-    let open = conflicts::still_open(tree, &conflicts, head.commit, staged.tree)?;
+    let mut open = conflicts::still_open(tree, &conflicts, head.commit, staged.tree)?;
+    if let Purpose::Work { decided, .. } = purpose {
+        open.retain(|open| open.has_markers || !decided.contains(&open.path));
+    }
     let is_merge = unfinished == Some(Unfinished::MERGE);
     let (message, fallback, verify) = match purpose {
         Purpose::Work { .. } if !open.is_empty() => return Err(unmerged(open.iter().map(|open| &open.path))),
-        Purpose::Work { message, .. } => (message.to_owned(), ("GoodVibes", "goodvibes@local"), Verify::WithHooks),
+        Purpose::Work { message, .. } => (message.to_owned(), FALLBACK_IDENTITY, Verify::WithHooks),
         Purpose::Eviction => {
             let message = format!("{EVICTION_MESSAGE}\n{}", conflicts::trailers(&open, is_merge));
             (message, ("goodvibes-eviction", "goodvibes@localhost"), Verify::Skip)

@@ -9,12 +9,15 @@ use super::{
     extras::Extras,
     guards,
     integrate::{self, Integration, Preview},
-    leftovers,
+    journal::{Journal, Step},
+    land, leftovers,
     lock::{LockedTree, WorktreeLock},
     own_folders, ownership, recovery,
     remove::{Branch, Target, Unsaved},
     repair,
     state::{self, State, if_unreadable, if_unsure, not_a_worktree},
+    status::{self, Status},
+    sync::{self, Synced},
 };
 use crate::{
     call::Call,
@@ -106,6 +109,32 @@ impl IsolatedWorktree {
 
     pub fn commit(&self, message: &str, paths: &[String]) -> Result<Committed> {
         commit::require_message(message)?;
+        commit::paths(&self.lock_on_branch()?, &self.folder, Owner::Item, message, paths)
+    }
+
+    pub fn sync(&self) -> Result<Synced> {
+        let root = state::root_around(&self.root, &self.call)?;
+        let is_repeated =
+            matches!(Journal::of(&root.layout, &paths::resolved(&self.folder)).pending()?, Some(Step::Sync(_)));
+        let locked = self.lock_on_branch()?;
+        // A sync that was killed has not told of its conflicts yet.
+        if is_repeated && let Some(paths) = sync::conflicts(&locked.tree)? {
+            return Ok(Synced::Conflict(paths));
+        }
+        let Some(tip) = integrate::base_commit(&root, &self.base)? else {
+            if root.branch()?.as_deref() == Some(&self.base) {
+                return Ok(Synced::Current);
+            }
+            fail!(WrongBranch, "{} has no branch {} to sync with", root.top().display(), self.base);
+        };
+        sync::sync(&locked, &BranchName::new(&self.base).or_else(|_| BranchName::new(&tip.to_string()))?, tip)
+    }
+
+    pub fn abort_sync(&self) -> Result<()> {
+        sync::abort(&self.lock_on_branch()?)
+    }
+
+    fn lock_on_branch(&self) -> Result<LockedTree> {
         let locked = LockedTree::acquire(|| self.tree())?;
         let tree = &locked.tree;
         // A rebase detaches HEAD, and its conflicts are what the caller needs to hear of.
@@ -119,8 +148,7 @@ impl IsolatedWorktree {
         if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != tree.layout.common_dir) {
             fail!(NotAWorktree, "{} belongs to another repository than {}", self.folder.display(), self.root.display());
         }
-        repair::mend_index(tree)?;
-        commit::paths(&locked, &self.folder, Owner::Item, message, paths)
+        repair::mend_index(tree).map(|()| locked)
     }
 
     pub fn head(&self) -> Result<Option<Id>> {
@@ -147,6 +175,29 @@ impl IsolatedWorktree {
                 .map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
         };
         if_unreadable(self.call.step("diff", diff), Diff::default())
+    }
+
+    /// Without a worktree, the branch has all that there is.
+    pub fn diff_with_uncommitted(&self) -> Result<Diff> {
+        let diff = || {
+            let root = state::root_around(&self.root, &self.call)?;
+            let base = integrate::base_commit(&root, &self.base)?;
+            status::diff(&root, &paths::resolved(&self.folder), base)
+        };
+        if_unreadable(self.call.step("diff", diff), Some(Diff::default()))?.map_or_else(|| self.diff(), Ok)
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        let folder = paths::resolved(&self.folder);
+        let Some(root) = self.root_if_any()? else {
+            return if state::is_vacant(&folder)? { Ok(Status::default()) } else { Err(not_a_worktree(&folder)) };
+        };
+        let base = integrate::base_commit(&root, &self.base)?;
+        self.call.step("status", || status::status(&root, &folder, self.branch.as_ref().ok(), base))
+    }
+
+    pub fn land(&self, request: &land::Request) -> Result<Integration> {
+        land::land(self, request)
     }
 
     pub fn preview(&self) -> Result<Preview> {
@@ -226,7 +277,7 @@ impl IsolatedWorktree {
     }
 
     /// `None` where the item can have no commits.
-    fn root_and_branch(&self) -> Result<Option<(Repository, &BranchName)>> {
+    pub(super) fn root_and_branch(&self) -> Result<Option<(Repository, &BranchName)>> {
         Ok(self.root_if_any()?.zip(self.branch.as_ref().ok()))
     }
 

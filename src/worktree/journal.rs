@@ -1,21 +1,24 @@
 //! The note that says which step is under way in a working tree. It outlives a killed process.
 
 use std::{
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::transfer::Resetting;
+use super::{overwrite, transfer::Resetting};
 use crate::{
     call::Call,
     error::{Code, IoContext, Result, fail},
     fs::{
+        RepoPath, RepoPathBuf,
         atomic::{self, Survives},
         remove,
+        stamp::Stamp,
     },
-    git::{BranchName, Id, Layout},
+    git::{BranchName, Change, Id, Layout},
 };
 
 const FORMAT: u32 = 1;
@@ -29,6 +32,9 @@ pub enum Step {
     Merge(Merging),
     Remove(Removal),
     Reset(Box<Resetting>),
+    Switch { merging: Merging, completes: Option<Landed> },
+    Land(Landed),
+    Sync(Syncing),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +73,38 @@ pub struct Merging {
     pub to: Hex,
     /// Tracked files that the user had deleted, and that an undo must not bring back.
     pub absent: Vec<String>,
+    /// The tree that the files are brought from, if that is not HEAD's, since it has edits that are carried along.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited: Option<Hex>,
+}
+
+impl Merging {
+    /// `on_disk` has the files among `changes` that are there.
+    pub fn new(from: Option<Id>, tip: Id, to: Id, changes: &[Change], on_disk: &HashMap<&RepoPath, Stamp>) -> Self {
+        let tracked = overwrite::files(changes, |change| change.old).into_iter().map(|(path, _)| path);
+        let absent = tracked.filter(|path| !on_disk.contains_key(path)).map(ToString::to_string).collect();
+        Self { from: from.map(Hex), tip: Hex(tip), to: Hex(to), absent, edited: None }
+    }
+}
+
+/// Once `base` has the commit `to`, the item's `branch` is to move there from `from`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Landed {
+    pub branch: BranchName,
+    pub from: Hex,
+    pub base: BranchName,
+    pub to: Hex,
+}
+
+/// A merge of `tip` into `from` that is to stop at its conflicts, or that is being given up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Syncing {
+    pub from: Hex,
+    pub tip: Hex,
+    /// What an undo puts back, besides the staged paths.
+    pub paths: Vec<RepoPathBuf>,
+    pub is_given_up: bool,
 }
 
 /// An id that is stored as its hexadecimal text.
@@ -113,6 +151,7 @@ pub fn read_note<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
     }
 }
 
+#[derive(Clone)]
 pub struct Journal(PathBuf);
 
 impl Journal {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::{
     journal::{Journal, Step},
-    lock::WorktreeLock,
     state::{self, State, if_unreadable},
+    status,
 };
 use crate::{
     call::Call,
@@ -57,9 +57,7 @@ fn describe_settled(
     let mut looks = 0;
     loop {
         let info = describe(root, root_head, registration)?;
-        let step = pending_step(root, &registration.folder);
-        let is_changing = matches!(step, Some(Step::Create(_) | Step::Remove(_)))
-            && WorktreeLock::is_held(&root.layout, &registration.folder);
+        let is_changing = status::is_coming_or_going(root, &registration.folder);
         if is_changing || Registration::read(&registration.git_dir)?.is_none_or(|now| now.folder != registration.folder)
         {
             return Ok(None);

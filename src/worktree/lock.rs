@@ -58,6 +58,11 @@ impl WorktreeLock {
         Ok(Repository::at(&self.folder, &self.root.call)?.map(|tree| tree.holding(&self.mutex)))
     }
 
+    /// Another value for the root, which holds this lock too.
+    pub fn reopen_root(&self) -> Result<Repository> {
+        Ok(state::root_around(self.root.top(), &self.root.call)?.holding(&self.mutex))
+    }
+
     pub fn registration(&self) -> Result<Option<Registration>> {
         Registration::find(&self.root.layout, &self.folder)
     }

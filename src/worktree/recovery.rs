@@ -3,8 +3,9 @@
 use super::{
     commit,
     journal::{self, Step},
+    land,
     lock::{self, WorktreeLock},
-    remove, transfer, uncreate, unmerge,
+    remove, sync, transfer, uncreate, unmerge,
 };
 use crate::{
     call::log,
@@ -29,6 +30,12 @@ pub fn recover(lock: &WorktreeLock) -> Result<()> {
         Step::Reset(resetting) => transfer::recover(lock, tree()?, *resetting)?,
         Step::Commit { from } => tree()?.map_or(Ok(()), |tree| commit::recover(&tree, from.map(|from| from.0)))?,
         Step::Merge(merging) => tree()?.map_or(Ok(()), |tree| unmerge::recover(&tree, &merging))?,
+        Step::Switch { merging, completes } => {
+            tree()?.map_or(Ok(()), |tree| unmerge::recover(&tree, &merging))?;
+            completes.map_or(Ok(()), |landed| land::recover(lock, &landed))?;
+        }
+        Step::Land(landed) => tree().and_then(|_| land::recover(lock, &landed))?,
+        Step::Sync(syncing) => tree()?.map_or(Ok(()), |tree| sync::recover(&tree, &syncing))?,
     }
     lock.journal.end()
 }

@@ -1,11 +1,12 @@
-//! Checking a new worktree's submodules out, from the root's copies where it has them.
+//! Checking an item's submodules out, from the root's copies where it has them.
 
 use super::{lock, nested, state};
 use crate::{
-    error::Result,
+    call::log,
+    error::{Error, Result},
     fault,
     fs::{RepoPathBuf, mutex::FileMutex, remove},
-    git::{Repository, Submodule, names::DOT_GIT},
+    git::{Id, Repository, Submodule, names::DOT_GIT},
 };
 
 /// At every depth. `original` is the root's counterpart of `tree`. A submodule that is checked out stays as it is.
@@ -34,6 +35,33 @@ pub fn check_out(original: Option<&Repository>, tree: &Repository) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// Once the item has moved between two commits, a checked-out submodule that stayed behind would count as an edit, and
+/// the next commit would take the base branch's change back. One with work of its own stays, as does one that fails.
+pub fn follow(tree: &Repository, from: Option<Id>, to: Id) {
+    let attempt = || -> Result<()> {
+        if !nested::MODULES.under(&tree.layout.git_dir).exists() {
+            return Ok(());
+        }
+        for submodule in tree.named_submodules()? {
+            let Some(inner) = Repository::at(&submodule.path.under(tree.top()), &tree.call)? else { continue };
+            let pinned_at = |commit| Ok::<_, Error>(tree.entry_at(commit, &submodule.path)?.map(|entry| entry.id));
+            let (old, new) = (from.map(pinned_at).transpose()?.flatten(), pinned_at(to)?);
+            if let Some(new) = new.filter(|new| old != Some(*new) && inner.head().is_ok_and(|it| it.commit == old))
+                && inner.is_clean()?
+            {
+                let shared = git_dir_of(&submodule).under(&tree.layout.common_dir);
+                Repository::bare(&shared, &tree.call)?.map_or(Ok(()), |source| inner.fetch_copy(&source))?;
+                tree.update_submodule(&submodule.path)?;
+                follow(&inner, old, new);
+            }
+        }
+        Ok(())
+    };
+    if let Err(cause) = attempt() {
+        log!(tree.call, "a submodule stays where it was, for {}", cause.code.as_str());
+    }
 }
 
 fn git_dir_of(submodule: &Submodule) -> RepoPathBuf {

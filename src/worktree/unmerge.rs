@@ -12,7 +12,7 @@ use crate::{
         RepoPath, RepoPathBuf,
         confined::{self, STAGING_NAME},
     },
-    git::{Change, Mode, Repository, Unfinished},
+    git::{Change, Entry, Mode, Repository, Unfinished},
     timestamp,
 };
 
@@ -104,19 +104,41 @@ pub fn recover(root: &Repository, merging: &Merging) -> Result<()> {
     take_back(root, merging, CutShort::MayBeAnEdit)
 }
 
+/// Edits are staged only for the time that they are being carried to another commit.
+pub fn unstage_edits(root: &Repository, Merging { from, tip, to, edited, .. }: &Merging) -> Result<()> {
+    let Some(edited) = edited else { return Ok(()) };
+    let (before, after) = (root.changes(from.map(|from| from.0), edited.0)?, root.changes(Some(tip.0), to.0)?);
+    root.unstage(&before.into_iter().chain(after).map(|change| change.path).collect::<Vec<_>>())
+}
+
+/// Writes those of `missing` that held a carried edit, which the index will not have, and takes them off the list.
+fn restore_edits(root: &Repository, merging: &Merging, missing: &mut Vec<RepoPathBuf>) -> Result<()> {
+    let Some(edited) = merging.edited else { return Ok(()) };
+    for Change { path, new, .. } in root.changes(merging.from.map(|from| from.0), edited.0)? {
+        if let Some(Entry { mode: Mode::Blob(kind), id }) = new
+            && missing.extract_if(.., |other| *other == path).count() > 0
+        {
+            let content = root.blob(id)?;
+            confined::make_parents(root.top(), &path)?;
+            confined::replace_with(root.top(), &path, |staging| confined::create(staging, kind, &content).map(drop))?;
+        }
+    }
+    unstage_edits(root, merging)
+}
+
 /// Only files that hold what the merge wrote are touched.
 fn take_back(root: &Repository, merging: &Merging, cut_short: CutShort) -> Result<()> {
     let (from, tip) = (merging.from.map(|from| from.0), merging.tip.0);
-    let mut changes = root.changes(from, merging.to.0)?;
+    let mut changes = root.changes(merging.edited.map(|edited| edited.0).or(from), merging.to.0)?;
     if let Some(now) = root.head()?.commit.filter(|now| from != Some(*now)) {
         // A merge moves HEAD last, so one that has done so is complete.
         if root.count_commits(tip, &[now])? == 0 {
-            return root.quit_merge(tip);
+            return unstage_edits(root, merging).and_then(|()| root.quit_merge(tip));
         }
         let committed_since: HashSet<_> = root.changes(from, now)?.into_iter().map(|change| change.path).collect();
         changes.retain(|change| !committed_since.contains(&change.path));
     }
-    let Damage { to_delete, to_restore, edited } = assess(root, merging, &changes, cut_short)?;
+    let Damage { to_delete, mut to_restore, edited } = assess(root, merging, &changes, cut_short)?;
     let is_staged = is_staged(root, &changes);
     // Where nothing of the merge is left, an edit is simply the user's.
     if !edited.is_empty() && (is_staged || !to_delete.is_empty() || !to_restore.is_empty()) {
@@ -133,6 +155,7 @@ fn take_back(root: &Repository, merging: &Merging, cut_short: CutShort) -> Resul
         confined::delete(root.top(), &folder.join(staging))?;
     }
     to_delete.iter().try_for_each(|path| confined::delete(root.top(), path))?;
+    restore_edits(root, merging, &mut to_restore)?;
     if is_staged || !to_restore.is_empty() {
         root.unstage(&changes.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
     }

@@ -43,7 +43,7 @@ impl Cli<'_> {
     }
 
     /// A ref's object is not read, so a damaged commit does not pass for a branch without commits.
-    fn id_of(&self, name: &str) -> Result<Option<Id>> {
+    pub(super) fn id_of(&self, name: &str) -> Result<Option<Id>> {
         let found = self.git("rev-parse --quiet --verify")?.arg(name).answer(&[0, 1])?;
         (found.status == Some(0)).then(|| output::id(&found.stdout)).transpose()
     }

@@ -93,13 +93,21 @@ impl Hooks<'_> {
 
     /// Gives `message` as prepare-commit-msg and commit-msg leave it in the git folder's file `name`, cleaned up.
     pub fn edit_message(&self, name: &str, message: &[u8], source: &str, verify: Verify) -> Result<Vec<u8>> {
+        self.clean_up(self.offer_message(name, message, source, verify)?, source)
+    }
+
+    /// As [`edit_message`](Self::edit_message), without the clean-up.
+    pub fn offer_message(&self, name: &str, message: &[u8], source: &str, verify: Verify) -> Result<Vec<u8>> {
         let (file, spelled) = (self.git.layout.git_dir.join(name), self.as_git_spells(name));
         fs::write(&file, message).cannot("write", &file)?;
         self.run("prepare-commit-msg", &[spelled.as_ref(), source.as_ref()])?;
         if verify == Verify::WithHooks {
             self.run("commit-msg", &[spelled.as_ref()])?;
         }
-        let mut edited = fs::read(&file).cannot("read", &file)?;
+        fs::read(&file).cannot("read", &file)
+    }
+
+    pub fn clean_up(&self, mut edited: Vec<u8>, source: &str) -> Result<Vec<u8>> {
         if source == "message" && self.config.is_true("commit.verbose") {
             let comment = self.config.get("core.commentstring").or(self.config.get("core.commentchar"));
             let line = ["\n", comment.filter(|it| *it != "auto").unwrap_or("#"), SCISSORS].concat();

@@ -4,12 +4,15 @@ use std::fs;
 
 use bstr::ByteSlice;
 
-use super::{Cli, REF_HOOK, ScratchIndex, USAGE, output};
+use super::{Cli, REF_HOOK, ScratchIndex, USAGE, command::Git, output};
 use crate::{
     error::{IoContext, Result},
     fs::RepoPathBuf,
-    git::model::*,
+    git::{config::FastForward, model::*},
 };
+
+/// Those that can refuse a merge.
+pub(super) const MERGE_HOOKS: [&str; 4] = ["pre-merge-commit", "prepare-commit-msg", "commit-msg", REF_HOOK];
 
 impl Cli<'_> {
     pub fn predict_merge(&self, incoming: Incoming<'_>) -> Result<Prediction> {
@@ -60,17 +63,26 @@ impl Cli<'_> {
         Ok(Prediction::Conflicts(unmerged(&git("ls-files -z --unmerged")?.read()?)?))
     }
 
-    pub fn merge(&self, Merge { incoming, lock, .. }: &Merge<'_>) -> Result<Vec<RepoPathBuf>> {
-        let name = self.name_of(*incoming)?;
-        // Whatever the settings say, the merge is either committed or not made, and nothing else is moved.
+    /// Whatever the settings say, the merge is either committed or not made, and nothing else is moved.
+    pub(super) fn merge_command(&self, incoming: Incoming<'_>, options: &[&str]) -> Result<Git<'_>> {
+        let name = self.name_of(incoming)?;
         let mut command =
             self.git("merge --quiet --commit --no-squash --no-edit --no-autostash --no-overwrite-ignore")?;
         if name != **incoming.branch || incoming.message.is_some() {
             command = command.arg("--message").arg(incoming.message());
         }
+        Ok(command.args(options).arg(name))
+    }
+
+    pub fn merge(&self, Merge { incoming, tree, lock, .. }: &Merge<'_>) -> Result<Vec<RepoPathBuf>> {
+        let overrides_setting = match self.config()?.fast_forward(incoming.head.branch.as_deref()) {
+            FastForward::Only => tree.is_some(),
+            FastForward::Never => tree.is_none(),
+            _ => false,
+        };
+        let command = self.merge_command(*incoming, overrides_setting.then_some("--ff").as_slice())?;
         lock.release();
-        let hooks = ["pre-merge-commit", "prepare-commit-msg", "commit-msg", REF_HOOK];
-        let merge = || command.arg(name).run(&hooks).or_else(|failure| self.unless_head_moved(incoming.head, failure));
+        let merge = || command.run(&MERGE_HOOKS).or_else(|failure| self.unless_head_moved(incoming.head, failure));
         let outcome = self.call.step("merge", merge);
         self.call.pass_point_of_no_return();
         // Git forgets the merge only after post-merge, in which an abort may have ended it.

@@ -7,12 +7,14 @@ mod filters;
 mod history;
 mod hooks;
 mod installation;
+mod landing;
 mod merge;
 mod output;
 mod process;
 mod status;
 mod submodule;
 mod transfer;
+mod uncommitted;
 
 use std::{
     cell::OnceCell,

@@ -24,8 +24,8 @@ impl Cli<'_> {
         Ok(output::records(&command.answer(&[0, 1])?.stdout).filter_map(parse).collect())
     }
 
-    pub fn clone_submodule(&self, source: &Repository, git_dir: &Path) -> Result<()> {
-        let (source, scratch) = (&source.layout.git_dir, self.layout.git_dir.join("submodule-clone"));
+    pub fn clone_submodule(&self, repository: &Repository, git_dir: &Path) -> Result<()> {
+        let (source, scratch) = (&repository.layout.git_dir, self.layout.git_dir.join("submodule-clone"));
         remove::tree(&scratch)?;
         self.git("clone --quiet --no-checkout --origin origin --")?.args([source, &scratch]).run(&[REF_HOOK])?;
         let made = scratch.join(".git");
@@ -36,16 +36,22 @@ impl Cli<'_> {
         let url = self.git("config --file")?.arg(source.join("config")).arg("remote.origin.url").answer(&[0, 1])?;
         if url.status == Some(0) {
             clone.git("remote remove origin")?.run(&[REF_HOOK])?;
-            let fetch = clone.git("fetch --quiet --no-tags --no-recurse-submodules --update-shallow --")?;
-            fetch.arg(source).args(["HEAD", "+refs/remotes/*:refs/remotes/*"]).run(&[REF_HOOK])?;
-            // It has arrived as a plain ref, which would never move again.
-            clone.git("update-ref -d --no-deref refs/remotes/origin/HEAD")?.run(&[REF_HOOK])?;
+            clone.fetch_copy(repository)?;
             clone.git("remote add origin --")?.arg(platform::argument(url.stdout.trim_ascii_end())).run(&[])?;
         }
         fs::create_dir_all(git_dir.with_file_name(""))
             .and_then(|()| platform::rename(made, git_dir))
             .cannot("create", git_dir)?;
         remove::tree(&scratch)
+    }
+
+    pub fn fetch_copy(&self, source: &Repository) -> Result<()> {
+        let fetch = self.git("fetch --quiet --no-tags --no-recurse-submodules --update-shallow --")?;
+        // That ref would arrive as a plain one, which never moves again, or be written through.
+        let forget_default = || self.git("update-ref -d --no-deref refs/remotes/origin/HEAD")?.run(&[REF_HOOK]);
+        forget_default()?;
+        fetch.arg(&source.layout.git_dir).args(["HEAD", "+refs/remotes/*:refs/remotes/*"]).run(&[REF_HOOK])?;
+        forget_default()
     }
 
     pub fn init_submodule(&self, path: &RepoPath) -> Result<()> {

@@ -58,9 +58,13 @@ fn predict(native: &Native, incoming: Incoming<'_>) -> Attempt<Prediction> {
     allow_merge(native, incoming.head)?;
     let Some(head) = incoming.head.commit else { decline!("a merge into a branch without commits") };
     let [base] = native.merge_bases(head, incoming.tip)?[..] else { decline!("a merge with several bases") };
+    merge_trees(native, base, head, incoming.tip)
+}
+
+fn merge_trees(native: &Native, base: Id, head: Id, tip: Id) -> Attempt<Prediction> {
     native.objects.libgit2()?;
     let side = |commit| tree::changes(native, Some(base), commit).map(|changes| Side { commit, changes });
-    let (ours, theirs) = (side(head)?, side(incoming.tip)?);
+    let (ours, theirs) = (side(head)?, side(tip)?);
     ours.allow_additions_of(&theirs, native)?;
     theirs.allow_additions_of(&ours, native)?;
 
@@ -149,5 +153,10 @@ fn merge_file(
 impl Native {
     pub fn predict_merge(&self, incoming: Incoming<'_>) -> Attempt<Prediction> {
         predict(self, incoming)
+    }
+
+    pub fn merge_trees(&self, ancestor: Id, ours: Id, theirs: Id) -> Attempt<Prediction> {
+        self.allow(&[Topic::Merge, Topic::History])?;
+        merge_trees(self, ancestor, ours, theirs)
     }
 }

@@ -21,6 +21,10 @@ impl Native {
         declined()
     }
 
+    pub fn fetch_copy(&self, _: &Repository) -> Attempt<Plan<'_>> {
+        declined()
+    }
+
     pub fn init_submodule(&self, _: &RepoPath) -> Attempt<Plan<'_>> {
         declined()
     }

@@ -22,7 +22,7 @@ use crate::{
         stamp::Stamp,
         walk::{self, Choice},
     },
-    git::{Id, Layout, Mode, ObjectKind, Registration, Repository, names},
+    git::{Id, Layout, Mode, ObjectKind, Registration, Repository, names, stand_in_commit},
     timestamp,
     worktree::{
         copy::{Copier, Original},
@@ -33,7 +33,6 @@ use crate::{
 
 const FILES: &str = "files";
 const REGISTRATION: &str = "git";
-const SIGNATURE: &str = "agent-state <agent-state@localhost> 0 +0000";
 
 /// Locked for as long as this value lives.
 pub struct Entry {
@@ -173,10 +172,7 @@ impl Entry {
             names::push_tree_line(&mut tree, file, blob.to_string().as_bytes(), blob.as_bytes());
         }
         let tree = root.store(ObjectKind::Tree, &tree)?;
-        let parents: String = commits.iter().map(|commit| format!("parent {commit}\n")).collect();
-        let commit =
-            format!("tree {tree}\n{parents}author {SIGNATURE}\ncommitter {SIGNATURE}\n\nDiscarded from {branch}\n");
-        root.store(ObjectKind::Commit, commit.as_bytes()).map(Some)
+        root.store(ObjectKind::Commit, &stand_in_commit(tree, &commits, &format!("Discarded from {branch}"))).map(Some)
     }
 
     /// Whether the folder was moved. Where it cannot be, as from another disk, the kept files are copied.

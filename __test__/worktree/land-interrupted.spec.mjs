@@ -1,0 +1,189 @@
+// land, sync and abortSync, killed or aborted at each named step.
+import fs from 'node:fs';
+import path from 'node:path';
+import { expect, test } from 'vitest';
+import { api, inProcess } from '../support/index.mjs';
+import { HISTORY, LANDED, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
+import { expectSound, filesIn, killedAt, onBothRoutes, request, status, text, watching } from './support.mjs';
+
+const EDITED = text({ 1: 'item', 5: 'uncommitted' });
+const CARRIED = text({ 1: 'item', 5: 'uncommitted', 10: 'root' });
+
+/** The item has an edit that must be carried along, and so has the human one. */
+async function withEdits(place) {
+  const planned = await readyToLand(place);
+  planned.tree.write({ 'shared.txt': EDITED });
+  planned.root.write({ 'mine.txt': 'edited\n' });
+  return planned;
+}
+
+async function clashing() {
+  const planned = await readyToLand();
+  planned.root.commit('Clash', { 'two.txt': 'root\n', 'new.txt': 'n\n' });
+  planned.tree.write({ 'mine.txt': 'edited\n' });
+  return planned;
+}
+
+/** With a signal, and with a check that passes if the options ask for one. */
+const call = (addon, { root, folder, method, args: [options] }) =>
+  new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method]({
+    ...options,
+    verify: options?.verify && (() => {}),
+    signal: new AbortController().signal,
+  });
+
+function expectLandedOnce({ root, tree, holder }, strategy) {
+  expect([filesOn(root), subjects(root), status(root)]).toEqual([LANDED, HISTORY[strategy], [' M mine.txt']]);
+  if (holder) expect(filesIn(root)).toEqual({ ...LANDED, 'mine.txt': 'edited\n' });
+  const isBehind = strategy === 'merge' && tipOf(root, 'ws/one') === root.git('rev-parse', 'main^2');
+  expect([tree.read('shared.txt'), status(tree)]).toEqual([isBehind ? EDITED : CARRIED, [' M shared.txt']]);
+  expectSound(root);
+}
+
+onBothRoutes((route) => {
+  /** A row for each point. A star marks those that only the in-process route has. */
+  const rows = (table) =>
+    table.flatMap(([points, ...rest]) =>
+      points
+        .split(' ')
+        .filter((point) => !(route && point.startsWith('*')))
+        .map((point) => [point.replace('*', ''), ...rest]),
+    );
+
+  test.each(
+    rows([
+      [
+        'landing-noted switch-noted *file-checked-out:2 *merge-files-written *ref-locked switch-made',
+        'squash',
+        'the root',
+      ],
+      ['base-moved switch-noted:2 *merge-files-written:2 *ref-locked:2 switch-made:2', 'squash', 'the root'],
+      ['*file-checked-out:2 base-moved', 'rebase', 'the root'],
+      ['landing-noted *ref-locked base-moved', 'squash', 'no worktree'],
+      ['merge-noted *ref-locked merge-made switch-noted', 'merge', 'the root'],
+      ['base-moved', 'merge', 'no worktree'],
+    ]),
+  )('killed at %s, a %s with the base in %s lands exactly once', async (point, strategy, place) => {
+    const planned = await withEdits(place);
+    await killedAt(point, planned, 'land', { strategy });
+    await planned.item.land({ strategy });
+    expectLandedOnce(planned, strategy);
+  });
+
+  test.each(['squash', 'rebase'])('after a kill, the next commit goes on top of what a %s landed', async (strategy) => {
+    const planned = await withEdits();
+    await killedAt('base-moved', planned, 'land', { strategy });
+    await planned.item.commit('Third');
+    expect(planned.root.git('rev-parse', 'ws/one~')).toBe(tipOf(planned.root));
+    await planned.item.land({ strategy });
+    expect([subjects(planned.root), planned.root.read('shared.txt')]).toEqual([
+      ['Third', ...HISTORY[strategy]],
+      CARRIED,
+    ]);
+  });
+
+  test.each(
+    rows([
+      ['switch-noted *ref-locked trial-checked-out landing-noted base-moved', 'squash'],
+      ['trial-checked-out base-moved', 'rebase'],
+      ['merge-made', 'merge'],
+    ]),
+  )('killed at %s, a verified %s lands exactly once', async (killAt, strategy) => {
+    const planned = await readyToLand();
+    const { item, root, tree } = planned;
+    const killed = await inProcess(call, request(planned, 'land', { strategy, verify: true }), { killAt });
+    await item.land({ strategy, verify() {} });
+    expect([killed, filesIn(root), subjects(root)]).toEqual([{ signal: 'SIGKILL' }, LANDED, HISTORY[strategy]]);
+    expect([tipOf(root, 'ws/one'), status(tree), status(root)]).toEqual([tipOf(root), [], []]);
+    expectSound(root);
+  });
+
+  test.each(['sync-noted', 'sync-merged'])(
+    'a sync that is killed at %s tells of its conflict next time',
+    async (point) => {
+      const planned = await clashing();
+      await killedAt(point, planned, 'sync');
+      expect(await planned.item.sync()).toEqual({ status: 'conflict', files: ['two.txt'] });
+      expect(planned.tree.read('two.txt')).toContain('<<<<<<<');
+      expectSound(planned.root);
+    },
+  );
+
+  test("a sync whose git died before it had noted the merge is never committed as the agent's work", async () => {
+    const planned = await clashing();
+    await killedAt('sync-merged', planned, 'sync');
+    planned.root.remove('.git/worktrees/one/MERGE_HEAD').remove('.git/worktrees/one/MERGE_MSG');
+    await planned.item.commit('Mine');
+    expect([planned.tree.lines('diff', '--name-only', 'HEAD~'), status(planned.tree)]).toEqual([['mine.txt'], []]);
+  });
+
+  test.each(rows([['merge-noted *file-checked-out merge-made']]))(
+    'a clean sync that is killed at %s can be repeated',
+    async (point) => {
+      const planned = await readyToLand();
+      await killedAt(point, planned, 'sync');
+      await planned.item.sync();
+      expect([filesIn(planned.tree), await planned.item.status()]).toMatchObject([
+        LANDED,
+        { ahead: 3, behind: 0, files: [] },
+      ]);
+      expectSound(planned.root);
+    },
+  );
+
+  test.each(['discarded-ref-written', 'sync-edits-kept', 'sync-files-deleted'])(
+    'an abortSync that is killed at %s is finished by the next call',
+    async (point) => {
+      const planned = await clashing();
+      const { item, root, tree } = planned;
+      const before = [filesIn(tree), tree.state()];
+      await item.sync();
+      tree.write({ 'two.txt': 'half done\n' });
+      await killedAt(point, planned, 'abortSync');
+      await item.open();
+      const [{ id }] = await api.listDiscarded(root.dir);
+      expect([filesIn(tree), tree.state()]).toEqual(before);
+      expect(root.read(`.git/discarded-work/${id}/files/two.txt`)).toBe('half done\n');
+      expectSound(root);
+    },
+  );
+
+  const SUBJECTS = { land: withEdits, 'verified land': readyToLand, sync: clashing };
+  test.each(
+    rows([
+      ['landing-noted switch-noted *file-checked-out:2', 'land', 'is undone'],
+      ['*ref-locked switch-made base-moved switch-noted:2', 'land', 'finishes'],
+      ['switch-noted trial-checked-out landing-noted', 'verified land', 'is undone'],
+      ['base-moved', 'verified land', 'finishes'],
+      ['sync-noted', 'sync', 'is undone'],
+      ['sync-merged', 'sync', 'finishes'],
+    ]),
+  )('aborted at %s, a %s %s', async (abortAt, name, expected) => {
+    const planned = await SUBJECTS[name]();
+    const options = { strategy: 'squash', verify: name === 'verified land' || undefined };
+    const { error, wasAborted, unchanged } = await watching([planned.root, planned.tree], () =>
+      inProcess(call, request(planned, name.split(' ').at(-1), options), { abortAt }),
+    );
+    const isUndone = expected === 'is undone';
+    expect([wasAborted, error?.code, unchanged]).toEqual([true, isUndone ? 'ABORT_ERR' : undefined, isUndone]);
+    if (name === 'land' && !isUndone) expectLandedOnce(planned, 'squash');
+    expectSound(planned.root);
+  });
+});
+
+test.each([
+  ['land', 'base-moved', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
+  ['switch', 'ref-locked:2', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
+  ['sync', 'sync-files-deleted', clashing, 'abortSync', ({ tree }) => expect(status(tree)).toEqual([' M mine.txt'])],
+])('the %s journal of format 1 is still understood', async (name, point, prepare, method, check) => {
+  const stored = (file) => path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${file}.json`);
+  const planned = await prepare();
+  const { item, root } = planned;
+  if (name === 'sync') await item.sync();
+  await killedAt(point, planned, method, { strategy: 'squash' });
+  const journal = root.list('.git').find((file) => file.endsWith('.journal'));
+  fs.copyFileSync(stored(name), root.path('.git', journal));
+  if (name === 'sync') fs.copyFileSync(stored('item-sync'), root.path('.git/worktrees/one/item-sync.json'));
+  await item.open();
+  check(planned);
+});

@@ -1,0 +1,252 @@
+//! Putting an item's commits on the base branch, wherever that is checked out.
+//!
+//! A landing locks both [branches](branch), works a [candidate] out, and moves the base branch to it. That is the step
+//! that counts. The item then follows, and if the process is killed before it has, its next call sees to that. With
+//! [`verify`], the item tries the candidate on first.
+
+mod branch;
+mod candidate;
+mod rebase;
+mod squash;
+mod verify;
+mod writer;
+
+use std::collections::HashMap;
+
+use branch::{Location, LockedBranch};
+use candidate::{Candidate, Form, Prospect};
+pub use verify::Verification;
+
+use super::{
+    IsolatedWorktree, commit,
+    integrate::{Integration, MergePlan},
+    journal::{Hex, Landed, Step},
+    lock::WorktreeLock,
+    ownership, repair, state,
+    switch::{Edits, Move},
+};
+use crate::{
+    call::log,
+    error::{Code, Error, Result, error, fail},
+    fault,
+    fs::paths,
+    git::{BranchName, Id, IndexLock, Repository, StoredCommit},
+};
+
+/// How often a landing starts again because another program was quicker to move the base branch.
+const MOST_ATTEMPTS: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strategy {
+    Merge,
+    Squash,
+    Rebase,
+}
+
+pub struct Request {
+    strategy: Strategy,
+    message: Option<String>,
+}
+
+impl Request {
+    pub fn new(strategy: Option<&str>, message: Option<String>) -> Result<Self> {
+        message.as_deref().map_or(Ok(()), commit::require_message)?;
+        let strategy = match strategy {
+            None | Some("merge") => Strategy::Merge,
+            Some("squash") => Strategy::Squash,
+            Some("rebase") => Strategy::Rebase,
+            Some(other) => fail!(InvalidArgument, "strategy must be 'merge', 'squash' or 'rebase', but got {other:?}"),
+        };
+        Ok(Self { strategy, message })
+    }
+}
+
+pub fn land(item: &IsolatedWorktree, request: &Request) -> Result<Integration> {
+    for _ in 0..MOST_ATTEMPTS {
+        let Some(landing) = Landing::lock(item, request)? else { return Ok(Integration::Empty) };
+        let outcome = match landing.prospect(landing.at)? {
+            Ok(candidate) => landing.finish(&candidate)?,
+            Err(outcome) => Some(outcome),
+        };
+        if let Some(outcome) = outcome {
+            return Ok(outcome);
+        }
+    }
+    Err(keeps_moving(&item.base))
+}
+
+fn keeps_moving(base: &str) -> Error {
+    error!(FileChanged, "Another program kept moving {base}, so nothing has landed. Try again")
+}
+
+/// Both branches, locked.
+struct Landing<'a> {
+    request: &'a Request,
+    item: LockedBranch,
+    base: LockedBranch,
+    /// The item's commit.
+    at: Id,
+}
+
+impl<'a> Landing<'a> {
+    /// `None` where the item can have no commit to land.
+    fn lock(item: &IsolatedWorktree, request: &'a Request) -> Result<Option<Self>> {
+        let Some((root, branch)) = item.root_and_branch()?.filter(|(_, branch)| ***branch != item.base) else {
+            return Ok(None);
+        };
+        let (folder, base) = (paths::resolved(&item.folder), base_branch(item)?);
+        let open_root = || state::root_around(&item.root, &item.call);
+        let (own, base) = loop {
+            let mut places = [Location::of_item(&root, branch, &folder)?, Location::of_base(&root, &base)?];
+            // Every call that takes two such locks takes the later path's first, so none waits for another in a circle.
+            let is_item_first = places[0].folder > places[1].folder;
+            places.rotate_left(usize::from(!is_item_first));
+            if let Some(first) = places[0].lock(open_root()?)?
+                && let Some(second) = places[1].lock(open_root()?)?
+            {
+                break if is_item_first { (first, second) } else { (second, first) };
+            }
+        };
+        ownership::require_all_on_branch(&root, &folder, branch, || base.tip())?;
+        if own.is_checked_out {
+            repair::mend_index(own.repository())?;
+        }
+        Ok(own.tip()?.map(|at| Self { request, item: own, base, at }))
+    }
+
+    /// What would land of the commit `tip`, or else the outcome.
+    fn prospect(&self, tip: Id) -> Result<Result<Box<Candidate>, Integration>> {
+        let (Self { item, base, .. }, repository) = (self, self.base.repository());
+        let onto = base.tip()?;
+        if onto.is_none() && !base.is_checked_out {
+            fail!(WrongBranch, "{} has no branch {} to land on", repository.top().display(), base.name);
+        }
+        let Some(plan) = MergePlan::new(repository, base.at(onto), &item.name, tip)? else {
+            return Ok(Err(Integration::Empty));
+        };
+        Ok(match Candidate::find(repository, plan, self.request)? {
+            Prospect::Lands(candidate) => Ok(candidate),
+            Prospect::Conflict(paths) => Err(Integration::Conflict(paths)),
+            Prospect::Redundant => {
+                repository.call.check()?;
+                onto.into_iter().for_each(|onto| self.bring_item_to(onto));
+                Err(Integration::Empty)
+            }
+        })
+    }
+
+    /// `None` if the base branch is no longer where the candidate was made for.
+    fn finish(&self, candidate: &Candidate) -> Result<Option<Integration>> {
+        if self.base.tip()? != candidate.plan.head.commit {
+            return Ok(None);
+        }
+        let is_merge = self.request.strategy == Strategy::Merge;
+        let outcome =
+            if is_merge && self.base.is_checked_out { self.merge(candidate)? } else { self.advance_base(candidate)? };
+        if let Some(Integration::Merged(landed)) = outcome {
+            self.bring_item_to(landed);
+        }
+        Ok(outcome)
+    }
+
+    /// As `integrate` does it, with all of a merge's hooks.
+    fn merge(&self, Candidate { plan, tree, changes, .. }: &Candidate) -> Result<Option<Integration>> {
+        let holder = self.base.repository();
+        let lock = IndexLock::acquire(&holder.call, &holder.layout)?;
+        if holder.head()? != plan.head {
+            return Ok(None);
+        }
+        plan.apply(&self.base.locked, &lock, &plan.require_ready(holder)?, *tree, changes).map(Some)
+    }
+
+    fn advance_base(&self, candidate: &Candidate) -> Result<Option<Integration>> {
+        let (Self { item, base, at, request }, Candidate { plan, tree, form, .. }) = (self, candidate);
+        let (repository, journal) = (base.repository(), &item.locked.journal);
+        // An item that could not follow would still have commits that have landed under other ids.
+        if item.is_checked_out && matches!(form, Form::Squash | Form::Rebase(_)) {
+            let from = &item.at(Some(*at));
+            Move { from, to: *tree, edits: Edits::Carry, reason: "", completes: None }.check(&item.locked)?;
+        }
+        let to = candidate.write(base)?;
+        let how = match request.strategy {
+            Strategy::Merge => "merge",
+            Strategy::Squash => "squash",
+            Strategy::Rebase => "rebase",
+        };
+        let reason = &format!("land {}: {how}", item.name);
+        journal.begin(Step::Land(self.landed(to)))?;
+        fault::point("landing-noted");
+        let moved = base.advance(Move { from: &plan.head, to, edits: Edits::Refuse, reason, completes: None });
+        if !matches!(moved, Ok(true)) {
+            let ended = journal.end();
+            return moved.and(ended).map(|()| None);
+        }
+        fault::point("base-moved");
+        if base.is_checked_out {
+            let is_squash = if request.strategy == Strategy::Squash { "1" } else { "0" };
+            // Neither its failure nor an abort takes the landing back.
+            let _ = repository.hooks().and_then(|hooks| hooks.run("post-merge", &[is_squash.as_ref()]));
+        }
+        repository.call.pass_point_of_no_return();
+        repository.maintain(&plan.config);
+        Ok(Some(Integration::Merged(to)))
+    }
+
+    fn landed(&self, to: Id) -> Landed {
+        Landed { branch: self.item.name.clone(), from: Hex(self.at), base: self.base.name.clone(), to: Hex(to) }
+    }
+
+    /// The landing stands even if this fails.
+    fn bring_item_to(&self, commit: Id) {
+        let call = &self.item.repository().call;
+        call.pass_point_of_no_return();
+        if let Err(cause) = follow(&self.item, &self.landed(commit)).and_then(|()| self.item.locked.journal.end()) {
+            log!(call, "{} stays where it was, for {}", self.item.name, cause.code.as_str());
+        }
+    }
+}
+
+fn base_branch(item: &IsolatedWorktree) -> Result<BranchName> {
+    BranchName::new(&item.base)
+        .map_err(|_| error!(WrongBranch, "Nothing can land on {:?}, which is no branch", item.base))
+}
+
+fn follow(item: &LockedBranch, landed: &Landed) -> Result<()> {
+    let (from, to) = (&item.at(Some(landed.from.0)), landed.to.0);
+    if from.commit == Some(to) {
+        return Ok(());
+    }
+    let reason = &format!("land: onto {}", landed.base);
+    item.advance_item(Move { from, to, edits: Edits::Carry, reason, completes: Some(landed) }).map(drop)
+}
+
+/// After a kill, the item follows if the base branch had moved. If work that was done since is in the way, it stays.
+pub fn recover(lock: &WorktreeLock, landed: &Landed) -> Result<()> {
+    let root = &lock.root;
+    let Some(base) = root.branch_tip(&landed.base)? else { return Ok(()) };
+    // The commit may have been pruned since, if it never landed.
+    if state::if_unsure(root.count_commits(landed.to.0, &[base]), 1)? > 0 {
+        return Ok(());
+    }
+    lock.journal.begin(Step::Land(landed.clone()))?;
+    match follow(&LockedBranch::under(lock, &landed.branch)?, landed) {
+        Err(cause) if cause.code == Code::Aborted || matches!(lock.journal.pending()?, Some(Step::Switch { .. })) => {
+            Err(cause)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The commits that the item has and the base branch lacks. Each comes after its parents, the first parent's line first.
+fn history(repository: &Repository, plan: &MergePlan) -> Result<Vec<StoredCommit>> {
+    let ids: Vec<_> = repository.commits(plan.tip, &plan.bases)?.iter().map(|commit| commit.id).collect();
+    let mut unseen: HashMap<_, _> = repository.read_commits(&ids)?.into_iter().map(|it| (it.id, it)).collect();
+    let (mut path, mut ordered) = (Vec::from_iter(unseen.remove(&plan.tip)), Vec::new());
+    while let Some(commit) = path.last() {
+        match commit.parents.iter().find_map(|parent| unseen.remove(parent)) {
+            Some(parent) => path.push(parent),
+            None => ordered.extend(path.pop()),
+        }
+    }
+    Ok(ordered)
+}

@@ -1,0 +1,159 @@
+//! A landing that the caller verifies first, in the item's own folder. It is a merge queue.
+//!
+//! While the caller's check runs, only the queue is held, so the check may use the item, and others the base branch.
+//! The item stands on a trial commit meanwhile, which has all of its own commits behind it. So a kill loses nothing.
+
+use super::{
+    Landing, Request, base_branch,
+    branch::{self, Location},
+    candidate::{Candidate, Form},
+    keeps_moving,
+    writer::Writer,
+};
+use crate::{
+    call::log,
+    error::{Result, error, fail},
+    fault,
+    fs::{mutex::FileMutex, paths},
+    git::{FileStatus, Head, Id, Incoming, Repository},
+    worktree::{
+        Integration, IsolatedWorktree, guards, lock, state,
+        switch::{Edits, Move},
+    },
+};
+
+const MOST_RUNS: usize = 4;
+
+pub struct Verification {
+    request: Request,
+    /// This landing's turn on the base branch. Outside a repository there is none to take.
+    _turn: Option<FileMutex>,
+    trial: Option<Trial>,
+    runs: usize,
+}
+
+struct Trial {
+    candidate: Box<Candidate>,
+    /// Where the item stands while it is verified. Its tree is the candidate's.
+    commit: Id,
+}
+
+impl Verification {
+    /// Waits for the verified landings that are under way on the base branch.
+    pub fn begin(item: &IsolatedWorktree, request: Request) -> Result<Self> {
+        let take_turn = |(Repository { layout, .. }, _)| {
+            let queue = branch::place_of(&layout, &base_branch(item)?).join("queue");
+            FileMutex::acquire(&item.call, &layout.private_file(&queue, lock::EXTENSION))
+        };
+        Ok(Self { request, _turn: item.root_and_branch()?.map(take_turn).transpose()?, trial: None, runs: 0 })
+    }
+
+    /// `None` asks the caller to verify the item's folder, and to call again if that passes.
+    pub fn advance(&mut self, item: &IsolatedWorktree) -> Result<Option<Integration>> {
+        let Some(landing) = Landing::lock(item, &self.request)? else {
+            return if self.trial.is_none() {
+                Ok(Some(Integration::Empty))
+            } else {
+                Err(state::not_a_worktree(&item.folder))
+            };
+        };
+        let tree = landing.item.repository();
+        if !landing.item.is_checked_out || tree.top() != paths::resolved(&item.folder) {
+            guards::require_on_branch(&item.tree()?, &landing.item.name)?;
+            return Err(state::not_a_worktree(&item.folder));
+        }
+        guards::require_nothing_unfinished(tree)?;
+        let tip = match &self.trial {
+            None => require_clean(tree).map(|()| landing.at)?,
+            Some(Trial { candidate, commit }) => {
+                require_untouched(tree, landing.at == *commit)?;
+                if let Some(outcome) = landing.finish(candidate)? {
+                    self.trial.take_if(|_| matches!(outcome, Integration::Merged(_)));
+                    return Ok(Some(outcome));
+                }
+                candidate.plan.tip
+            }
+        };
+        let mut candidate = match landing.prospect(tip)? {
+            Ok(_) if self.runs == MOST_RUNS => return Err(keeps_moving(&item.base)),
+            Ok(candidate) => candidate,
+            Err(outcome) => return Ok(Some(outcome)),
+        };
+        let commit = trial_commit(&landing, &mut candidate)?;
+        let (from, reason) = (&landing.item.at(Some(landing.at)), "land: to verify");
+        let step = Move { from, to: commit, edits: Edits::Refuse, reason, completes: None };
+        let is_there = commit == landing.at || landing.item.advance_item(step)?;
+        self.trial = Some(Trial { candidate, commit });
+        fault::point("trial-checked-out");
+        self.runs += 1;
+        // A submodule that could not be brought along would be verified at the wrong commit.
+        if commit != landing.at {
+            require_untouched(tree, is_there)?;
+        }
+        Ok(None)
+    }
+
+    /// Puts the item back where it was, unless it has landed or has been moved since, and lets the next landing in.
+    pub fn end(self, item: &IsolatedWorktree) {
+        let Some(Trial { candidate, commit }) = self.trial.filter(|it| it.commit != it.candidate.plan.tip) else {
+            return;
+        };
+        let (name, to) = (&candidate.plan.branch, candidate.plan.tip);
+        let attempt = || {
+            let root = state::root_around(&item.root, &item.call)?;
+            let Some(own) = Location::of_item(&root, name, &paths::resolved(&item.folder))?.lock(root)? else {
+                return Ok(false);
+            };
+            let (from, reason) = (&own.at(Some(commit)), "land: not landed");
+            own.advance_item(Move { from, to, edits: Edits::Carry, reason, completes: None })
+        };
+        if let Err(cause) = attempt() {
+            log!(item.call, "{name} stays up to date with the base, for {}", cause.code.as_str());
+        }
+    }
+}
+
+/// A commit with the candidate's tree that loses none of the item's: their copies, or a merge of the base branch.
+fn trial_commit(Landing { base, .. }: &Landing<'_>, candidate: &mut Candidate) -> Result<Id> {
+    let repository = base.repository();
+    if let Form::Written(_) | Form::Rebase(_) = candidate.form {
+        let commit = candidate.write(base)?;
+        candidate.form = Form::Written(commit);
+        return Ok(commit);
+    }
+    let Candidate { plan, tree, .. } = &*candidate;
+    let Some(onto) = plan.head.commit.filter(|_| !plan.is_fast_forward) else { return Ok(plan.tip) };
+    if repository.read_commit(plan.tip)?.tree == *tree {
+        return Ok(plan.tip);
+    }
+    let head = &Head { branch: Some(plan.branch.clone()), commit: Some(plan.tip) };
+    let message = Incoming { head, branch: &base.name, tip: onto, is_checked_out: true, message: None }.message();
+    repository.write_commit(&Writer::new(base, &plan.config).commit(*tree, &[plan.tip, onto], message.as_bytes()))
+}
+
+fn require_clean(tree: &Repository) -> Result<()> {
+    let paths = tree.call.step("status", || tree.uncommitted())?.paths;
+    if !paths.is_empty() {
+        let top = tree.top().display();
+        let dirty =
+            error!(UncommittedWork, "{top} has uncommitted changes, which would be verified but would not land");
+        return Err(dirty.with_paths(paths).advising("Commit them or move them away first"));
+    }
+    Ok(())
+}
+
+/// Files that a check leaves behind, such as a report, are no change to what it has checked.
+fn require_untouched(tree: &Repository, is_on_trial_commit: bool) -> Result<()> {
+    let top = tree.top().display();
+    if !is_on_trial_commit {
+        fail!(FileChanged, "The branch in {top} moved while it was being verified, so nothing has landed");
+    }
+    let files = tree.file_statuses()?;
+    let changed: Vec<_> = files.iter().filter(|(_, it)| *it != FileStatus::Untracked).map(|(path, _)| path).collect();
+    if !changed.is_empty() {
+        let changed =
+            error!(FileChanged, "Tracked files in {top} changed while it was being verified").with_paths(changed);
+        return Err(changed.advising("Nothing has landed"));
+    }
+    Ok(())
+}

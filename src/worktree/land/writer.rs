@@ -1,0 +1,62 @@
+//! Writing the commits of a landing, with the hooks that bear on a message.
+
+use super::branch::{self, LockedBranch};
+use crate::{
+    error::Result,
+    fs::remove,
+    git::{BranchName, Config, Id, Identities, NewCommit, ObjectKind, Repository, Verify},
+    worktree::commit::FALLBACK_IDENTITY,
+};
+
+pub struct Writer<'a> {
+    pub repository: &'a Repository,
+    base: &'a BranchName,
+    config: &'a Config,
+    identities: Identities,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(base: &'a LockedBranch, config: &'a Config) -> Self {
+        let repository = base.repository();
+        let identities = Identities::configured_or(config, repository.call.environment(), FALLBACK_IDENTITY);
+        Self { repository, base: &base.name, config, identities }
+    }
+
+    /// By the caller, with a message in UTF-8 whatever the settings say of those that people type.
+    pub fn commit<'b>(&'b self, tree: Id, parents: &'b [Id], message: &'b [u8]) -> NewCommit<'b> {
+        let encoding = self.config.get("i18n.commitencoding").map(|_| "UTF-8");
+        NewCommit { tree, parents, identities: &self.identities, author: None, encoding, message }
+    }
+
+    /// `source` is what prepare-commit-msg is told. A message that no hook changes stays byte for byte as it is.
+    pub fn write_with_hooks(&self, commit: NewCommit<'_>, source: &str, verify: Verify) -> Result<Id> {
+        let (hooks, layout) = (self.repository.hooks()?.for_commit(None), &self.repository.layout);
+        if !(hooks.would_run("prepare-commit-msg") || verify == Verify::WithHooks && hooks.would_run("commit-msg")) {
+            return self.write(commit);
+        }
+        // Not COMMIT_EDITMSG, which the user may have open. The base branch's lock makes this file ours.
+        let file = layout.private_file(&branch::place_of(layout, self.base), "message");
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let edited = hooks.offer_message(&name, commit.message, source, verify);
+        remove::file(&layout.git_dir.join(&*name))?;
+        match edited? {
+            edited if edited == commit.message => self.write(commit),
+            edited => self.write(NewCommit { message: &hooks.clean_up(edited, source)?, ..commit }),
+        }
+    }
+
+    fn write(&self, commit: NewCommit<'_>) -> Result<Id> {
+        let repository = self.repository;
+        if !is_recoded_by_git(commit.message) || self.config.is_true("commit.gpgsign") {
+            return repository.write_commit(&commit);
+        }
+        let blank = repository.read_commit(repository.write_commit(&NewCommit { message: b"", ..commit })?)?;
+        repository.store(ObjectKind::Commit, &[&blank.header[..], commit.message].concat())
+    }
+}
+
+/// Git takes whatever is no UTF-8, or no character, for Latin-1.
+fn is_recoded_by_git(message: &[u8]) -> bool {
+    let is_no_character = |it: char| matches!(it, '\u{fdd0}'..='\u{fdef}') || u32::from(it) & 0xfffe == 0xfffe;
+    str::from_utf8(message).map_or(true, |text| text.contains(is_no_character))
+}
