@@ -427,6 +427,20 @@ export declare function pruneDiscarded(
   } & CallOptions,
 ): Promise<string[]>;
 
+/**
+ * Has new worktrees reuse the files of spare checkouts, and removed ones become spares. The repository stores the
+ * setting, so it holds for every process. Resolves once the spares are ready.
+ */
+export declare function keepSpareWorktrees(
+  rootDir: string,
+  options: {
+    /** The most spares to keep. Each takes a checkout's disk space. 0 deletes them, and turns the setting off. */
+    count: number;
+    /** Gitignore patterns for the ignored paths that a removed worktree hands to the next one. Default: none. */
+    keepIgnored?: readonly string[];
+  } & CallOptions,
+): Promise<void>;
+
 // Checkpoints
 
 /** Further fields are stored and returned as they are. */

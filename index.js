@@ -11,6 +11,7 @@ exports.IsolatedWorktree = worktree.IsolatedWorktree;
 exports.listWorktrees = worktree.listWorktrees;
 exports.listDiscarded = worktree.listDiscarded;
 exports.pruneDiscarded = worktree.pruneDiscarded;
+exports.keepSpareWorktrees = worktree.keepSpareWorktrees;
 
 exports.createCheckpoint = checkpoint.createCheckpoint;
 exports.loadCheckpoint = checkpoint.loadCheckpoint;

@@ -34,6 +34,7 @@ const ROUNDS_OF_OTHERS = 5;
  * What a suite is given. Its module exports `title`, `baseline` (a name to print) and `run(bench)`.
  * @typedef {object} Bench
  * @property {boolean} quick Small sizes and few rounds: a suite should end within 15 seconds.
+ * @property {number} [files] The size of repository that the caller has asked for.
  * @property {string} scratch A folder that is deleted afterwards.
  * @property {(comparison: Comparison) => Promise<void>} compare
  * @property {(name: string, value: string, target?: string) => void} note Reports a figure that is not a time ratio.

@@ -1,7 +1,8 @@
-// Usage: npm run bench -- [--quick] [--write] [SUITE ...]
+// Usage: npm run bench -- [--quick] [--write] [--files N] [SUITE ...]
 //
 //   --quick   small sizes and few rounds
 //   --write   put the results and their chart into docs/performance.md
+//   --files   the size of the repository in the spares suite, such as 100000
 //
 // The suite `set-ups` takes about as long as all the others, and runs only when it is named.
 import { execFileSync, fork } from 'node:child_process';
@@ -15,6 +16,7 @@ import { report } from './report.mjs';
 const SUITES = [
   'worktrees',
   'landing',
+  'spares',
   'extremes',
   'snapshots',
   'stores',
@@ -25,13 +27,17 @@ const SUITES = [
 ];
 
 const { values, positionals } = parseArgs({
-  options: { quick: { type: 'boolean' }, write: { type: 'boolean' } },
+  options: { quick: { type: 'boolean' }, write: { type: 'boolean' }, files: { type: 'string' } },
   allowPositionals: true,
 });
 const isSetUps = positionals.join() === 'set-ups';
 const isWritable = !values.quick && (positionals.length === 0 || isSetUps);
 if (positionals.some((name) => ![...SUITES, 'set-ups'].includes(name)) || (values.write && !isWritable)) {
   console.error(`The suites are ${SUITES.join(', ')}, which are written to the docs together, and set-ups.`);
+  process.exit(2);
+}
+if (values.files !== undefined && !/^[1-9]\d*000$/.test(values.files)) {
+  console.error('--files takes a multiple of 1000.');
   process.exit(2);
 }
 
@@ -43,9 +49,13 @@ if (positionals.some((name) => ![...SUITES, 'set-ups'].includes(name)) || (value
 async function runSuite(name) {
   const scratch = fs.realpathSync(fs.mkdtempSync(`${os.tmpdir()}/agent-state-bench-`));
   // JSON has no way to say that a spread is infinite.
-  const child = fork(new URL('suite.mjs', import.meta.url), [name, scratch, values.quick ? 'quick' : 'full'], {
-    serialization: 'advanced',
-  });
+  const child = fork(
+    new URL('suite.mjs', import.meta.url),
+    [name, scratch, values.quick ? 'quick' : 'full', values.files ?? ''],
+    {
+      serialization: 'advanced',
+    },
+  );
   const results = once(child, 'message');
   const [status] = await once(child, 'exit');
   fs.rmSync(scratch, { recursive: true, force: true });

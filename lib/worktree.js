@@ -274,4 +274,19 @@ async function pruneDiscarded(rootDir, options) {
   return await invoke('pruneDiscarded', options, (call) => native.pruneDiscarded(call, rootOf(rootDir), age));
 }
 
-module.exports = { AgentWorktree, IsolatedWorktree, itemOf, listDiscarded, listWorktrees, pruneDiscarded };
+/** @type {typeof api.keepSpareWorktrees} */
+async function keepSpareWorktrees(rootDir, options) {
+  const count = check.number('count', check.object('options', options).count);
+  const kept = check.optional(check.strings, 'keepIgnored', options.keepIgnored) ?? [];
+  await invoke('keepSpareWorktrees', options, (call) => native.keepSpareWorktrees(call, rootOf(rootDir), count, kept));
+}
+
+module.exports = {
+  AgentWorktree,
+  IsolatedWorktree,
+  itemOf,
+  keepSpareWorktrees,
+  listDiscarded,
+  listWorktrees,
+  pruneDiscarded,
+};

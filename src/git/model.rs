@@ -305,6 +305,7 @@ pub struct NewWorktree<'a> {
     pub branch: &'a BranchName,
     /// The branch's commit. `None` in a repository that has none yet.
     pub tip: Option<Id>,
+    pub head_start: Option<&'a dyn super::HeadStart>,
 }
 
 #[derive(Debug, Default)]

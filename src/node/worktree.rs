@@ -327,3 +327,17 @@ pub async fn prune_discarded(call: &NativeCall, root: String, older_than_ms: Opt
     })
     .await
 }
+
+#[napi]
+pub async fn keep_spare_worktrees(
+    call: &NativeCall,
+    root: String,
+    count: f64,
+    keep_ignored: Vec<String>,
+) -> Outcome<()> {
+    queued(call.call(), Path::new(&root).join(".git/spares"), |call| {
+        let count = usize::try_from(number::whole("count", count)?).unwrap_or(usize::MAX);
+        worktree::spares::keep(root.as_ref(), &worktree::spares::Settings { count, keep_ignored }, call)
+    })
+    .await
+}

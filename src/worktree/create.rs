@@ -10,6 +10,7 @@ use super::{
     leftovers,
     lock::WorktreeLock,
     own_folders, ownership,
+    spares::Handout,
     state::{State, not_a_worktree},
     uncreate,
 };
@@ -52,7 +53,11 @@ fn fill(lock: &WorktreeLock, request: Request<'_>, tip: Option<Id>) -> Result<()
         is_new_folder: !folder.exists(),
         root: root.top().to_string_lossy().into_owned(),
         discarded: request.recovering.iter().chain(&awaiting).map(|entry| entry.id.clone()).collect(),
+        inherited: Vec::new(),
     };
+    let returning = request.recovering.iter().chain(&awaiting).flat_map(|entry| entry.record.files.iter().cloned());
+    let handout = tip.map(|_| Handout::offered(lock, request.extras, returning)).transpose()?.flatten();
+    let head_start = handout.as_ref().map(|handout| handout as _);
     let new_parents: Vec<_> = folder.ancestors().skip(1).take_while(|parent| !parent.exists()).collect();
     let is_branch_ours = Cell::new(false);
     let work = || {
@@ -62,7 +67,7 @@ fn fill(lock: &WorktreeLock, request: Request<'_>, tip: Option<Id>) -> Result<()
             created?;
         }
         fault::point("branch-created");
-        let hook_failure = match root.check_out(&NewWorktree { folder, branch, tip }) {
+        let hook_failure = match root.check_out(&NewWorktree { folder, branch, tip, head_start }) {
             // A hook that always fails must not keep anyone from work that they already have.
             Err(cause) if is_return && cause.code == Code::GitFailed && uncreate::is_checked_out(lock)? => Some(cause),
             other => other.map(|()| None)?,

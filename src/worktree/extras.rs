@@ -30,6 +30,11 @@ fn note_of(tree: &Repository) -> PathBuf {
     tree.layout.git_dir.join("item-extras.json")
 }
 
+/// This one stays.
+fn note_of_links(tree: &Repository) -> PathBuf {
+    tree.layout.git_dir.join("item-links.json")
+}
+
 impl Extras {
     /// The checkout is complete.
     pub fn add(&self, root: &Repository, tree: &Repository) -> Result<()> {
@@ -37,6 +42,9 @@ impl Extras {
             return Ok(());
         }
         journal::write_note(&note_of(tree), self)?;
+        if !self.link_ignored.is_empty() {
+            journal::write_note(&note_of_links(tree), self)?;
+        }
         if self.submodules {
             tree.call.step("submodules", || submodules::check_out(Some(root), tree))?;
         }
@@ -44,6 +52,11 @@ impl Extras {
         copy_ignored::copy(root, tree, &self.copy_ignored, Original::StaysInUse)?;
         copy_ignored::copy(root, tree, &self.link_ignored, Original::IsShared)?;
         remove::file(&note_of(tree))
+    }
+
+    /// The patterns of the files that the worktree shares with the root.
+    pub fn linked_in(tree: &Repository) -> Result<Vec<String>> {
+        Ok(journal::read_note::<Self>(&note_of_links(tree))?.unwrap_or_default().link_ignored)
     }
 
     /// Adds what a killed call was adding, if anything.

@@ -49,6 +49,9 @@ pub struct Creation {
     /// The ids of the discarded work that is brought back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub discarded: Vec<String>,
+    /// The ignored paths that a spare passes on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<RepoPathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

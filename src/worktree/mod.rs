@@ -28,6 +28,7 @@ mod paths;
 mod recovery;
 mod remove;
 mod repair;
+pub mod spares;
 mod state;
 mod status;
 mod submodules;

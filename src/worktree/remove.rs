@@ -10,6 +10,7 @@ use super::{
     lock::WorktreeLock,
     nested::{self, Nested},
     own_folders, ownership, repair,
+    spares::Return,
     state::{State, if_unsure},
     trash,
 };
@@ -125,7 +126,8 @@ impl<'a> Target<'a> {
         let doomed = tip.filter(|_| is_doomed).map(|tip| DoomedBranch { name: (*branch).clone(), tip: Hex(tip) });
         let removal = Removal { discarded: entry.as_ref().map(|entry| entry.id.clone()), branch: doomed };
 
-        let taken = self.take_folder(&removal, entry.as_ref());
+        let spare = Return::prepare(lock, self.tree.as_deref(), entry.as_ref())?;
+        let taken = self.take_folder(&removal, entry.as_ref(), spare.as_ref());
         root.call.pass_point_of_no_return();
         if let Err(cause) = taken {
             entry.into_iter().for_each(|entry| drop(entry.delete(root)));
@@ -134,13 +136,14 @@ impl<'a> Target<'a> {
         }
         fault::point("folder-moved");
         let phase = root.call.phase("remove", Some(1));
+        spare.into_iter().for_each(|spare| spare.complete(entry.as_ref()));
         finish(lock, &removal, entry);
         phase.finish();
         let _ = journal.end();
         Ok(())
     }
 
-    fn take_folder(&self, removal: &Removal, entry: Option<&Entry>) -> Result<()> {
+    fn take_folder(&self, removal: &Removal, entry: Option<&Entry>, spare: Option<&Return<'_>>) -> Result<()> {
         let WorktreeLock { root, folder, journal, .. } = self.lock;
         let begin = || {
             journal.begin(Step::Remove(removal.clone()))?;
@@ -160,7 +163,9 @@ impl<'a> Target<'a> {
         }
         fault::point("removal-noted");
         root.call.check()?;
-        if entry.map_or(Ok(false), |entry| entry.take_folder(&root.call, folder))? {
+        if entry.map_or(Ok(false), |entry| entry.take_folder(&root.call, folder))?
+            || spare.is_some_and(Return::take_folder)
+        {
             return Ok(());
         }
         trash::take_folder(self.lock)

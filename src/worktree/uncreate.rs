@@ -67,7 +67,7 @@ pub fn recover(lock: &WorktreeLock, creation: &Creation) -> Result<()> {
     undo(lock, creation)
 }
 
-/// The files in the folder that are neither the commit's nor copies.
+/// The files in the folder that are neither the commit's, nor copies, nor a spare's.
 fn files_of_others(lock: &WorktreeLock, creation: &Creation) -> Result<Vec<RepoPathBuf>> {
     let WorktreeLock { root, folder, .. } = lock;
     let commit = creation.tip.map(|tip| root.changes(None, tip.0)).transpose()?.unwrap_or_default();
@@ -88,6 +88,13 @@ fn files_of_others(lock: &WorktreeLock, creation: &Creation) -> Result<Vec<RepoP
     let is_from_root =
         |path: &RepoPath| !entries.contains_key(path) && is_copy(&PathBuf::from(&creation.root), folder, path);
     strangers.retain(|path| !is_from_root(path) && !kept.iter().any(|files| is_copy(files, folder, path)));
+    let modified = |path: &RepoPath| fs::symlink_metadata(path.under(folder)).and_then(|it| it.modified()).ok();
+    let is_inherited = |path: &RepoPath| {
+        creation.inherited.iter().any(|inherited| path.is_within(inherited))
+            && !entries.contains_key(path)
+            && modified(path).is_some_and(|time| Some(time) <= modified(DOT_GIT))
+    };
+    strangers.retain(|path| !is_inherited(path));
     strangers.sort();
     Ok(strangers)
 }

@@ -4,6 +4,7 @@ mod command;
 mod commit;
 mod diagnosis;
 mod filters;
+mod head_start;
 mod history;
 mod hooks;
 mod installation;
@@ -120,7 +121,13 @@ impl Cli<'_> {
         self.git("update-ref -d")?.arg(name).run(&[REF_HOOK])
     }
 
-    pub fn check_out(&self, &NewWorktree { folder, branch, tip }: &NewWorktree<'_>) -> Result<()> {
+    pub fn check_out(
+        &self,
+        worktree @ &NewWorktree { folder, branch, tip, head_start }: &NewWorktree<'_>,
+    ) -> Result<()> {
+        if let Some((head_start, tip)) = head_start.zip(tip) {
+            return self.call.step("checkout", || self.check_out_with(head_start, worktree, tip));
+        }
         let command = match tip {
             Some(_) => self.git("worktree add --quiet --")?.arg(folder).arg(&**branch),
             None => self.git("worktree add --quiet --orphan -b")?.arg(&**branch).arg("--").arg(folder),

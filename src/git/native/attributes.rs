@@ -37,6 +37,12 @@ impl State {
 #[derive(Default, PartialEq, Eq)]
 pub struct Values(Vec<(Rc<str>, State)>);
 
+impl<'a> FromIterator<(&'a str, State)> for Values {
+    fn from_iter<T: IntoIterator<Item = (&'a str, State)>>(pairs: T) -> Self {
+        Self(pairs.into_iter().map(|(name, state)| (name.into(), state)).collect())
+    }
+}
+
 impl Values {
     pub fn get(&self, name: &str) -> &State {
         self.0.iter().find(|(known, _)| **known == *name).map_or(&State::Unspecified, |(_, state)| state)

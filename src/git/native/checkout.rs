@@ -30,9 +30,9 @@ use crate::{
 
 /// The files of a new worktree.
 #[derive(Default)]
-struct Files {
-    by_folder: Vec<Vec<(RepoPathBuf, Entry, Endings)>>,
-    filtered: Vec<Change>,
+pub struct Files {
+    pub by_folder: Vec<Vec<(RepoPathBuf, Entry, Endings)>>,
+    pub filtered: Vec<Change>,
 }
 
 impl Native {
@@ -68,7 +68,7 @@ impl Native {
     }
 
     pub fn check_out<'a>(&'a self, worktree: &NewWorktree<'a>) -> Attempt<Plan<'a>> {
-        let &NewWorktree { folder, branch, tip } = worktree;
+        let &NewWorktree { folder, branch, tip, head_start } = worktree;
         self.allow_without_hooks(&["post-index-change"], &[])?;
         self.allow_hooks(&["post-checkout"], &[])?;
         self.allow_writing_refs()?;
@@ -90,16 +90,20 @@ impl Native {
             linked.layout.git_dir = Registration::create(&self.layout, folder, branch, settings.as_deref())?.git_dir;
             fault::point("worktree-registered");
             let phase = self.call.phase("checkout", Some(changes.len() as u64));
-            let written = linked.fill(&index, &files, &phase)?;
+            let written = match head_start {
+                Some(head_start) => linked.fill_with(head_start, &index, files, &phase)?,
+                None => linked.fill(&index, &files, &phase)?,
+            };
             index.apply(written);
             phase.finish();
             tip.map(|tip| log_entry.append(&linked.layout.git_dir.join("logs/HEAD"), None, tip)).transpose()?;
             linked.publish(&index)?;
+            head_start.map_or(Ok(()), |it| it.before_hook())?;
             tip.map_or(Ok(()), |tip| self.hooks()?.after_checkout(folder, tip))
         })
     }
 
-    fn sort_out(&self, index: &Index, changes: &[Change]) -> Attempt<Files> {
+    pub(super) fn sort_out(&self, index: &Index, changes: &[Change]) -> Attempt<Files> {
         let attributes = Attributes::new(self, |folder| self.indexed_attributes(index, folder))?;
         let (mut folders, mut filtered) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for (change @ Change { path, .. }, entry) in changes.iter().filter_map(|change| Some((change, change.new?))) {
@@ -118,7 +122,12 @@ impl Native {
     }
 
     /// Gives each file's `stat` data, for the index.
-    fn fill(&self, index: &Index, Files { by_folder, filtered }: &Files, phase: &Phase) -> Result<Vec<Update>> {
+    pub(super) fn fill(
+        &self,
+        index: &Index,
+        Files { by_folder, filtered }: &Files,
+        phase: &Phase,
+    ) -> Result<Vec<Update>> {
         let top = &self.layout.top;
         let written = self.map(by_folder, by_folder.iter().map(Vec::len).sum(), |objects, files| {
             files.iter().try_for_each(|(path, entry, _)| names::require_safe_path(path, entry.mode))?;

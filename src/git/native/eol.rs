@@ -6,7 +6,11 @@ use super::{
     attributes::{State, Values},
     large::Blob,
 };
-use crate::{error::Result, fs::apply::Sink, git::config::Config};
+use crate::{
+    error::Result,
+    fs::apply::Sink,
+    git::{Crlf, config::Config},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Applies {
@@ -47,6 +51,14 @@ impl Endings {
         let is_set_to = |ending| config.get("core.eol").is_some_and(|eol| eol.eq_ignore_ascii_case(ending));
         let is_crlf_on_disk = is_crlf.unwrap_or_else(|| is_set_to("crlf") || cfg!(windows) && !is_set_to("lf"));
         Self { applies: applies.unwrap_or(Applies::Never), is_crlf_on_disk }
+    }
+
+    pub fn crlf_on_disk(self) -> Crlf {
+        match self.applies {
+            Applies::Always if self.is_crlf_on_disk => Crlf::Always,
+            Applies::IfText if self.is_crlf_on_disk => Crlf::IfText,
+            _ => Crlf::Never,
+        }
     }
 
     /// `indexed` gives the file's content in the index. Under `text=auto`, one that was committed with CRLF keeps it.

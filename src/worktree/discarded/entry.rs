@@ -16,9 +16,9 @@ use crate::{
     fault,
     fs::{
         RepoPath, RepoPathBuf,
-        confined::Kind,
+        confined::{self, Kind},
         mutex::FileMutex,
-        remove,
+        platform, remove,
         stamp::Stamp,
         walk::{self, Choice},
     },
@@ -203,6 +203,15 @@ impl Entry {
 
     pub fn take_registration(&self, registration: &Registration) -> Result<()> {
         registration.move_to(&self.registration())
+    }
+
+    /// Moves all that is not kept to the same paths below the new folder `to`.
+    pub fn move_the_rest(&self, call: &Call, to: &Path) -> Result<()> {
+        let files = self.files();
+        not_kept(call, &files, &self.record.files).iter().try_for_each(|path| {
+            confined::make_folder(to).and_then(|()| confined::make_parents(to, path))?;
+            platform::rename(path.under(&files), path.under(to)).cannot("move", &path.under(&files))
+        })
     }
 
     /// Moves all that is not kept to the trash.

@@ -1,0 +1,46 @@
+// Looking at a repository's spares, and at all that could tell a worktree made from one from a fresh one.
+import fs from 'node:fs';
+import { expect, vi } from 'vitest';
+
+const SHELF = '.git/spare-worktrees/node_modules';
+
+/** All that is on the shelf, rubbish and locks too. */
+export const shelf = (root) => root.list(SHELF) ?? [];
+
+/** The checkouts of the spares that are ready. */
+export const spares = (root) =>
+  shelf(root).flatMap((name) => (/\.(ready|stocked)$/.test(name) ? [root.at(SHELF, name, 'files')] : []));
+
+/** Waits until the background has left `count` spares, and nothing else. */
+export const settled = (root, count) =>
+  vi.waitFor(() => expect([shelf(root).length, spares(root).length]).toEqual([count, count]), { timeout: 60_000 });
+
+/** The same for as long as a file is only moved. A new file may get an old inode, but not its time too. */
+export function identityOf(dir, name) {
+  const { ino, mtimeNs } = fs.lstatSync(dir.path(name), { bigint: true });
+  return `${ino} ${mtimeNs}`;
+}
+
+function entriesIn(dir, folder = '') {
+  return dir.list(folder).flatMap((name) => {
+    const file = folder + name;
+    const found = fs.lstatSync(dir.path(file));
+    const about = `${file} ${found.mode.toString(8)}`;
+    if (name === '.git') return [about];
+    if (found.isDirectory()) return [about, ...entriesIn(dir, `${file}/`)];
+    const content = found.isFile() ? fs.readFileSync(dir.path(file), 'latin1') : fs.readlinkSync(dir.path(file));
+    return [`${about} ${found.nlink} ${JSON.stringify(content)}`];
+  });
+}
+
+export function everythingAbout(tree) {
+  const gitDir = tree.git('rev-parse', '--absolute-git-dir');
+  return {
+    mode: fs.statSync(tree.dir).mode,
+    entries: entriesIn(tree),
+    index: tree.git('ls-files', '--stage', '-v', '-z'),
+    indexVersion: fs.readFileSync(`${gitDir}/index`).readUInt32BE(4),
+    reflog: tree.git('reflog', '--format=%H %gs'),
+    registration: fs.readdirSync(gitDir, { recursive: true }).toSorted(),
+  };
+}

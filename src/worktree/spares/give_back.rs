@@ -1,0 +1,117 @@
+//! Making a spare of a worktree that is being removed.
+
+use std::{fs, time::SystemTime};
+
+use super::{
+    ignored::{self, Patterns, Stock},
+    inventory::Inventory,
+    optional,
+    pool::{Pool, Spare, State},
+    prune, upkeep,
+};
+use crate::{
+    call::log,
+    error::{IoContext, Result},
+    fault,
+    fs::{in_use, platform, remove},
+    git::{Repository, names::DOT_GIT},
+    worktree::{discarded::Entry, extras::Extras, lock::WorktreeLock},
+};
+
+/// The pool's part in one removal.
+pub struct Return<'a> {
+    lock: &'a WorktreeLock,
+    pool: Pool,
+    count: usize,
+    /// `None` if the folder has nothing to give.
+    offer: Option<Offer>,
+}
+
+struct Offer {
+    spare: Spare,
+    stock: Stock,
+    /// What shares its files with the root, and so must not reach an item that has not asked for that.
+    linked: Patterns,
+    made_at: SystemTime,
+}
+
+impl<'a> Return<'a> {
+    /// `None` unless the repository keeps spares. The worktree is still in its place.
+    pub fn prepare(lock: &'a WorktreeLock, tree: Option<&Repository>, entry: Option<&Entry>) -> Result<Option<Self>> {
+        let (call, pool) = (&lock.root.call, Pool::of(&lock.root.layout));
+        let Some(settings) = upkeep::settings_in_force(&lock.root, &pool)? else { return Ok(None) };
+        let offer = |tree: &Repository| {
+            let mut stock = Stock::find(tree, &Patterns::new(&settings.keep_ignored))?;
+            // What the discarded work takes a part of would no longer be whole.
+            stock.paths.retain(|path| !entry.is_some_and(|entry| ignored::overlaps(path, &entry.record.files)));
+            if stock.paths.is_empty() && !pool.inventory_of(&lock.folder).exists() {
+                return Ok(None);
+            }
+            let dot_git = DOT_GIT.under(&lock.folder);
+            let made_at = fs::metadata(&dot_git).and_then(|found| found.modified()).cannot("inspect", &dot_git)?;
+            let linked = Patterns::new(&Extras::linked_in(tree)?);
+            Ok(Some(Offer { spare: pool.add(call)?, stock, linked, made_at }))
+        };
+        let offer = optional(call, "the folder does not become a spare", tree.map_or(Ok(None), offer))?.flatten();
+        Ok(Some(Self { lock, pool, count: settings.count, offer }))
+    }
+
+    /// Takes the worktree's folder away in one step, if it can.
+    pub fn take_folder(&self) -> bool {
+        self.offer.as_ref().is_some_and(|offer| platform::rename(&self.lock.folder, offer.spare.files()).is_ok())
+    }
+
+    /// The folder has left its place: for the spare, for the discarded work `entry`, or for the trash.
+    pub fn complete(mut self, entry: Option<&Entry>) {
+        let (call, inventory) = (&self.lock.root.call, self.pool.inventory_of(&self.lock.folder));
+        if let Some(mut offer) = self.offer.take() {
+            let _ = platform::rename(&inventory, offer.spare.inventory());
+            match optional(call, "the folder does not become a spare", self.shelve(&mut offer, entry)) {
+                Ok(Some(true)) => log!(call, "the folder is now the spare {}", offer.spare.name()),
+                _ => offer.spare.delete(),
+            }
+        }
+        let _ = remove::file(&inventory);
+        self.pool.trim(self.count);
+        // A program that never lives long enough for the upkeep must not fill the disk.
+        if self.pool.rubbish().count() > self.count {
+            self.pool.sweep();
+        }
+    }
+
+    /// Whether the spare is ready.
+    fn shelve(&self, Offer { spare, stock, linked, made_at }: &mut Offer, entry: Option<&Entry>) -> Result<bool> {
+        let (root, call, top) = (&self.lock.root, &self.lock.root.call, spare.files());
+        if let Some(entry) = entry.filter(|_| !top.exists()) {
+            entry.move_the_rest(call, &top)?;
+        }
+        if !top.exists() {
+            return Ok(false);
+        }
+        fault::point("spare-returned");
+        if in_use::may_be_in_use(&spare.name(), *made_at) {
+            log!(call, "a process may still be using the folder, so it does not become a spare");
+            return Ok(false);
+        }
+        stock.delete_what_root_gives(root, &top, linked)?;
+        let is_stocked = stock.put_away(spare)?;
+        let bytes = fs::read(spare.inventory()).unwrap_or_default();
+        let inventory = Inventory::parse(&bytes);
+        let found = prune::compare(call, &top, &inventory)?;
+        if !is_stocked && (inventory.lines.is_empty() || !inventory.is_worth_keeping(found.intact.len())) {
+            return Ok(false);
+        }
+        found.delete_strangers(call, &top)?;
+        fault::point("spare-pruned");
+        spare.set(if is_stocked { State::Stocked } else { State::Ready }).map(|()| true)
+    }
+}
+
+impl Drop for Return<'_> {
+    fn drop(&mut self) {
+        if let Some(unused) = self.offer.take() {
+            unused.spare.delete();
+        }
+        upkeep::schedule(&self.lock.root);
+    }
+}

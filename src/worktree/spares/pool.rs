@@ -1,0 +1,226 @@
+//! A repository's spares on disk. Each is a folder whose name has its id and its state, which changes by a rename.
+
+use std::{
+    cmp::Reverse,
+    fs,
+    path::{Path, PathBuf},
+    time::UNIX_EPOCH,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    call::Call,
+    error::{IoContext, Result},
+    fs::{confined, mutex::FileMutex, platform, remove},
+    git::Layout,
+    worktree::{journal, lock},
+};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub count: usize,
+    /// Patterns in gitignore syntax.
+    pub keep_ignored: Vec<String>,
+}
+
+/// From the least useful to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    /// Being made, taken or given back by whoever holds its lock. If nobody does, it is rubbish.
+    Unready,
+    Ready,
+    /// Ready, and with ignored paths to pass on.
+    Stocked,
+}
+
+impl State {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Unready => "unready",
+            Self::Ready => "ready",
+            Self::Stocked => "stocked",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Pool {
+    pub folder: PathBuf,
+    layout: Layout,
+}
+
+/// A spare as it was when the pool was listed.
+pub struct Listed {
+    /// Without the extension.
+    stem: PathBuf,
+    pub state: State,
+}
+
+/// Locked for as long as this value lives.
+pub struct Spare {
+    listed: Listed,
+    _lock: FileMutex,
+}
+
+impl Pool {
+    pub fn of(layout: &Layout) -> Self {
+        Self { folder: layout.common_dir.join("spare-worktrees"), layout: layout.clone() }
+    }
+
+    fn settings_file(&self) -> PathBuf {
+        self.folder.join("settings.json")
+    }
+
+    /// `node --test` searches the git folder too. This is the one name that it passes over.
+    fn shelf(&self) -> PathBuf {
+        self.folder.join("node_modules")
+    }
+
+    /// Those of the worktrees that are in use.
+    pub fn inventories(&self) -> PathBuf {
+        self.folder.join("inventories")
+    }
+
+    pub fn inventory_of(&self, worktree: &Path) -> PathBuf {
+        self.inventories().join(&blake3::hash(&platform::to_bytes(worktree)).to_hex()[..16])
+    }
+
+    /// Held while spares are made or the settings change.
+    pub fn mutex(&self) -> PathBuf {
+        self.layout.private_file(&self.folder, lock::EXTENSION)
+    }
+
+    /// `None` if spares are off, or the settings cannot be read.
+    pub fn settings(&self) -> Option<Settings> {
+        journal::read_note(&self.settings_file()).ok()?
+    }
+
+    pub fn set_up(&self, settings: &Settings) -> Result<()> {
+        confined::make_folder(&self.folder)?;
+        journal::write_note(&self.settings_file(), settings)
+    }
+
+    /// Brings back the folders that someone has deleted.
+    pub fn make_folders(&self) -> Result<()> {
+        [self.shelf(), self.inventories()].iter().try_for_each(|folder| confined::make_folder(folder))
+    }
+
+    /// Waits for the spares that are in use. The settings go last, so that a later call finishes this after a kill.
+    pub fn delete(&self, call: &Call) -> Result<()> {
+        for listed in self.list() {
+            let _lock = FileMutex::acquire(call, &listed.mutex())?;
+            remove::tree(&listed.path())?;
+        }
+        [self.shelf(), self.inventories(), self.folder.clone()].iter().try_for_each(|folder| remove::tree(folder))
+    }
+
+    /// The most useful first, and of equals the newest.
+    pub fn list(&self) -> Vec<Listed> {
+        let parse = |entry: fs::DirEntry| {
+            let path = entry.path();
+            let is_named = |state: &State| path.extension().is_some_and(|it| it == state.extension());
+            let state = [State::Unready, State::Ready, State::Stocked].into_iter().find(is_named)?;
+            Some(Listed { stem: path.with_extension(""), state })
+        };
+        let mut all: Vec<_> = fs::read_dir(self.shelf()).into_iter().flatten().flatten().filter_map(parse).collect();
+        all.sort_by_key(|listed| Reverse((listed.state, listed.stem.clone())));
+        all
+    }
+
+    pub fn ready(&self) -> impl Iterator<Item = Listed> + use<> {
+        self.list().into_iter().filter(|listed| listed.state != State::Unready)
+    }
+
+    pub fn rubbish(&self) -> impl Iterator<Item = Listed> + use<> {
+        self.list().into_iter().filter(|listed| listed.state == State::Unready && !FileMutex::is_held(&listed.mutex()))
+    }
+
+    /// An empty one, which is unready.
+    pub fn add(&self, call: &Call) -> Result<Spare> {
+        self.make_folders()?;
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let stem = self.shelf().join(format!("{now:014}-{:08x}", fastrand::u32(..)));
+        let listed = Listed { stem, state: State::Unready };
+        let _lock = FileMutex::acquire(call, &listed.mutex())?;
+        fs::create_dir(listed.path()).cannot("create", &listed.path())?;
+        Ok(Spare { listed, _lock })
+    }
+
+    /// Makes rubbish of all but the `count` most useful.
+    pub fn trim(&self, count: usize) {
+        for mut spare in self.ready().skip(count).filter_map(Listed::lock) {
+            let _ = spare.set(State::Unready);
+        }
+    }
+
+    /// Deletes the rubbish, and the locks that killed processes have left.
+    pub fn sweep(&self) {
+        self.rubbish().filter_map(Listed::lock).for_each(Spare::delete);
+        let files = fs::read_dir(self.shelf()).into_iter().flatten().flatten().map(|entry| entry.path());
+        for mutex in files.filter(|file| file.extension().is_some_and(|it| it == lock::EXTENSION)) {
+            drop(FileMutex::try_acquire(&mutex));
+        }
+    }
+}
+
+impl Listed {
+    fn path(&self) -> PathBuf {
+        self.stem.with_extension(self.state.extension())
+    }
+
+    fn mutex(&self) -> PathBuf {
+        self.stem.with_extension(lock::EXTENSION)
+    }
+
+    /// `None` if another call has it, or has had it since it was listed.
+    pub fn lock(self) -> Option<Spare> {
+        let _lock = FileMutex::try_acquire(&self.mutex()).ok()??;
+        fs::symlink_metadata(self.path()).is_ok().then_some(Spare { listed: self, _lock })
+    }
+}
+
+impl Spare {
+    /// Its folder's, which is unique on this machine.
+    pub fn name(&self) -> String {
+        self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.listed.path()
+    }
+
+    pub fn files(&self) -> PathBuf {
+        self.path().join("files")
+    }
+
+    pub fn inventory(&self) -> PathBuf {
+        self.path().join("inventory")
+    }
+
+    /// Nothing here may be deleted or written through a link.
+    pub fn require_real_folders(&self) -> Result<()> {
+        [self.path(), self.files()].iter().try_for_each(|folder| confined::make_folder(folder))
+    }
+
+    pub fn set(&mut self, state: State) -> Result<()> {
+        let path = self.path();
+        platform::rename(&path, path.with_extension(state.extension())).cannot("rename", &path)?;
+        self.listed.state = state;
+        Ok(())
+    }
+
+    /// One that still holds files or ignored paths is left as rubbish, since deleting those takes long.
+    pub fn delete_if_used_up(self) {
+        let is_folder = |entry: fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let _ = fs::remove_dir(self.files());
+        if fs::read_dir(self.path()).is_ok_and(|entries| !entries.flatten().any(is_folder)) {
+            self.delete();
+        }
+    }
+
+    pub fn delete(self) {
+        remove::as_much_as_possible(&self.path());
+    }
+}

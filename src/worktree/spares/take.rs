@@ -1,0 +1,179 @@
+//! Giving a new worktree the files of a spare.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    fs,
+    path::Path,
+};
+
+use super::{
+    ignored::{Patterns, Stock},
+    inventory::{self, Inventory, Permissions},
+    optional,
+    pool::{Listed, Pool, Settings, Spare, State},
+    prune, upkeep,
+};
+use crate::{
+    call::{Call, log},
+    error::{IoContext, Result},
+    fault,
+    fs::{RepoPath, RepoPathBuf, confined::STAGING_NAME, in_use, platform, stamp::Stamp},
+    git::{HeadStart, Reusable},
+    worktree::{
+        extras::Extras,
+        journal::{Creation, Step},
+        lock::WorktreeLock,
+        state::not_a_worktree,
+    },
+};
+
+/// The pool's part in one creation. Without a spare, it still notes what was written, so that the folder can come back.
+pub struct Handout<'a> {
+    lock: &'a WorktreeLock,
+    pool: Pool,
+    settings: Settings,
+    extras: &'a Extras,
+    /// Where discarded work is about to come back.
+    reserved: Vec<RepoPathBuf>,
+    permissions: Cell<Option<Permissions>>,
+    spare: RefCell<Option<Spare>>,
+}
+
+impl<'a> Handout<'a> {
+    /// `None` unless the repository keeps spares.
+    pub fn offered(
+        lock: &'a WorktreeLock,
+        extras: &'a Extras,
+        reserved: impl Iterator<Item = RepoPathBuf>,
+    ) -> Result<Option<Self>> {
+        let pool = Pool::of(&lock.root.layout);
+        let Some(settings) = upkeep::settings_in_force(&lock.root, &pool)? else { return Ok(None) };
+        let (permissions, spare) = Default::default();
+        Ok(Some(Self { lock, pool, settings, extras, reserved: reserved.collect(), permissions, spare }))
+    }
+
+    fn take(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>> {
+        let (call, folder) = (&self.lock.root.call, &self.lock.folder);
+        let probe = folder.join(STAGING_NAME);
+        let permissions = Permissions::by_making(&probe)?;
+        self.permissions.set(Some(permissions));
+        let claimed = self.claim(&probe);
+        let _ = fs::remove_dir(&probe);
+        let Some(spare) = claimed else {
+            log!(call, "no spare is ready on this disk");
+            return Ok(vec![None; files.len()]);
+        };
+        fault::point("spare-taken");
+        let mut slot = self.spare.borrow_mut();
+        let spare = slot.insert(spare);
+        let Some(mut stamps) = fit(call, spare, files, permissions, Effort::IfItPays)? else {
+            log!(call, "the spare {} differs too much", spare.name());
+            return Ok(vec![None; files.len()]);
+        };
+        move_in(&spare.files(), folder, files, &mut stamps);
+        log!(call, "the spare {} gives {} of {} files", spare.name(), stamps.iter().flatten().count(), files.len());
+        Ok(stamps)
+    }
+
+    /// Moving `probe` into a spare shows that the two are on one disk.
+    fn claim(&self, probe: &Path) -> Option<Spare> {
+        self.pool.ready().filter_map(Listed::lock).find_map(|mut spare| {
+            if spare.require_real_folders().is_err() || in_use::is_visited(&spare.name()) {
+                let _ = spare.set(State::Unready);
+                return None;
+            }
+            let landed = spare.path().join(STAGING_NAME);
+            platform::rename(probe, &landed).and_then(|()| platform::rename(&landed, probe)).ok()?;
+            spare.set(State::Unready).ok().map(|()| spare)
+        })
+    }
+
+    fn pass_on_ignored(&self, spare: &Spare) -> Result<()> {
+        let (WorktreeLock { root, folder, journal, .. }, stock) = (self.lock, Stock::read(spare));
+        let Some(Step::Create(creation)) = journal.pending()?.filter(|_| !stock.paths.is_empty()) else {
+            return Ok(());
+        };
+        let note =
+            |it: &Stock| journal.begin(Step::Create(Creation { inherited: it.paths.clone(), ..creation.clone() }));
+        note(&stock)?;
+        let tree = self.lock.tree()?.ok_or_else(|| not_a_worktree(folder))?;
+        let passed = stock.pass_on(spare, &tree, &Patterns::new(&self.settings.keep_ignored), &self.reserved)?;
+        note(&passed)?;
+        // Copies fill only what is missing, and the caller has asked for the root's.
+        [&self.extras.copy_ignored, &self.extras.link_ignored]
+            .into_iter()
+            .try_for_each(|patterns| passed.delete_what_root_gives(root, folder, &Patterns::new(patterns)))
+    }
+}
+
+impl HeadStart for Handout<'_> {
+    fn supply(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>> {
+        let taken = optional(&self.lock.root.call, "no spare is used", self.take(files))?;
+        Ok(taken.unwrap_or_else(|| vec![None; files.len()]))
+    }
+
+    fn remember(&self, files: &[Reusable<'_>], stamps: &[Option<Stamp>]) -> Result<()> {
+        let Some(permissions) = self.permissions.get() else { return Ok(()) };
+        let write = |()| inventory::write(&self.pool.inventory_of(&self.lock.folder), permissions, files, stamps);
+        let written = self.pool.make_folders().and_then(write);
+        optional(&self.lock.root.call, "the worktree gets no inventory", written).map(drop)
+    }
+
+    fn before_hook(&self) -> Result<()> {
+        self.spare.take().map_or(Ok(()), |spare| self.pass_on_ignored(&spare).map(|()| spare.delete_if_used_up()))
+    }
+}
+
+impl Drop for Handout<'_> {
+    fn drop(&mut self) {
+        self.spare.take();
+        upkeep::schedule(&self.lock.root);
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Effort {
+    IfItPays,
+    Any,
+}
+
+/// Leaves only those of `files` in the spare that it holds intact, and gives their stamps.
+pub fn fit(
+    call: &Call,
+    spare: &Spare,
+    files: &[Reusable<'_>],
+    permissions: Permissions,
+    effort: Effort,
+) -> Result<Option<Vec<Option<Stamp>>>> {
+    let (top, file) = (spare.files(), spare.inventory());
+    let bytes = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
+    let inventory = Inventory::parse(&bytes);
+    let (shared, places) = inventory.shared_with(files, permissions);
+    if effort == Effort::IfItPays && !inventory.is_worth_keeping(places.len()) {
+        return Ok(None);
+    }
+    let (found, mut stamps) = (prune::compare(call, &top, &shared)?, vec![None; files.len()]);
+    found.delete_strangers(call, &top)?;
+    found.intact.into_iter().for_each(|(line, stamp)| stamps[places[line]] = Some(stamp));
+    Ok(Some(stamps))
+}
+
+/// Moves what lies at the top, one by one, so the worktree's own folder is as new as any. What stays loses its stamp.
+fn move_in(from: &Path, to: &Path, files: &[Reusable<'_>], stamps: &mut [Option<Stamp>]) {
+    let mut moved = HashMap::<&RepoPath, _>::new();
+    for (Reusable { path, .. }, stamp) in files.iter().zip(stamps).filter(|(_, stamp)| stamp.is_some()) {
+        let outermost = path.parents().next().unwrap_or(path);
+        let is_moved = *moved.entry(outermost).or_insert_with(|| {
+            fault::point("spare-moving");
+            platform::rename(outermost.under(from), outermost.under(to)).is_ok()
+        });
+        if !is_moved {
+            *stamp = None;
+        } else if outermost == *path {
+            // A rename counts as a change of the file.
+            let changed = fs::symlink_metadata(path.under(to)).map(|found| Stamp::of(&found).changed);
+            *stamp = stamp.map(|stamp| Stamp { changed: changed.unwrap_or_default(), ..stamp });
+        }
+    }
+}
