@@ -6,6 +6,7 @@
 
 mod body;
 mod decode;
+pub mod encode;
 mod header;
 mod index;
 mod pack;
