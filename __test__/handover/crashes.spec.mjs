@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { rejection } from '../support/index.mjs';
-import { expectSound, onBothRoutes, withEnvironment, withGitAs } from '../worktree/support.mjs';
+import { expectRefusal, expectSound, onBothRoutes, withEnvironment, withGitAs } from '../worktree/support.mjs';
 import { lost } from '../worktree/work.mjs';
 import { machines, picture } from './support.mjs';
 
@@ -51,6 +51,12 @@ onBothRoutes((route) => {
     await expectStoredOnce(both, STEPS[killAt]);
   });
 
+  test('a lock that git has left stops a restore before any change', async () => {
+    const { west } = await diverged();
+    west.root.write({ '.git/worktrees/one/index.lock': '' });
+    await expectRefusal('ERR_LOCKED', [west.root, west.tree], () => west.run());
+  });
+
   test('a half-restored worktree is completed before anything is committed in it', async () => {
     const { west, stored } = await diverged();
     await west.elsewhere('t1', { killAt: 'reset-deleted' });
@@ -91,6 +97,15 @@ test.each(['a.txt', 'b.txt'])('an edit to %s during the restore is not overwritt
   const { code, paths } = await withEnvironment({ AGENT_STATE_GIT: 'cli' }, turn);
   expect([code, paths]).toEqual(['ERR_FILE_CHANGED', [name]]);
   expect([west.tree.read(name), await west.discarded()]).toEqual([expect.stringMatching(/late\n$/), []]);
+});
+
+test('a pack that a kill has cut short is collected a day later', async () => {
+  const { west, stored } = await diverged();
+  await west.elsewhere('t1', { killAt: 'worktree-unpacking' });
+  const torn = () => west.root.list('.git/objects/pack').filter((name) => !name.startsWith('pack-'));
+  expect(torn()).toHaveLength(1);
+  fs.utimesSync(west.root.path('.git/objects/pack', torn()[0]), 1000, 1000);
+  expect([await west.work(), torn()]).toEqual([stored, []]);
 });
 
 test('the journal of a reset in format 1 is still understood', async () => {

@@ -1,17 +1,31 @@
 //! Taking a working tree's state to another repository. Libgit2 writes and indexes the packs.
 
-use std::io::Write;
+use std::{fs, io::Write, time::Duration};
 
 use git2::ObjectType;
 
 use super::{Attempt, Native, Plan, allow::Topic, decline, index::Update, objects::to_libgit2, refs::HeadUpdate, tree};
 use crate::{
     error::{Error, IoContext, Result},
-    fs::{RepoPathBuf, body::Body, confined::Kind},
+    fault,
+    fs::{RepoPathBuf, body::Body, confined::Kind, remove},
     git::{failure, lock::IndexLock, model::*, transfer::*},
 };
 
+/// No pack takes this long to write.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
 impl Native {
+    /// `git gc` collects only git's own temporary packs.
+    fn collect_abandoned_packs(&self) {
+        let is_abandoned = |file: &fs::DirEntry| {
+            let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+            file.file_name().as_encoded_bytes().starts_with(b"pack_git2_") && age() > Some(ABANDONED_AFTER)
+        };
+        let files = fs::read_dir(self.layout.common_dir.join("objects/pack")).into_iter().flatten().flatten();
+        files.filter(is_abandoned).for_each(|file| drop(remove::file(&file.path())));
+    }
+
     fn pack_failure(&self, action: &str, cause: &str) -> Error {
         failure::of_library(format!("Cannot {action} a pack in {}", self.layout.common_dir.display()), cause)
     }
@@ -83,8 +97,10 @@ impl Native {
     pub fn unpack(&self, pack: &[u8]) -> Attempt<()> {
         let failed = |cause: git2::Error| self.pack_failure("add", cause.message());
         let database = self.objects.libgit2()?.odb().map_err(failed)?;
+        self.collect_abandoned_packs();
         let mut writer = database.packwriter().map_err(failed)?;
         for piece in pack.chunks(1 << 20) {
+            fault::point("worktree-unpacking");
             self.call.check()?;
             // The writer's own error says nothing, but libgit2 remembers the cause.
             writer.write_all(piece).map_err(|_| failed(git2::Error::last_error(-1)))?;

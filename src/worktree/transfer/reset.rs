@@ -23,7 +23,7 @@ use crate::{
         platform, remove,
         stamp::Stamp,
     },
-    git::{BranchName, Mode, Repository, Reset, Side, Unfinished},
+    git::{BranchName, IndexLock, Mode, Repository, Reset, Side, Unfinished},
     worktree::{
         discarded::{self, Entry},
         guards,
@@ -57,6 +57,8 @@ pub fn to(lock: &WorktreeLock, resetting: Resetting) -> Result<Survey> {
     {
         fail!(BranchExists, "The branch {branch} is checked out in {}", holder.display());
     }
+    // A lock that a killed git has left would otherwise stop the reset half-way.
+    drop(IndexLock::acquire(&tree.call, &tree.layout)?);
     for _ in 0..MOST_ROUNDS {
         let plan = Plan::new(&tree, &survey, state)?;
         let entry = keep::entry(lock, &tree, &plan, &resetting)?;
