@@ -292,6 +292,20 @@ test('with a history, large files that a turn leaves alone are not stored again'
   expect([before > 800_000, stored() - before < 20_000]).toEqual([true, true]);
 });
 
+test('a sync is given up on another clone as it would be on its own', async () => {
+  const { east, west } = machines();
+  let before;
+  await east.work(async (tree) => {
+    tree.commit('ours', { 'a.txt': 'ours\n' }).write({ 'b.txt': 'from before\n' });
+    before = picture(tree);
+    east.root.commit('theirs', { 'a.txt': 'theirs\n' });
+    expect(await east.item.sync()).toEqual({ status: 'conflict', files: ['a.txt'] });
+    tree.write({ 'src/c.txt': 'edited since\n', 'new.txt': 'added since\n' });
+  });
+  expect(await west.work(() => west.item.abortSync())).toEqual(before);
+  expect(await east.work()).toEqual(before);
+});
+
 test('a turn without the worktree leaves the stored code as it is', async () => {
   const { east, west } = machines();
   const left = await east.work(everyKind);

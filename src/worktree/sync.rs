@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, fs, path::PathBuf};
 
+use filetime::FileTime;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -26,7 +27,7 @@ pub enum Synced {
 }
 
 /// Lies in the registration while a sync's conflict is open.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Note {
     from: Hex,
@@ -53,6 +54,25 @@ fn under_way(tree: &Repository) -> Result<Option<Note>> {
 /// The unmerged paths of an unfinished sync, sorted. `None` if there is no such sync.
 pub fn conflicts(tree: &Repository) -> Result<Option<Vec<RepoPathBuf>>> {
     under_way(tree)?.map(|_| unmerged(tree)).transpose()
+}
+
+/// What was uncommitted before an unfinished sync. `None` if there is no such sync.
+pub fn edited_before(tree: &Repository) -> Result<Option<Vec<RepoPathBuf>>> {
+    Ok(under_way(tree)?.map(|note| note.edited_before))
+}
+
+/// Notes a sync of `tip` into `from` that began on another clone, or else forgets any. Its files are written afterwards.
+pub fn take_over(tree: &Repository, sync: Option<(Hex, Hex, &[RepoPathBuf])>) -> Result<()> {
+    let file = note_of(tree);
+    let Some((from, tip, edited_before)) = sync else { return remove::file(&file) };
+    let note = Note { from, tip, edited_before: edited_before.to_vec() };
+    if journal::read_note(&file).ok().flatten().as_ref() == Some(&note) {
+        return Ok(());
+    }
+    journal::write_note(&file, &note)?;
+    // Those files must count as newer, however coarse the clock is.
+    let earlier = FileTime::from_unix_time(FileTime::now().unix_seconds() - 2, 0);
+    filetime::set_file_mtime(&file, earlier).cannot("write", &file)
 }
 
 fn unmerged(tree: &Repository) -> Result<Vec<RepoPathBuf>> {

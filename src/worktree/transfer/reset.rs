@@ -30,6 +30,7 @@ use crate::{
         journal::{Hex, Step},
         lock::WorktreeLock,
         state::not_a_worktree,
+        sync,
     },
 };
 
@@ -181,6 +182,7 @@ impl<'a> Plan<'a> {
             confined::delete(top, path)?;
         }
         fault::point("reset-deleted");
+        sync::take_over(tree, target.sync())?;
         self.write_uncommitted(tree)?;
 
         let entries: Vec<_> = self.touched.iter().map(|path| (path.clone(), self.index.get(path).copied())).collect();

@@ -56,10 +56,14 @@ pub struct ConflictSide {
 
 /// A merge, a cherry-pick or a revert that waits for its commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Operation {
     pub marker: String,
     pub commits: Vec<Hex>,
     pub message: String,
+    /// Only if it is the item's sync: the paths that were uncommitted before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited_before: Option<Vec<RepoPathBuf>>,
 }
 
 /// An entry that is stored as git prints it: `100644 <id>`.
@@ -113,6 +117,12 @@ impl State {
     /// The commits that it needs, with their ancestors.
     pub(super) fn tips(&self) -> Vec<Id> {
         self.head.iter().chain(self.unfinished.iter().flat_map(|it| &it.commits)).map(|commit| commit.0).collect()
+    }
+
+    /// An unfinished sync's own commit, its incoming one, and what was uncommitted before it.
+    pub(super) fn sync(&self) -> Option<(Hex, Hex, &[RepoPathBuf])> {
+        let Operation { commits, edited_before, .. } = self.unfinished.as_ref()?;
+        Some((self.head?, *commits.first()?, edited_before.as_ref()?))
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {

@@ -23,7 +23,7 @@ use crate::{
     },
     git::{BranchName, Config, Entry, Id, IndexChanges, Mode, ObjectKind, Repository, Unfinished, names::DOT_GIT},
     parallel,
-    worktree::{journal::Hex, nested},
+    worktree::{journal::Hex, nested, sync},
 };
 
 type Hashes = HashMap<RepoPathBuf, (Stamp, Id)>;
@@ -149,7 +149,8 @@ fn operation(tree: &Repository, Unfinished { marker, .. }: Unfinished) -> Result
         let damaged = || error!(GitFailed, "{marker} of {} names no commit", tree.top().display());
         commits.push(Hex(tree.resolve(marker)?.ok_or_else(damaged)?));
     }
-    Ok(Operation { marker: marker.to_owned(), commits, message: read("MERGE_MSG")?.to_str_lossy().into_owned() })
+    let message = read("MERGE_MSG")?.to_str_lossy().into_owned();
+    Ok(Operation { marker: marker.to_owned(), commits, message, edited_before: sync::edited_before(tree)? })
 }
 
 /// Leaves out a file that has gone meanwhile. `now` is from before the files were looked at.
