@@ -355,7 +355,7 @@ export declare class IsolatedWorktree {
    */
   abortSync(options?: CallOptions): Promise<void>;
   /**
-   * Where the item stands, and what is uncommitted. It waits for no other call, takes no lock and writes nothing, so it
+   * Where the item stands, and what is uncommitted. It waits for no other call, takes no lock and writes no index, so it
    * can be polled while the agent works. Rejects with `ERR_NOT_A_WORKTREE` if the folder holds something else.
    */
   status(options?: CallOptions): Promise<WorktreeStatus>;

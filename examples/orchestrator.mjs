@@ -141,7 +141,7 @@ if (process.send) {
   // The first run, in a child process, waits for its kill.
   await orchestrate(() => new Promise(() => process.send?.('half-way')));
 } else {
-  const child = fork(import.meta.filename, [root, base]);
+  const child = fork(new URL(import.meta.url), [root, base]);
   child.on('message', () => child.kill('SIGKILL'));
   const [, signal] = await once(child, 'exit');
   if (!signal) throw new Error('The first run failed');

@@ -1,10 +1,22 @@
-// land, sync and abortSync, killed or aborted at each named step.
+// land, sync and abortSync, killed or aborted at each named step, and killed at random.
 import fs from 'node:fs';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { api, inProcess } from '../support/index.mjs';
+import { api, inProcess, random, repository, scratch, seeds, startProcess } from '../support/index.mjs';
 import { HISTORY, LANDED, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
-import { expectSound, filesIn, killedAt, onBothRoutes, request, status, text, watching } from './support.mjs';
+import {
+  commitIn,
+  expectSound,
+  filesIn,
+  killedAt,
+  onBothRoutes,
+  planItem,
+  request,
+  status,
+  text,
+  watching,
+} from './support.mjs';
 
 const EDITED = text({ 1: 'item', 5: 'uncommitted' });
 const CARRIED = text({ 1: 'item', 5: 'uncommitted', 10: 'root' });
@@ -103,6 +115,7 @@ onBothRoutes((route) => {
     async (point) => {
       const planned = await clashing();
       await killedAt(point, planned, 'sync');
+      await planned.item.open();
       expect(await planned.item.sync()).toEqual({ status: 'conflict', files: ['two.txt'] });
       expect(planned.tree.read('two.txt')).toContain('<<<<<<<');
       expectSound(planned.root);
@@ -148,7 +161,46 @@ onBothRoutes((route) => {
     },
   );
 
-  const SUBJECTS = { land: withEdits, 'verified land': readyToLand, sync: clashing };
+  test.each(seeds(2))('a worker that is killed at random lands each line once (seed %i)', async (seed) => {
+    const [dice, root, log] = [random(seed), repository(), scratch().write({ log: '' })];
+    const { item, tree } = planItem(api, root);
+    await item.open();
+    const work = async (addon, { top, folder, file, run }) => {
+      const { appendFileSync } = require('node:fs');
+      const own = new addon.IsolatedWorktree(top, folder, 'ws/one', 'main');
+      console.log('ready');
+      for (let step = run; ; step += 1) {
+        await own.open();
+        for (const to of [`${folder}/lines.txt`, file]) appendFileSync(to, `${run}-${step}\n`);
+        await own.commit('work');
+        appendFileSync(`${top}/root.txt`, 'more\n');
+        await new addon.AgentWorktree(top).commitWorkingTree('root work');
+        if (step % 5 === 4) await own.sync();
+        const verify = step % 2 ? () => {} : undefined;
+        await own.land({ strategy: ['squash', 'rebase', 'merge'][step % 3], verify }).catch((error) => {
+          if (!error.message.includes('holds the merge commit')) throw error;
+        });
+      }
+    };
+    for (let run = 0; run < 8; run += 1) {
+      const { child, done } = startProcess(work, { top: root.dir, folder: tree.dir, file: log.path('log'), run });
+      await new Promise((resolve) => child.stdout.once('data', resolve));
+      await sleep(dice.below(route ? 1500 : 200));
+      child.kill('SIGKILL');
+      expect(await done).toEqual({ signal: 'SIGKILL' });
+    }
+    await item.commit('work');
+    await commitIn(api, root, undefined, 'root work');
+    await item.land({ strategy: 'squash' });
+    const [landed, written] = [root.read('lines.txt'), log.read('log')].map((lines) => lines.trim().split('\n'));
+    expect(landed.filter((line) => written.includes(line))).toEqual(written);
+    expect(root.lines('log', '--grep=root work', '--format=', '--name-only')).not.toContain('lines.txt');
+    expect([status(root), status(tree), filesIn(tree)]).toEqual([[], [], filesIn(root)]);
+    root.git('fsck', '--strict');
+  });
+
+  const syncing = () => clashing().then((planned) => planned.item.sync().then(() => planned));
+  const SUBJECTS = { land: withEdits, 'verified land': readyToLand, sync: clashing, abortSync: syncing };
   test.each(
     rows([
       ['landing-noted switch-noted *file-checked-out:2', 'land', 'is undone'],
@@ -157,6 +209,7 @@ onBothRoutes((route) => {
       ['base-moved', 'verified land', 'finishes'],
       ['sync-noted', 'sync', 'is undone'],
       ['sync-merged', 'sync', 'finishes'],
+      ['sync-edits-kept', 'abortSync', 'finishes'],
     ]),
   )('aborted at %s, a %s %s', async (abortAt, name, expected) => {
     const planned = await SUBJECTS[name]();

@@ -1,7 +1,9 @@
 // land with verify, which makes it a merge queue.
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import { describe, expect, test, vi } from 'vitest';
-import { api, inProcess, rejection, repository, scratch, startProcess } from '../support/index.mjs';
+import { api, inProcess, packageRoot, rejection, repository, scratch, startProcess } from '../support/index.mjs';
 import { HISTORY, LANDED, STRATEGIES, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
 import { expectRefusal, expectSound, filesIn, onBothRoutes, request, startItem, status, watching } from './support.mjs';
 
@@ -160,4 +162,16 @@ onBothRoutes(() => {
     expect([root.lines('ls-files', '*.work').length, status(root)]).toEqual([9, []]);
     expectSound(root);
   });
+});
+
+test('a worker thread that is terminated in verify frees the queue', async () => {
+  const { item, root, tree } = await readyToLand();
+  const source = `const { parentPort, workerData: [api, ...names] } = require('node:worker_threads');
+    const verify = () => new Promise(() => setInterval(() => parentPort.postMessage('runs'), 10));
+    new (require(api).IsolatedWorktree)(...names, 'ws/one', 'main').land({ strategy: 'squash', verify });`;
+  const worker = new Worker(source, { eval: true, workerData: [packageRoot, root.dir, tree.dir] });
+  await once(worker, 'message');
+  await worker.terminate();
+  await item.land({ strategy: 'squash', verify() {} });
+  expect([filesIn(root), subjects(root)]).toEqual([LANDED, HISTORY.squash]);
 });

@@ -282,6 +282,27 @@ onBothRoutes((route) => {
     await refuses('ERR_WRONG_BRANCH');
   });
 
+  test("two items that are each other's base land at once", async () => {
+    const root = repository();
+    const pair = [await startItem(api, root, 'a'), await startItem(api, root, 'b')];
+    pair.forEach(({ tree }, at) => tree.commit('Work', { [`${at}.txt`]: 'w\n' }));
+    const land = ({ item }, at) =>
+      new api.IsolatedWorktree(root.dir, item.path, item.branch, pair[1 - at].item.branch).land({ strategy: 'squash' });
+    expect((await Promise.all(pair.map(land))).map((outcome) => outcome.status).toSorted()).toEqual([
+      'empty',
+      'merged',
+    ]);
+    for (const { tree } of pair) expect([tree.has('0.txt'), tree.has('1.txt'), status(tree)]).toEqual([true, true, []]);
+  });
+
+  test('a base branch whose worktree has been deleted is not moved behind its back', async () => {
+    const { item, root, tree, holder } = await readyToLand('another worktree');
+    holder.remove();
+    await expectRefusal('ERR_NOT_A_WORKTREE', [root, tree], () => item.land());
+    root.git('worktree', 'prune');
+    expect((await item.land()).status).toBe('merged');
+  });
+
   test('there must be a base branch, and without commits there is nothing to land', async () => {
     const { item, root, tree } = await readyToLand('no worktree');
     expect(await planItem(api, root, 'unmade').item.land()).toEqual({ status: 'empty' });

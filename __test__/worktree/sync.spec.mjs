@@ -1,7 +1,7 @@
 // Bringing the base branch into an item, and resolving or giving up a conflict.
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
-import { submodule } from './work.mjs';
+import { conflict, submodule } from './work.mjs';
 import {
   configure,
   divergedItem,
@@ -102,6 +102,14 @@ onBothRoutes(() => {
     await again.item.recover(id);
     expect(filesIn(again.tree)).toMatchObject(edits);
     expectSound(root);
+  });
+
+  test("of the agent's own merge, abortSync puts back only the merge's files", async () => {
+    const { item, root, tree } = await clashing();
+    conflict(tree, 'merge', 'main').write({ 'a.txt': 'half done\n', 'mine.txt': 'edited\n' });
+    await item.abortSync();
+    expect([status(tree), tree.state().merging]).toEqual([[' M mine.txt'], false]);
+    expect((await api.listDiscarded(root.dir)).map(({ files }) => files)).toEqual([['a.txt']]);
   });
 
   test('abortSync keeps a later edit to a file that was already edited, staged or not', async () => {

@@ -9,7 +9,6 @@ use super::{
     extras::Extras,
     guards,
     integrate::{self, Integration, Preview},
-    journal::{Journal, Step},
     land, leftovers,
     lock::{LockedTree, WorktreeLock},
     own_folders, ownership, recovery,
@@ -113,14 +112,7 @@ impl IsolatedWorktree {
     }
 
     pub fn sync(&self) -> Result<Synced> {
-        let root = state::root_around(&self.root, &self.call)?;
-        let is_repeated =
-            matches!(Journal::of(&root.layout, &paths::resolved(&self.folder)).pending()?, Some(Step::Sync(_)));
-        let locked = self.lock_on_branch()?;
-        // A sync that was killed has not told of its conflicts yet.
-        if is_repeated && let Some(paths) = sync::conflicts(&locked.tree)? {
-            return Ok(Synced::Conflict(paths));
-        }
+        let (root, locked) = (state::root_around(&self.root, &self.call)?, self.lock_on_branch()?);
         let Some(tip) = integrate::base_commit(&root, &self.base)? else {
             if root.branch()?.as_deref() == Some(&self.base) {
                 return Ok(Synced::Current);

@@ -40,6 +40,11 @@ fn note_of(tree: &Repository) -> PathBuf {
     tree.layout.git_dir.join("item-sync.json")
 }
 
+/// Says that a sync was killed before it could tell of its conflicts.
+fn reminder_of(tree: &Repository) -> PathBuf {
+    tree.layout.git_dir.join("item-sync-untold")
+}
+
 /// The commit that an unfinished merge brings in.
 fn incoming(tree: &Repository) -> Result<Option<Id>> {
     if tree.unfinished()? == Some(Unfinished::MERGE) { tree.resolve(Unfinished::MERGE.marker) } else { Ok(None) }
@@ -89,6 +94,13 @@ pub fn conclude(tree: &Repository) -> Result<()> {
 /// It fast-forwards when it can and merges otherwise. `merge.ff` is for the history of the branch that others share.
 pub fn sync(locked: &LockedTree, base: &BranchName, tip: Id) -> Result<Synced> {
     let tree = &locked.tree;
+    if reminder_of(tree).exists() {
+        let untold = conflicts(tree)?.unwrap_or_default();
+        remove::file(&reminder_of(tree))?;
+        if !untold.is_empty() {
+            return Ok(Synced::Conflict(untold));
+        }
+    }
     guards::require_nothing_unfinished(tree)?;
     let lock = IndexLock::acquire(&tree.call, &tree.layout);
     let Some(plan) = MergePlan::new(tree, tree.head()?, base, tip)? else { return Ok(Synced::Current) };
@@ -178,7 +190,7 @@ fn edited_since(tree: &Repository, note: &Note) -> Result<Vec<RepoPathBuf>> {
 pub fn recover(tree: &Repository, syncing: &Syncing) -> Result<()> {
     match (incoming(tree)? == Some(syncing.tip.0), syncing.is_given_up) {
         (true, true) => take_back(tree, syncing),
-        (true, false) => Ok(()),
+        (true, false) => fs::write(reminder_of(tree), "").cannot("write", &reminder_of(tree)),
         (false, false) if has_traces(tree, syncing)? => take_back(tree, syncing),
         // Where nothing of the merge is left, an edit is simply the agent's.
         (false, _) => remove::file(&note_of(tree)),
