@@ -15,7 +15,7 @@ use super::{Cli, GitFailure, process};
 use crate::{
     call::{Environment, log},
     error::{IoContext, Result, error},
-    fs::platform,
+    fs::{RepoPath, platform},
 };
 
 /// These would point git at another repository, as they do when the caller itself runs inside a hook, or change how
@@ -39,6 +39,14 @@ const COLLISION_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_MESSAGE_BYTES: u64 = 1 << 20;
 /// With this many file descriptors, it is not they that bound the calls that run at once.
 const AMPLE_OPEN_FILES: u64 = 16_384;
+
+/// Well below the length of a command line on Windows.
+pub const PATHS_PER_COMMAND: usize = 100;
+
+/// The pathspec that means this very path.
+pub fn literal(path: &[u8]) -> Vec<u8> {
+    if path.is_empty() { b".".to_vec() } else { [b":(literal)", path].concat() }
+}
 
 /// The `git` on the caller's `PATH`.
 pub fn find_git(environment: &Environment) -> Option<PathBuf> {
@@ -107,6 +115,11 @@ impl Git<'_> {
     pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.command.args(arguments);
         self
+    }
+
+    /// Ends the arguments. There are at most [`PATHS_PER_COMMAND`].
+    pub fn pathspecs<'p>(self, paths: impl Iterator<Item = &'p RepoPath>) -> Self {
+        self.arg("--").args(paths.map(|path| platform::argument(&literal(path))))
     }
 
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {

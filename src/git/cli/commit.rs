@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use super::{Cli, REF_HOOK, command::Git, output, status};
+use super::{
+    Cli, REF_HOOK,
+    command::{Git, PATHS_PER_COMMAND, literal},
+    output, status,
+};
 use crate::{
     error::{IoContext, Result},
-    fs::{RepoPathBuf, platform, spelling},
+    fs::{RepoPathBuf, spelling},
     git::{
         drafts::{Drafts, copy_index},
         identity::{self, Identities},
@@ -14,9 +18,6 @@ use crate::{
         scope::Scope,
     },
 };
-
-/// Well below the length of a command line on Windows.
-const PATHS_PER_COMMAND: usize = 100;
 
 impl Cli<'_> {
     fn unstage_in(&self, index: &Path, paths: &[RepoPathBuf]) -> Result<()> {
@@ -97,9 +98,8 @@ impl Cli<'_> {
             wanted.insert(spelling::as_listed(&self.layout.top, path)?);
         }
         for paths in Vec::from_iter(wanted).chunks(PATHS_PER_COMMAND) {
-            let pathspecs = paths.iter().map(|path| platform::argument(&literal(path)));
-            let command = self.git("ls-files -z --modified --others --exclude-standard --")?;
-            let listed = command.on_index(index).args(pathspecs).answer(&[0])?;
+            let command = self.git("ls-files -z --modified --others --exclude-standard")?.on_index(index);
+            let listed = command.pathspecs(paths.iter().map(|path| &**path)).answer(&[0])?;
             status::unreadable_folder(&listed.stderr).map_or(Ok(()), Err)?;
             for record in output::records(&listed.stdout) {
                 let path = Some(output::path(record)?).filter(|path| !scope.leaves_out(path));
@@ -145,8 +145,4 @@ fn by<'a>(mut command: Git<'a>, identities: &Identities) -> Git<'a> {
         }
     }
     command
-}
-
-fn literal(path: &[u8]) -> Vec<u8> {
-    if path.is_empty() { b".".to_vec() } else { [b":(literal)", path].concat() }
 }

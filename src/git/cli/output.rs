@@ -57,6 +57,8 @@ pub struct IndexEntry {
     pub entry: Entry,
     pub is_assumed_unchanged: bool,
     pub skips_worktree: bool,
+    /// This line is there because of `--modified`.
+    pub is_modified: bool,
     /// 0 unless it is a side of a conflict: 1 for the base, 2 for ours and 3 for theirs.
     pub stage: u8,
     /// It is such a side, remembered after someone staged a resolution.
@@ -75,6 +77,7 @@ pub fn index_entries(output: &[u8]) -> Result<Vec<IndexEntry>> {
             entry: entry(mode, hex)?.ok_or_else(|| unexpected(record))?,
             is_assumed_unchanged: tag.is_ascii_lowercase(),
             skips_worktree: tag.eq_ignore_ascii_case(&b'S'),
+            is_modified: tag == b'C',
             stage: stage - b'0',
             is_resolved: tag == b'U',
         })

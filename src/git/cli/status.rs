@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 
 use super::{
     Cli, ScratchIndex,
+    command::PATHS_PER_COMMAND,
     output::{self, IndexEntry},
 };
 use crate::{
@@ -22,6 +23,12 @@ impl Cli<'_> {
         output::index_entries(&self.git("ls-files -z --stage -v")?.read()?)
     }
 
+    /// At least the entries at and below `paths`. `words` are an `ls-files` that prints them as `--stage -v` does.
+    fn entries_within(&self, words: &'static str, paths: &[&RepoPath]) -> Result<Vec<IndexEntry>> {
+        let few = if paths.len() <= PATHS_PER_COMMAND { paths } else { &[] };
+        output::index_entries(&self.git(words)?.pathspecs(few.iter().copied()).read()?)
+    }
+
     pub(super) fn staged_in(&self, index: &Path, head: Option<Id>) -> Result<Vec<Change>> {
         let command =
             self.git("diff-index --cached -z --raw --no-renames --ignore-submodules=none --ita-invisible-in-index")?;
@@ -30,6 +37,10 @@ impl Cli<'_> {
 
     /// Edits that `git status` does not look for. A file that a sparse checkout leaves out is none.
     pub(super) fn hidden_edits(&self) -> Result<Vec<RepoPathBuf>> {
+        // Far shorter, and nearly always enough.
+        if output::records(&self.git("ls-files -z -v")?.read()?).all(|record| record[0] == b'H') {
+            return Ok(Vec::new());
+        }
         let index = self.index_entries()?;
         let mut flagged = Vec::new();
         for listed in &index {
@@ -122,35 +133,34 @@ impl Cli<'_> {
     }
 
     pub fn differing(&self, entries: &[(&RepoPath, Entry)]) -> Result<Vec<RepoPathBuf>> {
-        let index = self.index_entries()?;
+        let mut present = Vec::new();
+        for &(path, entry) in entries {
+            present.extend(self.is_on_disk(path)?.then_some((path, entry)));
+        }
+        if present.is_empty() {
+            return Ok(Vec::new());
+        }
+        let paths: Vec<_> = present.iter().map(|(path, _)| *path).collect();
+        let index = self.entries_within("ls-files -z --stage -v --modified", &paths)?;
         let is_plain =
             |listed: &&IndexEntry| !(listed.is_assumed_unchanged || listed.skips_worktree || listed.stage != 0);
-        let index: HashMap<_, _> = index.iter().filter(is_plain).map(|listed| (&*listed.path, listed.entry)).collect();
-        let (mut indexed, mut others) = (HashSet::new(), Vec::new());
-        for &(path, entry) in entries {
-            if !self.is_on_disk(path)? {
-                continue;
-            }
-            if index.get(path) == Some(&entry) {
-                indexed.insert(path);
-            } else {
-                others.push((path, entry));
-            }
-        }
+        // A modified file comes a second time, and that line wins.
+        let index: HashMap<_, _> = index.iter().filter(is_plain).map(|listed| (&*listed.path, listed)).collect();
+        let (indexed, others): (Vec<_>, Vec<_>) =
+            present.into_iter().partition(|(path, entry)| index.get(path).is_some_and(|listed| listed.entry == *entry));
         let mut found = self.unlike_their_content(&others)?;
-        if !indexed.is_empty() {
-            let modified = self.git("ls-files -z --modified")?.read()?;
-            found.extend(output::paths(&modified)?.into_iter().filter(|path| indexed.contains(&**path)));
-        }
+        found.extend(indexed.iter().filter(|(path, _)| index[path].is_modified).map(|(path, _)| (*path).to_owned()));
         found.sort();
         Ok(found)
     }
 
     pub fn standings(&self, paths: &[RepoPathBuf]) -> Result<Vec<Standing>> {
-        let index = self.tracked()?;
-        let tracked: HashSet<_> = index.iter().flat_map(|(path, _)| path.parents_and_self()).collect();
+        // From the top, since any folder above a path may be a submodule.
+        let outermost: Vec<_> = paths.iter().map(|path| path.parents().next().unwrap_or(path)).collect();
+        let index = self.entries_within("ls-files -z --stage -v", &outermost)?;
+        let tracked: HashSet<_> = index.iter().flat_map(|listed| listed.path.parents_and_self()).collect();
         let submodules: HashSet<_> =
-            index.iter().filter(|(_, mode)| *mode == Mode::Submodule).map(|(path, _)| &**path).collect();
+            index.iter().filter(|listed| listed.entry.mode == Mode::Submodule).map(|listed| &*listed.path).collect();
         // `check-ignore` has no literal mode, but nothing after "./" is read as magic.
         let spelled = |path: &[u8]| [b"./", path].concat();
         let mut questions = Vec::new();
