@@ -56,6 +56,8 @@ verbs! { reads:
     fn commits_not_under(holders: &[&str], also: &[Id], except: &[Id]) -> HashSet<Id>;
     fn read_commits(ids: &[Id]) -> Vec<StoredCommit>;
     fn blob(id: Id) -> Vec<u8>;
+    /// `None` for a binary blob.
+    fn text(id: Id) -> Option<Vec<u8>>;
     /// What a commit or a tree has at a path.
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
     /// The paths that the `.gitmodules` of a commit or a tree names.

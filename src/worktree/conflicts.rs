@@ -8,7 +8,7 @@ use super::commit::EVICTION_MESSAGE;
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf},
-    git::{Change, CommitSummary, Conflict, Entry, Id, Repository, Scope, is_binary},
+    git::{Change, CommitSummary, Conflict, Entry, Id, Repository, Scope},
 };
 
 /// Starts the lines of an eviction's message that name the conflicts in it.
@@ -26,17 +26,17 @@ fn count_markers(content: &[u8]) -> usize {
     content.lines().filter(is_marker).count()
 }
 
-fn markers_in(repository: &Repository, entry: Option<Entry>) -> Result<usize> {
-    entry
-        .filter(|entry| entry.mode.is_regular_file())
-        .map_or(Ok(0), |entry| Ok(count_markers(&repository.blob(entry.id)?)))
+/// Empty for anything but a text file.
+fn text_of(repository: &Repository, entry: Option<Entry>) -> Result<Vec<u8>> {
+    let file = entry.filter(|entry| entry.mode.is_regular_file());
+    Ok(file.map(|file| repository.text(file.id)).transpose()?.flatten().unwrap_or_default())
 }
 
 /// Whether `entry` has markers beyond those that the sides already quoted.
 fn has_new_markers(repository: &Repository, entry: Option<Entry>, sides: &[Entry]) -> Result<bool> {
-    let markers = markers_in(repository, entry)?;
+    let markers = count_markers(&text_of(repository, entry)?);
     for side in sides {
-        if markers == 0 || markers_in(repository, Some(*side))? >= markers {
+        if markers == 0 || count_markers(&text_of(repository, Some(*side))?) >= markers {
             return Ok(false);
         }
     }
@@ -50,7 +50,7 @@ fn is_undecided(tree: &Repository, conflict: &Conflict, entry: Option<Entry>) ->
     }
     let mut is_marked = conflict.is_merged_by_lines;
     for side in &conflict.sides {
-        is_marked = is_marked && !is_binary(&tree.blob(side.id)?);
+        is_marked = is_marked && tree.text(side.id)?.is_some();
     }
     Ok(!is_marked)
 }
@@ -111,12 +111,10 @@ pub fn committed(repository: &Repository, tip: Id, beyond: &[Id]) -> Result<Vec<
 /// The edits that add a marker with a label that only git writes. They come from a rebase, a cherry-pick, a revert or
 /// a stash, whose conflicts end up in plain commits.
 pub fn labelled(repository: &Repository, from: Id, to: Id, changes: &[Change]) -> Result<Vec<RepoPathBuf>> {
-    let count =
-        |entry: Option<Entry>| entry.map_or(Ok(0), |entry| repository.blob(entry.id).map(|text| count_labelled(&text)));
+    let count = |entry| text_of(repository, entry).map(|text| count_labelled(&text));
     let (suspects, mut open) = (repository.edits_mentioning(from, to, changes, CLOSING)?, Vec::new());
     for Change { path, old, new } in changes.iter().filter(|change| suspects.contains(&change.path)) {
-        let is_file = |entry: &Entry| entry.mode.is_regular_file();
-        open.extend((count(new.filter(is_file))? > count(old.filter(is_file))?).then(|| path.clone()));
+        open.extend((count(*new)? > count(*old)?).then(|| path.clone()));
     }
     Ok(open)
 }

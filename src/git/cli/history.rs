@@ -112,6 +112,10 @@ impl Cli<'_> {
         self.git("cat-file blob")?.arg(id.to_string()).read()
     }
 
+    pub fn text(&self, id: Id) -> Result<Option<Vec<u8>>> {
+        Ok(Some(self.blob(id)?).filter(|content| !native::is_binary(content)))
+    }
+
     pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Result<Id> {
         output::id(&self.git("hash-object -w --stdin -t")?.arg(kind.to_string()).input(content).read()?)
     }

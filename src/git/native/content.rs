@@ -41,8 +41,7 @@ impl FileOnDisk<'_> {
 
     /// Unless it is binary, which is all that is asked of it.
     pub(super) fn known_text(&self, objects: &Objects) -> Result<Option<Vec<u8>>> {
-        let blob = self.known_blob().map(|id| objects.open_blob(id)).transpose()?;
-        blob.filter(|blob| !blob.is_binary()).map(|blob| blob.into_whole()).transpose()
+        self.known_blob().map_or(Ok(None), |id| objects.text(id))
     }
 }
 

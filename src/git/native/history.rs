@@ -21,6 +21,10 @@ impl Native {
         Ok(self.objects.blob(id)?)
     }
 
+    pub fn text(&self, id: Id) -> Attempt<Option<Vec<u8>>> {
+        Ok(self.objects.text(id)?)
+    }
+
     pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Attempt<Id> {
         self.objects.libgit2()?;
         Ok(self.objects.write(kind, content)?)

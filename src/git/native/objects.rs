@@ -203,6 +203,11 @@ impl Objects {
         Blob::if_large(self, &self.common_dir.join("objects"), id, size).unwrap_or_else(|| whole(self.read_stored(id)?))
     }
 
+    /// `None` for a binary blob, of which only the start is read.
+    pub fn text(&self, id: Id) -> Result<Option<Vec<u8>>> {
+        Some(self.open_blob(id)?).filter(|blob| !blob.is_binary()).map(Blob::into_whole).transpose()
+    }
+
     /// A commit's tree, or a tree itself.
     pub fn tree_of(&self, id: Id) -> Result<Id> {
         match self.read_any(id)? {
