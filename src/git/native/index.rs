@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     fs::{File, Metadata},
-    io::{self, Read},
+    io::Read,
     ops::Range,
     path::Path,
 };
@@ -13,7 +13,6 @@ use gix_index::{
     State, Version,
     entry::{self, Flags, Stat, stat::Time},
     extension::Tree,
-    write::{Extensions, Options},
 };
 use sha1::{Digest, Sha1};
 
@@ -30,6 +29,7 @@ use crate::{
 };
 
 const NO_HASH: [u8; 20] = [0; 20];
+const LONGEST_COUNTED_PATH: usize = 0xfff;
 
 #[derive(Clone)]
 pub struct Index {
@@ -121,41 +121,33 @@ impl Index {
         Ok(Self { state, trees, stamp, shortens_paths, skips_hash, ..Self::empty(config) })
     }
 
+    /// Gix-index does not write version 4, and takes four times as long for version 2.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let failed = |cause: String| error!(LimitExceeded, "The index is too large").caused_by(cause);
-        let mut bytes = Vec::with_capacity(self.state.path_backing().len() + self.all().len() * 80);
-        if self.shortens_paths {
-            self.write_version_4(&mut bytes).map_err(|cause| failed(cause.to_string()))?;
-        } else {
-            let options = Options { extensions: Extensions::None, skip_hash: true };
-            self.state.write_to(&mut bytes, options).map_err(|cause| failed(cause.to_string()))?;
+        let (version, count) = (if self.shortens_paths { 4u32 } else { 2 }, self.all().len());
+        let mut bytes = Vec::with_capacity(self.state.path_backing().len() + count * 80);
+        bytes.extend([*b"DIRC", version.to_be_bytes(), (count as u32).to_be_bytes()].as_flattened());
+        let mut previous = &b""[..];
+        for entry in self.state.entries() {
+            let (path, start) = (entry.path(&self.state).as_bytes(), bytes.len());
+            let Stat { ctime, mtime, dev, ino, uid, gid, size } = entry.stat;
+            let numbers =
+                [ctime.secs, ctime.nsecs, mtime.secs, mtime.nsecs, dev, ino, entry.mode.bits(), uid, gid, size];
+            bytes.extend(numbers.map(u32::to_be_bytes).as_flattened());
+            bytes.extend(entry.id.as_bytes());
+            // No flag is set, since an index that has one is declined.
+            bytes.extend((path.len().min(LONGEST_COUNTED_PATH) as u16).to_be_bytes());
+            if self.shortens_paths {
+                push_shortened(&mut bytes, std::mem::replace(&mut previous, path), path);
+            } else {
+                bytes.extend(path);
+                bytes.resize(start + (bytes.len() - start + 1).next_multiple_of(8), 0);
+            }
         }
-        self.trees.write_to(&mut bytes).map_err(|cause| failed(cause.to_string()))?;
+        let written = self.trees.write_to(&mut bytes);
+        written.map_err(|cause| error!(LimitExceeded, "The index is too large").caused_by(cause.to_string()))?;
         let checksum = if self.skips_hash { NO_HASH } else { Sha1::digest(&bytes).into() };
         bytes.extend(checksum);
         Ok(bytes)
-    }
-
-    /// Gix-index reads this version, but does not write it.
-    fn write_version_4(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        bytes.extend([*b"DIRC", 4u32.to_be_bytes(), (self.all().len() as u32).to_be_bytes()].concat());
-        let mut previous = &b""[..];
-        for entry in self.state.entries() {
-            let path = entry.path(&self.state).as_bytes();
-            entry.write_to(&mut *bytes, &self.state)?;
-            bytes.truncate(bytes.len() - path.len() - 1);
-            let shared = previous.iter().zip(path).take_while(|(a, b)| a == b).count();
-            let (mut dropped, start) = (previous.len() - shared, bytes.len());
-            bytes.push(dropped as u8 & 127);
-            while dropped > 127 {
-                dropped = (dropped >> 7) - 1;
-                bytes.insert(start, dropped as u8 | 128);
-            }
-            bytes.extend(&path[shared..]);
-            bytes.push(0);
-            previous = path;
-        }
-        Ok(())
     }
 
     pub fn all(&self) -> Range<usize> {
@@ -359,6 +351,19 @@ impl Index {
     }
 }
 
+/// How much of `previous` to drop, as git's variable-length number, and then what follows.
+fn push_shortened(bytes: &mut Vec<u8>, previous: &[u8], path: &[u8]) {
+    let shared = previous.iter().zip(path).take_while(|(a, b)| a == b).count();
+    let (mut dropped, start) = (previous.len() - shared, bytes.len());
+    bytes.push(dropped as u8 & 127);
+    while dropped > 127 {
+        dropped = (dropped >> 7) - 1;
+        bytes.insert(start, dropped as u8 | 128);
+    }
+    bytes.extend(&path[shared..]);
+    bytes.push(0);
+}
+
 fn child_length(folder: &[u8], name: &[u8]) -> usize {
     folder.len() + usize::from(!folder.is_empty()) + name.len()
 }
@@ -391,5 +396,26 @@ fn stat_of(stamp: &Stamp) -> Stat {
         uid: stamp.user,
         gid: stamp.group,
         size: stamp.size as u32,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::testing::path;
+
+    #[test]
+    fn paths_of_every_length_are_read_back_in_both_versions() {
+        let names = [1, 2, 3, 9, 10, 300, 4094, 4095, 5000].map(|length| "a".repeat(length));
+        let names = [&names[..], &["b".to_owned()]].concat();
+        for version in ["2", "4"] {
+            let (config, file) = (Config::of(&[("index.version", version)]), tempfile::NamedTempFile::new().unwrap());
+            let (mut index, entry) =
+                (Index::empty(&config), Some(Entry { mode: Mode::Submodule, id: Id::Sha1([7; 20]) }));
+            index.apply(names.iter().map(|name| Update { path: path(name).to_owned(), entry, stamp: None }));
+            std::fs::write(&file, index.encode().unwrap()).unwrap();
+            let read = Index::load(file.path(), &config, None).unwrap();
+            assert_eq!(read.all().map(|at| read.path(at).to_string()).collect::<Vec<_>>(), names);
+        }
     }
 }

@@ -30,6 +30,7 @@ mod revision;
 mod scan;
 mod settings;
 mod signature;
+mod small;
 mod spelling;
 mod stage;
 mod status;

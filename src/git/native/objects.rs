@@ -1,21 +1,20 @@
 //! The object database. Libgit2 writes objects; gix-odb reads, which it does about twice as fast.
 
 use std::{
-    cell::{Cell, OnceCell, RefCell},
+    cell::{OnceCell, RefCell},
     collections::HashMap,
-    fs::{self, File},
+    fs,
     io::Read,
     path::{Path, PathBuf},
     sync::Once,
 };
 
-use flate2::read::ZlibDecoder;
 use git2::{ConfigLevel, ObjectType, RepositoryOpenFlags};
 use gix_object::{Exists, FindExt, FindHeader, Kind, Write};
 use gix_odb::store::prefix::disambiguate::Candidate;
 use sha1::{Digest, Sha1};
 
-use super::{Attempt, Stop, decline, large::Blob};
+use super::{Attempt, Stop, decline, large::Blob, small::SmallObjects};
 use crate::{
     call::Call,
     error::{Error, IoContext, Result, Source, error},
@@ -25,9 +24,6 @@ use crate::{
 
 /// Per thread, for the bases of deltas.
 const DELTA_CACHE_BYTES: usize = 48 << 20;
-const SMALL_OBJECT: u64 = 64 << 10;
-/// After this many in a row, the objects are taken to be packed.
-const MOST_LOOSE_MISSES: u32 = 32;
 const SHORTEST_ID: usize = 7;
 
 /// Sets libgit2's process-wide options. Call it before any use of git2.
@@ -78,7 +74,7 @@ pub struct Objects {
     common_dir: PathBuf,
     libgit2: OnceCell<git2::Repository>,
     reader: OnceCell<gix_odb::Handle>,
-    loose_misses: Cell<u32>,
+    small: SmallObjects,
     has_cruft: OnceCell<bool>,
     imagined: RefCell<HashMap<Id, (Kind, Vec<u8>)>>,
 }
@@ -89,7 +85,7 @@ impl Objects {
             common_dir: common_dir.to_owned(),
             libgit2: OnceCell::new(),
             reader: OnceCell::new(),
-            loose_misses: Cell::new(0),
+            small: SmallObjects::default(),
             has_cruft: OnceCell::new(),
             imagined: RefCell::default(),
         }
@@ -149,7 +145,7 @@ impl Objects {
         if let Some(object) = self.imagined.borrow().get(&id) {
             return Ok(object.clone());
         }
-        self.read_loose(id).map_or_else(|| self.read_stored(id), Ok)
+        self.small.read(id, || self.loose_file(id)).map_or_else(|| self.read_stored(id), Ok)
     }
 
     fn read_stored(&self, id: Id) -> Result<(Kind, Vec<u8>)> {
@@ -159,23 +155,6 @@ impl Objects {
         // It starts the buffer, which saves a copy of what may be a very large file.
         content.truncate(length);
         Ok((kind, content))
-    }
-
-    /// Gix-odb maps a loose object into memory, which for a small one is slower than reading it. Whatever is not
-    /// plainly there is left to it.
-    fn read_loose(&self, id: Id) -> Option<(Kind, Vec<u8>)> {
-        let misses = self.loose_misses.get();
-        if misses == MOST_LOOSE_MISSES {
-            return None;
-        }
-        self.loose_misses.set(misses + 1);
-        let file = File::open(self.loose_file(id)).ok()?;
-        self.loose_misses.set(0);
-        let mut object = Vec::new();
-        ZlibDecoder::new(file).take(SMALL_OBJECT).read_to_end(&mut object).ok()?;
-        let (kind, size, start) = gix_object::decode::loose_header(&object).ok()?;
-        let is_whole = (object.len() - start) as u64 == size && (object.len() as u64) < SMALL_OBJECT;
-        is_whole.then(|| (kind, object.split_off(start)))
     }
 
     pub fn read(&self, expected: Kind, id: Id) -> Result<Vec<u8>> {
@@ -196,7 +175,9 @@ impl Objects {
     /// As [`blob`](Self::blob), but of a large one only the start is read.
     pub fn open_blob(&self, id: Id) -> Result<Blob<'_>> {
         let whole = |object| self.require_kind(Kind::Blob, id, object).map(|content| Blob::whole_of(self, id, content));
-        if let Some(object) = self.imagined.borrow().get(&id).cloned().or_else(|| self.read_loose(id)) {
+        if let Some(object) =
+            self.imagined.borrow().get(&id).cloned().or_else(|| self.small.read(id, || self.loose_file(id)))
+        {
             return whole(object);
         }
         let size = self.reader()?.try_header(&id).ok().flatten().map_or(0, |header| header.size);
