@@ -122,12 +122,11 @@ export function history(server) {
 
   test('a session may pass the size limit of a whole archive', async () => {
     const { a, b, worker, id, kept } = keeping(0);
-    // Longer than the window, so that its repetitions do not compress.
-    const noise = randomBytes(5 << 20);
-    for (let part = 0; part < 52; part += 1) fs.appendFileSync(a.seed().session.path('noise'), noise);
+    const noise = randomBytes(2 << 20);
+    for (let part = 0; part < 130; part += 1) fs.appendFileSync(a.seed().session.path('noise'), noise);
     expect((await a.commit(0, 't1')).sizeBytes).toBeGreaterThan(256 << 20);
     await b.store.hydrateSnapshot(id);
-    expect(fs.readFileSync(b.session.path('noise')).equals(Buffer.concat(Array(52).fill(noise)))).toBe(true);
+    expect(fs.readFileSync(b.session.path('noise')).equals(Buffer.concat(Array(130).fill(noise)))).toBe(true);
     if (!server) return;
     const refused = await rejection(
       worker({ history: undefined }).store.revert(id, { version: 1, baseVersion: 1, turnKey: 'r' }),

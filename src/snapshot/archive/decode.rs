@@ -62,7 +62,7 @@ pub fn decoder(archive: &Stream) -> Box<dyn Read + '_> {
     if from_start().read_exact(&mut magic).is_ok() && magic == GZIP_MAGIC {
         Box::new(Gzip(Some(GzDecoder::new(BufReader::new(from_start())))))
     } else {
-        Box::new(brotli_decompressor::Decompressor::new(from_start(), CHUNK))
+        Box::new(brotli::Decompressor::new(from_start(), CHUNK))
     }
 }
 

@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut};
 
 use crate::{fs::special::ReaderAt, snapshot::staging::unique_name};
 
-pub const WINDOW_BITS: u32 = 22;
+pub const WINDOW_BITS: i32 = 22;
 /// Declares that window, then an empty metadata block, which pads to a whole byte.
 pub const STREAM_START: [u8; 2] = [0x6b, 0x00];
 /// An empty last block.

@@ -6,7 +6,6 @@
 
 mod body;
 mod decode;
-pub mod encode;
 mod header;
 mod index;
 mod pack;

@@ -1,17 +1,26 @@
 //! Turns one piece of the tar into bytes of a brotli stream.
 
-use std::{borrow::Cow, ops::Range};
+use std::{
+    borrow::Cow,
+    io::{self, Read},
+    ops::Range,
+};
+
+use brotli::enc::{BrotliEncoderParams, StandardAlloc};
 
 use super::{
     SegmentFile,
     body::Body,
-    encode, header,
+    header,
     index::{self, Digest, Record},
     pieces::Owners,
     plan::Piece,
     scan::{Entry, Kind},
 };
-use crate::{call::Call, error::Result};
+use crate::{
+    call::Call,
+    error::{Result, error},
+};
 
 pub struct Segment {
     pub record: Record,
@@ -60,8 +69,12 @@ impl<'a> Content<'a> {
             return Ok(reused);
         }
         self.segment(match self {
-            Self::Entries { tar, .. } => encode::segment(call, tar, 0)?,
-            Self::Body { body, range, context } => encode::segment(call, &body.read(range)?, *context as usize)?,
+            Self::Entries { tar, .. } => compress(call, &[], tar)?,
+            Self::Body { body, range, context } => {
+                let input = body.read(range)?;
+                let (context, content) = input.split_at(*context as usize);
+                compress(call, context, content)?
+            }
         })
     }
 
@@ -96,4 +109,43 @@ fn append_entry(tar: &mut Vec<u8>, entry: &Entry, owners: Owners) -> Result<()> 
     header::append(tar, entry, attributes);
     header::append_padded(tar, &content);
     Ok(())
+}
+
+/// Ends early on an abort: a long piece can take a tenth of a second.
+struct UntilAborted<'a>(&'a Call, &'a [u8]);
+
+impl Read for UntilAborted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.check().is_ok() { self.1.read(buffer) } else { Ok(0) }
+    }
+}
+
+fn compress(call: &Call, context: &[u8], content: &[u8]) -> Result<Vec<u8>> {
+    let reach = context.len() + content.len();
+    let parameters = BrotliEncoderParams {
+        // Never 0 or 1: at those, Node decodes joined segments to wrong bytes without an error.
+        quality: 4,
+        // No larger than it needs to be: the encoder clears twice this much memory, and far matches miss the cache.
+        lgwin: (reach.next_power_of_two().ilog2() as i32).clamp(16, index::WINDOW_BITS - 1),
+        // Together: no stream header, no last block, and nothing that depends on the place in the stream.
+        catable: true,
+        bare_stream: true,
+        // From 1 MiB on, the encoder takes its large hash table, which finds a tenth more but is slow to set up.
+        size_hint: reach,
+        ..BrotliEncoderParams::default()
+    };
+    let mut compressed = Vec::with_capacity(content.len() / 3);
+    brotli::BrotliCompressCustomIoCustomDict(
+        &mut brotli::IoReaderWrapper(&mut UntilAborted(call, content)),
+        &mut brotli::IoWriterWrapper(&mut compressed),
+        &mut [0; 64 << 10],
+        &mut [0; 64 << 10],
+        &parameters,
+        StandardAlloc::default(),
+        &mut |_, _, _, _| (),
+        context,
+        io::ErrorKind::UnexpectedEof.into(),
+    )
+    .map_err(|cause| error!(Internal, "Cannot compress a segment").caused_by(cause))?;
+    call.check().map(|()| compressed)
 }
