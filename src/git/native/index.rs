@@ -116,6 +116,10 @@ impl Index {
         let described =
             |entry: &gix_index::Entry| (RepoPath::from_checked(entry.path(&state)), Mode::from_bits(entry.mode.bits()));
         windows::allow_entries(config, state.entries().iter().map(described))?;
+        // Gix-index loses its place after one.
+        if state.entries().iter().any(|entry| entry.path(&state).len() >= LONGEST_COUNTED_PATH) {
+            decline!("an index with a very long path");
+        }
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
         let (shortens_paths, skips_hash) = (state.version() == Version::V4, bytes.ends_with(&NO_HASH));
         Ok(Self { state, trees, stamp, shortens_paths, skips_hash, ..Self::empty(config) })
@@ -405,8 +409,8 @@ mod tests {
     use crate::fs::testing::path;
 
     #[test]
-    fn paths_of_every_length_are_read_back_in_both_versions() {
-        let names = [1, 2, 3, 9, 10, 300, 4094, 4095, 5000].map(|length| "a".repeat(length));
+    fn short_and_long_paths_are_read_back_in_both_versions() {
+        let names = [1, 2, 3, 9, 10, 300, 4094].map(|length| "a".repeat(length));
         let names = [&names[..], &["b".to_owned()]].concat();
         for version in ["2", "4"] {
             let (config, file) = (Config::of(&[("index.version", version)]), tempfile::NamedTempFile::new().unwrap());
