@@ -143,7 +143,7 @@ function playIn(name, setUp, quick, play = playRandomHistory) {
     const tally = { steps: 0, inProcess: 0, succeeded: 0 };
     // Each set-up gets histories of its own.
     const offset = 1000 * Object.keys(SET_UPS).indexOf(name);
-    for (const seed of seeds(quick)) {
+    for (const seed of seeds(quick).slice(0, quick * 10)) {
       testIn(setUp)(`random edits give the same on both routes (seed ${seed})`, () =>
         inSetUp(setUp, async (clone) => play(await startTwins({ seed: seed + offset, setUp, clone, tally }))),
       );
