@@ -122,7 +122,11 @@ function reportProgress(call, onProgress) {
 function environment() {
   const { env } = process;
   let block = '';
-  for (const name of Object.getOwnPropertyNames(env)) block += `${name}=${env[name]}\0`;
+  for (const name of Object.getOwnPropertyNames(env)) {
+    // Bun lists `TZ` even when it is not set.
+    const value = env[name];
+    if (value !== undefined) block += `${name}=${value}\0`;
+  }
   return block;
 }
 

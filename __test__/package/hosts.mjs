@@ -69,6 +69,12 @@ if (!isMainThread) {
   await abandoned.terminate();
   const exits = await Promise.all(['one', 'two'].map((name) => once(start(name), 'exit')));
   assert.deepStrictEqual(exits, [[0], [0]]);
+  // Only the route that starts no git is left.
+  const { PATH } = process.env;
+  const lone = new IsolatedWorktree(repo, path.join(folder, 'without-git'), 'without-git', 'main');
+  process.env.PATH = folder;
+  await lone.create();
+  process.env.PATH = PATH;
   await work(folder, 'three');
   assert.strictEqual(git(repo, 'ls-files'), 'one\nthree\ntwo');
   // This waits for the abandoned calls, which are queued before it.
