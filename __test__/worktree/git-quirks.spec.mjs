@@ -1,7 +1,7 @@
 // Corners of git in which the random tests have found a route wrong.
 import { expect, test } from 'vitest';
 import { api, repository } from '../support/index.mjs';
-import { onBothRoutes, planItem } from './support.mjs';
+import { onBothRoutes, planItem, withEnvironment } from './support.mjs';
 
 async function itemIn(files) {
   const root = repository(files);
@@ -11,6 +11,13 @@ async function itemIn(files) {
 }
 
 onBothRoutes(() => {
+  test.each([{ TZ: 'nowhere' }, { GIT_COMMITTER_NAME: 'Ann Jr.' }])('a fast-forward works with %j', async (variables) => {
+    const { root, item, tree } = await itemIn();
+    const tip = tree.commit('work', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD');
+    await withEnvironment(variables, () => item.integrate());
+    expect(root.git('rev-parse', 'HEAD')).toBe(tip);
+  });
+
   test.each(['src/made/up/a.txt', 'src/a.txt/up/b.txt'])('the made-up path %s commits nothing', async (path) => {
     const { item } = await itemIn({ 'src/a.txt': 'a\n' });
     expect(await item.commit('work', [path])).toEqual({ hash: null, skippedIgnored: [] });

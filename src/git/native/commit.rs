@@ -40,7 +40,7 @@ impl Native {
         let has_hooks = self.allow_hooks(&["prepare-commit-msg", "post-commit"], &[])?
             || verify == Verify::WithHooks && self.allow_hooks(&["pre-commit", "commit-msg"], &[])?;
         self.allow_nothing_to_conclude()?;
-        self.allow_writing_refs()?;
+        HeadUpdate::allow(self)?;
         let message = names::clean_message(commit.message);
         if message.starts_with("Signed-off-by: ") || message.contains("--- >8 ---") {
             decline!("a message that git may take for empty, or cut short");

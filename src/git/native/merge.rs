@@ -17,7 +17,7 @@ impl Native {
     pub fn merge<'a>(&'a self, merge: &'a Merge<'a>) -> Attempt<Plan<'a, Vec<RepoPathBuf>>> {
         let &Merge { incoming: incoming @ Incoming { head, branch, tip, .. }, tree, changes, checked, lock } = merge;
         predict::allow_merge(self, head)?;
-        self.allow_writing_refs()?;
+        HeadUpdate::allow(self)?;
         self.allow_without_hooks(&["post-index-change", "reference-transaction"], changes)?;
         let true_merge = tree.zip(head.commit).map(|(tree, parent)| (tree, [parent, tip]));
         let has_hooks = self.allow_hooks(if true_merge.is_some() { &HOOKS } else { &HOOKS[..1] }, changes)?;

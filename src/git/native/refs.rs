@@ -180,6 +180,11 @@ pub struct HeadUpdate<'a> {
 }
 
 impl<'a> HeadUpdate<'a> {
+    /// For a plan that will [`lock`](Self::lock) when it can no longer decline.
+    pub fn allow(native: &Native) -> Attempt<()> {
+        native.allow_writing_refs().and_then(|()| LogEntry::new(native, "").map(drop))
+    }
+
     pub fn lock(native: &'a Native, from: &'a Head, reason: &str) -> Attempt<Self> {
         native.allow_writing_refs()?;
         let (Layout { top, git_dir, common_dir }, entry) = (&native.layout, LogEntry::new(native, reason)?);

@@ -130,8 +130,7 @@ impl Native {
         if head.branch.as_ref() != Some(reset.branch) || reset.commit.is_none() && head.commit.is_some() {
             decline!("switching or deleting a branch");
         }
-        self.allow_writing_refs()?;
-        super::reflog::LogEntry::new(self, Reset::REASON)?;
+        HeadUpdate::allow(self)?;
         let lock = IndexLock::acquire(&self.call, &self.layout)?;
         let mut index = self.take_index_to_write()?;
         self.settle(&mut index, |_| false)?;
