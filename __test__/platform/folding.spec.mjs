@@ -11,7 +11,11 @@ import { checkpointOf, snapshotOf } from './support.mjs';
 const [NFC, NFD] = ['caf\u00e9', 'cafe\u0301'];
 const PAIRS = [['a.txt', 'A.txt'], ...(process.platform === 'win32' ? [] : [[NFC, NFD]])];
 
-const rename = (dir, from, to) => fs.renameSync(dir.path(from), dir.path(to));
+/** In two steps, since Wine leaves a name as it is when only its case changes. */
+function rename(dir, from, to) {
+  fs.renameSync(dir.path(from), dir.path('between'));
+  fs.renameSync(dir.path('between'), dir.path(to));
+}
 
 async function expectCollision(call, names) {
   const error = await rejection(call);
@@ -130,6 +134,13 @@ onFoldingDisk(() => {
         new addon.CheckpointStore(input.root).restoreFiles(input.id, { signal: new AbortController().signal });
       const { error } = await inProcess(abort, { root: dir.dir, id }, { abortAt: 'file-checked-out' });
       expect([error.code, contents(dir)]).toEqual(['ABORT_ERR', { 'src/a': 'a' }]);
+    });
+
+    test('leaves an ignored file that stands where a folder was', async () => {
+      const { dir, store, capture } = inFolder({ 'out/a': 'then' });
+      const { id } = await capture();
+      const now = contents(dir.remove('out').write({ Out: 'work', '.gitignore': 'Out' }));
+      expect([(await rejection(store.restoreFiles(id))).code, contents(dir)]).toEqual(['ERR_WOULD_OVERWRITE', now]);
     });
 
     test('keeps a file that the checkpoint skipped under another spelling', async () => {

@@ -35,8 +35,8 @@ pub struct Scope<'a> {
     pub outer: Tracked,
     /// The capture that the workspace is to be compared with.
     pub earlier: Option<&'a Inventory>,
-    /// Its paths, folded, if the disk ignores case.
-    earlier_keys: HashSet<Vec<u8>>,
+    /// Its paths, folded, if the disk ignores case. Each with whether it is a folder's.
+    earlier_keys: HashSet<(Vec<u8>, bool)>,
 }
 
 impl<'a> Scope<'a> {
@@ -64,7 +64,8 @@ impl<'a> Scope<'a> {
     pub fn like(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
         let mut scope = Self { earlier: Some(earlier), ..Self::of(call, workspace, earlier.manifest.max_file_bytes)? };
         if scope.outer.ignores_case {
-            scope.earlier_keys.extend(earlier.files.keys().chain(earlier.folders.keys()).map(|it| spelling::fold(it)));
+            scope.earlier_keys.extend(earlier.files.keys().map(|path| (spelling::fold(path), false)));
+            scope.earlier_keys.extend(earlier.folders.keys().map(|path| (spelling::fold(path), true)));
         }
         Ok(scope)
     }
@@ -80,7 +81,7 @@ impl<'a> Scope<'a> {
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.
     pub fn wants(&self, tracked: &Tracked, path: &RepoPath, is_folder: bool) -> Result<bool> {
         Ok(self.earlier.is_some_and(|earlier| earlier.speaks_for(path, is_folder))
-            || !self.earlier_keys.is_empty() && self.earlier_keys.contains(&spelling::fold(path))
+            || !self.earlier_keys.is_empty() && self.earlier_keys.contains(&(spelling::fold(path), is_folder))
             || tracked.holds(self.call, path, is_folder)?)
     }
 
