@@ -79,10 +79,19 @@ test('files beyond 260 characters, and read-only ones, are committed, merged and
     expect([root.read(deep), root.read('src/a.txt'), tree.has()]).toEqual(['deep\r\n', 'new\r\n', false]);
   }));
 
+test('an identity may depend on the folder', () =>
+  installed(async (root, alone) => {
+    const work = scratch().write({ work: '[user]\r\nname = Work\r\n' });
+    const folder = root.path('..').replaceAll('\\', '/').toUpperCase();
+    configure(root, { [`includeIf.gitdir/i:${folder}/.path`]: work.path('work') }).write({ b: '' });
+    await alone(() => new api.AgentWorktree(root.dir).commitWorkingTree('work', ['b']));
+    expect(root.git('log', '-1', '--format=%an')).toBe('Work');
+  }));
+
 describe.runIf(isWindows)('on Windows', () => {
   test('a text file gets CRLF without any setting', async () => {
     const root = repository({ '.gitattributes': '*.txt text\n', 'a.txt': 'a\n' });
-    const { tree } = await withEnvironment({ HOME: scratch().dir }, () => startItem(api, root));
+    const { tree } = await withEnvironment({ GIT_CONFIG_NOSYSTEM: '1' }, () => startItem(api, root));
     expect(tree.read('a.txt')).toBe('a\r\n');
   });
 

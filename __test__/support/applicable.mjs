@@ -25,7 +25,7 @@ const LACKS = {
   modes: isWindows && 'Windows has no modes',
   unixNames: isWindows && 'Windows cannot hold its file names',
   symlinks: isWindows && 'Windows lets few users make a symlink, and Wine none',
-  realWindows: isWindows && 'WINEPREFIX' in process.env && "Wine, or git's stand-in, differs from the real one here",
+  gitForWindows: isWindows && 'WINEPREFIX' in process.env && "Under Wine, Linux's git stands in, and it minds case",
 };
 
 let current;
@@ -51,14 +51,19 @@ export function skipWhatCannotApply() {
   neededBy('symlinks', fs, ['symlinkSync'], (_target, _link, type) => type !== 'junction');
   const isUnixName = (file) => /[\p{Cc}:<>"|?*]|[^.][. ]($|[\\/])/u.test(`${file}`.slice('C:'.length));
   neededBy('unixNames', fs, ['mkdirSync', 'writeFileSync'], isUnixName);
+  const isScript = (text) => `${text}`.startsWith('#!/bin/sh');
+  const isForUnix = (text) => /\b(kill|trap|sleep)\b|\w:\\/.test(text);
+  neededBy('posix', fs, ['writeFileSync'], (_, text) => typeof text === 'string' && isScript(text) && isForUnix(text));
+  const canBeRun = (file, mode) => mode === 0o755 && fs.statSync(file).isFile() && isScript(fs.readFileSync(file));
+  neededBy('modes', fs, ['chmodSync'], (file, mode) => ![0o444, 0o644].includes(mode) && !canBeRun(file, mode));
   syncBuiltinESMExports();
 
   beforeEach((context) => {
-    const { name, file } = (current = context).task;
+    const { name, fullTestName, file } = (current = context).task;
     context.onTestFinished(() => void (current = undefined));
     for (const [thing, cases] of Object.entries(NEEDS)) {
       const starts = Object.entries(cases).flatMap(([part, starts]) => (file.name.includes(part) ? starts : []));
-      if (starts.some((start) => name.startsWith(start))) needs(thing);
+      if (starts.some((start) => name.startsWith(start) || fullTestName.startsWith(start))) needs(thing);
     }
   });
 }

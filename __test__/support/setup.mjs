@@ -5,5 +5,9 @@ import { skipWhatCannotApply } from './applicable.mjs';
 
 isolateEnvironment();
 // The cases expect LF, also where git's own choice is CRLF.
-if (process.platform === 'win32') fs.writeFileSync(`${process.env.HOME}/.gitconfig`, '[core]\neol = lf\n');
+if (process.platform === 'win32') {
+  delete process.env.GIT_CONFIG_NOSYSTEM;
+  process.env.GIT_CONFIG_SYSTEM = `${process.env.HOME}\\system`;
+  fs.writeFileSync(process.env.GIT_CONFIG_SYSTEM, '[core]\neol = lf\n');
+}
 skipWhatCannotApply();

@@ -11,12 +11,15 @@ async function itemIn(files) {
 }
 
 onBothRoutes(() => {
-  test.each([{ TZ: 'nowhere' }, { GIT_COMMITTER_NAME: 'Ann Jr.' }])('a fast-forward works with %j', async (variables) => {
-    const { root, item, tree } = await itemIn();
-    const tip = tree.commit('work', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD');
-    await withEnvironment(variables, () => item.integrate());
-    expect(root.git('rev-parse', 'HEAD')).toBe(tip);
-  });
+  test.each([{ TZ: 'nowhere' }, { GIT_COMMITTER_NAME: 'Ann Jr.' }])(
+    'a fast-forward works with %j',
+    async (variables) => {
+      const { root, item, tree } = await itemIn();
+      const tip = tree.commit('work', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD');
+      await withEnvironment(variables, () => item.integrate());
+      expect(root.git('rev-parse', 'HEAD')).toBe(tip);
+    },
+  );
 
   test.each(['src/made/up/a.txt', 'src/a.txt/up/b.txt'])('the made-up path %s commits nothing', async (path) => {
     const { item } = await itemIn({ 'src/a.txt': 'a\n' });

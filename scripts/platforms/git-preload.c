@@ -9,6 +9,12 @@ static int ends_with(const char *text, const char *end) {
   return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
 }
 
+// A script needs no executable bit.
+static void let_run(const char *path) {
+  struct stat found;
+  if (!stat(path, &found) && S_ISREG(found.st_mode) && !(found.st_mode & S_IXUSR)) chmod(path, found.st_mode | S_IXUSR);
+}
+
 // In a worktree's link files, "gitdir: Z:/tmp/a" reads as "gitdir: /tmp/a".
 ssize_t read(int file, void *buffer, size_t room) {
   ssize_t size = syscall(SYS_read, file, buffer, room);
@@ -26,8 +32,11 @@ int chmod(const char *path, mode_t mode) { return ends_with(path, "/config") ? 0
 int symlink(const char *target, const char *path) { return errno = EPERM, -1; }
 
 int access(const char *path, int how) {
-  struct stat found;
-  // A hook needs no executable bit.
-  if (how == X_OK && !stat(path, &found) && S_ISREG(found.st_mode)) chmod(path, found.st_mode | S_IXUSR);
+  if (how == X_OK) let_run(path);
   return ends_with(path, "/CoNfIg") ? 0 : syscall(SYS_access, path, how);
+}
+
+int execve(const char *path, char *const arguments[], char *const variables[]) {
+  let_run(path);
+  return syscall(SYS_execve, path, arguments, variables);
 }

@@ -10,6 +10,12 @@ pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
 
+/// As [`open`], for all that the file holds.
+pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    std::io::Read::read_to_end(&mut open(path)?, &mut content).map(|_| content)
+}
+
 /// A file without a name, which can be written while the disk is full.
 #[cfg(target_os = "linux")]
 pub fn memory_file() -> std::io::Result<std::fs::File> {

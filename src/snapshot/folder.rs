@@ -120,7 +120,7 @@ impl SessionFolder {
 
     fn move_into(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder).cannot("create", folder)?;
-        fs::rename(&self.path, folder.join(self.id.as_str())).unless_missing("move", &self.path).map(drop)
+        platform::rename(&self.path, folder.join(self.id.as_str())).unless_missing("move", &self.path).map(drop)
     }
 }
 
@@ -129,10 +129,10 @@ impl FolderLock {
     pub fn swap_in(&self, new: &Path, scratch: &Claim) -> Result<()> {
         let path = &self.folder.path;
         let swapped = match swap::exchange(new, path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => fs::rename(new, path),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => platform::rename(new, path),
             Err(cause) if cause.kind() == ErrorKind::Unsupported => {
                 self.folder.move_into(&scratch.path().join(staging::DISPLACED))?;
-                fs::rename(new, path)
+                platform::rename(new, path)
             }
             exchanged => exchanged,
         };
@@ -155,6 +155,6 @@ impl FolderLock {
         let SessionFolder { state_dir, id, path } = &self.folder;
         let (id, time) = (&id.as_str()[..id.as_str().floor_char_boundary(200)], timestamp::now_for_file_name());
         let aside = state_dir.join(format!("{id}.set-aside-{time}-{}", &staging::unique_name()[..6]));
-        fs::rename(path, aside).unless_missing("set aside", path).map(drop)
+        platform::rename(path, aside).unless_missing("set aside", path).map(drop)
     }
 }

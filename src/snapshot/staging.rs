@@ -89,7 +89,7 @@ impl Claim {
         for displaced in fs::read_dir(self.path.join(DISPLACED)).into_iter().flatten().flatten() {
             let home = self.root.join(displaced.file_name());
             if fs::symlink_metadata(&home).unless_missing("inspect", &home)?.is_none() {
-                fs::rename(displaced.path(), &home).cannot("put back", &home)?;
+                platform::rename(displaced.path(), &home).cannot("put back", &home)?;
             }
         }
         // The plain way needs no threads, but stops at a read-only folder.

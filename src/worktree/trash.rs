@@ -1,16 +1,13 @@
 //! Folders that are being deleted. Each has a name of its own, so what cannot be deleted yet, such as another user's
 //! files, stands in nobody's way. Later removals try again.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::lock::{self, WorktreeLock};
 use crate::{
     call::{Call, log},
     error::{IoContext, Result},
-    fs::{mutex::FileMutex, remove},
+    fs::{mutex::FileMutex, platform, remove},
     git::{Layout, PrivateFile},
 };
 
@@ -26,7 +23,10 @@ pub fn new_place(layout: &Layout, owner: &Path) -> PathBuf {
 pub fn take_folder(WorktreeLock { root, folder, .. }: &WorktreeLock) -> Result<()> {
     let place = new_place(&root.layout, folder);
     let beside = folder.with_file_name(place.file_name().unwrap_or_default());
-    fs::rename(folder, &place).or_else(|_| fs::rename(folder, beside)).unless_missing("remove", folder).map(drop)
+    platform::rename(folder, &place)
+        .or_else(|_| platform::rename(folder, beside))
+        .unless_missing("remove", folder)
+        .map(drop)
 }
 
 pub fn delete(call: &Call, place: &Path) {

@@ -11,6 +11,7 @@ use crate::{
     fs::{
         RepoPath, RepoPathBuf,
         confined::{self, STAGING_NAME},
+        platform,
     },
     git::{Change, Entry, Mode, Repository, Unfinished},
     timestamp,
@@ -77,7 +78,9 @@ pub fn set_edits_aside(root: &Repository, merging: &Merging, refusal: Error) -> 
         }
         for path in assess(root, merging, &changes, CutShort::MayBeAnEdit)?.edited {
             let (from, to) = (path.under(root.top()), path.under(&place));
-            fs::create_dir_all(to.with_file_name("")).and_then(|()| fs::rename(&from, &to)).cannot("move", &from)?;
+            fs::create_dir_all(to.with_file_name(""))
+                .and_then(|()| platform::rename(&from, &to))
+                .cannot("move", &from)?;
             moved.push(path);
         }
         Ok(())

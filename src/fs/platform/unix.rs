@@ -58,9 +58,9 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T>
     attempt()
 }
 
-/// Reads a file that others replace by a rename. A folder fails as `IsADirectory`.
-pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    fs::read(path)
+/// Opens a file for reading, also while someone replaces it. A folder fails as `IsADirectory`, now or at the first read.
+pub fn open(path: &Path) -> io::Result<File> {
+    File::open(path)
 }
 
 /// Replaces a file, also a read-only one, or an empty folder by a folder.

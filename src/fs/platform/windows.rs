@@ -109,8 +109,8 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T>
 }
 
 /// Windows denies access to a folder, as it does to a busy file.
-pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    patiently(|| fs::read(path).map_err(|cause| if path.is_dir() { ErrorKind::IsADirectory.into() } else { cause }))
+pub fn open(path: &Path) -> io::Result<File> {
+    patiently(|| File::open(path).map_err(|cause| if path.is_dir() { ErrorKind::IsADirectory.into() } else { cause }))
 }
 
 /// Windows itself would put a folder in the place of a file, and refuses to replace a read-only file.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{File, Metadata},
+    fs::Metadata,
     io::Read,
     ops::Range,
     path::Path,
@@ -88,7 +88,7 @@ impl Index {
 
     /// Gives `earlier` back if the file is still the one that it was read from.
     pub fn load(path: &Path, config: &Config, earlier: Option<Self>) -> Attempt<Self> {
-        let Some(mut file) = platform::patiently(|| File::open(path)).unless_missing("read", path)? else {
+        let Some(mut file) = platform::open(path).unless_missing("read", path)? else {
             return Ok(Self::empty(config));
         };
         let stamp = Some(Stamp::of(&file.metadata().cannot("read", path)?));

@@ -19,7 +19,6 @@ mod segment_file;
 mod unpack;
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
@@ -38,6 +37,7 @@ pub use unpack::{Unpacking, is_of, unpack, unpack_tar, verify};
 use crate::{
     call::{Call, Phase},
     error::{IoContext, Result, fail},
+    fs::platform,
 };
 
 /// What a session may hold. Packing checks them as well, so that nothing is stored that cannot be hydrated.
@@ -116,7 +116,7 @@ pub fn fingerprint(call: &Call, source: &Path, root_name: &str, limits: Limits) 
 }
 
 pub fn sha256_file(path: &Path) -> Result<String> {
-    File::open(path).and_then(sha256).cannot("read", path)
+    platform::open(path).and_then(sha256).cannot("read", path)
 }
 
 fn sha256(source: impl Read) -> io::Result<String> {

@@ -99,7 +99,7 @@ fn delete_locked(root: &Repository, id: &str) -> Result<bool> {
     let place = trash::new_place(&root.layout, &path);
     let ref_deleted = root.delete_ref(&ref_name(id));
     fault::point("discarded-ref-deleted");
-    let was_there = fs::rename(&path, &place).unless_missing("delete", &path)?.is_some();
+    let was_there = platform::rename(&path, &place).unless_missing("delete", &path)?.is_some();
     trash::delete(&root.call, &place);
     // It goes only if it is empty.
     let _ = fs::remove_dir(folder(&root.layout));
@@ -180,7 +180,7 @@ impl Entry {
         if self.record.files.is_empty() {
             return Ok(false);
         }
-        match fs::rename(folder, self.files()) {
+        match platform::rename(folder, self.files()) {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::CrossesDevices | io::ErrorKind::PermissionDenied) => {
                 self.copy_from(call, folder).map(|()| false)
             }
@@ -194,7 +194,7 @@ impl Entry {
         let copier = Copier { call, from: folder, to: &staging, original: Original::Goes, phase: &phase };
         self.record.files.iter().try_for_each(|path| copier.copy(path))?;
         phase.finish();
-        fs::rename(&staging, self.files()).cannot("create", &self.files())
+        platform::rename(&staging, self.files()).cannot("create", &self.files())
     }
 
     pub fn needs_registration(&self) -> bool {
@@ -220,7 +220,7 @@ impl Entry {
         let _ = fs::create_dir(&place);
         for (number, path) in not_kept(&root.call, &files, &self.record.files).iter().enumerate() {
             fault::point("discarded-tidying");
-            if fs::rename(path.under(&files), place.join(number.to_string())).is_err() {
+            if platform::rename(path.under(&files), place.join(number.to_string())).is_err() {
                 remove::as_much_as_possible(&path.under(&files));
             }
         }

@@ -1,6 +1,6 @@
 //! Bringing discarded work back into a new worktree. It is copied, so the entry is whole until the worktree is.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use bstr::ByteSlice;
 
@@ -117,7 +117,7 @@ pub fn set_leftovers_aside(lock: &WorktreeLock, branch: &BranchName) -> Result<S
 pub fn put_leftovers_back(WorktreeLock { root, folder, .. }: &WorktreeLock, id: &str) {
     root.call.pass_point_of_no_return();
     if let Ok(Some(entry)) = Entry::lock(root, id)
-        && fs::rename(entry.files(), folder).is_ok()
+        && platform::rename(entry.files(), folder).is_ok()
     {
         let _ = entry.delete(root);
     }

@@ -12,7 +12,7 @@ use std::{
 
 use crate::{
     error::{IoContext, Result, fail},
-    fs::swap,
+    fs::{platform, swap},
     snapshot::{
         SessionId, machine,
         staging::{self, Claim},
@@ -51,7 +51,7 @@ impl SessionLock {
             if !(is_dead || is_stale(&path, claim.path())) || owner(&path).unwrap_or_default() != holder {
                 return Ok(None);
             }
-            fs::rename(&path, claim.path()).unless_missing("take over", &path)?;
+            platform::rename(&path, claim.path()).unless_missing("take over", &path)?;
             fs::remove_dir_all(claim.path()).unless_missing("delete", claim.path())?;
         }
         let token = format!("{own_prefix}{}:{}", machine::host_name(), staging::unique_name());
@@ -78,7 +78,7 @@ impl SessionLock {
 impl Drop for SessionLock {
     fn drop(&mut self) {
         // Renamed away whole: a kill must not leave the folder without our token.
-        if self.check().is_ok() && fs::rename(&self.path, self.claim.path()).is_err() {
+        if self.check().is_ok() && platform::rename(&self.path, self.claim.path()).is_err() {
             let _ = fs::remove_dir_all(&self.path);
         }
     }

@@ -24,7 +24,7 @@ use crate::{
     call::{Call, log},
     error::{Code, IoContext, Result, fail},
     fault,
-    fs::{atomic::sync_folder, remove},
+    fs::{atomic::sync_folder, platform, remove},
     snapshot::{Chain, Epoch, SessionId, Version, meta, staging, waiting},
 };
 
@@ -195,12 +195,12 @@ impl<'a> Staged<'a> {
             }
         }
         let [(first, first_name), (second, second_name)] = renames;
-        fs::rename(first, first_name).cannot("write", first_name)?;
+        platform::rename(first, first_name).cannot("write", first_name)?;
         fault::point("commit-archive-placed");
         // The first name reaches the disk before the second, whose rename is the commit point.
         sync_folder(root)
             .and_then(|()| lock.check())
-            .and_then(|()| fs::rename(second, second_name).cannot("write", second_name))
+            .and_then(|()| platform::rename(second, second_name).cannot("write", second_name))
             .inspect_err(|_| {
                 if previous.as_ref() != Some(first_name) && lock.check().is_ok() {
                     let _ = fs::remove_file(first_name);
