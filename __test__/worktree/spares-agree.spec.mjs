@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { api, random, repository, scratch, seeds } from '../support/index.mjs';
 import { editor } from './random-edits.mjs';
-import { everythingAbout, identityOf, spares } from './spares-support.mjs';
+import { everythingAbout, identityOf, keepSpares, spares } from './spares-support.mjs';
 import { configure, filesIn, hook, withEnvironment } from './support.mjs';
 
 const SETTINGS = [
@@ -53,7 +53,7 @@ async function playRandomHistory(seed) {
 
   for (const next of Array.from({ length: 25 }, newFile)) next(fresh.root);
   commitInRoots();
-  await onEither(() => api.keepSpareWorktrees(reusing.root.dir, { count: 1 }));
+  await onEither(() => keepSpares(reusing.root, { count: 1 }));
   for (let round = 0; round < 6; round += 1) {
     const [spare] = spares(reusing.root);
     if (spare && dice.chance(0.4)) change([spare], 1 + dice.below(4));

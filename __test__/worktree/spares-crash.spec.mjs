@@ -1,11 +1,11 @@
 // Kills and aborts while spares are made, taken and given back.
 import { expect, test } from 'vitest';
 import { api, inProcess, repository } from '../support/index.mjs';
-import { settled, shelf, spares } from './spares-support.mjs';
+import { keepSpares, settled, shelf, spares } from './spares-support.mjs';
 import { expectSound, filesIn, killedAt, onBothRoutes, planItem, request, startItem, status } from './support.mjs';
 
 const FILES = { '.gitignore': '.goodvibes/\nnode_modules/\n', 'a.txt': 'a\n', 'src/b.txt': 'b\n', 'lib/c.txt': 'c\n' };
-const keep = (root, count) => api.keepSpareWorktrees(root.dir, { count, keepIgnored: ['node_modules/'] });
+const keep = (root, count) => keepSpares(root, { count, keepIgnored: ['node_modules/'] });
 const keepThere = (addon, { cwd, count }) =>
   addon.keepSpareWorktrees(cwd, { count, signal: new AbortController().signal });
 
@@ -97,11 +97,12 @@ onBothRoutes(() => {
   });
 });
 
-test('spares that a killed call was turning off go after the next creation', async () => {
+test('spares that a killed call was turning off go with the next removal', async () => {
   const root = repository(FILES);
   await keep(root, 2);
   const killed = await inProcess(keepThere, { cwd: root.dir, count: 0 }, { killAt: 'spares-turned-off' });
   expect(killed).toEqual({ signal: 'SIGKILL' });
-  await startItem(api, root);
-  await expect.poll(() => root.has('.git/spare-worktrees'), { timeout: 60_000 }).toBe(false);
+  await (await startItem(api, root)).item.remove();
+  expect(root.has('.git/spare-worktrees')).toBe(false);
+  expectSound(root);
 });

@@ -1,15 +1,23 @@
 // Looking at a repository's spares, and at all that could tell a worktree made from one from a fresh one.
 import fs from 'node:fs';
-import { expect, vi } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
+import { api } from '../support/index.mjs';
 
-const SHELF = '.git/spare-worktrees/node_modules';
+/** Also turns spares off when the test ends, so that none is being made while its folder is deleted. */
+export function keepSpares(root, options) {
+  onTestFinished(() => api.keepSpareWorktrees(root.dir, { count: 0 }));
+  return api.keepSpareWorktrees(root.dir, options);
+}
+
+/** The set-up with a bare repository has it beside the root. */
+const shelfOf = (root) => root.at(root.has('../root.git') ? '../root.git' : '.git', 'spare-worktrees/node_modules');
 
 /** All that is on the shelf, rubbish and locks too. */
-export const shelf = (root) => root.list(SHELF) ?? [];
+export const shelf = (root) => shelfOf(root).list() ?? [];
 
 /** The checkouts of the spares that are ready. */
 export const spares = (root) =>
-  shelf(root).flatMap((name) => (/\.(ready|stocked)$/.test(name) ? [root.at(SHELF, name, 'files')] : []));
+  shelf(root).flatMap((name) => (/\.(ready|stocked)$/.test(name) ? [shelfOf(root).at(name, 'files')] : []));
 
 /** Waits until the background has left `count` spares, and nothing else. */
 export const settled = (root, count) =>

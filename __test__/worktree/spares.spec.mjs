@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { api, inProcess, packageRoot, rejection, repository, scratch } from '../support/index.mjs';
-import { everythingAbout, identityOf, settled, shelf, spares } from './spares-support.mjs';
+import { everythingAbout, identityOf, keepSpares, settled, shelf, spares } from './spares-support.mjs';
 import {
   configure,
   expectSound,
@@ -24,9 +24,10 @@ import {
 const IGNORED = '.goodvibes/\nnode_modules/\n.env\n';
 const FILES = { '.gitignore': IGNORED, 'a.txt': 'a\n', 'src/b.txt': 'b\n', 'lib2/c.txt': 'c\n' };
 const MODULE = { 'node_modules/m/readme': 'm\n' };
+const many = (text) => Object.fromEntries(Array.from({ length: 250 }, (_, n) => [`many/${n}`, text]));
 
 async function withSpares({ count = 1, files, root = repository({ ...FILES, ...files }), ...options } = {}) {
-  await api.keepSpareWorktrees(root.dir, { count, keepIgnored: ['node_modules/'], ...options });
+  await keepSpares(root, { count, keepIgnored: ['node_modules/'], ...options });
   return root;
 }
 
@@ -242,7 +243,6 @@ onBothRoutes(() => {
   });
 
   test('where too much differs, every file is written afresh', async () => {
-    const many = (text) => Object.fromEntries(Array.from({ length: 250 }, (_, n) => [`many/${n}`, text]));
     const root = await withSpares({ files: many('old') });
     const original = identityOf(spares(root)[0], 'a.txt');
     const { tree } = await startItem(api, root.commit('rewrite', many('new')));
@@ -251,7 +251,7 @@ onBothRoutes(() => {
   });
 
   test('a taken spare is replaced, and a folder that comes back takes its place', async () => {
-    const root = await withSpares();
+    const root = await withSpares({ files: many('enough to be deleted in the background') });
     const { item, tree } = await startItem(api, root);
     await settled(root, 1);
     const original = identityOf(tree, 'a.txt');
@@ -307,12 +307,15 @@ testAsRoot("so is one that another user's process may be in, which started after
   expect(shelf(root).filter((name) => name.endsWith('.stocked'))).toEqual([]);
 });
 
-test('a spare that a process has entered is not handed out', async () => {
-  const root = await withSpares();
-  const original = identityOf(spares(root)[0], 'src/b.txt');
-  await running('true', { cwd: spares(root)[0].path('src') });
-  expect(identityOf((await startItem(api, root)).tree, 'src/b.txt')).not.toBe(original);
-});
+test.each(['cd src', 'exec 3<src/b.txt; cd /'])(
+  'a spare in which a process ran `%s` is not handed out',
+  async (line) => {
+    const root = await withSpares();
+    const original = identityOf(spares(root)[0], 'src/b.txt');
+    await running(line, { cwd: spares(root)[0].dir });
+    expect(identityOf((await startItem(api, root)).tree, 'src/b.txt')).not.toBe(original);
+  },
+);
 
 testWithMounts('a worktree on another disk is made and removed without the spare', async () => {
   const [root, disk] = [await withSpares(), scratch()];
@@ -360,6 +363,32 @@ test('the background does not keep the process alive', async () => {
   const root = await withSpares();
   await inProcess((addon, cwd) => new addon.AgentWorktree(cwd).create('one'), root.dir);
   expect(shelf(root)).toEqual([]);
+});
+
+test('the background outlives a worker thread that started it', async () => {
+  const root = await withSpares();
+  const inWorker = async (_, { cwd, from, folder }) => {
+    const code = `new (require(${JSON.stringify(from)}).AgentWorktree)(${JSON.stringify(cwd)}).create('one')`;
+    await require('node:events').once(new (require('node:worker_threads').Worker)(code, { eval: true }), 'exit');
+    const isReady = () => /\.ready/.test(require('node:fs').readdirSync(folder).join());
+    while (!isReady()) await require('node:timers/promises').setTimeout(50);
+  };
+  const folder = spares(root)[0].path('../..');
+  expect(await inProcess(inWorker, { cwd: root.dir, from: packageRoot, folder })).toEqual({});
+  expect(spares(root)).toHaveLength(1);
+});
+
+test('an unfinished sync does not pass on', async () => {
+  const root = await withSpares();
+  const { item, tree } = await startItem(api, root);
+  tree.commit('mine', { 'a.txt': 'mine\n' });
+  root.commit('theirs', { 'a.txt': 'theirs\n' });
+  expect((await item.sync()).status).toBe('conflict');
+  const original = identityOf(tree, 'src/b.txt');
+  await item.remove();
+  const next = await startItem(api, root);
+  expect(identityOf(next.tree, 'src/b.txt')).toBe(original);
+  await expectAsFresh(root, next.tree);
 });
 
 test('a repository without commits, or with a sparse checkout, gets fresh worktrees', async () => {

@@ -44,9 +44,16 @@ pub fn may_be_in_use(name: &str, since: SystemTime) -> bool {
     })
 }
 
-/// A quicker look, for a folder that nobody has a reason to enter. It sees working directories and open files, on Linux.
-pub fn is_visited(name: &str) -> bool {
-    processes().unwrap_or_default().iter().any(|process| has_open(process, name) == Some(true))
+/// A quicker look, on Linux, for a folder that nobody has had a reason to enter `since` it was found unused. A desktop
+/// has many thousands of files open, so of older programs it sees only the working directories.
+pub fn is_visited(name: &str, since: SystemTime) -> bool {
+    let own = Path::new("/proc").join(std::process::id().to_string());
+    processes().unwrap_or_default().iter().any(|process| {
+        if *process == own || is_younger(process, since) == Some(true) {
+            return has_open(process, name) == Some(true);
+        }
+        fs::read_link(process.join("cwd")).is_ok_and(|folder| platform::to_bytes(&folder).contains_str(name))
+    })
 }
 
 /// `None` without Linux's `/proc`.
@@ -94,9 +101,9 @@ mod tests {
         let name = format!("in-use-{:016x}", fastrand::u64(..));
         let folder = tempfile::Builder::new().prefix(&name).tempdir().unwrap();
         let file = fs::File::create(folder.path().join("log")).unwrap();
-        assert!(may_be_in_use(&name, SystemTime::now()) && is_visited(&name));
+        assert!(may_be_in_use(&name, SystemTime::now()) && is_visited(&name, SystemTime::now()));
         drop(file);
-        assert!(!is_visited(&name));
+        assert!(!is_visited(&name, SystemTime::now()));
     }
 
     #[test]

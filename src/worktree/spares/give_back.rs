@@ -73,6 +73,7 @@ impl<'a> Return<'a> {
         }
         let _ = remove::file(&inventory);
         self.pool.trim(self.count);
+        self.pool.sweep_lightly();
         // A program that never lives long enough for the upkeep must not fill the disk.
         if self.pool.rubbish().count() > self.count {
             self.pool.sweep();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::pool::Spare;
 use crate::{
     call::Call,
-    error::{IoContext, Result},
+    error::Result,
     fault,
     fs::{
         RepoPath, RepoPathBuf, confined, platform, remove,
@@ -145,7 +145,7 @@ impl Stock {
             if is_ignored(top, &path, standing) {
                 passed.paths.push(path);
             } else {
-                platform::rename(path.under(top), place).cannot("remove", &path.under(top))?;
+                platform::rename(path.under(top), place).or_else(|_| remove::tree(&path.under(top)))?;
             }
         }
         // Only the empty ones go.

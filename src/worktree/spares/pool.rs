@@ -4,7 +4,8 @@ use std::{
     cmp::Reverse,
     fs,
     path::{Path, PathBuf},
-    time::UNIX_EPOCH,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use serde::{Deserialize, Serialize};
@@ -12,10 +13,19 @@ use serde::{Deserialize, Serialize};
 use crate::{
     call::Call,
     error::{IoContext, Result},
-    fs::{confined, mutex::FileMutex, platform, remove},
+    fault,
+    fs::{
+        RepoPath, confined,
+        mutex::FileMutex,
+        platform, remove,
+        walk::{self, Choice},
+    },
     git::Layout,
-    worktree::{journal, lock},
+    worktree::{journal, lock, trash},
 };
+
+/// Deleting this many takes a few milliseconds.
+const FEW_ENTRIES: usize = 128;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,10 +35,12 @@ pub struct Settings {
     pub keep_ignored: Vec<String>,
 }
 
-/// From the least useful to the most.
+/// From the least useful to the most. A spare never returns to a state that it has left.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
-    /// Being made, taken or given back by whoever holds its lock. If nobody does, it is rubbish.
+    /// Being taken by whoever holds its lock. If nobody does, it is rubbish.
+    Retired,
+    /// Being made or given back, or else rubbish likewise.
     Unready,
     Ready,
     /// Ready, and with ignored paths to pass on.
@@ -38,6 +50,7 @@ pub enum State {
 impl State {
     fn extension(self) -> &'static str {
         match self {
+            Self::Retired => "retired",
             Self::Unready => "unready",
             Self::Ready => "ready",
             Self::Stocked => "stocked",
@@ -94,7 +107,7 @@ impl Pool {
 
     /// `None` if spares are off, or the settings cannot be read.
     pub fn settings(&self) -> Option<Settings> {
-        journal::read_note(&self.settings_file()).ok()?
+        journal::read_note(&self.settings_file()).ok()?.filter(|settings: &Settings| settings.count > 0)
     }
 
     pub fn set_up(&self, settings: &Settings) -> Result<()> {
@@ -107,13 +120,18 @@ impl Pool {
         [self.shelf(), self.inventories()].iter().try_for_each(|folder| confined::make_folder(folder))
     }
 
-    /// Waits for the spares that are in use. The settings go last, so that a later call finishes this after a kill.
+    /// Turns spares off in one step. A call that is under way then finds its spare gone, and never half of it. The
+    /// caller holds the pool's [lock](Self::mutex).
     pub fn delete(&self, call: &Call) -> Result<()> {
-        for listed in self.list() {
-            let _lock = FileMutex::acquire(call, &listed.mutex())?;
-            remove::tree(&listed.path())?;
-        }
-        [self.shelf(), self.inventories(), self.folder.clone()].iter().try_for_each(|folder| remove::tree(folder))
+        // Windows would not rename the folder around an open lock.
+        self.list().iter().try_for_each(|listed| FileMutex::acquire(call, &listed.mutex()).map(drop))?;
+        call.check()?;
+        call.pass_point_of_no_return();
+        let place = trash::new_place(&self.layout, &self.folder);
+        platform::rename(&self.folder, place).unless_missing("delete", &self.folder)?;
+        fault::point("spares-turned-off");
+        trash::empty(call, &self.layout, &self.folder);
+        Ok(())
     }
 
     /// The most useful first, and of equals the newest.
@@ -121,7 +139,7 @@ impl Pool {
         let parse = |entry: fs::DirEntry| {
             let path = entry.path();
             let is_named = |state: &State| path.extension().is_some_and(|it| it == state.extension());
-            let state = [State::Unready, State::Ready, State::Stocked].into_iter().find(is_named)?;
+            let state = [State::Retired, State::Unready, State::Ready, State::Stocked].into_iter().find(is_named)?;
             Some(Listed { stem: path.with_extension(""), state })
         };
         let mut all: Vec<_> = fs::read_dir(self.shelf()).into_iter().flatten().flatten().filter_map(parse).collect();
@@ -130,11 +148,11 @@ impl Pool {
     }
 
     pub fn ready(&self) -> impl Iterator<Item = Listed> + use<> {
-        self.list().into_iter().filter(|listed| listed.state != State::Unready)
+        self.list().into_iter().filter(|listed| listed.state >= State::Ready)
     }
 
     pub fn rubbish(&self) -> impl Iterator<Item = Listed> + use<> {
-        self.list().into_iter().filter(|listed| listed.state == State::Unready && !FileMutex::is_held(&listed.mutex()))
+        self.list().into_iter().filter(|listed| listed.state < State::Ready && !FileMutex::is_held(&listed.mutex()))
     }
 
     /// An empty one, which is unready.
@@ -151,13 +169,19 @@ impl Pool {
     /// Makes rubbish of all but the `count` most useful.
     pub fn trim(&self, count: usize) {
         for mut spare in self.ready().skip(count).filter_map(Listed::lock) {
-            let _ = spare.set(State::Unready);
+            let _ = spare.set(State::Retired);
         }
     }
 
-    /// Deletes the rubbish, and the locks that killed processes have left.
+    /// Deletes the rubbish that is not worth leaving to the background.
+    pub fn sweep_lightly(&self) {
+        self.rubbish().filter(Listed::is_small).for_each(Listed::delete);
+    }
+
+    /// Deletes the rubbish, and the locks that killed processes have left. It makes no file, which would get in the way
+    /// of someone who is deleting the repository.
     pub fn sweep(&self) {
-        self.rubbish().filter_map(Listed::lock).for_each(Spare::delete);
+        self.rubbish().for_each(Listed::delete);
         let files = fs::read_dir(self.shelf()).into_iter().flatten().flatten().map(|entry| entry.path());
         for mutex in files.filter(|file| file.extension().is_some_and(|it| it == lock::EXTENSION)) {
             drop(FileMutex::try_acquire(&mutex));
@@ -174,6 +198,17 @@ impl Listed {
         self.stem.with_extension(lock::EXTENSION)
     }
 
+    fn is_small(&self) -> bool {
+        let seen = AtomicUsize::new(0);
+        let count =
+            |_: &RepoPath, _| if seen.fetch_add(1, Relaxed) < FEW_ENTRIES { Choice::Enter } else { Choice::Skip };
+        walk::paths(&Call::default(), &self.path(), RepoPath::TOP, count).is_ok() && seen.into_inner() <= FEW_ENTRIES
+    }
+
+    fn delete(self) {
+        remove::as_much_as_possible(&self.path());
+    }
+
     /// `None` if another call has it, or has had it since it was listed.
     pub fn lock(self) -> Option<Spare> {
         let _lock = FileMutex::try_acquire(&self.mutex()).ok()??;
@@ -185,6 +220,11 @@ impl Spare {
     /// Its folder's, which is unique on this machine.
     pub fn name(&self) -> String {
         self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn added_at(&self) -> SystemTime {
+        let millis = self.name().split('-').next().and_then(|digits| digits.parse().ok());
+        millis.and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis))).unwrap_or(UNIX_EPOCH)
     }
 
     pub fn path(&self) -> PathBuf {
@@ -211,16 +251,7 @@ impl Spare {
         Ok(())
     }
 
-    /// One that still holds files or ignored paths is left as rubbish, since deleting those takes long.
-    pub fn delete_if_used_up(self) {
-        let is_folder = |entry: fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let _ = fs::remove_dir(self.files());
-        if fs::read_dir(self.path()).is_ok_and(|entries| !entries.flatten().any(is_folder)) {
-            self.delete();
-        }
-    }
-
     pub fn delete(self) {
-        remove::as_much_as_possible(&self.path());
+        self.listed.delete();
     }
 }

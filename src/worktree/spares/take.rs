@@ -79,13 +79,13 @@ impl<'a> Handout<'a> {
     /// Moving `probe` into a spare shows that the two are on one disk.
     fn claim(&self, probe: &Path) -> Option<Spare> {
         self.pool.ready().filter_map(Listed::lock).find_map(|mut spare| {
-            if spare.require_real_folders().is_err() || in_use::is_visited(&spare.name()) {
-                let _ = spare.set(State::Unready);
+            if spare.require_real_folders().is_err() || in_use::is_visited(&spare.name(), spare.added_at()) {
+                let _ = spare.set(State::Retired);
                 return None;
             }
             let landed = spare.path().join(STAGING_NAME);
             platform::rename(probe, &landed).and_then(|()| platform::rename(&landed, probe)).ok()?;
-            spare.set(State::Unready).ok().map(|()| spare)
+            spare.set(State::Retired).ok().map(|()| spare)
         })
     }
 
@@ -121,13 +121,14 @@ impl HeadStart for Handout<'_> {
     }
 
     fn before_hook(&self) -> Result<()> {
-        self.spare.take().map_or(Ok(()), |spare| self.pass_on_ignored(&spare).map(|()| spare.delete_if_used_up()))
+        self.spare.take().map_or(Ok(()), |spare| self.pass_on_ignored(&spare))
     }
 }
 
 impl Drop for Handout<'_> {
     fn drop(&mut self) {
         self.spare.take();
+        self.pool.sweep_lightly();
         upkeep::schedule(&self.lock.root);
     }
 }

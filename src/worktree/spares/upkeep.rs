@@ -22,7 +22,7 @@ use crate::{
     fault,
     fs::{confined::STAGING_NAME, mutex::FileMutex, remove, stamp::Stamp},
     git::{HeadStart, Id, Layout, PrivateFile, Registration, Repository, Reusable},
-    worktree::{lock, state},
+    worktree::{lock, state, trash},
 };
 
 /// For how long no call may have written in the repository before a spare is made.
@@ -36,19 +36,16 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
     let pool = Pool::of(&root.layout);
     let _lock = FileMutex::acquire(call, &pool.mutex())?;
     if settings.count == 0 {
-        call.pass_point_of_no_return();
-        // On a full disk, the deletion must go on without it.
-        let _ = pool.settings().map(|_| pool.set_up(settings));
-        fault::point("spares-turned-off");
         return pool.delete(call);
     }
+    trash::empty(call, &root.layout, &pool.folder);
     let before = pool.settings();
     pool.set_up(settings)?;
     let fill = || {
         let Some(tip) = tip_for_spares(&root)? else { return Ok(()) };
         for mut spare in pool.ready().take(settings.count).filter_map(Listed::lock) {
             if state::if_unsure(bring_to(&root, &spare, tip).map(|()| false), true)? {
-                spare.set(State::Unready)?;
+                spare.set(State::Retired)?;
             }
         }
         pool.sweep();
@@ -67,17 +64,8 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
 
 /// `None` unless this call is to use spares.
 pub fn settings_in_force(root: &Repository, pool: &Pool) -> Result<Option<Settings>> {
-    match pool.settings() {
-        Some(settings) if settings.count > 0 => {
-            Ok(state::if_unsure(root.allows_head_start(), false)?.then_some(settings))
-        }
-        // A call that was turning them off was killed.
-        Some(_) => {
-            schedule(root);
-            Ok(None)
-        }
-        None => Ok(None),
-    }
+    let Some(settings) = pool.settings() else { return Ok(None) };
+    Ok(state::if_unsure(root.allows_head_start(), false)?.then_some(settings))
 }
 
 fn tip_for_spares(root: &Repository) -> Result<Option<Id>> {
@@ -178,14 +166,11 @@ fn is_any_lock_held(layout: &Layout) -> bool {
 fn tend(layout: &Layout, pool: &Pool, call: &Call) -> Result<()> {
     pool.sweep();
     forget_lost_worktrees(layout, pool)?;
-    if pool.settings().is_none_or(|Settings { count, .. }| count > 0 && count == pool.ready().count()) {
+    if pool.settings().is_none_or(|Settings { count, .. }| count == pool.ready().count()) {
         return Ok(());
     }
     let _lock = FileMutex::acquire(call, &pool.mutex())?;
     let Some(Settings { count, .. }) = pool.settings() else { return Ok(()) };
-    if count == 0 {
-        return pool.delete(call);
-    }
     let fill = || {
         let root = state::root_around(&layout.top, call)?;
         let tip = tip_for_spares(&root)?.filter(|_| root.layout.common_dir == layout.common_dir);
