@@ -20,6 +20,7 @@ const SUITES = [
   'extremes',
   'snapshots',
   'stores',
+  'history',
   'hand-over',
   'checkpoint',
   'checkpoint-files',

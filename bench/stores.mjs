@@ -11,14 +11,14 @@ import * as session from './snapshot-session.mjs';
 export const title = 'Stores';
 export const baseline = 'tar and node:zlib, without an upload';
 
-const STORES = [
+export const STORES = [
   { name: 'Azure (Azurite)', isInstalled: available.azure, start: startAzurite },
   { name: 'S3 (MinIO)', isInstalled: available.s3, start: startMinio },
   { name: 'PostgreSQL', isInstalled: available.postgres, start: startPostgres },
 ];
 
 /** @type {(recipe: import('../scripts/servers.mjs').Recipe) => api.SessionStore & { close?(): Promise<void> }} */
-const open = ([className, ...args]) => new /** @type {any} */ (api)[className](...args);
+export const open = ([className, ...args]) => new /** @type {any} */ (api)[className](...args);
 
 /** @type {(bench: import('./measure.mjs').Bench, name: string, server: import('../scripts/servers.mjs').Server, megabytes: number) => Promise<void>} */
 async function compare(bench, name, server, megabytes) {
@@ -73,8 +73,8 @@ function noteMemory(bench, name, server) {
   fs.rmSync(root, { recursive: true });
 }
 
-/** @param {import('./measure.mjs').Bench} bench */
-export async function run(bench) {
+/** @type {(bench: import('./measure.mjs').Bench, stores: typeof stores, work: (name: string, server: import('../scripts/servers.mjs').Server) => Promise<void>) => Promise<void>} */
+export async function onEachServer(bench, wanted, work) {
   for (const { name, isInstalled, start } of STORES) {
     if (!isInstalled) {
       bench.note(name, 'not measured: run scripts/install-servers.sh');
@@ -82,10 +82,16 @@ export async function run(bench) {
     }
     const server = await start();
     try {
-      noteMemory(bench, name, server);
-      for (const megabytes of bench.quick ? [5] : [5, 50]) await compare(bench, name, server, megabytes);
+      await work(name, server);
     } finally {
       await server.stop();
     }
   }
 }
+
+/** @param {import('./measure.mjs').Bench} bench */
+export const run = (bench) =>
+  onEachServer(bench, STORES, async (name, server) => {
+    noteMemory(bench, name, server);
+    for (const megabytes of bench.quick ? [5] : [5, 50]) await compare(bench, name, server, megabytes);
+  });
