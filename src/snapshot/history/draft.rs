@@ -7,7 +7,8 @@ use tokio::task::block_in_place;
 
 use super::{
     Lost, compaction,
-    manifest::{self, Kept, Manifest, Pack, Placed},
+    manifest::{self, Kept, Manifest, Placed},
+    packing,
 };
 use crate::{
     call::{Call, log},
@@ -15,15 +16,12 @@ use crate::{
     fault,
     snapshot::{
         Chain, Sessions,
-        archive::{self, Ancestor, Digest, Folder, Parts, Record, SegmentFile},
+        archive::{self, Ancestor, Digest, Folder, Parts, SegmentFile},
         cache,
         store::{Form, NewVersion, PackName, Parent, Stored},
         waiting::heavy,
     },
 };
-
-/// A pack is held in memory on its way, and is moved whole when it has become too empty.
-const LARGEST_PACK: u32 = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Drafting<'a> {
@@ -92,7 +90,7 @@ impl Sessions {
         }
         manifest.retain_segments(|key| !moved.contains(key));
         let first_new = manifest.packs.len();
-        manifest.packs.extend(fill_packs(parent, order.iter().filter_map(|key| segments.record(key))));
+        manifest.packs.extend(packing::fill(parent, order.iter().filter_map(|key| segments.record(key))));
         let (archive_size, manifest) = (manifest.archive_size(), Arc::new(manifest));
         Ok(Some(Draft { manifest, parent, archive_size, segments, first_new, first_unsent: first_new }))
     }
@@ -180,19 +178,4 @@ fn successor(earlier: Manifest, drafting: &Drafting, parts: &Parts, is_at_hand: 
     ancestors.retain(|Ancestor { version, .. }| *version < newest.version.get());
     ancestors.truncate(Ancestor::MOST);
     Manifest { ancestors, packs: earlier.packs, versions: [newest].into_iter().chain(whole).collect() }
-}
-
-fn fill_packs(parent: Parent, records: impl Iterator<Item = Record>) -> Vec<Pack> {
-    let mut packs: Vec<Pack> = Vec::new();
-    for record in records {
-        let placed = |offset| Placed { offset, record };
-        match packs.last_mut().filter(|pack| pack.size + record.size <= LARGEST_PACK) {
-            Some(pack) => {
-                pack.segments.push(placed(pack.size));
-                pack.size += record.size;
-            }
-            None => packs.push(Pack { name: PackName::new(parent), size: record.size, segments: vec![placed(0)] }),
-        }
-    }
-    packs
 }

@@ -7,7 +7,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `manifest`, `format` | What a manifest says, and its bytes |
-//! | `draft`, `compaction` | The next manifest, and which segments move into its packs |
+//! | `draft`, `compaction`, `packing` | The next manifest, which segments move into its packs, and into which |
 //! | `download` | Segments from packs, in few requests |
 //! | `sweep` | Deleting the packs that no manifest names or ever will |
 
@@ -18,6 +18,7 @@ mod draft;
 mod exploration;
 mod format;
 mod manifest;
+mod packing;
 mod sweep;
 
 use std::{fs::File, sync::Arc};
