@@ -2,12 +2,14 @@
 // file's name, the start of each case's name, with or without the groups around it.
 export const NEEDS = {
   linux: {
+    'worktree/spares': ['a spare in which a process ran', "so is one that another user's process"],
     'worktree/interference': ['merging a 600 MB file with 1 GB of memory'],
     'worktree/unusual-set-ups': ['an item lives its whole life when the refs are on another filesystem'],
   },
   bytesAsNames: { 'snapshot/archive': ['odd times, names that are not UTF-8'] },
   exactNames: { 'checkpoint/restore': ['it rejects, with nothing changed, when an ignored file that a new one'] },
   posix: {
+    'worktree/spares': ['a folder in which a process has', 'a spare that was edited within', 'a new umask'],
     'worktree/parity': ['the identity may come from includeIf'],
     'worktree/errors': ["the system's error is the cause"],
     'snapshot/parity': ['the protocol files have fixed names'],
@@ -16,6 +18,7 @@ export const NEEDS = {
     'checkpoint/crash': ['a file that is written to during a restore'],
   },
   modes: {
+    'worktree/spares': ['a folder that the caller made'],
     'worktree/parity': ['isClean sees every kind of uncommitted change', 'a relative core.hooksPath, as husky'],
     'snapshot/untrusted': ['no device or set-id program'],
   },
