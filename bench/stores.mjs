@@ -73,9 +73,9 @@ function noteMemory(bench, name, server) {
   fs.rmSync(root, { recursive: true });
 }
 
-/** @type {(bench: import('./measure.mjs').Bench, stores: typeof stores, work: (name: string, server: import('../scripts/servers.mjs').Server) => Promise<void>) => Promise<void>} */
-export async function onEachServer(bench, wanted, work) {
-  for (const { name, isInstalled, start } of STORES) {
+/** @type {(bench: import('./measure.mjs').Bench, stores: typeof STORES, work: (name: string, server: import('../scripts/servers.mjs').Server) => Promise<void>) => Promise<void>} */
+export async function onEachServer(bench, stores, work) {
+  for (const { name, isInstalled, start } of stores) {
     if (!isInstalled) {
       bench.note(name, 'not measured: run scripts/install-servers.sh');
       continue;
