@@ -1,12 +1,6 @@
 //! The index: gix-index's codec, with the cache of tree ids kept valid across edits.
 
-use std::{
-    collections::HashSet,
-    fs::Metadata,
-    io::Read,
-    ops::Range,
-    path::Path,
-};
+use std::{collections::HashSet, fs::Metadata, io::Read, ops::Range, path::Path};
 
 use bstr::ByteSlice;
 use gix_index::{
