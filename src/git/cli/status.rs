@@ -132,6 +132,12 @@ impl Cli<'_> {
         self.staged_in(&self.layout.index(), self.resolve("HEAD")?)
     }
 
+    /// Whether each of these files still has the `stat` that the index remembers. False if they are too many to ask.
+    fn look_untouched(&self, paths: &[&RepoPath]) -> Result<bool> {
+        let command = self.git("diff-files -z --name-only --ignore-submodules=none")?;
+        Ok(paths.len() <= PATHS_PER_COMMAND && command.pathspecs(paths.iter().copied()).read()?.is_empty())
+    }
+
     pub fn differing(&self, entries: &[(&RepoPath, Entry)]) -> Result<Vec<RepoPathBuf>> {
         let mut present = Vec::new();
         for &(path, entry) in entries {
@@ -141,7 +147,10 @@ impl Cli<'_> {
             return Ok(Vec::new());
         }
         let paths: Vec<_> = present.iter().map(|(path, _)| *path).collect();
-        let index = self.entries_within("ls-files -z --stage -v --modified", &paths)?;
+        // `--modified` looks at every file of the index, whatever the paths.
+        let words =
+            if self.look_untouched(&paths)? { "ls-files -z --stage -v" } else { "ls-files -z --stage -v --modified" };
+        let index = self.entries_within(words, &paths)?;
         let is_plain =
             |listed: &&IndexEntry| !(listed.is_assumed_unchanged || listed.skips_worktree || listed.stage != 0);
         // A modified file comes a second time, and that line wins.
