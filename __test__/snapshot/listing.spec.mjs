@@ -27,6 +27,17 @@ test('a folder gives each of 2,500 sessions once, and one that is damaged too', 
   expect([entries.length, Object.fromEntries(entries)]).toEqual([2501, sizes]);
 });
 
+test('a folder of 100,000 archives without meta files, and of meta files without archives, is listed', async () => {
+  const { a, shelf } = fleet();
+  const write = (count, file) => shelf.write(Object.fromEntries(Array.from({ length: count }, (_, n) => file(n))));
+  write(100_000, (n) => [`s${n}.tar.gz`, '']);
+  // One that was listed would count as its number's second.
+  write(10_000, (n) => [`x${n}.meta.json`, `{"version":3,"tarFile":"x${n}.v3.tar.br"}`]);
+  await expectAllInLittleMemory(a.recipe);
+  shelf.write({ 'x7.v4.tar.br': 'The meta file is behind, so this may be the last copy' });
+  expect(await listed(a.store, { prefix: 'x' })).toMatchObject([{ sessionId: 'x7', sizeBytes: 0 }]);
+});
+
 test('a bucket is listed a page at a time, as the caller goes on, and through an outage', async () => {
   let isDown = true;
   const { url, requests } = await startMock((request) => {

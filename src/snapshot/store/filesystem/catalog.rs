@@ -1,6 +1,7 @@
-//! Lists a folder's chains as its entries are read, without holding their names.
+//! Lists a folder's chains as its entries are read.
 
 use std::{
+    collections::HashSet,
     fs::{self, DirEntry, File, ReadDir},
     sync::Arc,
 };
@@ -24,11 +25,11 @@ use crate::{
 #[async_trait]
 impl Catalog for Filesystem {
     fn list(self: Arc<Self>, prefix: String) -> Box<dyn Pages> {
-        Box::new(Entries { layout: self.layout.clone(), prefix, open: None })
+        Box::new(Entries { layout: self.layout.clone(), prefix, open: None, versioned: None })
     }
 
     async fn later_epochs(&self, _: &Call, session: &SessionId) -> Result<Vec<Chain>> {
-        let names = block_in_place(|| self.layout.names(session))?;
+        let names = block_in_place(|| self.layout.names(session.as_str()))?;
         let stems = names.iter().filter_map(|it| it.strip_suffix(".meta.json").or(it.strip_suffix(FOLDER_SUFFIX)));
         Ok(stems.filter_map(|stem| Chain::from_stem(session, stem)).filter(|it| it.epoch != Epoch::FIRST).collect())
     }
@@ -38,43 +39,57 @@ struct Entries {
     layout: Layout,
     prefix: String,
     open: Option<ReadDir>,
+    /// The stems of all versioned archives. Read once, and only if a meta file has lost its archive.
+    versioned: Option<HashSet<String>>,
 }
 
 #[async_trait]
 impl Pages for Entries {
     async fn next(&mut self, call: &Call) -> Result<Option<Vec<Listed>>> {
-        let Self { layout, prefix, open } = self;
         block_in_place(|| {
-            if open.is_none() {
-                *open = layout::if_present(fs::read_dir(&layout.root), &layout.root)?;
+            if self.open.is_none() {
+                self.open = layout::if_present(fs::read_dir(&self.layout.root), &self.layout.root)?;
             }
-            let mut page = None;
-            for entry in open.iter_mut().flatten().take(PAGE) {
+            let (entries, mut page) = (Vec::from_iter(self.open.iter_mut().flatten().take(PAGE)), None);
+            for entry in entries {
                 call.check()?;
-                page.get_or_insert_with(Vec::new).extend(listed(layout, prefix, &entry.cannot("list", &layout.root)?)?);
+                let entry = entry.cannot("list", &self.layout.root)?;
+                page.get_or_insert_with(Vec::new).extend(self.listed(&entry)?);
             }
             Ok(page)
         })
     }
 }
 
-/// One of a chain's files stands for it: the meta file, or else an archive from before those.
-fn listed(layout: &Layout, prefix: &str, entry: &DirEntry) -> Result<Option<Listed>> {
-    let name = entry.file_name();
-    let Some(name) = name.to_str().filter(|name| name.starts_with(prefix)) else { return Ok(None) };
-    let is_on_its_own = |stem: &&str| {
-        // `s1.v2.tar.gz` can also be version 2 of `s1`. Its first entry tells.
-        let is_rooted_here = || File::open(entry.path()).is_ok_and(|file| archive::is_of(file, stem));
-        !layout.meta_path(stem).exists() && (layout::versioned_stem(name).is_none() || is_rooted_here())
-    };
-    let stem = name.strip_suffix(".meta.json").or_else(|| name.strip_suffix(".tar.gz").filter(is_on_its_own));
-    let Some(chain) = stem.and_then(Chain::parse) else { return Ok(None) };
-    let stored = match layout.describe(&chain) {
-        // It is not absent, and whoever wants to mend or delete it must be able to find it.
-        Err(error) if error.code == Code::SnapshotDamaged => {
-            entry.metadata().ok().map(|file| Stored { size: 0, ..layout::completed(Stored::default(), &file) })
+impl Entries {
+    /// One of a chain's files stands for it: the meta file, or else an archive from before those.
+    fn listed(&mut self, entry: &DirEntry) -> Result<Option<Listed>> {
+        let name = entry.file_name();
+        let Some(name) = name.to_str().filter(|name| name.starts_with(&self.prefix)) else { return Ok(None) };
+        let is_on_its_own = |stem: &&str| {
+            // `s1.v2.tar.gz` can also be version 2 of `s1`. Its first entry tells.
+            let is_rooted_here = || File::open(entry.path()).is_ok_and(|file| archive::is_of(file, stem));
+            !self.layout.meta_path(stem).exists() && (layout::versioned_stem(name).is_none() || is_rooted_here())
+        };
+        let stem = name.strip_suffix(".meta.json").or_else(|| name.strip_suffix(".tar.gz").filter(is_on_its_own));
+        let Some(chain) = stem.and_then(Chain::parse) else { return Ok(None) };
+        match self.layout.glance(&chain) {
+            Ok(Some(filed)) => return Ok(Some(Listed::new(chain, &filed.stored))),
+            Ok(None) if !self.has_versioned_archive(&chain)? => return Ok(None),
+            Err(error) if error.code != Code::SnapshotDamaged => return Err(error),
+            _ => {}
         }
-        found => found?.map(|filed| filed.stored),
-    };
-    Ok(stored.map(|stored| Listed::new(chain, &stored)))
+        // It is damaged and not absent, and whoever wants to mend or delete it must be able to find it.
+        let damaged = |file| Listed::new(chain, &Stored { size: 0, ..layout::completed(Stored::default(), &file) });
+        Ok(entry.metadata().ok().map(damaged))
+    }
+
+    fn has_versioned_archive(&mut self, chain: &Chain) -> Result<bool> {
+        if self.versioned.is_none() {
+            let names = self.layout.names(&self.prefix)?;
+            self.versioned =
+                Some(names.iter().filter_map(|it| layout::versioned_stem(it)).map(str::to_owned).collect());
+        }
+        Ok(self.versioned.as_ref().is_some_and(|stems| stems.contains(&chain.to_string())))
+    }
 }

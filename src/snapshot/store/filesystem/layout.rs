@@ -76,6 +76,13 @@ pub fn if_present<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
     }
 }
 
+/// Whether a chain that lacks one of its files is checked for other archives, which means reading the whole folder.
+#[derive(Clone, Copy, PartialEq)]
+enum Strays {
+    Sought,
+    Ignored,
+}
+
 #[derive(Clone)]
 pub struct Layout {
     pub root: PathBuf,
@@ -87,17 +94,31 @@ impl Layout {
     }
 
     pub fn describe(&self, chain: &Chain) -> Result<Option<Filed>> {
-        Ok(self.look(chain, |path| Ok((fs::metadata(path)?, ())))?.map(|(filed, ())| filed))
+        self.stat(chain, Strays::Sought)
+    }
+
+    /// From the chain's own two files alone. So one that is damaged may pass for absent, or for its unversioned archive.
+    pub fn glance(&self, chain: &Chain) -> Result<Option<Filed>> {
+        self.stat(chain, Strays::Ignored)
+    }
+
+    fn stat(&self, chain: &Chain, strays: Strays) -> Result<Option<Filed>> {
+        Ok(self.look(chain, strays, |path| Ok((fs::metadata(path)?, ())))?.map(|(filed, ())| filed))
     }
 
     /// The handle stays good when a later commit unlinks the archive.
     pub fn open(&self, chain: &Chain) -> Result<Option<(Stored, File)>> {
-        let found = self.look(chain, |path| File::open(path).and_then(|file| Ok((file.metadata()?, file))))?;
-        Ok(found.map(|(filed, file)| (filed.stored, file)))
+        let open = |path: &Path| File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        Ok(self.look(chain, Strays::Sought, open)?.map(|(filed, file)| (filed.stored, file)))
     }
 
     /// Without the lock, a commit can land between the meta file and the archive. The meta file then differs.
-    fn look<T>(&self, chain: &Chain, visit: impl Fn(&Path) -> io::Result<(Metadata, T)>) -> Result<Option<(Filed, T)>> {
+    fn look<T>(
+        &self,
+        chain: &Chain,
+        strays: Strays,
+        visit: impl Fn(&Path) -> io::Result<(Metadata, T)>,
+    ) -> Result<Option<(Filed, T)>> {
         let stem = chain.to_string();
         let mut meta = self.read_meta(&stem)?;
         loop {
@@ -113,8 +134,8 @@ impl Layout {
             }
             let is_ours = stored.is_versioned() || (chain.epoch == Epoch::FIRST && !self.is_borrowed(&archive)?);
             let found = if is_ours { if_present(visit(&path), &path)? } else { None };
-            let is_certain = is_readable && found.is_some();
-            let stray = if is_certain { None } else { self.stray_archive(chain, &archive, meta.is_some())? };
+            let is_settled = (is_readable && found.is_some()) || strays == Strays::Ignored;
+            let stray = if is_settled { None } else { self.stray_archive(chain, &archive, meta.is_some())? };
 
             let earlier = std::mem::replace(&mut meta, self.read_meta(&stem)?);
             if earlier != meta {
@@ -164,12 +185,12 @@ impl Layout {
         Ok(self.named_archive(stem)?.as_deref() == Some(name))
     }
 
-    /// The names in the store that start with the session's id.
-    pub fn names(&self, session: &SessionId) -> Result<Vec<String>> {
+    /// The names in the store that start with `prefix`.
+    pub fn names(&self, prefix: &str) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for entry in if_present(fs::read_dir(&self.root), &self.root)?.into_iter().flatten() {
             let name = entry.cannot("list", &self.root)?.file_name().into_string();
-            names.extend(name.ok().filter(|name| name.starts_with(session.as_str())));
+            names.extend(name.ok().filter(|name| name.starts_with(prefix)));
         }
         Ok(names)
     }
@@ -177,7 +198,7 @@ impl Layout {
     /// Those of every epoch, whether a meta file names them or not.
     fn versioned_archives(&self, session: &SessionId) -> Result<Vec<(Chain, String)>> {
         let mut found = Vec::new();
-        for name in self.names(session)? {
+        for name in self.names(session.as_str())? {
             let Some(chain) = versioned_stem(&name).and_then(|stem| Chain::from_stem(session, stem)) else { continue };
             // `s1.v2.tar.gz` can also be the unversioned snapshot of a session `s1.v2`. Its first entry tells.
             let is_rooted_here =
@@ -209,7 +230,7 @@ impl Layout {
         let wanted =
             |stem: Option<&str>| stem.and_then(|stem| Chain::from_stem(session, stem)).is_some_and(|it| is_wanted(&it));
         let (mut archives, mut metas) = (Vec::new(), Vec::new());
-        for name in self.names(session)? {
+        for name in self.names(session.as_str())? {
             if wanted(name.strip_suffix(".meta.json")) {
                 metas.push(name);
             } else if (wanted(name.strip_suffix(".tar.gz")) && !self.is_borrowed(&name)?)
