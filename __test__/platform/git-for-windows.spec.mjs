@@ -82,8 +82,9 @@ test('files beyond 260 characters, and read-only ones, are committed, merged and
 test('an identity may depend on the folder', () =>
   installed(async (root, alone) => {
     const work = scratch().write({ work: '[user]\r\nname = Work\r\n' });
-    const folder = root.path('..').replaceAll('\\', '/').toUpperCase();
-    configure(root, { [`includeIf.gitdir/i:${folder}/.path`]: work.path('work') }).write({ b: '' });
+    const [folder, file] = [root.path('..').toUpperCase(), work.path('work')].map((it) => it.replaceAll('\\', '/'));
+    // Not through git, whose stand-in under Wine would take the drive out of the pattern.
+    fs.appendFileSync(root.write({ b: '' }).path('.git/config'), `[includeIf "gitdir/i:${folder}/"]\npath = ${file}\n`);
     await alone(() => new api.AgentWorktree(root.dir).commitWorkingTree('work', ['b']));
     expect(root.git('log', '-1', '--format=%an')).toBe('Work');
   }));
