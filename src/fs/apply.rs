@@ -268,7 +268,7 @@ impl<'a, S: Source> Tree<'a, S> {
 
     fn respell(&self, from: &RepoPath, to: &RepoPath) -> Result<()> {
         confined::inspect(self.top, from)?.filter(Metadata::is_dir).ok_or_else(|| changed(from))?;
-        platform::rename(from.under(self.top), to.under(self.top)).cannot("rename", &from.under(self.top))
+        spelling::rename(&from.under(self.top), &to.under(self.top))
     }
 
     /// Fails unless `folder` holds nothing but folders.

@@ -75,6 +75,18 @@ pub fn are_one(top: &Path, one: &RepoPath, other: &RepoPath) -> bool {
     stamp(one).zip(stamp(other)).is_some_and(|(one, other)| one == other || parts.all(are_respelled))
 }
 
+/// Gives a folder another spelling of its name.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    platform::rename(from, to).cannot("rename", from)?;
+    if other_name(to)?.is_none() {
+        return Ok(());
+    }
+    // Some disks take that for renaming a folder to itself. Nothing deletes this name, since a kill may leave it.
+    let between = to.with_file_name(format!("renaming-{:016x}", fastrand::u64(..)));
+    platform::rename(from, &between).cannot("rename", from)?;
+    platform::rename(&between, to).inspect_err(|_| drop(platform::rename(&between, from))).cannot("rename", &between)
+}
+
 /// Fails if `path` leads to something that has another name, and so another owner.
 pub fn require_exact(path: &Path) -> Result<()> {
     let Some(other) = other_name(path)? else { return Ok(()) };
