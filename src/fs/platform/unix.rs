@@ -106,7 +106,11 @@ pub fn without_following(options: &mut OpenOptions) -> &mut OpenOptions {
 }
 
 pub fn is_file_at(file: &File, path: &Path) -> io::Result<bool> {
-    let (open, named) = (file.metadata()?, fs::symlink_metadata(path)?);
+    let (open, named) = match file.metadata() {
+        // NFS and FUSE say this of a file that has been unlinked.
+        Err(cause) if cause.kind() == io::ErrorKind::StaleNetworkFileHandle => return Ok(false),
+        open => (open?, fs::symlink_metadata(path)?),
+    };
     Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
 }
 
