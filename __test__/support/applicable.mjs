@@ -9,7 +9,7 @@ import { NEEDS } from './needs.mjs';
 
 const isWindows = process.platform === 'win32';
 
-function foldsNames() {
+export function foldsNames() {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'agent-state-'));
   const isFound = fs.existsSync(path.join(os.tmpdir(), path.basename(folder).toUpperCase()));
   fs.rmdirSync(folder);

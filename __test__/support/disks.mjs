@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { afterAll, beforeAll, describe } from 'vitest';
 import { mountExfat, mountFoldingDisk } from '../../scripts/platforms/disks.mjs';
+import { foldsNames } from './applicable.mjs';
 import { testWith } from './index.mjs';
 
 const runs = (program, ...args) => spawnSync(program, args).status === 0;
@@ -28,7 +29,7 @@ function onDisk(title, { isAvailable, advice, mount }, define) {
 /** Defines tests on a disk that ignores case and, except on Windows, Unicode form. */
 export function onFoldingDisk(define) {
   const title = 'on a disk that folds names';
-  if (process.platform !== 'linux') return describe(title, define);
+  if (process.platform !== 'linux' || foldsNames()) return describe(title, define);
   const isAvailable = fs.existsSync('/dev/fuse') && runs('pkg-config', '--exists', 'fuse3', 'libutf8proc');
   const advice = 'These cases need fuse3, libfuse3-dev, libutf8proc-dev and pkg-config';
   onDisk(title, { isAvailable, advice, mount: mountFoldingDisk }, define);

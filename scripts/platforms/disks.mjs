@@ -29,7 +29,9 @@ export const mountFoldingDisk = () =>
     const compile = 'cc -O2 -x c - -o casefold $(pkg-config --cflags --libs fuse3 libutf8proc)';
     execSync(compile, { cwd: place('.'), input: source });
     fs.mkdirSync(place('files'));
-    execFileSync(place('casefold'), [place('files'), place('disk')]);
+    // As root, some tests become another user.
+    const options = process.getuid?.() === 0 ? 'default_permissions,allow_other' : 'default_permissions';
+    execFileSync(place('casefold'), [place('files'), place('disk'), '-o', options]);
   });
 
 /** This needs root. */
