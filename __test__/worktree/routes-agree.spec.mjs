@@ -47,6 +47,13 @@ function takeClockOut(dir, checkedOut) {
   dir.attributes = attributes;
 }
 
+/** Whether two files or folders differ only in case. Under `core.ignoreCase`, a step that meets them is git's. */
+function holdTwins(dirs) {
+  const files = dirs.filter((dir) => dir.has()).flatMap((dir) => Object.keys(filesIn(dir)));
+  const paths = files.flatMap((file) => file.split('/').map((_, end, parts) => parts.slice(0, end + 1).join('/')));
+  return new Set(paths.map((path) => path.toLowerCase())).size < new Set(paths).size;
+}
+
 /** Two repositories with the same first commit, and the ways to change and to call both alike. */
 async function startTwins({ seed, setUp, clone, tally }) {
   const dice = random(seed);
@@ -59,6 +66,7 @@ async function startTwins({ seed, setUp, clone, tally }) {
     const { value, commands } = await watchingGit(() => outcome(fast));
     tally.steps += 1;
     if (commandsBeyond(setUp, commands).length === 0) tally.inProcess += 1;
+    else if (holdTwins([fast.root, fast.tree])) tally.declinedBesideTwins += 1;
     if (!value?.code) tally.succeeded += 1;
     expect(value, label).toEqual(await withEnvironment({ AGENT_STATE_GIT: 'cli' }, () => outcome(plain)));
     for (const dir of [fast.root, fast.tree, plain.root, plain.tree])
@@ -131,7 +139,11 @@ async function playRandomLandings({ dice, fast, plain, compare, change }) {
     const [strategy, isAway] = [dice.pick(['merge', 'squash', 'rebase']), dice.chance(0.3)];
     if (isAway) for (const { root } of [fast, plain]) root.git('switch', '--quiet', '--force-create', 'human');
     const outcome = await compare(`land by ${strategy}`, ({ item }) => item.land({ strategy, verify }));
-    if (isAway) for (const { root } of [fast, plain]) root.git('switch', '--quiet', '--discard-changes', 'main');
+    for (const { root } of isAway ? [fast, plain] : []) {
+      // `git switch` would refuse if the landing has put a file where an untracked folder is.
+      root.git('symbolic-ref', 'HEAD', 'refs/heads/main');
+      root.git('reset', '--quiet', '--hard');
+    }
     if (outcome.status !== 'merged') await compare('remove', ({ item }) => item.remove());
   }
   expectSound(fast.root);
@@ -140,7 +152,7 @@ async function playRandomLandings({ dice, fast, plain, compare, change }) {
 
 function playIn(name, setUp, quick, play = playRandomHistory) {
   describe(name, () => {
-    const tally = { steps: 0, inProcess: 0, succeeded: 0 };
+    const tally = { steps: 0, inProcess: 0, declinedBesideTwins: 0, succeeded: 0 };
     // Each set-up gets histories of its own.
     const offset = 1000 * Object.keys(SET_UPS).indexOf(name);
     for (const seed of seeds(quick).slice(0, quick * 10)) {
@@ -151,7 +163,8 @@ function playIn(name, setUp, quick, play = playRandomHistory) {
     testIn(setUp)('most of those calls succeeded, and really ran in process', () => {
       if (process.env.LONG_TESTS) console.log(name, tally);
       expect(tally.succeeded).toBeGreaterThan(tally.steps * 0.75);
-      expect(tally.inProcess).toBeGreaterThan(tally.steps * (setUp === SET_UPS.plain ? 5 / 6 : 0.6));
+      const share = [SET_UPS.plain, SET_UPS.macOS].includes(setUp) ? 5 / 6 : 0.6;
+      expect(tally.inProcess).toBeGreaterThan((tally.steps - tally.declinedBesideTwins) * share);
     });
   });
 }
