@@ -26,7 +26,7 @@ pub use staging::{Permissions, Sink};
 use super::{
     RepoPath, RepoPathBuf,
     confined::{self, Kind},
-    platform, remove, special, spelling,
+    remove, special, spelling,
     walk::{self, Choice},
 };
 use crate::{
