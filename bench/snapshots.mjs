@@ -105,6 +105,8 @@ async function compareSpeed(bench, megabytes) {
   let played = -1;
   const afterTurn = rig.sides('pack', (round) => round > played && session.playTurn(rig.state, (played = round)));
   await bench.compare({ operation: "a turn's commit", target: targets.turn, ...common, ...afterTurn });
+  // A further side sits the later rounds out, so its archive is some turns behind.
+  if (hasZstd) await rig.methods.zstd.pack();
   await bench.compare({ operation: 'hydrate', target: targets.hydrate, ...common, ...rig.sides('unpack') });
   await rig.noteSize(bench, common.size);
 
