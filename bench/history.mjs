@@ -106,7 +106,7 @@ async function onServer(bench, name, server, original) {
     new Rig(path.join(bench.scratch, name), server.recipe, original),
     await startLink(server.port, FAR),
   ];
-  const [size, rounds] = bench.quick ? ['5 MB', 1] : ['50 MB', 3];
+  const [size, rounds] = bench.quick ? ['5 MB', 1] : ['50 MB', 9];
   const writer = rig.open(rig.state, OPTIONS);
   for (let turn = 0; turn < (bench.quick ? 2 : 25); turn += 1) await commit(writer, EPOCHS.ours).then(() => rig.play());
 
@@ -115,7 +115,7 @@ async function onServer(bench, name, server, original) {
     operation: `a turn's commit, ${name}`,
     size,
     target: bench.quick ? undefined : 15,
-    rounds: bench.quick ? 1 : 5,
+    rounds: bench.quick ? 1 : 21,
     ours: rig.committing('ours', near),
     baseline: {
       before: near,
@@ -190,7 +190,7 @@ async function age(bench, original, size, turns) {
   );
   await commit(rig.open(rig.stateOf.baseline), EPOCHS.baseline);
   const hydrate = { operation: `cold hydrate after ${turns} turns, filesystem`, size, target: HYDRATE_TARGET };
-  await bench.compare({ ...hydrate, rounds: bench.quick ? 1 : 5, ...rig.hydrating() });
+  await bench.compare({ ...hydrate, rounds: bench.quick ? 1 : 9, ...rig.hydrating() });
   await rig.close();
 }
 

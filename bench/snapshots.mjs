@@ -12,7 +12,7 @@ export const baseline = 'tar and node:zlib';
 
 const { ID, MB } = session;
 /** @type {Record<number, { turn: number, first: number, hydrate: number }>} */
-const TARGETS = { 5: { turn: 7, first: 1.5, hydrate: 2 }, 50: { turn: 22, first: 1.4, hydrate: 2.5 } };
+const TARGETS = { 5: { turn: 7, first: 2, hydrate: 2 }, 50: { turn: 22, first: 2, hydrate: 2.5 } };
 const hasZstd = spawnSync('zstd', ['--version']).status === 0;
 
 /** @type {(script: string, ...args: string[]) => Promise<void>} */
