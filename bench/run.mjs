@@ -4,7 +4,7 @@
 //   --write   put the results and their chart into docs/performance.md
 //   --files   the size of the repository in the spares suite, such as 100000
 //
-// The suite `set-ups` takes about as long as all the others, and runs only when it is named.
+// The suite `set-ups` takes many minutes more, and runs only when it is named.
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
