@@ -34,6 +34,18 @@ onDiskWithoutLinks(() => {
     expect(a.session.read('log')).toBe('t1;t2;t3;');
   });
 
+  test('a commit leaves no trace of the archive that it replaces, however slowly files close', async () => {
+    const { a, shelf } = fleet();
+    await a.turn(0, 't1');
+    const pause = ['-P', shelf.path('s1.v1.tar.br'), '-e', 'trace=close', '-e', 'inject=close:delay_enter=500ms'];
+    const commit = async ({ store, id, fs: files }, folder) => {
+      await store.commitSnapshot(id, { baseVersion: 1, turnKey: 't2' });
+      return files.readdirSync(folder).sort();
+    };
+    const outcome = await a.seed('t2').elsewhere(commit, shelf.dir, { wrapper: ['strace', '-fo/dev/null', ...pause] });
+    expect(outcome).toEqual({ value: ['s1.meta.json', 's1.v2.tar.br'] });
+  });
+
   test("a snapshot's hard links arrive as copies", async ({ onTestFinished }) => {
     const { a, shelf } = fleet();
     const state = new Dir(fs.mkdtempSync(path.join(usualDisk, 'agent-state-'))).write({ 's1/workspace.yaml': 'one' });

@@ -15,7 +15,8 @@ export const api = createRequire(import.meta.url)(packageRoot);
 /** A folder that is deleted when the test ends. */
 export function scratch() {
   const dir = new Dir(fs.realpathSync.native(fs.mkdtempSync(path.join(os.tmpdir(), 'agent-state-'))));
-  onTestFinished(() => void dir.remove());
+  // FUSE and Windows let go of a file a moment after it is closed.
+  onTestFinished(() => fs.rmSync(dir.dir, { recursive: true, force: true, maxRetries: 5 }));
   return dir;
 }
 

@@ -41,3 +41,17 @@ pub fn is_mount_point(folder: &std::path::Path) -> bool {
 pub fn is_mount_point(_: &std::path::Path) -> bool {
     false
 }
+
+/// Whether a file in `folder` leaves no trace if it is deleted while open. NFS and FUSE keep it under a hidden name.
+#[cfg(target_os = "linux")]
+pub fn deletes_open_files(folder: &std::path::Path) -> bool {
+    use libc::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, XFS_SUPER_MAGIC};
+    let known = [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC].map(i128::from);
+    rustix::fs::statfs(folder).is_ok_and(|disk| known.contains(&disk.f_type.into()))
+}
+
+/// Elsewhere no disk is counted on for that.
+#[cfg(not(target_os = "linux"))]
+pub fn deletes_open_files(_: &std::path::Path) -> bool {
+    false
+}

@@ -210,7 +210,7 @@ impl<'a> Staged<'a> {
         sync_folder(root)?;
         if let Some(previous) = previous.filter(|previous| *previous != archive) {
             // Freeing a large file takes milliseconds, and happens when its last handle closes.
-            let handle = File::open(&previous);
+            let handle = platform::deletes_open_files(root).then(|| File::open(&previous));
             let _ = fs::remove_file(previous);
             tokio::task::spawn_blocking(|| drop(handle));
         }
