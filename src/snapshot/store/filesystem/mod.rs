@@ -212,7 +212,9 @@ impl<'a> Staged<'a> {
             // Freeing a large file takes milliseconds, and happens when its last handle closes.
             let handle = platform::deletes_open_files(root).then(|| File::open(&previous));
             let _ = fs::remove_file(previous);
-            tokio::task::spawn_blocking(|| drop(handle));
+            if let Some(Ok(handle)) = handle {
+                tokio::task::spawn_blocking(|| drop(handle));
+            }
         }
         fault::point("commit-previous-removed");
         Ok(())
