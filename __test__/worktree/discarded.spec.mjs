@@ -94,6 +94,19 @@ onBothRoutes(() => {
             return { lost: lost(root, 'branch text', 'detached text', 'folderless text'), branches: branches(root) };
           },
         },
+        {
+          name: `${method} keeps the commits that the user has detached the root to look at`,
+          expect: { lost: [], branches: ['main'] },
+          async run({ api, repo }) {
+            const root = repo();
+            const started = await start(api, root);
+            const tip = started.tree.commit('item work', { 'b.txt': 'reviewed text\n' }).git('rev-parse', 'HEAD');
+            root.git('switch', '--detach', tip);
+            await discard(started);
+            root.git('switch', 'main');
+            return { lost: lost(root, 'reviewed text'), branches: branches(root) };
+          },
+        },
       ];
     }),
   );
@@ -139,6 +152,33 @@ onBothRoutes(() => {
       ['a draft'],
     ]);
     expectSound(root);
+  });
+
+  test.each([
+    ['a branch', 0, (root) => root.git('branch', 'other')],
+    ['a later branch', 0, (root) => root.git('branch', 'other', root.git('commit-tree', '-p', '@', '-mx', '@:'))],
+    ['a remote branch', 0, (root) => root.git('update-ref', 'refs/remotes/pull/1/merge', 'HEAD')],
+    ['a packed tag', 0, (root) => (root.git('tag', '--message', 'one', 'v1'), root.git('pack-refs', '--all'))],
+    ['a bisection', 1, (root) => root.git('update-ref', 'refs/bisect/bad', 'HEAD')],
+    ['an alias of its branch', 1, (root) => root.git('symbolic-ref', 'refs/heads/alias', 'refs/heads/agent/one')],
+    ['a tag of its tree', 1, (root) => root.git('tag', 'files', 'HEAD:')],
+  ])('with the root detached at work that %s has too, cleanup leaves %i entries', async (_, entries, refer) => {
+    const { agents, root, tree } = await startAgent(api, repository());
+    root.git('switch', '--detach', tree.commit('agent work', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD'));
+    refer(root);
+    await agents.cleanup('one');
+    expect(await api.listDiscarded(root.dir)).toHaveLength(entries);
+  });
+
+  test('open keeps what a deleted worktree left behind, though the root is detached there', async () => {
+    const { item, root, tree } = await startItem(api, repository());
+    tree.git('switch', '--detach');
+    root.git('switch', '--detach', tree.commit('aside', { 'b.txt': 'text aside\n' }).git('rev-parse', 'HEAD'));
+    tree.git('switch', 'ws/one');
+    tree.remove();
+    await item.open();
+    root.git('switch', 'main');
+    expect(lost(root, 'text aside')).toEqual([]);
   });
 
   test('commits that the head lacks stay listed after a recover', async () => {

@@ -108,6 +108,14 @@ onBothRoutes(() => {
     await expectRefusal('ERR_NESTED_REPOSITORY', [root, tree, inner.tree], () => item.remove());
   });
 
+  test('so does one that holds a detached worktree with commits, though the root is detached there', async () => {
+    const { item, root, tree } = await startItem(api, repository());
+    const inner = tree.at('inner');
+    root.git('worktree', 'add', '--detach', inner.dir);
+    root.git('switch', '--detach', inner.commit('inner work', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD'));
+    await expectRefusal('ERR_NESTED_REPOSITORY', [root, tree, inner], () => item.remove());
+  });
+
   test.each(['release', 'refs/heads/release'])('the base branch %s is never deleted', async (base) => {
     const root = repository();
     root.git('branch', 'release');

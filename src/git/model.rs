@@ -59,6 +59,9 @@ pub struct Change {
     pub new: Option<Entry>,
 }
 
+/// The folders of the refs that people keep, unlike a stash's or a bisection's.
+pub const LASTING_REFS: [&str; 3] = ["refs/heads/", "refs/remotes/", "refs/tags/"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Head {
     /// `None` when detached.

@@ -52,6 +52,8 @@ verbs! { reads:
     fn count_commits(tip: Id, beyond: &[Id]) -> usize;
     /// Those commits, in no order.
     fn commits(tip: Id, beyond: &[Id]) -> Vec<CommitSummary>;
+    /// Whether a tag, a remote branch, or a branch other than `except` has the commit. Symbolic refs do not count.
+    fn is_under_a_ref(commit: Id, except: Option<&BranchName>) -> bool;
     /// The commits of HEAD, of any ref and of `also`, but for those of `except` and of the refs in the folders `holders`.
     fn commits_not_under(holders: &[&str], also: &[Id], except: &[Id]) -> HashSet<Id>;
     fn read_commits(ids: &[Id]) -> Vec<StoredCommit>;

@@ -6,6 +6,7 @@ use super::{
     commit::{self, Committed, Owner},
     create::{self, Request, Start},
     extras::Extras,
+    guards,
     integrate::{self, Integration},
     lock::{LockedTree, WorktreeLock},
     own_folders, recovery,
@@ -70,7 +71,7 @@ impl AgentWorktree {
     pub fn cleanup(&self, agent: &str, unsaved: Unsaved) -> Result<()> {
         let Some((lock, branch)) = self.lock(agent)? else { return Ok(()) };
         recovery::recover_to_discard(&lock)?;
-        let merged = if_unsure(lock.root.head().map(|head| head.commit), None)?;
+        let merged = if_unsure(guards::lasting_head(&lock.root, Some(&branch)), None)?;
         Target::find(&lock, &branch)?.discard(Branch::Delete, merged.as_slice(), unsaved)
     }
 

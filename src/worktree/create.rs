@@ -114,7 +114,7 @@ fn make_room(lock: &WorktreeLock, request: &Request<'_>) -> Result<(Option<Id>, 
     if let Some(stale) = &stale {
         guards::require_forgettable(root, stale, branch)?;
         // Its reflog may be all that knows of commits that were left behind.
-        let (registration, safe) = (Some(stale), root.head()?.commit);
+        let (registration, safe) = (Some(stale), guards::lasting_head(root, None)?);
         let work = Work {
             branch,
             tip: existing,

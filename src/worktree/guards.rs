@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, error, fail},
-    git::{BranchName, Registration, Repository, Unfinished},
+    git::{BranchName, Id, Registration, Repository, Unfinished},
 };
 
 pub fn require_unlocked(registration: &Registration) -> Result<()> {
@@ -78,7 +78,7 @@ pub fn require_nobody_inside(root: &Repository, folder: &Path) -> Result<()> {
         }
         let head = tree.head()?;
         let unmerged =
-            head.commit.map(|commit| root.count_commits(commit, root.head()?.commit.as_slice())).transpose()?;
+            head.commit.map(|commit| root.count_commits(commit, lasting_head(root, None)?.as_slice())).transpose()?;
         if head.branch.is_some() || unmerged.is_some_and(|count| count > 0) {
             let (outer, inner) = (folder.display(), tree.top().display());
             fail!(
@@ -88,6 +88,16 @@ pub fn require_nobody_inside(root: &Repository, folder: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The root's commit, unless it would be lost with the branch `doomed`. A user who wants to look at an item's work must
+/// detach HEAD there, and switches away again.
+pub fn lasting_head(root: &Repository, doomed: Option<&BranchName>) -> Result<Option<Id>> {
+    let head = root.head()?;
+    match head.commit {
+        Some(commit) if head.branch.is_none() && !root.is_under_a_ref(commit, doomed)? => Ok(None),
+        lasting => Ok(lasting),
+    }
 }
 
 pub fn uncommitted_work(tree: &Repository) -> Error {

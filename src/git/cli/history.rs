@@ -92,6 +92,13 @@ impl Cli<'_> {
         output::records(&log).map(parse).collect()
     }
 
+    pub fn is_under_a_ref(&self, commit: Id, except: Option<&BranchName>) -> Result<bool> {
+        let command = self.git("for-each-ref --format=%(if)%(symref)%(then)%(else)%(refname)%(end) --contains")?;
+        let names = command.arg(commit.to_string()).args(LASTING_REFS).read()?;
+        let except = except.map(BranchName::full_name).unwrap_or_default();
+        Ok(names.lines().any(|name| !name.is_empty() && name != except.as_bytes()))
+    }
+
     pub fn commits_not_under(&self, holders: &[&str], also: &[Id], except: &[Id]) -> Result<HashSet<Id>> {
         let command = self.git("rev-list --ignore-missing --all")?.wherever_its_files_are();
         let command = command.args(also.iter().map(Id::to_string)).arg("--not").args(except.iter().map(Id::to_string));

@@ -7,7 +7,7 @@ use super::{Attempt, Native, allow::Topic, decline, objects::*, tree};
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf},
-    git::model::*,
+    git::{BranchName, model::*},
 };
 
 const FEW_COMMITS: usize = 4;
@@ -83,6 +83,21 @@ impl Native {
     pub fn commits(&self, tip: Id, beyond: &[Id]) -> Attempt<Vec<CommitSummary>> {
         let summaries = self.walk(tip, beyond)?.into_iter().map(|id| self.call.check().and_then(|()| self.summary(id)));
         Ok(summaries.collect::<Result<_>>()?)
+    }
+
+    pub fn is_under_a_ref(&self, commit: Id, except: Option<&BranchName>) -> Attempt<bool> {
+        self.allow(&[Topic::History])?;
+        let (repository, except) = (self.objects.libgit2()?, except.map(BranchName::full_name).unwrap_or_default());
+        let counts =
+            |name: &[u8]| name != except.as_bytes() && LASTING_REFS.iter().any(|it| name.starts_with(it.as_bytes()));
+        let list = || -> Result<Vec<Id>, git2::Error> {
+            let refs = repository.references()?.collect::<Result<Vec<_>, _>>()?;
+            let direct = refs.iter().filter(|it| it.target().is_some() && counts(it.name_bytes()));
+            // A tag may name a tree or a blob.
+            Ok(direct.filter_map(|it| it.peel_to_commit().ok()).map(|tip| from_libgit2(tip.id())).collect())
+        };
+        let tips = list().or_else(|cause| decline!("refs that libgit2 cannot read ({})", cause.message()))?;
+        Ok(self.walk(commit, &tips)?.is_empty())
     }
 
     fn summary(&self, id: Id) -> Result<CommitSummary> {
