@@ -4,12 +4,14 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { api, inProcess, random, repository, scratch, seeds, startProcess } from '../support/index.mjs';
-import { HISTORY, LANDED, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
+import { HISTORY, LANDED, STRATEGIES, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
 import {
+  callItem,
   commitIn,
   expectSound,
   filesIn,
   killedAt,
+  hook,
   onBothRoutes,
   planItem,
   request,
@@ -46,10 +48,20 @@ const call = (addon, { root, folder, method, args: [options] }) =>
 
 function expectLandedOnce({ root, tree, holder }, strategy) {
   expect([filesOn(root), subjects(root), status(root)]).toEqual([LANDED, HISTORY[strategy], [' M mine.txt']]);
-  if (holder) expect(filesIn(root)).toEqual({ ...LANDED, 'mine.txt': 'edited\n' });
-  const isBehind = strategy === 'merge' && tipOf(root, 'ws/one') === root.git('rev-parse', 'main^2');
-  expect([tree.read('shared.txt'), status(tree)]).toEqual([isBehind ? EDITED : CARRIED, [' M shared.txt']]);
+  if (holder) expect(filesIn(holder)).toEqual({ ...LANDED, ...(holder === root && { 'mine.txt': 'edited\n' }) });
+  expect([tipOf(root, 'ws/one'), tree.read('shared.txt'), status(tree)]).toEqual([
+    tipOf(root),
+    CARRIED,
+    [' M shared.txt'],
+  ]);
   expectSound(root);
+}
+
+const stored = (name) => path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${name}.json`);
+
+function putJournal(root, name) {
+  const journal = root.list('.git').find((file) => file.endsWith('.journal'));
+  fs.copyFileSync(stored(name), root.path('.git', journal));
 }
 
 onBothRoutes((route) => {
@@ -72,7 +84,8 @@ onBothRoutes((route) => {
       ['base-moved switch-noted:2 *merge-files-written:2 *ref-locked:2 switch-made:2', 'squash', 'the root'],
       ['*file-checked-out:2 base-moved', 'rebase', 'the root'],
       ['landing-noted *ref-locked base-moved', 'squash', 'no worktree'],
-      ['merge-noted *ref-locked merge-made switch-noted', 'merge', 'the root'],
+      ['landing-noted merge-noted *ref-locked merge-made base-moved switch-noted', 'merge', 'the root'],
+      ['merge-made', 'merge', 'another worktree'],
       ['base-moved', 'merge', 'no worktree'],
     ]),
   )('killed at %s, a %s with the base in %s lands exactly once', async (point, strategy, place) => {
@@ -82,7 +95,7 @@ onBothRoutes((route) => {
     expectLandedOnce(planned, strategy);
   });
 
-  test.each(['squash', 'rebase'])('after a kill, the next commit goes on top of what a %s landed', async (strategy) => {
+  test.each(STRATEGIES)('after a kill, the next commit goes on top of what a %s landed', async (strategy) => {
     const planned = await withEdits();
     await killedAt('base-moved', planned, 'land', { strategy });
     await planned.item.commit('Third');
@@ -92,6 +105,28 @@ onBothRoutes((route) => {
       ['Third', ...HISTORY[strategy]],
       CARRIED,
     ]);
+  });
+
+  test('after a kill, the item moves to its own merge, and to no later commit of the base branch', async () => {
+    const planned = await withEdits();
+    const { item, root, tree } = planned;
+    await killedAt('merge-made', planned, 'land');
+    const merge = tipOf(root);
+    root.commit('Later', { 'later.txt': 'l\n' });
+    await item.open();
+    expect([tipOf(root, 'ws/one'), tree.read('shared.txt')]).toEqual([merge, CARRIED]);
+  });
+
+  test('after a kill, the item stays if someone else has merged it', async () => {
+    const planned = await readyToLand();
+    const { item, root } = planned;
+    const before = tipOf(root, 'ws/one');
+    await killedAt('landing-noted', planned, 'land');
+    await commitIn(api, root.write({ 'later.txt': 'l\n' }));
+    root.git('merge', '--no-edit', 'ws/one');
+    await item.open();
+    expect(tipOf(root, 'ws/one')).toBe(before);
+    expectSound(root);
   });
 
   test.each(
@@ -224,18 +259,37 @@ onBothRoutes((route) => {
   });
 });
 
+// A `reference-transaction` hook sends the step to git, and sees its last moment.
+test.each(STRATEGIES)('the item follows a %s that git finishes after its caller was killed', async (strategy) => {
+  const planned = await withEdits();
+  const kill = 'kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID)';
+  hook(planned.root, 'reference-transaction', `grep -q refs/heads/main || exit 0; rm "$0"; ${kill}; sleep 1`);
+  const { child, done } = startProcess(callItem, request(planned, 'land', { strategy }));
+  await new Promise((resolve) => child.on('exit', resolve));
+  await planned.item.open();
+  expect([await done, tipOf(planned.root, 'ws/one')]).toEqual([{ signal: 'SIGKILL' }, tipOf(planned.root)]);
+  await commitIn(api, planned.root, ['nothing.txt']);
+  expectLandedOnce(planned, strategy);
+});
+
+test('the journal of format 1 of a landing by merge is still understood', async () => {
+  const planned = await withEdits();
+  await killedAt('base-moved', planned, 'land');
+  putJournal(planned.root, 'land-merge');
+  await planned.item.open();
+  expectLandedOnce(planned, 'merge');
+});
+
 test.each([
   ['land', 'base-moved', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
   ['switch', 'ref-locked:2', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
   ['sync', 'sync-files-deleted', clashing, 'abortSync', ({ tree }) => expect(status(tree)).toEqual([' M mine.txt'])],
 ])('the %s journal of format 1 is still understood', async (name, point, prepare, method, check) => {
-  const stored = (file) => path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${file}.json`);
   const planned = await prepare();
   const { item, root } = planned;
   if (name === 'sync') await item.sync();
   await killedAt(point, planned, method, { strategy: 'squash' });
-  const journal = root.list('.git').find((file) => file.endsWith('.journal'));
-  fs.copyFileSync(stored(name), root.path('.git', journal));
+  putJournal(root, name);
   if (name === 'sync') fs.copyFileSync(stored('item-sync'), root.path('.git/worktrees/one/item-sync.json'));
   await item.open();
   check(planned);

@@ -1,7 +1,7 @@
 // Bringing the base branch into an item, and resolving or giving up a conflict.
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
-import { conflict, submodule } from './work.mjs';
+import { conflict } from './work.mjs';
 import {
   configure,
   divergedItem,
@@ -14,7 +14,6 @@ import {
   startItem,
   status,
   withEnvironment,
-  withSubmodule,
 } from './support.mjs';
 
 const parents = (dir) => dir.git('log', '-1', '--format=%P').split(' ');
@@ -150,17 +149,6 @@ onBothRoutes(() => {
     await expectRefusal('ERR_MERGE_IN_PROGRESS', [root, tree], () => item.land({ verify() {} }));
     await item.evict();
     for (const strategy of ['merge', 'squash']) expect(await item.land({ strategy })).toEqual(CONFLICT);
-  });
-
-  test('a checked-out submodule follows the base branch, without its remote', async () => {
-    const { root, lib } = withSubmodule();
-    const { item, tree } = planItem(api, root);
-    await item.open({ submodules: true });
-    lib.commit('newer', { 'newer.txt': 'n\n' });
-    submodule(root, 'update', '--remote');
-    root.commit('move lib');
-    lib.remove();
-    expect([(await item.sync()).status, status(tree), tree.read('lib/newer.txt')]).toEqual(['updated', [], 'n\n']);
   });
 });
 

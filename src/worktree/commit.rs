@@ -31,7 +31,7 @@ pub struct Committed {
     pub skipped: Vec<String>,
 }
 
-/// Whose working tree it is, which says whether a merge that is under way there is ours to conclude.
+/// Whose working tree it is. Only in an item's do we conclude a merge that is under way, or move submodules.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {
     User,
@@ -128,6 +128,10 @@ fn commit_under_lock(
     if !unseen.is_empty() {
         return Err(unmerged(unseen));
     }
+    let is_merge = unfinished == Some(Unfinished::MERGE);
+    if is_merge {
+        scope = scope.without(sync::lagging_submodules(tree)?);
+    }
     let staged = call.step("stage", || stage(tree, head, scope, &drafts))?;
     fault::point("commit-staged");
 
@@ -135,7 +139,6 @@ fn commit_under_lock(
     if let Purpose::Work { decided, .. } = purpose {
         open.retain(|open| open.has_markers || !decided.contains(&open.path));
     }
-    let is_merge = unfinished == Some(Unfinished::MERGE);
     let (message, fallback, verify) = match purpose {
         Purpose::Work { .. } if !open.is_empty() => return Err(unmerged(open.iter().map(|open| &open.path))),
         Purpose::Work { message, .. } => (message.to_owned(), FALLBACK_IDENTITY, Verify::WithHooks),

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::{
+    commit::Owner,
     conflicts, guards,
     journal::{Merging, Step},
     lock::LockedTree,
@@ -153,13 +154,14 @@ impl MergePlan {
     pub fn apply(
         &self,
         LockedTree { tree, journal }: &LockedTree,
+        owner: Owner,
         lock: &IndexLock,
         staged: &[Change],
         to: Id,
         changes: &[Change],
     ) -> Result<Integration> {
         let (from, checked) = (self.head.commit, &overwrite::require_none(tree, changes, staged)?);
-        let merging = Merging::new(from, self.tip, to, changes, checked);
+        let merging = Merging::new(owner, from, self.tip, to, changes, checked);
         let work = || {
             fault::point("merge-noted");
             let result = (!self.is_fast_forward).then_some(to);
@@ -172,7 +174,7 @@ impl MergePlan {
                 return unmerge::undo(tree, &merging).map(|()| Integration::Conflict(sorted(conflicts)));
             }
             match tree.head()?.commit.filter(|now| from != Some(*now)) {
-                Some(merged) => Ok(Integration::Merged(merged)),
+                Some(merged) => unmerge::complete(tree, &merging, merged).map(|()| Integration::Merged(merged)),
                 None => {
                     fail!(GitFailed, "git merge left {} without the commits of {}", tree.top().display(), self.branch)
                 }
@@ -218,7 +220,7 @@ pub fn integrate(locked: &LockedTree, branch: &BranchName, onto: Option<&str>) -
     match plan.outlook(root, plan.predict(root)?)? {
         Outlook::Clean { to, changes } => {
             Unwanted::among(root, &changes, to)?.refuse(branch)?;
-            plan.apply(locked, &lock, &staged, to, &changes)
+            plan.apply(locked, Owner::User, &lock, &staged, to, &changes)
         }
         Outlook::Conflicts(paths) => {
             // As with git, an edit in the way is reported before the conflict behind it.

@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{overwrite, transfer::Resetting};
+use super::{commit::Owner, overwrite, transfer::Resetting};
 use crate::{
     call::Call,
     error::{Code, IoContext, Result, fail},
@@ -79,24 +79,45 @@ pub struct Merging {
     /// The tree that the files are brought from, if that is not HEAD's, since it has edits that are carried along.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edited: Option<Hex>,
+    /// Whether checked-out submodules come along, as an item's do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_submodules: bool,
 }
 
 impl Merging {
     /// `on_disk` has the files among `changes` that are there.
-    pub fn new(from: Option<Id>, tip: Id, to: Id, changes: &[Change], on_disk: &HashMap<&RepoPath, Stamp>) -> Self {
+    pub fn new(
+        owner: Owner,
+        from: Option<Id>,
+        tip: Id,
+        to: Id,
+        changes: &[Change],
+        on_disk: &HashMap<&RepoPath, Stamp>,
+    ) -> Self {
         let tracked = overwrite::files(changes, |change| change.old).into_iter().map(|(path, _)| path);
         let absent = tracked.filter(|path| !on_disk.contains_key(path)).map(ToString::to_string).collect();
-        Self { from: from.map(Hex), tip: Hex(tip), to: Hex(to), absent, edited: None }
+        Self {
+            from: from.map(Hex),
+            tip: Hex(tip),
+            to: Hex(to),
+            absent,
+            edited: None,
+            with_submodules: owner == Owner::Item,
+        }
     }
 }
 
 /// Once `base` has the commit `to`, the item's `branch` is to move there from `from`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Landed {
     pub branch: BranchName,
     pub from: Hex,
     pub base: BranchName,
     pub to: Hex,
+    /// With this, it moves to the merge of `to` into this commit, whose id is not known beforehand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged_into: Option<Hex>,
 }
 
 /// A merge of `tip` into `from` that is to stop at its conflicts, or that is being given up.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
+    commit::Owner,
     guards,
     journal::{Hex, Landed, Merging, Step},
     lock::LockedTree,
@@ -34,6 +35,12 @@ pub struct Move<'a> {
     pub completes: Option<&'a Landed>,
 }
 
+#[derive(Clone, Copy)]
+enum Purpose {
+    Check,
+    Make(Owner),
+}
+
 /// Trees that have the edits: on top of HEAD, and on top of the commit that it moves to.
 struct Carried {
     before: Staged,
@@ -42,17 +49,17 @@ struct Carried {
 }
 
 impl Move<'_> {
-    /// `false` if HEAD is no longer at `from`.
-    pub fn make(self, locked: &LockedTree) -> Result<bool> {
-        self.run(locked, false)
+    /// `false` if HEAD is no longer at `from`. An item's submodules come along, and the user's stay, as under git.
+    pub fn make(self, locked: &LockedTree, owner: Owner) -> Result<bool> {
+        self.run(locked, Purpose::Make(owner))
     }
 
     /// Rejects where [`make`](Self::make) would, and changes nothing. `to` may be just the commit's tree.
     pub fn check(self, locked: &LockedTree) -> Result<()> {
-        self.run(locked, true).map(drop)
+        self.run(locked, Purpose::Check).map(drop)
     }
 
-    fn run(self, LockedTree { tree, journal }: &LockedTree, only_checks: bool) -> Result<bool> {
+    fn run(self, LockedTree { tree, journal }: &LockedTree, purpose: Purpose) -> Result<bool> {
         let lock = &IndexLock::acquire(&tree.call, &tree.layout)?;
         if tree.head()? != *self.from {
             return Ok(false);
@@ -74,12 +81,10 @@ impl Move<'_> {
                 (Some(before.tree), *after, changes, &overwrite::require_none(tree, changes, &staged)?)
             }
         };
-        if only_checks {
-            return Ok(true);
-        }
+        let Purpose::Make(owner) = purpose else { return Ok(true) };
 
         let edited = carried.as_ref().map(|carried| Hex(carried.before.tree));
-        let merging = Merging { edited, ..Merging::new(self.from.commit, self.to, to_tree, changes, checked) };
+        let merging = Merging { edited, ..Merging::new(owner, self.from.commit, self.to, to_tree, changes, checked) };
         let work = || {
             fault::point("switch-noted");
             if carried.is_some() {
@@ -91,7 +96,7 @@ impl Move<'_> {
             tree.switch(&Switch { head, to, from_tree, to_tree, changes, lock, checked, reason })?;
             lock.release();
             fault::point("switch-made");
-            unmerge::unstage_edits(tree, &merging).map(|()| true)
+            unmerge::complete(tree, &merging, to).map(|()| true)
         };
         let step = Step::Switch { merging: merging.clone(), completes: self.completes.cloned() };
         journal.journaled(&tree.call, step, work, || {

@@ -6,6 +6,7 @@ use filetime::FileTime;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    commit::Owner,
     discarded, guards,
     integrate::{Integration, MergePlan, sorted},
     journal::{self, Hex, Step, Syncing},
@@ -66,6 +67,17 @@ pub fn edited_before(tree: &Repository) -> Result<Option<Vec<RepoPathBuf>>> {
     Ok(under_way(tree)?.map(|note| note.edited_before))
 }
 
+/// The submodules that could not follow an unfinished sync. To stage one would take the base branch's change back.
+pub fn lagging_submodules(tree: &Repository) -> Result<Vec<RepoPathBuf>> {
+    let Some(Note { from, tip, .. }) = under_way(tree)? else { return Ok(Vec::new()) };
+    let mut lagging = submodules::lagging(tree, from.0, tip.0)?;
+    if !lagging.is_empty() {
+        let unmerged = unmerged(tree)?;
+        lagging.retain(|path| !unmerged.contains(path));
+    }
+    Ok(lagging)
+}
+
 /// Notes a sync of `tip` into `from` that began on another clone, or else forgets any. Its files are written afterwards.
 pub fn take_over(tree: &Repository, sync: Option<(Hex, Hex, &[RepoPathBuf])>) -> Result<()> {
     let file = note_of(tree);
@@ -106,18 +118,16 @@ pub fn sync(locked: &LockedTree, base: &BranchName, tip: Id) -> Result<Synced> {
     let Some(plan) = MergePlan::new(tree, tree.head()?, base, tip)? else { return Ok(Synced::Current) };
     let (lock, from, staged) = (lock?, plan.head.commit, plan.require_ready(tree)?);
     let merged = match plan.predict(tree)? {
-        Prediction::Clean { tree: to } => plan.apply(locked, &lock, &staged, to, &tree.changes(from, to)?)?,
+        Prediction::Clean { tree: to } => {
+            plan.apply(locked, Owner::Item, &lock, &staged, to, &tree.changes(from, to)?)?
+        }
         Prediction::Conflicts(paths) => Integration::Conflict(paths),
     };
-    let synced = match (merged, from) {
-        (Integration::Merged(commit), _) => Synced::Updated(commit),
-        (_, Some(from)) => leave_conflict(locked, &lock, &plan, from)?,
+    match (merged, from) {
+        (Integration::Merged(commit), _) => Ok(Synced::Updated(commit)),
+        (_, Some(from)) => leave_conflict(locked, &lock, &plan, from),
         (_, None) => fail!(Internal, "A branch without commits has a conflict"),
-    };
-    if let Synced::Updated(commit) = synced {
-        submodules::follow(tree, from, commit);
     }
-    Ok(synced)
 }
 
 fn leave_conflict(
@@ -143,6 +153,7 @@ fn leave_conflict(
         tree.call.step("merge", || tree.start_merge(plan.incoming()))?;
         tree.call.pass_point_of_no_return();
         fault::point("sync-merged");
+        submodules::follow(tree, Some(from), plan.tip);
         match tree.head()?.commit.filter(|now| *now != from) {
             Some(merged) => remove::file(&note_of(tree)).map(|()| Synced::Updated(merged)),
             None => unmerged(tree).map(Synced::Conflict),
@@ -190,10 +201,14 @@ fn edited_since(tree: &Repository, note: &Note) -> Result<Vec<RepoPathBuf>> {
 pub fn recover(tree: &Repository, syncing: &Syncing) -> Result<()> {
     match (incoming(tree)? == Some(syncing.tip.0), syncing.is_given_up) {
         (true, true) => take_back(tree, syncing),
-        (true, false) => fs::write(reminder_of(tree), "").cannot("write", &reminder_of(tree)),
+        (true, false) => {
+            submodules::follow(tree, Some(syncing.from.0), syncing.tip.0);
+            fs::write(reminder_of(tree), "").cannot("write", &reminder_of(tree))
+        }
         (false, false) if has_traces(tree, syncing)? => take_back(tree, syncing),
         // Where nothing of the merge is left, an edit is simply the agent's.
-        (false, _) => remove::file(&note_of(tree)),
+        (false, false) => conclude(tree),
+        (false, true) => finish_taking_back(tree, syncing),
     }
 }
 
@@ -211,12 +226,10 @@ fn holding(tree: &Repository, changes: &[Change]) -> Result<HashSet<RepoPathBuf>
 }
 
 /// Puts the noted paths and the staged ones back to HEAD's, and ends the merge. Can be repeated from any point.
-fn take_back(tree: &Repository, Syncing { from, tip, paths, .. }: &Syncing) -> Result<()> {
+fn take_back(tree: &Repository, syncing @ Syncing { from, paths, .. }: &Syncing) -> Result<()> {
     let head = tree.head()?;
     let (Some(branch), true) = (&head.branch, head.commit == Some(from.0)) else { return Ok(()) };
-    let before =
-        journal::read_note::<Note>(&note_of(tree))?.filter(|note| (note.from.0, note.tip.0) == (from.0, tip.0));
-    let before = HashSet::<_>::from_iter(before.map(|note| note.edited_before).unwrap_or_default());
+    let before = HashSet::<_>::from_iter(staying(tree, syncing)?);
     let staged = tree.staged_paths()?;
     let paths: HashSet<_> = paths.iter().chain(&staged).filter(|path| !before.contains(*path)).collect();
     let entries_in = |tree_id| -> Result<Vec<_>> {
@@ -239,5 +252,17 @@ fn take_back(tree: &Repository, Syncing { from, tip, paths, .. }: &Syncing) -> R
     let is_missing = |path: &RepoPathBuf| fs::symlink_metadata(path.under(tree.top())).is_err();
     let missing = overwrite::files(&committed, |file| file.new).into_iter().map(|(path, _)| path.to_owned());
     tree.give_up_merge(&missing.filter(is_missing).collect::<Vec<_>>())?;
+    fault::point("sync-given-up");
+    finish_taking_back(tree, syncing)
+}
+
+fn finish_taking_back(tree: &Repository, syncing: &Syncing) -> Result<()> {
+    submodules::follow_except(tree, Some(syncing.tip.0), syncing.from.0, &staying(tree, syncing)?);
     remove::file(&note_of(tree))
+}
+
+/// What was uncommitted before the merge, if that is a sync's.
+fn staying(tree: &Repository, Syncing { from, tip, .. }: &Syncing) -> Result<Vec<RepoPathBuf>> {
+    let note = journal::read_note::<Note>(&note_of(tree))?.filter(|note| (note.from, note.tip) == (*from, *tip));
+    Ok(note.map(|note| note.edited_before).unwrap_or_default())
 }

@@ -5,6 +5,7 @@ use std::{collections::HashSet, fs};
 use super::{
     journal::Merging,
     overwrite::{self, files},
+    submodules,
 };
 use crate::{
     error::{Code, Error, IoContext, Result, error},
@@ -13,7 +14,7 @@ use crate::{
         confined::{self, STAGING_NAME},
         platform,
     },
-    git::{Change, Entry, Mode, Repository, Unfinished},
+    git::{Change, Entry, Id, Mode, Repository, Unfinished},
     timestamp,
 };
 
@@ -107,8 +108,17 @@ pub fn recover(root: &Repository, merging: &Merging) -> Result<()> {
     take_back(root, merging, CutShort::MayBeAnEdit)
 }
 
+/// What is left to do once HEAD has moved to `now`.
+pub fn complete(root: &Repository, merging: &Merging, now: Id) -> Result<()> {
+    unstage_edits(root, merging)?;
+    if merging.with_submodules {
+        submodules::follow(root, merging.from.map(|from| from.0), now);
+    }
+    Ok(())
+}
+
 /// Edits are staged only for the time that they are being carried to another commit.
-pub fn unstage_edits(root: &Repository, Merging { from, tip, to, edited, .. }: &Merging) -> Result<()> {
+fn unstage_edits(root: &Repository, Merging { from, tip, to, edited, .. }: &Merging) -> Result<()> {
     let Some(edited) = edited else { return Ok(()) };
     let (before, after) = (root.changes(from.map(|from| from.0), edited.0)?, root.changes(Some(tip.0), to.0)?);
     root.unstage(&before.into_iter().chain(after).map(|change| change.path).collect::<Vec<_>>())
@@ -136,7 +146,7 @@ fn take_back(root: &Repository, merging: &Merging, cut_short: CutShort) -> Resul
     if let Some(now) = root.head()?.commit.filter(|now| from != Some(*now)) {
         // A merge moves HEAD last, so one that has done so is complete.
         if root.count_commits(tip, &[now])? == 0 {
-            return unstage_edits(root, merging).and_then(|()| root.quit_merge(tip));
+            return complete(root, merging, now).and_then(|()| root.quit_merge(tip));
         }
         let committed_since: HashSet<_> = root.changes(from, now)?.into_iter().map(|change| change.path).collect();
         changes.retain(|change| !committed_since.contains(&change.path));

@@ -6,9 +6,10 @@ use crate::{
     error::{Code, Result, error},
     git::{BranchName, GitLock, Head, Id, Layout, Repository},
     worktree::{
+        commit::Owner,
         guards,
         lock::{LockedTree, WorktreeLock},
-        recovery, state, submodules,
+        recovery, state,
         switch::Move,
     },
 };
@@ -116,10 +117,10 @@ impl LockedBranch {
     }
 
     /// By compare-and-swap: `false` if someone has moved the branch, or has checked it out.
-    pub fn advance(&self, step: Move<'_>) -> Result<bool> {
+    pub fn advance(&self, step: Move<'_>, owner: Owner) -> Result<bool> {
         let (repository, from) = (self.repository(), step.from.commit);
         if self.is_checked_out {
-            return step.make(&self.locked);
+            return step.make(&self.locked, owner);
         }
         if holder_besides_deleted(repository, &self.name, &self.folder)?.is_some() {
             return Ok(false);
@@ -134,14 +135,5 @@ impl LockedBranch {
             now if now != from && failure.code != Code::Aborted => Ok(false),
             _ => Err(failure),
         }
-    }
-
-    /// As [`advance`](Self::advance), for an item, whose submodules come along.
-    pub fn advance_item(&self, step: Move<'_>) -> Result<bool> {
-        let is_moved = self.advance(step)?;
-        if is_moved && self.is_checked_out {
-            submodules::follow(self.repository(), step.from.commit, step.to);
-        }
-        Ok(is_moved)
     }
 }

@@ -1,11 +1,11 @@
 //! Putting an item's commits on the base branch, wherever that is checked out.
 //!
 //! A landing locks both [branches](branch), works a [candidate] out, and moves the base branch to it. That is the step
-//! that counts. The item then follows, and if the process is killed before it has, its next call sees to that. With
-//! [`verify`], the item tries the candidate on first.
+//! that counts. The item then [follows](mod@follow). With [`verify`], it tries the candidate on first.
 
 mod branch;
 mod candidate;
+mod follow;
 mod rebase;
 mod squash;
 mod verify;
@@ -15,19 +15,21 @@ use std::collections::HashMap;
 
 use branch::{Location, LockedBranch};
 use candidate::{Candidate, Form, Prospect};
+use follow::follow;
+pub use follow::recover;
 pub use verify::Verification;
 
 use super::{
-    IsolatedWorktree, commit,
+    IsolatedWorktree,
+    commit::{self, Owner},
     integrate::{Integration, MergePlan},
     journal::{Hex, Landed, Step},
-    lock::WorktreeLock,
     ownership, repair, state,
     switch::{Edits, Move},
 };
 use crate::{
     call::log,
-    error::{Code, Error, Result, error, fail},
+    error::{Error, Result, error, fail},
     fault,
     fs::paths,
     git::{BranchName, Id, IndexLock, Repository, StoredCommit},
@@ -156,12 +158,15 @@ impl<'a> Landing<'a> {
         if holder.head()? != plan.head {
             return Ok(None);
         }
-        plan.apply(&self.base.locked, &lock, &plan.require_ready(holder)?, *tree, changes).map(Some)
+        let staged = plan.require_ready(holder)?;
+        let merged_into = plan.head.commit.filter(|_| !plan.is_fast_forward).map(Hex);
+        let merge = || plan.apply(&self.base.locked, Owner::User, &lock, &staged, *tree, changes).map(Some);
+        self.move_base(Landed { merged_into, ..self.landed(plan.tip) }, merge)
     }
 
     fn advance_base(&self, candidate: &Candidate) -> Result<Option<Integration>> {
         let (Self { item, base, at, request }, Candidate { plan, tree, form, .. }) = (self, candidate);
-        let (repository, journal) = (base.repository(), &item.locked.journal);
+        let repository = base.repository();
         // An item that could not follow would still have commits that have landed under other ids.
         if item.is_checked_out && matches!(form, Form::Squash | Form::Rebase(_)) {
             let from = &item.at(Some(*at));
@@ -174,14 +179,9 @@ impl<'a> Landing<'a> {
             Strategy::Rebase => "rebase",
         };
         let reason = &format!("land {}: {how}", item.name);
-        journal.begin(Step::Land(self.landed(to)))?;
-        fault::point("landing-noted");
-        let moved = base.advance(Move { from: &plan.head, to, edits: Edits::Refuse, reason, completes: None });
-        if !matches!(moved, Ok(true)) {
-            let ended = journal.end();
-            return moved.and(ended).map(|()| None);
-        }
-        fault::point("base-moved");
+        let step = Move { from: &plan.head, to, edits: Edits::Refuse, reason, completes: None };
+        let advance = || Ok(base.advance(step, Owner::User)?.then_some(Integration::Merged(to)));
+        let Some(outcome) = self.move_base(self.landed(to), advance)? else { return Ok(None) };
         if base.is_checked_out {
             let is_squash = if request.strategy == Strategy::Squash { "1" } else { "0" };
             // Neither its failure nor an abort takes the landing back.
@@ -189,19 +189,41 @@ impl<'a> Landing<'a> {
         }
         repository.call.pass_point_of_no_return();
         repository.maintain(&plan.config);
-        Ok(Some(Integration::Merged(to)))
+        Ok(Some(outcome))
+    }
+
+    /// Runs `work` under a note in the item's journal. If the base branch moves, the note stays until the item has too.
+    fn move_base(
+        &self,
+        landed: Landed,
+        work: impl FnOnce() -> Result<Option<Integration>>,
+    ) -> Result<Option<Integration>> {
+        let journal = &self.item.locked.journal;
+        journal.begin(Step::Land(landed))?;
+        fault::point("landing-noted");
+        let outcome = work();
+        if !matches!(outcome, Ok(Some(Integration::Merged(_)))) {
+            let ended = journal.end();
+            return outcome.and_then(|outcome| ended.map(|()| outcome));
+        }
+        fault::point("base-moved");
+        outcome
     }
 
     fn landed(&self, to: Id) -> Landed {
-        Landed { branch: self.item.name.clone(), from: Hex(self.at), base: self.base.name.clone(), to: Hex(to) }
+        let (branch, base) = (self.item.name.clone(), self.base.name.clone());
+        Landed { branch, from: Hex(self.at), base, to: Hex(to), merged_into: None }
     }
 
     /// The landing stands even if this fails.
     fn bring_item_to(&self, commit: Id) {
-        let call = &self.item.repository().call;
+        let (call, journal) = (&self.item.repository().call, &self.item.locked.journal);
         call.pass_point_of_no_return();
-        if let Err(cause) = follow(&self.item, &self.landed(commit)).and_then(|()| self.item.locked.journal.end()) {
-            log!(call, "{} stays where it was, for {}", self.item.name, cause.code.as_str());
+        let Err(cause) = follow(&self.item, &self.landed(commit)).and_then(|()| journal.end()) else { return };
+        log!(call, "{} stays where it was, for {}", self.item.name, cause.code.as_str());
+        // The next call tries again only where the item's commits have landed under other ids.
+        if self.request.strategy == Strategy::Merge && matches!(journal.pending(), Ok(Some(Step::Land(_)))) {
+            let _ = journal.end();
         }
     }
 }
@@ -209,32 +231,6 @@ impl<'a> Landing<'a> {
 fn base_branch(item: &IsolatedWorktree) -> Result<BranchName> {
     BranchName::new(&item.base)
         .map_err(|_| error!(WrongBranch, "Nothing can land on {:?}, which is no branch", item.base))
-}
-
-fn follow(item: &LockedBranch, landed: &Landed) -> Result<()> {
-    let (from, to) = (&item.at(Some(landed.from.0)), landed.to.0);
-    if from.commit == Some(to) {
-        return Ok(());
-    }
-    let reason = &format!("land: onto {}", landed.base);
-    item.advance_item(Move { from, to, edits: Edits::Carry, reason, completes: Some(landed) }).map(drop)
-}
-
-/// After a kill, the item follows if the base branch had moved. If work that was done since is in the way, it stays.
-pub fn recover(lock: &WorktreeLock, landed: &Landed) -> Result<()> {
-    let root = &lock.root;
-    let Some(base) = root.branch_tip(&landed.base)? else { return Ok(()) };
-    // The commit may have been pruned since, if it never landed.
-    if state::if_unsure(root.count_commits(landed.to.0, &[base]), 1)? > 0 {
-        return Ok(());
-    }
-    lock.journal.begin(Step::Land(landed.clone()))?;
-    match follow(&LockedBranch::under(lock, &landed.branch)?, landed) {
-        Err(cause) if cause.code == Code::Aborted || matches!(lock.journal.pending()?, Some(Step::Switch { .. })) => {
-            Err(cause)
-        }
-        _ => Ok(()),
-    }
 }
 
 /// The commits that the item has and the base branch lacks. Each comes after its parents, the first parent's line first.

@@ -17,7 +17,9 @@ use crate::{
     fs::{mutex::FileMutex, paths},
     git::{FileStatus, Head, Id, Incoming, Repository},
     worktree::{
-        Integration, IsolatedWorktree, guards, lock, state,
+        Integration, IsolatedWorktree,
+        commit::Owner,
+        guards, lock, state,
         switch::{Edits, Move},
     },
 };
@@ -82,7 +84,7 @@ impl Verification {
         let commit = trial_commit(&landing, &mut candidate)?;
         let (from, reason) = (&landing.item.at(Some(landing.at)), "land: to verify");
         let step = Move { from, to: commit, edits: Edits::Refuse, reason, completes: None };
-        let is_there = commit == landing.at || landing.item.advance_item(step)?;
+        let is_there = commit == landing.at || landing.item.advance(step, Owner::Item)?;
         self.trial = Some(Trial { candidate, commit });
         fault::point("trial-checked-out");
         self.runs += 1;
@@ -105,7 +107,7 @@ impl Verification {
                 return Ok(false);
             };
             let (from, reason) = (&own.at(Some(commit)), "land: not landed");
-            own.advance_item(Move { from, to, edits: Edits::Carry, reason, completes: None })
+            own.advance(Move { from, to, edits: Edits::Carry, reason, completes: None }, Owner::Item)
         };
         if let Err(cause) = attempt() {
             log!(item.call, "{name} stays up to date with the base, for {}", cause.code.as_str());
