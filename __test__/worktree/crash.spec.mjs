@@ -6,6 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { api, inProcess, random, rejection, repository, scratch, seeds, startProcess } from '../support/index.mjs';
 import {
   branches,
+  KILL_CALLER,
   callItem,
   changes,
   commitIn,
@@ -102,11 +103,7 @@ onBothRoutes((route) => {
 
   test('a merge is undone when git is killed along with us, in a hook', async () => {
     const planned = await readyToMerge(false);
-    hook(
-      planned.root,
-      'pre-merge-commit',
-      'rm "$0"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID) $PPID',
-    );
+    hook(planned.root, 'pre-merge-commit', `rm "$0"; ${KILL_CALLER} $PPID`);
     expect(await inProcess(callItem, request(planned, 'integrate'))).toEqual({ signal: 'SIGKILL' });
     await commitIn(api, planned.root);
     expect([changes(planned.root), planned.root.state().merging]).toEqual([['D d2/5.txt', 'M mine.txt'], false]);
@@ -114,11 +111,7 @@ onBothRoutes((route) => {
 
   test('the next call waits for a git command that has outlived its caller', async () => {
     const planned = await startItem(api, repository());
-    hook(
-      planned.root,
-      'pre-commit',
-      'rm "$0"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID); sleep 0.5; echo >late.txt',
-    );
+    hook(planned.root, 'pre-commit', `rm "$0"; ${KILL_CALLER}; sleep 0.5; echo >late.txt`);
     planned.tree.write({ 'b.txt': 'b\n' });
     const { child, done } = startProcess(callItem, request(planned, 'commit', 'work'));
     await new Promise((resolve) => child.on('exit', resolve));

@@ -6,12 +6,13 @@ import { expect, test } from 'vitest';
 import { api, inProcess, random, repository, scratch, seeds, startProcess } from '../support/index.mjs';
 import { HISTORY, LANDED, STRATEGIES, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
 import {
+  KILL_CALLER,
   callItem,
   commitIn,
   expectSound,
   filesIn,
-  killedAt,
   hook,
+  killedAt,
   onBothRoutes,
   planItem,
   request,
@@ -55,13 +56,6 @@ function expectLandedOnce({ root, tree, holder }, strategy) {
     [' M shared.txt'],
   ]);
   expectSound(root);
-}
-
-const stored = (name) => path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${name}.json`);
-
-function putJournal(root, name) {
-  const journal = root.list('.git').find((file) => file.endsWith('.journal'));
-  fs.copyFileSync(stored(name), root.path('.git', journal));
 }
 
 onBothRoutes((route) => {
@@ -262,34 +256,29 @@ onBothRoutes((route) => {
 // A `reference-transaction` hook sends the step to git, and sees its last moment.
 test.each(STRATEGIES)('the item follows a %s that git finishes after its caller was killed', async (strategy) => {
   const planned = await withEdits();
-  const kill = 'kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID)';
-  hook(planned.root, 'reference-transaction', `grep -q refs/heads/main || exit 0; rm "$0"; ${kill}; sleep 1`);
+  hook(planned.root, 'reference-transaction', `grep -q refs/heads/main || exit 0; rm "$0"; ${KILL_CALLER}; sleep 1`);
   const { child, done } = startProcess(callItem, request(planned, 'land', { strategy }));
   await new Promise((resolve) => child.on('exit', resolve));
   await planned.item.open();
   expect([await done, tipOf(planned.root, 'ws/one')]).toEqual([{ signal: 'SIGKILL' }, tipOf(planned.root)]);
+  // Only a write to the root ends the root's own journal.
   await commitIn(api, planned.root, ['nothing.txt']);
   expectLandedOnce(planned, strategy);
 });
 
-test('the journal of format 1 of a landing by merge is still understood', async () => {
-  const planned = await withEdits();
-  await killedAt('base-moved', planned, 'land');
-  putJournal(planned.root, 'land-merge');
-  await planned.item.open();
-  expectLandedOnce(planned, 'merge');
-});
-
 test.each([
   ['land', 'base-moved', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
+  ['land-merge', 'base-moved', withEdits, 'land', (planned) => expectLandedOnce(planned, 'merge')],
   ['switch', 'ref-locked:2', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
   ['sync', 'sync-files-deleted', clashing, 'abortSync', ({ tree }) => expect(status(tree)).toEqual([' M mine.txt'])],
 ])('the %s journal of format 1 is still understood', async (name, point, prepare, method, check) => {
+  const stored = (file) => path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${file}.json`);
   const planned = await prepare();
   const { item, root } = planned;
   if (name === 'sync') await item.sync();
-  await killedAt(point, planned, method, { strategy: 'squash' });
-  putJournal(root, name);
+  await killedAt(point, planned, method, { strategy: name === 'land-merge' ? 'merge' : 'squash' });
+  const journal = root.list('.git').find((file) => file.endsWith('.journal'));
+  fs.copyFileSync(stored(name), root.path('.git', journal));
   if (name === 'sync') fs.copyFileSync(stored('item-sync'), root.path('.git/worktrees/one/item-sync.json'));
   await item.open();
   check(planned);

@@ -29,7 +29,7 @@ function expectFollowed({ root, tree, pin }) {
 onBothRoutes(() => {
   test('a submodule follows a sync', async () => {
     const planned = await behind();
-    expect((await planned.item.sync()).status).toBe('updated');
+    expect([(await planned.item.sync()).status, planned.tree.read('lib/newer.txt')]).toEqual(['updated', 'n\n']);
     expectFollowed(planned);
   });
 

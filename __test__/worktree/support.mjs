@@ -58,6 +58,9 @@ export const callItem = (addon, { root, folder, method, args }) =>
   new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...args);
 export const request = ({ root, tree }, method, ...args) => ({ root: root.dir, folder: tree.dir, method, args });
 
+/** For a hook: kills the process that started the hook's git. */
+export const KILL_CALLER = 'kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID)';
+
 export async function killedAt(killAt, planned, method, ...args) {
   expect(await inProcess(callItem, request(planned, method, ...args), { killAt })).toEqual({ signal: 'SIGKILL' });
   planned.root.git('fsck', '--strict');

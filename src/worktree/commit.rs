@@ -130,7 +130,7 @@ fn commit_under_lock(
     }
     let is_merge = unfinished == Some(Unfinished::MERGE);
     if is_merge {
-        scope = scope.without(sync::lagging_submodules(tree)?);
+        scope = scope.without(sync::lagging_submodules(tree, &conflicts)?);
     }
     let staged = call.step("stage", || stage(tree, head, scope, &drafts))?;
     fault::point("commit-staged");

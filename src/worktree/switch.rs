@@ -28,17 +28,13 @@ pub enum Edits {
 pub struct Move<'a> {
     pub from: &'a Head,
     pub to: Id,
+    /// An item's submodules come along, and the user's stay, as under git.
+    pub owner: Owner,
     pub edits: Edits,
     /// For the reflog.
     pub reason: &'a str,
     /// The landing that this move completes. After a kill, it is then made again rather than only undone.
     pub completes: Option<&'a Landed>,
-}
-
-#[derive(Clone, Copy)]
-enum Purpose {
-    Check,
-    Make(Owner),
 }
 
 /// Trees that have the edits: on top of HEAD, and on top of the commit that it moves to.
@@ -49,17 +45,17 @@ struct Carried {
 }
 
 impl Move<'_> {
-    /// `false` if HEAD is no longer at `from`. An item's submodules come along, and the user's stay, as under git.
-    pub fn make(self, locked: &LockedTree, owner: Owner) -> Result<bool> {
-        self.run(locked, Purpose::Make(owner))
+    /// `false` if HEAD is no longer at `from`.
+    pub fn make(self, locked: &LockedTree) -> Result<bool> {
+        self.run(locked, false)
     }
 
     /// Rejects where [`make`](Self::make) would, and changes nothing. `to` may be just the commit's tree.
     pub fn check(self, locked: &LockedTree) -> Result<()> {
-        self.run(locked, Purpose::Check).map(drop)
+        self.run(locked, true).map(drop)
     }
 
-    fn run(self, LockedTree { tree, journal }: &LockedTree, purpose: Purpose) -> Result<bool> {
+    fn run(self, LockedTree { tree, journal }: &LockedTree, only_checks: bool) -> Result<bool> {
         let lock = &IndexLock::acquire(&tree.call, &tree.layout)?;
         if tree.head()? != *self.from {
             return Ok(false);
@@ -81,10 +77,13 @@ impl Move<'_> {
                 (Some(before.tree), *after, changes, &overwrite::require_none(tree, changes, &staged)?)
             }
         };
-        let Purpose::Make(owner) = purpose else { return Ok(true) };
+        if only_checks {
+            return Ok(true);
+        }
 
         let edited = carried.as_ref().map(|carried| Hex(carried.before.tree));
-        let merging = Merging { edited, ..Merging::new(owner, self.from.commit, self.to, to_tree, changes, checked) };
+        let merging =
+            Merging { edited, ..Merging::new(self.owner, self.from.commit, self.to, to_tree, changes, checked) };
         let work = || {
             fault::point("switch-noted");
             if carried.is_some() {

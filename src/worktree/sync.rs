@@ -17,7 +17,7 @@ use crate::{
     error::{IoContext, Result, fail},
     fault,
     fs::{RepoPathBuf, confined, remove},
-    git::{BranchName, Change, FileStatus, Id, IndexLock, Prediction, Repository, Unfinished},
+    git::{BranchName, Change, Conflict, FileStatus, Id, IndexLock, Prediction, Repository, Unfinished},
 };
 
 pub enum Synced {
@@ -68,13 +68,10 @@ pub fn edited_before(tree: &Repository) -> Result<Option<Vec<RepoPathBuf>>> {
 }
 
 /// The submodules that could not follow an unfinished sync. To stage one would take the base branch's change back.
-pub fn lagging_submodules(tree: &Repository) -> Result<Vec<RepoPathBuf>> {
+pub fn lagging_submodules(tree: &Repository, conflicts: &[Conflict]) -> Result<Vec<RepoPathBuf>> {
     let Some(Note { from, tip, .. }) = under_way(tree)? else { return Ok(Vec::new()) };
     let mut lagging = submodules::lagging(tree, from.0, tip.0)?;
-    if !lagging.is_empty() {
-        let unmerged = unmerged(tree)?;
-        lagging.retain(|path| !unmerged.contains(path));
-    }
+    lagging.retain(|path| conflicts.iter().all(|it| it.is_staged || it.path != *path));
     Ok(lagging)
 }
 

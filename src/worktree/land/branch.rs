@@ -6,7 +6,6 @@ use crate::{
     error::{Code, Result, error},
     git::{BranchName, GitLock, Head, Id, Layout, Repository},
     worktree::{
-        commit::Owner,
         guards,
         lock::{LockedTree, WorktreeLock},
         recovery, state,
@@ -117,10 +116,10 @@ impl LockedBranch {
     }
 
     /// By compare-and-swap: `false` if someone has moved the branch, or has checked it out.
-    pub fn advance(&self, step: Move<'_>, owner: Owner) -> Result<bool> {
+    pub fn advance(&self, step: Move<'_>) -> Result<bool> {
         let (repository, from) = (self.repository(), step.from.commit);
         if self.is_checked_out {
-            return step.make(&self.locked, owner);
+            return step.make(&self.locked);
         }
         if holder_besides_deleted(repository, &self.name, &self.folder)?.is_some() {
             return Ok(false);

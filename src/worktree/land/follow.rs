@@ -19,7 +19,7 @@ pub fn follow(item: &LockedBranch, landed: &Landed) -> Result<()> {
         return Ok(());
     }
     let reason = &format!("land: onto {}", landed.base);
-    item.advance(Move { from, to, edits: Edits::Carry, reason, completes: Some(landed) }, Owner::Item).map(drop)
+    item.advance(Move { from, to, owner: Owner::Item, edits: Edits::Carry, reason, completes: Some(landed) }).map(drop)
 }
 
 /// After a kill, the item follows if the base branch had moved. If work that was done since is in the way, it stays.

@@ -170,7 +170,8 @@ impl<'a> Landing<'a> {
         // An item that could not follow would still have commits that have landed under other ids.
         if item.is_checked_out && matches!(form, Form::Squash | Form::Rebase(_)) {
             let from = &item.at(Some(*at));
-            Move { from, to: *tree, edits: Edits::Carry, reason: "", completes: None }.check(&item.locked)?;
+            Move { from, to: *tree, owner: Owner::Item, edits: Edits::Carry, reason: "", completes: None }
+                .check(&item.locked)?;
         }
         let to = candidate.write(base)?;
         let how = match request.strategy {
@@ -179,8 +180,8 @@ impl<'a> Landing<'a> {
             Strategy::Rebase => "rebase",
         };
         let reason = &format!("land {}: {how}", item.name);
-        let step = Move { from: &plan.head, to, edits: Edits::Refuse, reason, completes: None };
-        let advance = || Ok(base.advance(step, Owner::User)?.then_some(Integration::Merged(to)));
+        let step = Move { from: &plan.head, to, owner: Owner::User, edits: Edits::Refuse, reason, completes: None };
+        let advance = || Ok(base.advance(step)?.then_some(Integration::Merged(to)));
         let Some(outcome) = self.move_base(self.landed(to), advance)? else { return Ok(None) };
         if base.is_checked_out {
             let is_squash = if request.strategy == Strategy::Squash { "1" } else { "0" };

@@ -83,8 +83,8 @@ impl Verification {
         };
         let commit = trial_commit(&landing, &mut candidate)?;
         let (from, reason) = (&landing.item.at(Some(landing.at)), "land: to verify");
-        let step = Move { from, to: commit, edits: Edits::Refuse, reason, completes: None };
-        let is_there = commit == landing.at || landing.item.advance(step, Owner::Item)?;
+        let step = Move { from, to: commit, owner: Owner::Item, edits: Edits::Refuse, reason, completes: None };
+        let is_there = commit == landing.at || landing.item.advance(step)?;
         self.trial = Some(Trial { candidate, commit });
         fault::point("trial-checked-out");
         self.runs += 1;
@@ -107,7 +107,7 @@ impl Verification {
                 return Ok(false);
             };
             let (from, reason) = (&own.at(Some(commit)), "land: not landed");
-            own.advance(Move { from, to, edits: Edits::Carry, reason, completes: None }, Owner::Item)
+            own.advance(Move { from, to, owner: Owner::Item, edits: Edits::Carry, reason, completes: None })
         };
         if let Err(cause) = attempt() {
             log!(item.call, "{name} stays up to date with the base, for {}", cause.code.as_str());
