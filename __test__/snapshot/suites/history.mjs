@@ -107,6 +107,8 @@ export function history(server) {
       await worker.store.runTurn(a.id, { turnKey: `t${turn}` }, () => {
         changePage(worker, 1 + ((turn * 131) % 500));
         fs.appendFileSync(worker.session.path('events'), randomBytes(KIB));
+        // Turns within one second would share headers, and so the clock would decide which packs are merged.
+        for (const name of ['db', 'events']) fs.utimesSync(worker.session.path(name), turn, turn);
       });
       const now = await packs();
       added += totalSize(now.filter(({ name }) => !before.some((pack) => pack.name === name)));
