@@ -13,6 +13,9 @@ import { nodeForArm64, nodeForMusl, nodeForWindows, onDriveZ } from './platforms
 import { apt, home, run } from './platforms/tools.mjs';
 import { OLDEST_GLIBC, root } from './project.mjs';
 
+// Git differs between platforms, so every case runs through it too.
+process.env.BOTH_ROUTES = '1';
+
 const PARITY = ['parity'];
 /** The files with the cases of lost work and of differences from git, and those about platforms. */
 const FAULTS = [

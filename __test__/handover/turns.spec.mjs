@@ -9,7 +9,7 @@ import { editor } from '../worktree/random-edits.mjs';
 import {
   expectRefusal,
   expectSound,
-  onBothRoutes,
+  onDefaultRoute,
   testWithLfs,
   testWithNewGit,
   watchingGit,
@@ -28,7 +28,7 @@ const failing = (machine, body) =>
     }),
   ).rejects.toBe(failure);
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test('commits, the index and the files arrive on a clone that has never seen the item', async () => {
     const { east, west } = machines();
     const left = await east.work(everyKind);

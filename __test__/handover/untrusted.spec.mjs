@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { storeTree } from '../worktree/git.mjs';
-import { expectRefusal, onBothRoutes, script } from '../worktree/support.mjs';
+import { expectRefusal, onDefaultRoute, script } from '../worktree/support.mjs';
 import { SAVED, everyKind, machines, manifestOf, packsOf, picture } from './support.mjs';
 
 /** Stores east's folder as the next version, as it is after `change`. */
@@ -36,7 +36,7 @@ const withTree = (entries) => (manifest, _, roots) => {
 
 const [DAMAGED, UNSAFE] = ['ERR_SNAPSHOT_DAMAGED', 'ERR_UNSAFE_PATH'];
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test.each([
     ['a path above the worktree', DAMAGED, addFile('../escaped')],
     ['an absolute path', DAMAGED, addFile('/escaped')],

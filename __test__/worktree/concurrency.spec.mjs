@@ -3,7 +3,17 @@ import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { expect, test, vi } from 'vitest';
 import { api, inProcess, packageRoot, repository, scratch } from '../support/index.mjs';
-import { branches, expectSound, hook, identity, onBothRoutes, planItem, startItem, status } from './support.mjs';
+import {
+  branches,
+  expectSound,
+  hook,
+  identity,
+  onBothRoutes,
+  onDefaultRoute,
+  planItem,
+  startItem,
+  status,
+} from './support.mjs';
 
 /** Takes `count` items through their whole life, all at once. */
 function lane(addon, { top, name, count, strategy }) {
@@ -33,7 +43,7 @@ function expectAllMerged(root, outcomes, count) {
   expectSound(root);
 }
 
-onBothRoutes((route) => {
+onDefaultRoute((route) => {
   test.each([
     ['processes', inProcess],
     ['worker threads', inThread],
@@ -66,26 +76,6 @@ onBothRoutes((route) => {
     expectAllMerged(root, [await inProcess(lane, { top: root.dir, name: 'a', count }, { wrapper })], count);
   });
 
-  test.each(['post-checkout', 'pre-commit'])("one worktree's %s hook holds up no other", async (name) => {
-    const signals = scratch();
-    const wait = `touch ${signals.path('waiting')}; until [ -e ${signals.path('go')} ] || [ ! -d ${signals.dir} ]; do sleep 0.02; done`;
-    const root = hook(repository(), name, `case $PWD in */slow) ${wait};; esac`);
-    const slow = planItem(api, root, 'slow');
-    const held = slow.item.create().then(() => slow.tree.write({ 's.txt': 's\n' }) && slow.item.commit('slow work'));
-    await vi.waitUntil(() => signals.has('waiting'), { timeout: 60_000 });
-
-    const { item, tree } = await startItem(api, root, 'quick');
-    tree.write({ 'q.txt': 'q\n' });
-    await item.commit('quick work');
-    expect([(await item.integrate()).status, await slow.item.currentHead()]).toEqual([
-      'merged',
-      root.git('rev-parse', 'main~'),
-    ]);
-    await item.remove();
-    signals.write({ go: '' });
-    expect((await held).hash).toBe(root.git('rev-parse', 'ws/slow'));
-  });
-
   test('of several processes that create one id, one wins', async () => {
     const root = repository();
     const create = (addon, top) => new addon.AgentWorktree(top).create('one').then(() => 'created');
@@ -104,5 +94,27 @@ onBothRoutes((route) => {
       return new addon.AgentWorktree(top).commitWorkingTree('work');
     }, root.dir);
     expect(identity(root)[0]).toBe('Thread <test@example.com>');
+  });
+});
+
+onBothRoutes(() => {
+  test.each(['post-checkout', 'pre-commit'])("one worktree's %s hook holds up no other", async (name) => {
+    const signals = scratch();
+    const wait = `touch ${signals.path('waiting')}; until [ -e ${signals.path('go')} ] || [ ! -d ${signals.dir} ]; do sleep 0.02; done`;
+    const root = hook(repository(), name, `case $PWD in */slow) ${wait};; esac`);
+    const slow = planItem(api, root, 'slow');
+    const held = slow.item.create().then(() => slow.tree.write({ 's.txt': 's\n' }) && slow.item.commit('slow work'));
+    await vi.waitUntil(() => signals.has('waiting'), { timeout: 60_000 });
+
+    const { item, tree } = await startItem(api, root, 'quick');
+    tree.write({ 'q.txt': 'q\n' });
+    await item.commit('quick work');
+    expect([(await item.integrate()).status, await slow.item.currentHead()]).toEqual([
+      'merged',
+      root.git('rev-parse', 'main~'),
+    ]);
+    await item.remove();
+    signals.write({ go: '' });
+    expect((await held).hash).toBe(root.git('rev-parse', 'ws/slow'));
   });
 });

@@ -1,7 +1,7 @@
 // A conflict that is open never reaches the base branch, and one that is resolved does.
 import { expect, test } from 'vitest';
 import { api, repository } from '../support/index.mjs';
-import { cases, divergedItem, expectRefusal, onBothRoutes, startItem, status, watching } from './support.mjs';
+import { cases, divergedItem, expectRefusal, onDefaultRoute, startItem, status, watching } from './support.mjs';
 import { conflict, inSight, land, onBranch } from './work.mjs';
 
 const MARKER = '<<<<<<<';
@@ -25,7 +25,7 @@ async function conflictedStash(api, root) {
   return started;
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   cases([
     ...['merge', 'rebase', 'cherry-pick', 'stash pop'].map((command) => ({
       name: `a commit beside a conflict from git ${command} says "unmerged", so the caller keeps the worktree`,

@@ -13,6 +13,7 @@ import {
   filesIn,
   killedAt,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   startAgent,
   startItem,
@@ -59,7 +60,7 @@ function backdate(root, id, days) {
   });
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   cases(
     Object.entries({ remove: startItem, cleanup: startAgent }).flatMap(([method, start]) => {
       const discard = ({ item, agents }) => (item ? item.remove() : agents.cleanup('one'));
@@ -313,48 +314,6 @@ onBothRoutes(() => {
     expectSound(root);
   });
 
-  test.each([
-    'discarded-ref-written',
-    'atomic-staged:2',
-    'removal-noted',
-    'folder-moved',
-    'worktree-forgotten',
-    'discarded-tidying:2',
-  ])('a remove that is killed at %s loses nothing, and leaves one entry', async (point) => {
-    const planned = await busyItem();
-    const { item, root, tree, before } = planned;
-    await killedAt(point, planned, 'remove');
-    collectGarbage(root);
-    expect(tree.has() || (await api.listDiscarded(root.dir)).length === 1).toBe(true);
-    await item.remove();
-    const entries = await api.listDiscarded(root.dir);
-    await item.recover(entries[0].id);
-    expect([entries.length, look(tree), root.lines('for-each-ref', 'refs/discarded')]).toEqual([1, before, []]);
-    expectSound(root);
-  });
-
-  test.each(['branch-created', 'worktree-filled', 'file-copied:2', 'file-copied:5'])(
-    'a recover that is killed at %s can be run again',
-    async (point) => {
-      const planned = await busyItem();
-      await planned.item.remove();
-      const [{ id }] = await api.listDiscarded(planned.root.dir);
-      await killedAt(point, planned, 'recover', id);
-      await planned.item.recover(id);
-      expect(look(planned.tree)).toEqual(planned.before);
-      expectSound(planned.root);
-    },
-  );
-
-  test('a prune that is killed is finished by the next', async () => {
-    const { item, root } = await busyItem();
-    await item.remove();
-    const prune = (addon, top) => addon.pruneDiscarded(top, { olderThanMs: 0 });
-    expect(await inProcess(prune, root.dir, { killAt: 'discarded-ref-deleted' })).toEqual({ signal: 'SIGKILL' });
-    expect([(await prune(api, root.dir)).length, root.has('.git/discarded-work')]).toEqual([1, false]);
-    expectSound(root);
-  });
-
   describe('on a small disk of its own', () => {
     const onDisk = (work, disk, input) =>
       inProcess(
@@ -451,6 +410,50 @@ onBothRoutes(() => {
     await item.recover((await api.listDiscarded(root.dir))[0].id);
     await item.commit('work');
     expect(status(tree)).toEqual([]);
+    expectSound(root);
+  });
+});
+
+onBothRoutes(() => {
+  test.each([
+    'discarded-ref-written',
+    'atomic-staged:2',
+    'removal-noted',
+    'folder-moved',
+    'worktree-forgotten',
+    'discarded-tidying:2',
+  ])('a remove that is killed at %s loses nothing, and leaves one entry', async (point) => {
+    const planned = await busyItem();
+    const { item, root, tree, before } = planned;
+    await killedAt(point, planned, 'remove');
+    collectGarbage(root);
+    expect(tree.has() || (await api.listDiscarded(root.dir)).length === 1).toBe(true);
+    await item.remove();
+    const entries = await api.listDiscarded(root.dir);
+    await item.recover(entries[0].id);
+    expect([entries.length, look(tree), root.lines('for-each-ref', 'refs/discarded')]).toEqual([1, before, []]);
+    expectSound(root);
+  });
+
+  test.each(['branch-created', 'worktree-filled', 'file-copied:2', 'file-copied:5'])(
+    'a recover that is killed at %s can be run again',
+    async (point) => {
+      const planned = await busyItem();
+      await planned.item.remove();
+      const [{ id }] = await api.listDiscarded(planned.root.dir);
+      await killedAt(point, planned, 'recover', id);
+      await planned.item.recover(id);
+      expect(look(planned.tree)).toEqual(planned.before);
+      expectSound(planned.root);
+    },
+  );
+
+  test('a prune that is killed is finished by the next', async () => {
+    const { item, root } = await busyItem();
+    await item.remove();
+    const prune = (addon, top) => addon.pruneDiscarded(top, { olderThanMs: 0 });
+    expect(await inProcess(prune, root.dir, { killAt: 'discarded-ref-deleted' })).toEqual({ signal: 'SIGKILL' });
+    expect([(await prune(api, root.dir)).length, root.has('.git/discarded-work')]).toEqual([1, false]);
     expectSound(root);
   });
 });

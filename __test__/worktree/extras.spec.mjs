@@ -10,6 +10,7 @@ import {
   filesIn,
   killedAt,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   status,
   testWithMounts,
@@ -31,7 +32,7 @@ function withNestedSubmodules() {
   return { root, url: `file://${lib.dir}` };
 }
 
-onBothRoutes((route) => {
+onDefaultRoute((route) => {
   test('a new branch starts at any revision, and a branch wins over a tag of its name', async () => {
     const root = repository();
     const first = root.git('rev-parse', 'HEAD');
@@ -94,19 +95,6 @@ onBothRoutes((route) => {
     ]);
   });
 
-  test.each(['copyIgnored', 'linkIgnored'])('the next open finishes a killed %s, and keeps new work', async (how) => {
-    const planned = planItem(api, withDeps());
-    const { item, root, tree } = planned;
-    await killedAt('file-copied:20', planned, 'open', { [how]: ['deps/', '.env'] });
-    expect(Object.keys(filesIn(tree)).length).toBeLessThan(40);
-    const work = { 'draft.txt': 'd\n', '.env': 'mine\n' };
-    tree.remove('.env').write(work);
-    expect([await item.open(), filesIn(tree)]).toEqual(['adopted', { ...filesIn(root), ...work }]);
-    tree.remove('deps');
-    expect([await item.open(), tree.has('deps')]).toEqual(['adopted', false]);
-    expectSound(root);
-  });
-
   test('submodules come from the root at every depth, keep their remote, and count as pushed', async () => {
     const { root, url } = withNestedSubmodules();
     const { item, tree } = planItem(api, root);
@@ -118,12 +106,6 @@ onBothRoutes((route) => {
     ]);
     expect([await item.evict(), await api.listDiscarded(root.dir)]).toEqual([{ preservedCommit: null }, []]);
     expect([await item.open(), tree.list('vendor/a lib'), status(root)]).toEqual(['restored', [], []]);
-  });
-
-  test('the next open finishes the submodules of a killed one', async () => {
-    const planned = planItem(api, withNestedSubmodules().root);
-    await killedAt('submodule-cloned:2', planned, 'open', { submodules: true });
-    expect([await planned.item.open(), filesIn(planned.tree)]).toEqual(['adopted', filesIn(planned.root)]);
   });
 
   test('a submodule that the root lacks is fetched, and one that cannot be leaves nothing', async () => {
@@ -140,6 +122,27 @@ onBothRoutes((route) => {
       false,
       ['main', 'one', 'two'],
     ]);
+  });
+});
+
+onBothRoutes(() => {
+  test.each(['copyIgnored', 'linkIgnored'])('the next open finishes a killed %s, and keeps new work', async (how) => {
+    const planned = planItem(api, withDeps());
+    const { item, root, tree } = planned;
+    await killedAt('file-copied:20', planned, 'open', { [how]: ['deps/', '.env'] });
+    expect(Object.keys(filesIn(tree)).length).toBeLessThan(40);
+    const work = { 'draft.txt': 'd\n', '.env': 'mine\n' };
+    tree.remove('.env').write(work);
+    expect([await item.open(), filesIn(tree)]).toEqual(['adopted', { ...filesIn(root), ...work }]);
+    tree.remove('deps');
+    expect([await item.open(), tree.has('deps')]).toEqual(['adopted', false]);
+    expectSound(root);
+  });
+
+  test('the next open finishes the submodules of a killed one', async () => {
+    const planned = planItem(api, withNestedSubmodules().root);
+    await killedAt('submodule-cloned:2', planned, 'open', { submodules: true });
+    expect([await planned.item.open(), filesIn(planned.tree)]).toEqual(['adopted', filesIn(planned.root)]);
   });
 });
 

@@ -13,6 +13,7 @@ import {
   expectSound,
   hook,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   startAgent,
   startItem,
@@ -73,7 +74,7 @@ test.each([
   expect(tree.has()).toBe(false);
 });
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test("nothing is merged or committed into the user's unfinished rebase, whose abort would drop it", async () => {
     const { root, agents, tree } = await startAgent(api, repository().commit('second'));
     tree.commit('work', { 'b.txt': 'b\n' });
@@ -125,12 +126,6 @@ onBothRoutes(() => {
     await expectRefusal(code, [root, tree], () =>
       new api.IsolatedWorktree(root.dir, tree.dir, 'agent/one', 'main').evict(),
     );
-  });
-
-  test('evict keeps what is written while it commits', async () => {
-    const { item, tree } = await startItem(api, hook(repository(), 'post-commit', 'echo late >late.txt'));
-    tree.write({ 'draft.txt': 'd\n' });
-    expect([(await rejection(item.evict())).code, tree.read('late.txt')]).toEqual(['ERR_UNCOMMITTED_WORK', 'late\n']);
   });
 
   test("a commit that would miss the item's branch rejects", async () => {
@@ -196,13 +191,6 @@ onBothRoutes(() => {
     await expectRefusal('ERR_MERGE_IN_PROGRESS', [root], () => commitIn(api, root));
   });
 
-  test("a hook's additions to a scoped commit reach the index, beside what else is staged", async () => {
-    const root = hook(repository(), 'pre-commit', 'echo stamp >stamp.txt; git add stamp.txt');
-    root.write({ 'mine.txt': 'm\n', 'b.txt': 'b\n' }).git('add', 'mine.txt');
-    await commitIn(api, root, ['b.txt']);
-    expect([changes(root), status(root)]).toEqual([['A b.txt', 'A stamp.txt'], ['A  mine.txt']]);
-  });
-
   test('paths may be empty, impossible, inside .git, or spelled through a link to the repository', async () => {
     const [root, home] = [repository().remove('a.txt').write({ 'a.txt/b.txt': 'b\n' }), scratch()];
     fs.symlinkSync(root.dir, home.path('link'));
@@ -251,12 +239,6 @@ onBothRoutes(() => {
     expect([branches(root), root.has('new')]).toEqual([['main'], false]);
     await new api.IsolatedWorktree(root.dir, root.path('.goodvibes/x'), 'ws', 'main').create();
     expectSound(root);
-  });
-
-  test('a failing post-checkout hook leaves nothing behind', async () => {
-    const { item, root } = planItem(api, hook(repository(), 'post-checkout', 'echo no setup; exit 1'));
-    expect((await expectRefusal('ERR_GIT_FAILED', [root], () => item.create())).message).toContain('no setup');
-    expect(root.has('.goodvibes')).toBe(false);
   });
 
   test('a tag named like the branch changes neither the merge, its message, nor the diff', async () => {
@@ -313,5 +295,26 @@ onBothRoutes(() => {
     fs.symlinkSync(outside.dir, root.path('out'));
     await expectRefusal('ERR_WOULD_OVERWRITE', [root], () => item.integrate());
     expect(outside.list()).toEqual([]);
+  });
+});
+
+onBothRoutes(() => {
+  test('evict keeps what is written while it commits', async () => {
+    const { item, tree } = await startItem(api, hook(repository(), 'post-commit', 'echo late >late.txt'));
+    tree.write({ 'draft.txt': 'd\n' });
+    expect([(await rejection(item.evict())).code, tree.read('late.txt')]).toEqual(['ERR_UNCOMMITTED_WORK', 'late\n']);
+  });
+
+  test("a hook's additions to a scoped commit reach the index, beside what else is staged", async () => {
+    const root = hook(repository(), 'pre-commit', 'echo stamp >stamp.txt; git add stamp.txt');
+    root.write({ 'mine.txt': 'm\n', 'b.txt': 'b\n' }).git('add', 'mine.txt');
+    await commitIn(api, root, ['b.txt']);
+    expect([changes(root), status(root)]).toEqual([['A b.txt', 'A stamp.txt'], ['A  mine.txt']]);
+  });
+
+  test('a failing post-checkout hook leaves nothing behind', async () => {
+    const { item, root } = planItem(api, hook(repository(), 'post-checkout', 'echo no setup; exit 1'));
+    expect((await expectRefusal('ERR_GIT_FAILED', [root], () => item.create())).message).toContain('no setup');
+    expect(root.has('.goodvibes')).toBe(false);
   });
 });

@@ -5,7 +5,17 @@ import { Worker } from 'node:worker_threads';
 import { describe, expect, test, vi } from 'vitest';
 import { api, inProcess, packageRoot, rejection, repository, scratch, startProcess } from '../support/index.mjs';
 import { HISTORY, LANDED, STRATEGIES, filesOn, readyToLand, subjects, tipOf } from './land.mjs';
-import { expectRefusal, expectSound, filesIn, onBothRoutes, request, startItem, status, watching } from './support.mjs';
+import {
+  expectRefusal,
+  expectSound,
+  filesIn,
+  onBothRoutes,
+  onDefaultRoute,
+  request,
+  startItem,
+  status,
+  watching,
+} from './support.mjs';
 
 /** Lands three items at once. Each check notes when it starts and ends, and how much it sees. */
 function lane(addon, { top, name, log }) {
@@ -38,7 +48,7 @@ async function verifyingForEver(planned, strategy) {
   return started;
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   describe.each(STRATEGIES)('%s', (strategy) => {
     test.each(['the root', 'no worktree'])('verify sees just what lands, with the base in %s', async (place) => {
       const { item, root, tree } = await readyToLand(place);
@@ -72,23 +82,6 @@ onBothRoutes(() => {
       await item.land({ strategy, verify });
       expect(seen).toEqual([LANDED, { ...LANDED, 'late.txt': 'l\n' }]);
       expect([filesIn(root), subjects(root)]).toEqual([seen[1], HISTORY[strategy].toSpliced(-2, 0, 'Meanwhile')]);
-    });
-
-    test('a process that dies in verify frees the queue, and loses nothing', async () => {
-      const planned = await readyToLand();
-      const { child } = await verifyingForEver(planned, strategy);
-      const other = await startItem(api, planned.root, 'other');
-      other.tree.commit('Other', { 'other.txt': 'o\n' });
-      const verify = vi.fn();
-      const waiting = other.item.land({ strategy: 'squash', verify });
-      await sleep(200);
-      expect(verify).not.toHaveBeenCalled();
-      child.kill('SIGKILL');
-      await waiting;
-      await planned.item.land({ strategy, verify });
-      expect(filesIn(planned.root)).toEqual({ ...LANDED, 'other.txt': 'o\n' });
-      expect(subjects(planned.root)).toEqual(HISTORY[strategy].toSpliced(-2, 0, 'Other'));
-      expectSound(planned.root);
     });
   });
 
@@ -142,6 +135,36 @@ onBothRoutes(() => {
     expectSound(root);
   });
 
+  test('verified landings take turns across processes, and each sees all before it', async () => {
+    const [root, notes] = [repository(), scratch()];
+    const lanes = [...'abc'].map((name) => inProcess(lane, { top: root.dir, name, log: notes.path('log') }));
+    expect((await Promise.all(lanes)).flatMap(({ value, error }) => value ?? error)).toEqual(Array(9).fill('merged'));
+    expect(notes.read('log')).toBe(Array.from({ length: 9 }, (_, at) => `sees ${at + 1}\npasses\n`).join(''));
+    expect([root.lines('ls-files', '*.work').length, status(root)]).toEqual([9, []]);
+    expectSound(root);
+  });
+});
+
+onBothRoutes(() => {
+  describe.each(STRATEGIES)('%s', (strategy) => {
+    test('a process that dies in verify frees the queue, and loses nothing', async () => {
+      const planned = await readyToLand();
+      const { child } = await verifyingForEver(planned, strategy);
+      const other = await startItem(api, planned.root, 'other');
+      other.tree.commit('Other', { 'other.txt': 'o\n' });
+      const verify = vi.fn();
+      const waiting = other.item.land({ strategy: 'squash', verify });
+      await sleep(200);
+      expect(verify).not.toHaveBeenCalled();
+      child.kill('SIGKILL');
+      await waiting;
+      await planned.item.land({ strategy, verify });
+      expect(filesIn(planned.root)).toEqual({ ...LANDED, 'other.txt': 'o\n' });
+      expect(subjects(planned.root)).toEqual(HISTORY[strategy].toSpliced(-2, 0, 'Other'));
+      expectSound(planned.root);
+    });
+  });
+
   test('a landing that waits for its turn can be aborted, and holds up no plain one', async () => {
     const planned = await readyToLand();
     await verifyingForEver(planned, 'squash');
@@ -152,15 +175,6 @@ onBothRoutes(() => {
     expect((await item.land()).status).toBe('merged');
     controller.abort();
     expect((await Promise.all(waiting)).map(({ code }) => code)).toEqual(['ABORT_ERR', 'ABORT_ERR']);
-  });
-
-  test('verified landings take turns across processes, and each sees all before it', async () => {
-    const [root, notes] = [repository(), scratch()];
-    const lanes = [...'abc'].map((name) => inProcess(lane, { top: root.dir, name, log: notes.path('log') }));
-    expect((await Promise.all(lanes)).flatMap(({ value, error }) => value ?? error)).toEqual(Array(9).fill('merged'));
-    expect(notes.read('log')).toBe(Array.from({ length: 9 }, (_, at) => `sees ${at + 1}\npasses\n`).join(''));
-    expect([root.lines('ls-files', '*.work').length, status(root)]).toEqual([9, []]);
-    expectSound(root);
   });
 });
 

@@ -13,6 +13,7 @@ import {
   hook,
   identity,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   script,
   startItem,
@@ -32,7 +33,7 @@ function commitAs(tree, author, message, files) {
   tree.git('commit', '--quiet', '--author', author, '--date', '1500000000 +0530', '--message', message);
 }
 
-onBothRoutes((route) => {
+onDefaultRoute((route) => {
   describe.each(STRATEGIES)('%s', (strategy) => {
     test.each(Object.keys(PLACES))('lands on a base branch in %s, and work goes on', async (place) => {
       const { item, root, tree, holder } = await readyToLand(place);
@@ -112,45 +113,6 @@ onBothRoutes((route) => {
       expect([filesIn(root), await item.branchHasCommits()]).toEqual([LANDED, false]);
     });
 
-    test.each(['the root', 'no worktree'])('with the base in %s, it signs and runs the hooks', async (place) => {
-      const { item, root } = await readyToLand(place);
-      const log = scratch();
-      const signs = String.raw`cat >/dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2; echo SIGNED`;
-      configure(root, { 'commit.gpgSign': true, 'gpg.program': script(log, 'gpg', signs).path('gpg') });
-      const note = (words) => `echo ${words} >>"${log.path('ran')}"`;
-      for (const name of ['pre-commit', 'pre-merge-commit', 'post-merge']) hook(root, name, note(`${name} $1`));
-      hook(root, 'prepare-commit-msg', `${note('prepare $2')}; printf '\\n\\nTicket: 7\\n' >>"$1"`);
-      hook(root, 'commit-msg', note('commit-msg'));
-      await item.land({ strategy });
-      const ran = {
-        merge: ['pre-merge-commit', 'prepare merge', 'commit-msg', 'post-merge 0'],
-        squash: ['prepare squash', 'commit-msg', 'post-merge 1'],
-        rebase: ['prepare message', 'prepare message', 'post-merge 0'],
-      }[strategy].filter((name) => place === 'the root' || !name.includes('-merge'));
-      expect(log.read('ran').trim().split('\n')).toEqual(ran);
-      for (const commit of strategy === 'rebase' ? ['main', 'main~'] : ['main'])
-        expect(raw(root, commit)).toMatch(/\ngpgsig SIGNED\n.*\n\nTicket: 7\n$/s);
-      expectSound(root);
-    });
-
-    test('a hook or a signer that refuses leaves all as it was', async () => {
-      const { item, root, tree } = await readyToLand();
-      const refuses = () => expectRefusal('ERR_GIT_FAILED', [root, tree], () => item.land({ strategy }));
-      hook(root, 'prepare-commit-msg', 'echo no ticket; exit 1');
-      expect((await refuses()).message).toContain('no ticket');
-      configure(root.remove('.git/hooks'), { 'commit.gpgSign': true, 'gpg.program': 'false' });
-      await refuses();
-      expectSound(root);
-    });
-
-    test("another program's commit on a base branch that is nowhere is never lost", async () => {
-      const { item, root } = await readyToLand('no worktree');
-      root.commit('Quicker', { 'quick.txt': 'q\n' });
-      hook(root, 'prepare-commit-msg', 'rm "$0"; git update-ref refs/heads/main human');
-      expect((await item.land({ strategy })).status).toBe('merged');
-      expect(filesOn(root)).toEqual({ ...LANDED, 'quick.txt': 'q\n' });
-    });
-
     test('the first commits of a repository land', async () => {
       const root = repository();
       root.git('rm', '--quiet', '-r', '.');
@@ -188,41 +150,6 @@ onBothRoutes((route) => {
     commitAs(tree, 'Bo <bo@example.com>', 'Fifth', { b: '5' });
     await item.land({ strategy: 'squash', message: 'Chosen' });
     expect(messageOf(root)).toBe('Chosen\n\nCo-authored-by: Bo <bo@example.com>\n');
-  });
-
-  test.each([
-    ['no hook', () => {}],
-    ['a hook that only looks', (root) => hook(configure(root, { 'commit.verbose': true }), 'prepare-commit-msg', ':')],
-    ['another encoding in the settings', (root) => configure(root, { 'i18n.commitEncoding': 'ISO-8859-1' })],
-  ])('a rebase keeps authors, dates and messages byte for byte, with %s', async (_, prepare) => {
-    const { item, root, tree } = await divergedItem(api, repository());
-    const endings = [
-      '\n\n  Odd  \r\n\n\n\n# kept\n# ------------------------ >8 ------------------------\nno newline',
-      '\n',
-      '\nSigned-off-by: Only <only@example.com>\n',
-      '\ncaf\xc3\xa9\n',
-      '\ncaf\xe9, in no encoding\n',
-      '\nno character: \xef\xbf\xbf\n',
-      'encoding ISO-8859-1\n\ncaf\xe9\n',
-    ];
-    for (const [at, ending] of endings.entries()) {
-      const files = tree.commit('draft', at % 2 ? {} : { [`${at}.txt`]: '' }).git('rev-parse', 'HEAD^{tree}');
-      const header = `tree ${files}\nparent ${tree.git('rev-parse', 'HEAD~')}\n`;
-      const people = `author A ${at} <a@example.com> 150000000${at} -0330\ncommitter C <c@example.com> 1600000000 +0000\n`;
-      const input = Buffer.from(header + people + ending, 'latin1');
-      const id = execFileSync('git', ['hash-object', '-w', '-t', 'commit', '--stdin'], { cwd: tree.dir, input });
-      tree.git('reset', '--quiet', String(id).trim());
-    }
-    const kept = (branch) =>
-      endings.map((__, back) => raw(root, `${branch}~${back}`).replace(/^(tree|parent|committer) .*\n/gm, ''));
-    const before = kept('ws/one');
-    prepare(root);
-    await item.land({ strategy: 'rebase' });
-    expect([kept('main'), subjects(root).at(-2), identity(root)[1]]).toEqual([
-      before,
-      'root work',
-      'Test <test@example.com>',
-    ]);
   });
 
   test('a rebase follows a rename, and drops a commit that the base has picked', async () => {
@@ -308,6 +235,84 @@ onBothRoutes((route) => {
     expect(await planItem(api, root, 'unmade').item.land()).toEqual({ status: 'empty' });
     root.git('branch', '--move', 'main', 'trunk');
     await expectRefusal('ERR_WRONG_BRANCH', [root, tree], () => item.land());
+  });
+});
+
+onBothRoutes(() => {
+  describe.each(STRATEGIES)('%s', (strategy) => {
+    test.each(['the root', 'no worktree'])('with the base in %s, it signs and runs the hooks', async (place) => {
+      const { item, root } = await readyToLand(place);
+      const log = scratch();
+      const signs = String.raw`cat >/dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2; echo SIGNED`;
+      configure(root, { 'commit.gpgSign': true, 'gpg.program': script(log, 'gpg', signs).path('gpg') });
+      const note = (words) => `echo ${words} >>"${log.path('ran')}"`;
+      for (const name of ['pre-commit', 'pre-merge-commit', 'post-merge']) hook(root, name, note(`${name} $1`));
+      hook(root, 'prepare-commit-msg', `${note('prepare $2')}; printf '\\n\\nTicket: 7\\n' >>"$1"`);
+      hook(root, 'commit-msg', note('commit-msg'));
+      await item.land({ strategy });
+      const ran = {
+        merge: ['pre-merge-commit', 'prepare merge', 'commit-msg', 'post-merge 0'],
+        squash: ['prepare squash', 'commit-msg', 'post-merge 1'],
+        rebase: ['prepare message', 'prepare message', 'post-merge 0'],
+      }[strategy].filter((name) => place === 'the root' || !name.includes('-merge'));
+      expect(log.read('ran').trim().split('\n')).toEqual(ran);
+      for (const commit of strategy === 'rebase' ? ['main', 'main~'] : ['main'])
+        expect(raw(root, commit)).toMatch(/\ngpgsig SIGNED\n.*\n\nTicket: 7\n$/s);
+      expectSound(root);
+    });
+
+    test('a hook or a signer that refuses leaves all as it was', async () => {
+      const { item, root, tree } = await readyToLand();
+      const refuses = () => expectRefusal('ERR_GIT_FAILED', [root, tree], () => item.land({ strategy }));
+      hook(root, 'prepare-commit-msg', 'echo no ticket; exit 1');
+      expect((await refuses()).message).toContain('no ticket');
+      configure(root.remove('.git/hooks'), { 'commit.gpgSign': true, 'gpg.program': 'false' });
+      await refuses();
+      expectSound(root);
+    });
+
+    test("another program's commit on a base branch that is nowhere is never lost", async () => {
+      const { item, root } = await readyToLand('no worktree');
+      root.commit('Quicker', { 'quick.txt': 'q\n' });
+      hook(root, 'prepare-commit-msg', 'rm "$0"; git update-ref refs/heads/main human');
+      expect((await item.land({ strategy })).status).toBe('merged');
+      expect(filesOn(root)).toEqual({ ...LANDED, 'quick.txt': 'q\n' });
+    });
+  });
+
+  test.each([
+    ['no hook', () => {}],
+    ['a hook that only looks', (root) => hook(configure(root, { 'commit.verbose': true }), 'prepare-commit-msg', ':')],
+    ['another encoding in the settings', (root) => configure(root, { 'i18n.commitEncoding': 'ISO-8859-1' })],
+  ])('a rebase keeps authors, dates and messages byte for byte, with %s', async (_, prepare) => {
+    const { item, root, tree } = await divergedItem(api, repository());
+    const endings = [
+      '\n\n  Odd  \r\n\n\n\n# kept\n# ------------------------ >8 ------------------------\nno newline',
+      '\n',
+      '\nSigned-off-by: Only <only@example.com>\n',
+      '\ncaf\xc3\xa9\n',
+      '\ncaf\xe9, in no encoding\n',
+      '\nno character: \xef\xbf\xbf\n',
+      'encoding ISO-8859-1\n\ncaf\xe9\n',
+    ];
+    for (const [at, ending] of endings.entries()) {
+      const files = tree.commit('draft', at % 2 ? {} : { [`${at}.txt`]: '' }).git('rev-parse', 'HEAD^{tree}');
+      const header = `tree ${files}\nparent ${tree.git('rev-parse', 'HEAD~')}\n`;
+      const people = `author A ${at} <a@example.com> 150000000${at} -0330\ncommitter C <c@example.com> 1600000000 +0000\n`;
+      const input = Buffer.from(header + people + ending, 'latin1');
+      const id = execFileSync('git', ['hash-object', '-w', '-t', 'commit', '--stdin'], { cwd: tree.dir, input });
+      tree.git('reset', '--quiet', String(id).trim());
+    }
+    const kept = (branch) =>
+      endings.map((__, back) => raw(root, `${branch}~${back}`).replace(/^(tree|parent|committer) .*\n/gm, ''));
+    const before = kept('ws/one');
+    prepare(root);
+    await item.land({ strategy: 'rebase' });
+    expect([kept('main'), subjects(root).at(-2), identity(root)[1]]).toEqual([
+      before,
+      'root work',
+      'Test <test@example.com>',
+    ]);
   });
 });
 

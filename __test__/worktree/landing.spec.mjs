@@ -12,7 +12,7 @@ import {
   expectRefusal,
   forgetIdentity,
   identity,
-  onBothRoutes,
+  onDefaultRoute,
   planItem,
   seed,
   startAgent,
@@ -22,7 +22,7 @@ import {
 } from './support.mjs';
 import { identify, inSight, land, lost, onBranch, submodule } from './work.mjs';
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   cases([
     {
       name: 'the uncommitted work of an agent that switched to another branch stays in plain sight',

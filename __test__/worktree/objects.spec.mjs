@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
-import { filesIn, onBothRoutes, planItem } from './support.mjs';
+import { filesIn, onDefaultRoute, planItem } from './support.mjs';
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test('loose files on either side of 64 KiB are checked out whole', async () => {
     const sizes = [0, 1, ...Array.from({ length: 16 }, (_, less) => 65_537 - less), 200_000];
     const root = repository(Object.fromEntries(sizes.map((size) => [`file-${size}`, 'x'.repeat(size)])));

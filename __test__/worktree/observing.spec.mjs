@@ -4,7 +4,7 @@ import { getEventListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { api, packageRoot, rejection, repository } from '../support/index.mjs';
-import { divergedItem, expectRefusal, hook, onBothRoutes, planItem } from './support.mjs';
+import { divergedItem, expectRefusal, hook, onDefaultRoute, planItem } from './support.mjs';
 
 const MANY = Object.fromEntries(Array.from({ length: 200 }, (_, n) => [`d${n % 9}/${n}`, `${n}`]));
 
@@ -49,7 +49,7 @@ test('every call takes a signal, starts nothing under one that is aborted, and l
   expect(getEventListeners(unused, 'abort')).toEqual([]);
 });
 
-onBothRoutes((route) => {
+onDefaultRoute((route) => {
   test("each phase of an item's life counts up, and ends complete before the call settles", async () => {
     const { item, tree } = planItem(api, repository(MANY));
     const phasesOf = async (call) => {

@@ -7,7 +7,7 @@ import {
   divergedItem,
   expectSound,
   filesIn,
-  onBothRoutes,
+  onDefaultRoute,
   planItem,
   startItem,
   status,
@@ -15,7 +15,7 @@ import {
   watching,
 } from './support.mjs';
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test('listWorktrees tells every state apart, and changes nothing', async () => {
     const root = repository();
     const ids = ['pruned', 'missing', 'locked', 'dirty', 'detached', 'clean', 'broken', 'ahead'];

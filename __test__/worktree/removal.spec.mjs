@@ -10,6 +10,7 @@ import {
   expectSound,
   hook,
   onBothRoutes,
+  onDefaultRoute,
   startAgent,
   startItem,
   testAsRoot,
@@ -17,21 +18,8 @@ import {
 } from './support.mjs';
 import { lost } from './work.mjs';
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   cases([
-    {
-      name: 'when the branch cannot be deleted, remove and cleanup either resolve or leave the folder',
-      expect: { remove: 'truthful', cleanup: 'truthful' },
-      async run({ api, repo, attempt }) {
-        const { root, item, tree } = await startItem(api, repo());
-        const agent = await startAgent(api, root);
-        const judge = ({ threw }, dir) => (Boolean(threw) === dir.has() ? 'truthful' : { threw, left: dir.has() });
-        root.write({ '.git/refs/heads/ws/one.lock': '' });
-        const remove = judge(await attempt(() => item.remove()), tree);
-        hook(root, 'reference-transaction', 'if grep -q refs/heads/ && [ "$1" = prepared ]; then exit 1; fi');
-        return { remove, cleanup: judge(await attempt(() => agent.agents.cleanup('one')), agent.tree) };
-      },
-    },
     {
       name: "cleaning up after a refused open leaves the other item's folder and its edits alone",
       expect: { refused: true, edit: 'unsaved\n' },
@@ -124,4 +112,22 @@ onBothRoutes(() => {
     await item.remove();
     expect(branches(root)).toEqual(['main', 'release']);
   });
+});
+
+onBothRoutes(() => {
+  cases([
+    {
+      name: 'when the branch cannot be deleted, remove and cleanup either resolve or leave the folder',
+      expect: { remove: 'truthful', cleanup: 'truthful' },
+      async run({ api, repo, attempt }) {
+        const { root, item, tree } = await startItem(api, repo());
+        const agent = await startAgent(api, root);
+        const judge = ({ threw }, dir) => (Boolean(threw) === dir.has() ? 'truthful' : { threw, left: dir.has() });
+        root.write({ '.git/refs/heads/ws/one.lock': '' });
+        const remove = judge(await attempt(() => item.remove()), tree);
+        hook(root, 'reference-transaction', 'if grep -q refs/heads/ && [ "$1" = prepared ]; then exit 1; fi');
+        return { remove, cleanup: judge(await attempt(() => agent.agents.cleanup('one')), agent.tree) };
+      },
+    },
+  ]);
 });

@@ -10,6 +10,7 @@ import {
   filesIn,
   hook,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   startAgent,
   startItem,
@@ -20,7 +21,7 @@ import { identify, land, lost, submodule } from './work.mjs';
 
 const withDependencies = { 'a.txt': 'a\n', '.gitignore': '.goodvibes/\nnode_modules/\n.venv/\n' };
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   cases([
     {
       name: 'open restores an evicted item although a dev server has put an ignored cache back in its folder',
@@ -104,19 +105,6 @@ onBothRoutes(() => {
         const opened = await attempt(() => item.open());
         const landed = await land(item);
         return { opened, status: landed.status, files: ['a.txt', 'b.txt', 'draft.txt'].map((name) => root.read(name)) };
-      },
-    },
-    {
-      name: 'a failing post-checkout hook does not keep an evicted item from coming back',
-      expect: { opened: true, draft: 'd\n' },
-      async run({ api, repo, attempt }) {
-        const { root, item, tree } = await startItem(api, repo());
-        tree.write({ 'draft.txt': 'd\n' });
-        await item.evict();
-        hook(root, 'post-checkout', 'echo "cannot install the dependencies" >&2; exit 1');
-        // The first call may report the hook.
-        await attempt(() => item.open());
-        return { opened: 'value' in (await attempt(() => item.open())), draft: tree.read('draft.txt') };
       },
     },
     {
@@ -221,16 +209,6 @@ onBothRoutes(() => {
     expect([tree.has(), await api.listDiscarded(root.dir)]).toEqual([false, []]);
   });
 
-  test('leftovers are back in their place after an open that fails', async () => {
-    const { item, root, tree } = planItem(api, hook(repository(withDependencies), 'post-checkout', 'exit 1'));
-    const files = filesIn(tree.write({ 'node_modules/.cache/x': 'x' }));
-    expect([(await rejection(item.open())).code, filesIn(tree), await api.listDiscarded(root.dir)]).toEqual([
-      'ERR_GIT_FAILED',
-      files,
-      [],
-    ]);
-  });
-
   test('a moved worktree that had left its branch is not passed off as being on it', async () => {
     const home = scratch();
     (await startItem(api, repository(undefined, home.at('before')))).tree
@@ -246,5 +224,33 @@ onBothRoutes(() => {
     submodule(tree, 'update', '--init');
     root.remove('.git/worktrees');
     expect([await item.open(), tree.read('lib/a.txt')]).toEqual(['adopted', 'a\n']);
+  });
+});
+
+onBothRoutes(() => {
+  cases([
+    {
+      name: 'a failing post-checkout hook does not keep an evicted item from coming back',
+      expect: { opened: true, draft: 'd\n' },
+      async run({ api, repo, attempt }) {
+        const { root, item, tree } = await startItem(api, repo());
+        tree.write({ 'draft.txt': 'd\n' });
+        await item.evict();
+        hook(root, 'post-checkout', 'echo "cannot install the dependencies" >&2; exit 1');
+        // The first call may report the hook.
+        await attempt(() => item.open());
+        return { opened: 'value' in (await attempt(() => item.open())), draft: tree.read('draft.txt') };
+      },
+    },
+  ]);
+
+  test('leftovers are back in their place after an open that fails', async () => {
+    const { item, root, tree } = planItem(api, hook(repository(withDependencies), 'post-checkout', 'exit 1'));
+    const files = filesIn(tree.write({ 'node_modules/.cache/x': 'x' }));
+    expect([(await rejection(item.open())).code, filesIn(tree), await api.listDiscarded(root.dir)]).toEqual([
+      'ERR_GIT_FAILED',
+      files,
+      [],
+    ]);
   });
 });

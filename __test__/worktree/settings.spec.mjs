@@ -1,7 +1,7 @@
 // Git's own files, as people write and save them. Git says what they mean.
 import { expect, test } from 'vitest';
 import { api, repository } from '../support/index.mjs';
-import { changes, commitIn, identity, onBothRoutes } from './support.mjs';
+import { changes, commitIn, identity, onDefaultRoute } from './support.mjs';
 
 function withSettings(text) {
   const root = repository().write({
@@ -13,7 +13,7 @@ function withSettings(text) {
   return root.write({ 'b.txt': 'b\n', '.git/config': Buffer.from(root.read('.git/config') + text, 'latin1') });
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test.each([
     ['[include]\npath = last\n', 'Last'],
     ['[include]\npath = first\npath = last\n', 'Last'],

@@ -4,7 +4,7 @@ import { SET_UPS } from '../../scripts/repository-set-ups.mjs';
 import { api, repository, scratch } from '../support/index.mjs';
 import { inSetUp, testIn } from './set-ups.mjs';
 import { everythingAbout, identityOf, spares } from './spares-support.mjs';
-import { onBothRoutes, startItem, status } from './support.mjs';
+import { onDefaultRoute, startItem, status } from './support.mjs';
 
 async function reuseTwice(clone) {
   const root = clone(repository({ 'src/App.txt': 'app\n', 'README.md': 'r\n' }), scratch().at('root'));
@@ -21,7 +21,7 @@ async function reuseTwice(clone) {
   expect(status(tree)).toEqual([]);
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   for (const [name, setUp] of Object.entries(SET_UPS).filter(([it]) => !it.endsWith('signing'))) {
     testIn(setUp)(`${name}: a worktree from a spare is as a fresh one`, () => inSetUp(setUp, reuseTwice));
   }

@@ -11,6 +11,7 @@ import {
   filesIn,
   hook,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   startAgent,
   startItem,
@@ -56,7 +57,7 @@ async function running(command, options) {
   await once(child.stdout, 'data');
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test('each way to make a worktree takes the spare, and each way to remove one gives it back', async () => {
     const root = await withSpares();
     const original = identityOf(spares(root)[0], 'src/b.txt');
@@ -153,30 +154,6 @@ onBothRoutes(() => {
     await expectAsFresh(root, (await startItem(api, root)).tree);
   });
 
-  test('hooks run as for a fresh worktree, and never for a spare', async () => {
-    const [root, log] = [repository(FILES), scratch()];
-    for (const name of ['post-checkout', 'post-index-change', 'reference-transaction']) {
-      hook(root, name, `echo ${name} "$@" "$PWD" >>"${log.path('calls')}"`);
-    }
-    const calls = [];
-    for (const count of [1, 0]) {
-      await withSpares({ root, count });
-      expect(log.has('calls')).toBe(false);
-      const { item } = await startItem(api, root);
-      calls.push(log.read('calls'));
-      await item.remove();
-      log.remove('calls');
-    }
-    expect(calls[0]).toContain('post-checkout');
-    expect(calls[0]).toBe(calls[1]);
-  });
-
-  test('an edit by the post-checkout hook is not taken for the checkout', async () => {
-    const root = await withSpares();
-    hook(root, 'post-checkout', 'echo B >src/b.txt; git add -A');
-    await expectAsFresh(root, await after(root, () => root.remove('.git/hooks/post-checkout')));
-  });
-
   test('submodules do not pass on', async () => {
     const root = await withSpares({ root: withSubmodule(repository(FILES)).root });
     const earlier = planItem(api, root);
@@ -195,14 +172,6 @@ onBothRoutes(() => {
     fs.chmodSync(tree.dir, 0o700);
     await item.create();
     expect([identityOf(tree, 'a.txt'), fs.statSync(tree.dir).mode & 0o777]).toEqual([original, 0o700]);
-  });
-
-  test('only the keepIgnored paths pass on, and the hook finds them', async () => {
-    const root = await withSpares({ keepIgnored: ['node_modules/', '.venv/', 'src/', 'notes/'] });
-    const kept = { ...MODULE, 'src/node_modules/x': 'x', 'src/.env': 'e', '.venv/.gitignore': '*\n', '.venv/py': 'p' };
-    hook(root, 'post-checkout', `ls node_modules >"${root.path('../seen')}" 2>&1; true`);
-    const tree = await after(root, (earlier) => earlier.write({ ...kept, '.env': 'secret', 'notes/n': 'untracked' }));
-    expect([filesIn(tree), status(tree), root.read('../seen')]).toEqual([{ ...FILES, ...kept }, [], 'm\n']);
   });
 
   test('a path does not pass on to a commit that does not ignore it, or once it is no longer wanted', async () => {
@@ -285,6 +254,40 @@ onBothRoutes(() => {
     await Promise.all(lives);
     expect(await api.listDiscarded(root.dir)).toHaveLength(12);
     await settled(root, 1);
+  });
+});
+
+onBothRoutes(() => {
+  test('hooks run as for a fresh worktree, and never for a spare', async () => {
+    const [root, log] = [repository(FILES), scratch()];
+    for (const name of ['post-checkout', 'post-index-change', 'reference-transaction']) {
+      hook(root, name, `echo ${name} "$@" "$PWD" >>"${log.path('calls')}"`);
+    }
+    const calls = [];
+    for (const count of [1, 0]) {
+      await withSpares({ root, count });
+      expect(log.has('calls')).toBe(false);
+      const { item } = await startItem(api, root);
+      calls.push(log.read('calls'));
+      await item.remove();
+      log.remove('calls');
+    }
+    expect(calls[0]).toContain('post-checkout');
+    expect(calls[0]).toBe(calls[1]);
+  });
+
+  test('an edit by the post-checkout hook is not taken for the checkout', async () => {
+    const root = await withSpares();
+    hook(root, 'post-checkout', 'echo B >src/b.txt; git add -A');
+    await expectAsFresh(root, await after(root, () => root.remove('.git/hooks/post-checkout')));
+  });
+
+  test('only the keepIgnored paths pass on, and the hook finds them', async () => {
+    const root = await withSpares({ keepIgnored: ['node_modules/', '.venv/', 'src/', 'notes/'] });
+    const kept = { ...MODULE, 'src/node_modules/x': 'x', 'src/.env': 'e', '.venv/.gitignore': '*\n', '.venv/py': 'p' };
+    hook(root, 'post-checkout', `ls node_modules >"${root.path('../seen')}" 2>&1; true`);
+    const tree = await after(root, (earlier) => earlier.write({ ...kept, '.env': 'secret', 'notes/n': 'untracked' }));
+    expect([filesIn(tree), status(tree), root.read('../seen')]).toEqual([{ ...FILES, ...kept }, [], 'm\n']);
   });
 });
 

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
 import { succeeds } from './git.mjs';
-import { configure, divergedItem, onBothRoutes, planItem, startItem, text, watchingGit } from './support.mjs';
+import { configure, divergedItem, onDefaultRoute, planItem, startItem, text, watchingGit } from './support.mjs';
 import { conflict } from './work.mjs';
 
 const listed = async (item) => (await item.status()).files.map(({ path, status }) => `${status} ${path}`);
@@ -23,7 +23,7 @@ async function busyItem() {
   return started;
 }
 
-onBothRoutes((route) => {
+onDefaultRoute((route) => {
   test('status counts the commits, and names each uncommitted path once', async () => {
     const { item, tree } = await busyItem();
     expect({ ...(await item.status()), files: await listed(item) }).toStrictEqual({

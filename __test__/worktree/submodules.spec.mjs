@@ -1,7 +1,7 @@
 // Submodules and other repositories inside a worktree.
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
-import { configure, expectRefusal, onBothRoutes, startAgent, startItem, status, withSubmodule } from './support.mjs';
+import { configure, expectRefusal, onDefaultRoute, startAgent, startItem, status, withSubmodule } from './support.mjs';
 import { submodule } from './work.mjs';
 
 const NESTED = 'ERR_NESTED_REPOSITORY';
@@ -13,7 +13,7 @@ function commitInSubmodule(tree) {
   return tree.commit('pin');
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test('files in a submodule that is not checked out are neither evicted nor committed in its place', async () => {
     const { item, root, tree } = await startItem(api, withSubmodule().root);
     tree.write({ 'lib/draft.txt': 'd\n' });

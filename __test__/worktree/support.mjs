@@ -13,13 +13,21 @@ export * from '../parity/support/worktree.mjs';
 
 export const ROUTES = { 'in process': '', 'through git': 'cli' };
 
-/** Defines the same tests once for each route. */
-export function onBothRoutes(define) {
-  describe.each(Object.keys(ROUTES))('%s', (name) => {
+function onRoutes(names, define) {
+  describe.each(names)('%s', (name) => {
     beforeEach(() => void vi.stubEnv('AGENT_STATE_GIT', ROUTES[name]));
     afterEach(() => void vi.unstubAllEnvs());
     return define(ROUTES[name]);
   });
+}
+
+/** Defines the same tests once for each route. It is for what can differ by route, such as a kill or a hook. */
+export const onBothRoutes = (define) => onRoutes(Object.keys(ROUTES), define);
+
+/** Defines tests that run in process. With BOTH_ROUTES or LONG_TESTS set, they run through git as well. */
+export function onDefaultRoute(define) {
+  const isBoth = process.env.BOTH_ROUTES || process.env.LONG_TESTS;
+  onRoutes(isBoth ? Object.keys(ROUTES) : ['in process'], define);
 }
 
 const git = (...args) => spawnSync('git', args, { encoding: 'utf8' });

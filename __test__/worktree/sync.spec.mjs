@@ -10,6 +10,7 @@ import {
   filesIn,
   hook,
   onBothRoutes,
+  onDefaultRoute,
   planItem,
   startItem,
   status,
@@ -31,7 +32,7 @@ async function clashing() {
   return started;
 }
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   test.each(['true', 'false', 'only'])('sync fast-forwards or merges, though merge.ff is %s', async (setting) => {
     const { item, root, tree } = await startItem(api, configure(repository(), { 'merge.ff': setting }));
     expect(await item.sync()).toStrictEqual({ status: 'current' });
@@ -137,11 +138,6 @@ onBothRoutes(() => {
     expectSound(started.root);
   });
 
-  test('a hook that refuses the merge leaves the item as it was', async () => {
-    const { item, root, tree } = await divergedItem(api, hook(repository(), 'commit-msg', 'exit 1'));
-    await expectRefusal('ERR_GIT_FAILED', [root, tree], () => item.sync());
-  });
-
   test('an open conflict does not land', async () => {
     const { item, root, tree } = await clashing();
     await item.sync();
@@ -149,6 +145,13 @@ onBothRoutes(() => {
     await expectRefusal('ERR_MERGE_IN_PROGRESS', [root, tree], () => item.land({ verify() {} }));
     await item.evict();
     for (const strategy of ['merge', 'squash']) expect(await item.land({ strategy })).toEqual(CONFLICT);
+  });
+});
+
+onBothRoutes(() => {
+  test('a hook that refuses the merge leaves the item as it was', async () => {
+    const { item, root, tree } = await divergedItem(api, hook(repository(), 'commit-msg', 'exit 1'));
+    await expectRefusal('ERR_GIT_FAILED', [root, tree], () => item.sync());
   });
 });
 

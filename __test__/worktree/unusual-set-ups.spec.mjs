@@ -8,7 +8,7 @@ import {
   commitIn,
   configure,
   divergedItem,
-  onBothRoutes,
+  onDefaultRoute,
   script,
   seed,
   startItem,
@@ -19,7 +19,7 @@ const EMPTY_TREE = '4b825dc642cb6eb9a060e54bf8d69288fbee4904';
 const ONLY_EXPLICIT_BARE = '[safe]\nbareRepository = explicit\n';
 const WORK_IDENTITY = '[user]\nemail = work@example.com\n';
 
-onBothRoutes(() => {
+onDefaultRoute(() => {
   cases([
     {
       name: 'the system settings apply when git is installed as Homebrew lays it out',
