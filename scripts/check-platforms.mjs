@@ -45,7 +45,7 @@ function asAddon(name, library) {
 
 /** @type {(target: string, node: string) => void} */
 function onLinux(target, node) {
-  const env = { PLATFORM_NODE: node, PLATFORM_BINARY: asAddon(target, buildForLinux(target)) };
+  const env = { PLATFORM_NODE: node, TEST_BINARY: asAddon(target, buildForLinux(target)) };
   run([process.execPath, ...ELSEWHERE], { env });
 }
 
@@ -65,7 +65,7 @@ const checks = {
   arm64: () => onLinux(`aarch64-unknown-linux-gnu.${OLDEST_GLIBC}`, nodeForArm64()),
   'arm64-musl': () => onLinux('aarch64-unknown-linux-musl', nodeForMusl('aarch64')),
   windows() {
-    const PLATFORM_BINARY = onDriveZ(asAddon('windows', buildForWindows()));
+    const TEST_BINARY = onDriveZ(asAddon('windows', buildForWindows()));
     const { command, env } = nodeForWindows();
     // Under Wine, Node cannot write to one of Linux's pipes.
     const log = path.join(home, 'windows.log');
@@ -73,7 +73,7 @@ const checks = {
     console.log(`The output goes to ${log} until the end.`);
     const { status } = spawnSync(command[0], [...command.slice(1), ...ELSEWHERE], {
       cwd: root,
-      env: { ...process.env, ...env, PLATFORM_BINARY },
+      env: { ...process.env, ...env, TEST_BINARY },
       stdio: ['ignore', file, file],
     });
     console.log(fs.readFileSync(log, 'utf8'));

@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 
 export const root = path.resolve(fileURLToPath(new URL('..', import.meta.url)));
 export const OLDEST_GLIBC = '2.28';
+export const TEST_ADDON_FOLDER = path.join(root, 'target/test-addon');
 
 /** @param {string} folder */
 export const readManifest = (folder) => JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'));

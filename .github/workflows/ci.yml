@@ -129,7 +129,7 @@ jobs:
         if: ${{ !endsWith(matrix.target, 'musl') }}
         run: |
           node examples/tour.mjs
-          npx vitest run __test__/package
+          TEST_BINARY="$(echo ./*.node)" npx vitest run __test__/package
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}

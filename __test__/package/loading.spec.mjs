@@ -4,7 +4,8 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { packageRoot, scratch } from '../support/index.mjs';
 
-const binary = fs.readdirSync(packageRoot).find((name) => name.endsWith('.node'));
+const { NAPI_RS_NATIVE_LIBRARY_PATH: binaryUnderTest, ...usersEnvironment } = process.env;
+const binary = path.basename(binaryUnderTest);
 const platform = binary.split('.')[1];
 const { napi } = JSON.parse(fs.readFileSync(path.join(packageRoot, 'package.json')));
 
@@ -15,7 +16,8 @@ function loadingError(files, prelude = '') {
     fs.cpSync(path.join(packageRoot, name), copy.path(name), { recursive: true });
   }
   const source = `${prelude}; try { require('./index.js') } catch ({ code, message }) { console.log(code, message) }`;
-  return spawnSync(process.execPath, ['--eval', source], { cwd: copy.dir, encoding: 'utf8' }).stdout;
+  return spawnSync(process.execPath, ['--eval', source], { cwd: copy.dir, env: usersEnvironment, encoding: 'utf8' })
+    .stdout;
 }
 
 test('without a binary, the error names the platform and says how to build one', () => {

@@ -55,7 +55,9 @@ describe.each(Object.entries({ Azure: onAzure, S3: onS3 }))('%s', (_, on) => {
     const source = `const { parentPort, workerData: [root, className, ...args] } = require('node:worker_threads');
       new (require(root)[className])(...args).exists('s1').then((found) => parentPort.postMessage(found));`;
     const workerData = [packageRoot, ...on(direct).a.recipe];
-    const thread = new Worker(source, { eval: true, workerData, env: { HTTP_PROXY: proxy.url } });
+    const { NAPI_RS_NATIVE_LIBRARY_PATH } = process.env;
+    const env = { NAPI_RS_NATIVE_LIBRARY_PATH, HTTP_PROXY: proxy.url };
+    const thread = new Worker(source, { eval: true, workerData, env });
     expect(await once(thread, 'message')).toEqual([false]);
   });
 });

@@ -51,16 +51,6 @@ export const rejection = (promise) =>
     (error) => error,
   );
 
-function faultPointBuild() {
-  // A binary for another platform has the fault points already.
-  if (process.env.NAPI_RS_NATIVE_LIBRARY_PATH) return process.env.NAPI_RS_NATIVE_LIBRARY_PATH;
-  const folder = path.join(packageRoot, 'target/fault-points');
-  return path.join(
-    folder,
-    fs.readdirSync(folder).find((name) => name.endsWith('.node')),
-  );
-}
-
 /**
  * Runs `work(api, input)` in a new Node process. `work` travels as source text, so it can use no outer variable, but
  * it has `require`. Options: `killAt` names a fault point to die at, and `abortAt` one at which
@@ -76,11 +66,7 @@ export function startProcess(work, input, { killAt, abortAt, env, user, wrapper 
       (value) => report({ value }),
       ({ code, message }) => report({ error: { code, message } }),
     );`;
-  const faults = (killAt ?? abortAt) && {
-    NAPI_RS_NATIVE_LIBRARY_PATH: faultPointBuild(),
-    AGENT_STATE_KILL_AT: killAt,
-    AGENT_STATE_ABORT_AT: abortAt,
-  };
+  const faults = (killAt ?? abortAt) && { AGENT_STATE_KILL_AT: killAt, AGENT_STATE_ABORT_AT: abortAt };
   const [command, ...args] = [...wrapper, process.execPath, '--eval', source];
   const child = spawn(command, args, {
     env: { ...process.env, ...faults, ...env },
