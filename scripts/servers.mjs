@@ -202,7 +202,8 @@ export async function startPgBouncer(postgres) {
   ];
   fs.writeFileSync(path.join(cwd, 'settings'), settings.join('\n'));
   fs.writeFileSync(path.join(cwd, 'users'), `"tests" "${postgres.secret}"\n`);
-  const stop = await serve([`${pgbouncerProgram}`, 'settings'], { cwd, ...ownerOf(cwd) }, () =>
+  // The server's user may not be allowed into the folder that holds the link.
+  const stop = await serve([fs.realpathSync(pgbouncerProgram), 'settings'], { cwd, ...ownerOf(cwd) }, () =>
     postgres.sql('SELECT 1', postgres.url({ port })),
   );
   return { port, stop };
