@@ -19,8 +19,10 @@ process.env.BOTH_ROUTES = '1';
 const PARITY = ['parity'];
 /** The files with the cases of lost work and of differences from git, and those about platforms. */
 const FAULTS = [
-  ...['repositories', 'permissions', 'restore'].map((name) => `checkpoint/${name}.spec`),
-  ...['beside-git', 'conflicts', 'errors', 'landing', 'removal', 'reopening'].map((name) => `worktree/${name}.spec`),
+  ...['capture-in-repositories', 'permissions', 'restore'].map((name) => `checkpoint/${name}.spec`),
+  ...['beside-git', 'conflicts', 'errors', 'what-reaches-the-base', 'removal', 'reopening'].map(
+    (name) => `worktree/${name}.spec`,
+  ),
   'platform/',
 ];
 

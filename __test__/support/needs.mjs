@@ -3,7 +3,7 @@
 export const NEEDS = {
   linux: {
     'worktree/spares': ['a spare in which a process ran', "so is one that another user's process"],
-    'worktree/interference': ['merging a 600 MB file with 1 GB of memory'],
+    'worktree/work-during-a-call': ['merging a 600 MB file with 1 GB of memory'],
     'worktree/unusual-set-ups': ['an item lives its whole life when the refs are on another filesystem'],
   },
   bytesAsNames: { 'snapshot/archive': ['odd times, names that are not UTF-8'] },
@@ -14,8 +14,8 @@ export const NEEDS = {
     'worktree/errors': ["the system's error is the cause"],
     'snapshot/parity': ['the protocol files have fixed names'],
     'snapshot/untrusted': ['an absolute path is refused', 'a pax path is refused'],
-    'checkpoint/calls': ['ends the wait for the lock, and'],
-    'checkpoint/crash': ['a file that is written to during a restore'],
+    'checkpoint/abort-and-progress': ['ends the wait for the lock, and'],
+    'checkpoint/kills-and-failing-disks': ['a file that is written to during a restore'],
   },
   modes: {
     'worktree/spares': ['a folder that the caller made'],
