@@ -3,7 +3,7 @@
 export const NEEDS = {
   linux: {
     'worktree/spares': ['a spare in which a process ran', "so is one that another user's process"],
-    'worktree/work-during-a-call': ['merging a 600 MB file with 1 GB of memory'],
+    'worktree/large-files': ['merging a 600 MB file with 1 GB of memory'],
     'worktree/unusual-set-ups': ['an item lives its whole life when the refs are on another filesystem'],
   },
   bytesAsNames: { 'snapshot/archive': ['odd times, names that are not UTF-8'] },

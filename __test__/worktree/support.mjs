@@ -1,11 +1,21 @@
 // What the worktree tests share.
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { observe } from '../parity/harness.mjs';
 import { watching } from '../parity/support/worktree.mjs';
 import { needs } from '../support/applicable.mjs';
-import { api, inProcess, rejection, repository, scratch, testOnLinuxWith, testWith } from '../support/index.mjs';
+import {
+  api,
+  inProcess,
+  packageRoot,
+  rejection,
+  repository,
+  scratch,
+  testOnLinuxWith,
+  testWith,
+} from '../support/index.mjs';
 import { parityTests } from '../support/parity.mjs';
 import { submodule } from './work.mjs';
 
@@ -56,6 +66,9 @@ export const conversation = (content) => ({
   filesTouched: [],
 });
 
+export const manyFiles = (content, count = 6) =>
+  Object.fromEntries(Array.from({ length: count }, (_, n) => [`d${n % 3}/${n}.txt`, `${content} ${n}\n`]));
+
 export function withSubmodule(root = repository()) {
   const lib = repository();
   submodule(root, 'add', `file://${lib.dir}`, 'lib');
@@ -68,6 +81,16 @@ export const request = ({ root, tree }, method, ...args) => ({ root: root.dir, f
 
 /** For a hook: kills the process that started the hook's git. */
 export const KILL_CALLER = 'kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID)';
+
+/** Integrates an item in another Node process, after the shell command `first`. Gives the signal that ended it, if any. */
+export async function integrateInChild({ root, item }, first = ':') {
+  const [entry, names] = [packageRoot, [root.dir, item.path, item.branch, 'main']].map((it) => JSON.stringify(it));
+  const code = `new (require(${entry}).IsolatedWorktree)(...${names}).integrate().catch(() => {})`;
+  const child = spawn('sh', ['-c', `${first}; CALLER=$$ exec "$0" -e "$1"`, process.execPath, code], {
+    stdio: 'ignore',
+  });
+  return (await once(child, 'close'))[1];
+}
 
 export async function killedAt(killAt, planned, method, ...args) {
   expect(await inProcess(callItem, request(planned, method, ...args), { killAt })).toEqual({ signal: 'SIGKILL' });

@@ -1,15 +1,15 @@
 // Calls that wait, or were killed, while a person or another call goes on working.
-import { execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
-import { api, packageRoot, repository, scratch } from '../support/index.mjs';
+import { api, repository, scratch } from '../support/index.mjs';
 import {
   cases,
   commitIn,
   divergedItem,
   hook,
+  integrateInChild,
   killedAt,
   onBothRoutes,
   planItem,
@@ -17,16 +17,6 @@ import {
   startItem,
   status,
 } from './support.mjs';
-
-/** Integrates an item in another Node process, after the shell command `first`. Gives the signal that ended it, if any. */
-async function integrateInChild({ root, item }, first = ':') {
-  const [entry, names] = [packageRoot, [root.dir, item.path, item.branch, 'main']].map((it) => JSON.stringify(it));
-  const code = `new (require(${entry}).IsolatedWorktree)(...${names}).integrate().catch(() => {})`;
-  const child = spawn('sh', ['-c', `${first}; CALLER=$$ exec "$0" -e "$1"`, process.execPath, code], {
-    stdio: 'ignore',
-  });
-  return (await once(child, 'close'))[1];
-}
 
 /** Integrates in a process that is killed, with its git, once the files are merged and before the commit is made. */
 async function killedMerge(started) {
@@ -174,34 +164,3 @@ test('seventy hooks that wait hold up no call on another repository', async () =
     fs.closeSync(go);
   }
 });
-
-// Each picks its own route.
-cases([
-  {
-    name: 'merging a 600 MB file with 1 GB of memory does not abort the process',
-    expect: { signal: null, locked: false },
-    async run({ api, repo }) {
-      const started = await startItem(api, repo());
-      fs.truncateSync(started.tree.write({ 'data.bin': '' }).path('data.bin'), 600 << 20);
-      started.tree.commit('add the data');
-      const signal = await integrateInChild(started, 'ulimit -c 0; ulimit -d 1000000');
-      return { signal, locked: started.root.has('.git/index.lock') };
-    },
-  },
-  {
-    name: 'a diff that is longer than the longest string gives a result, or ERR_LIMIT_EXCEEDED',
-    expect: { otherCode: null },
-    async run({ api, repo }) {
-      const { tree, item } = await startItem(api, repo());
-      const blob = tree.write({ log: `${'x'.repeat(4095)}\n`.repeat(2048) }).git('hash-object', '-w', 'log');
-      const copies = Array.from({ length: 66 }, (_, n) => ['--cacheinfo', `100644,${blob},log-${n}`]);
-      tree.git('update-index', '--add', ...copies.flat());
-      tree.git('commit', '--quiet', '-m', '66 logs of 8 MiB');
-      const code = await item.diff().then(
-        () => null,
-        (error) => error.code,
-      );
-      return { otherCode: code === 'ERR_LIMIT_EXCEEDED' ? null : code };
-    },
-  },
-]);
