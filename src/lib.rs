@@ -14,4 +14,5 @@ mod number;
 mod parallel;
 pub mod snapshot;
 mod timestamp;
+pub mod tree;
 pub mod worktree;

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod atomic;
 pub mod body;
 pub mod confined;
+pub mod copy;
 pub mod in_use;
 pub mod mutex;
 pub mod paths;

@@ -1,43 +1,50 @@
 //! Git's verbs, over two routes: in process (`native`), and through the executable (`cli`). Knows nothing of agents.
 
+mod checkout;
 mod cli;
+mod commit;
 mod config;
-mod drafts;
+mod convert;
+mod diff;
 pub mod failure;
-mod head_start;
-mod identity;
+mod history;
 pub mod ignore;
+mod index;
 mod layout;
 mod lock;
 mod maintenance;
+mod merge;
 mod model;
 pub mod names;
 mod native;
-mod registry;
+mod objects;
+mod refs;
 mod repository;
-mod scope;
-mod stored_commit;
+mod status;
+mod submodule;
 mod temporary;
 mod transfer;
 mod twins;
-mod unpushed;
 mod verbs;
 mod workspace;
 
+pub use checkout::{
+    registry::Registration,
+    supplier::{Crlf, HeadStart, Recipe, Reusable},
+};
 pub use cli::{GitFailure, Hooks};
-pub use config::{Config, FastForward};
-pub use drafts::Drafts;
-pub use head_start::{Crlf, HeadStart, Recipe, Reusable};
-pub use identity::Identities;
+pub use config::{Config, FastForward, identity::Identities};
+pub use convert::eol::is_binary;
+pub use index::{drafts::Drafts, scope::Scope};
 pub use layout::{Layout, PrivateFile};
 pub use lock::{GitLock, IndexLock};
 pub use model::*;
 pub use names::BranchName;
-pub use native::{id_of, init_libgit2, is_binary, write_object};
-pub use registry::Registration;
+pub use objects::{
+    commit::{StoredCommit, stand_in_commit},
+    id_of, init_libgit2, write_object,
+};
 pub use repository::Repository;
-pub use scope::Scope;
-pub use stored_commit::{StoredCommit, stand_in_commit};
 pub use temporary::collect_if_abandoned;
 pub use transfer::{IndexChanges, PackContent, Reset, Side};
 pub use twins::respell_as_tracked;

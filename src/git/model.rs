@@ -2,15 +2,16 @@
 
 use std::{collections::HashMap, path::Path};
 
-/// A SHA-1 or SHA-256 object id.
 pub use gix_hash::ObjectId as Id;
 pub use gix_object::Kind as ObjectKind;
 
-use super::{BranchName, drafts::Drafts, identity::Identities, lock::IndexLock, names};
+use super::{BranchName, config::identity::Identities, index::drafts::Drafts, lock::IndexLock, names};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, confined::Kind, stamp::Stamp},
 };
+
+/// A SHA-1 or SHA-256 object id.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

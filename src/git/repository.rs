@@ -4,11 +4,11 @@ use std::{cell::OnceCell, path::Path, sync::Arc};
 
 use super::{
     BranchName, Id, StoredCommit,
+    checkout::registry::Registration,
     cli::{Cli, Hooks},
     config::Config,
     layout::Layout,
-    native::{self, Attempt, Native, Plan, Stop},
-    registry::Registration,
+    native::{Attempt, Native, Plan, Stop},
 };
 use crate::{
     call::{Call, log},
@@ -56,7 +56,7 @@ impl Repository {
 
     /// The branch that HEAD is on. Unless the refs are in a reftable, the HEAD file says so, on either route.
     pub fn branch(&self) -> Result<Option<BranchName>> {
-        native::head_branch(&self.layout).or_else(|_| Ok(self.head()?.branch))
+        crate::git::refs::head_branch(&self.layout).or_else(|_| Ok(self.head()?.branch))
     }
 
     fn open(layout: Layout, call: &Call) -> Self {

@@ -6,7 +6,10 @@
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use super::{
-    BranchName, Registration, Repository, StoredCommit, config::Config, drafts::Drafts, model::*, scope::Scope,
+    BranchName, Registration, Repository, StoredCommit,
+    config::Config,
+    index::{drafts::Drafts, scope::Scope},
+    model::*,
     transfer::*,
 };
 use crate::{

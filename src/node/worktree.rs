@@ -19,7 +19,8 @@ use crate::{
     fs::RepoPathBuf,
     git::{BranchName, Id},
     number,
-    worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened, Unsaved, discarded},
+    tree::discarded,
+    worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened, Unsaved},
 };
 
 #[napi(object, object_to_js = false)]

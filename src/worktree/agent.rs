@@ -4,20 +4,24 @@ use std::path::PathBuf;
 
 use super::{
     commit::{self, Committed, Owner},
-    create::{self, Request, Start},
-    extras::Extras,
-    guards,
-    integrate::{self, Integration},
-    lock::{LockedTree, WorktreeLock},
-    own_folders, recovery,
+    land::integrate::{self, Integration},
+    open::{
+        create::{self, Request, Start},
+        extras::Extras,
+    },
     remove::{Branch, Target, Unsaved},
-    state::{self, if_unreadable, if_unsure},
 };
 use crate::{
     call::Call,
     error::{Result, error, fail},
     fs::paths,
     git::{BranchName, Id, Repository},
+    tree::{
+        folder::{self, if_unreadable, if_unsure},
+        guards,
+        lock::{LockedTree, WorktreeLock},
+        own_folders, recovery,
+    },
 };
 
 pub struct AgentWorktree {
@@ -85,7 +89,7 @@ impl AgentWorktree {
     }
 
     fn root(&self) -> Result<Repository> {
-        state::root_around(&self.cwd, &self.call)
+        folder::root_around(&self.cwd, &self.call)
     }
 
     /// `None` where no such agent can exist.

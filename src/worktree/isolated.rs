@@ -4,19 +4,17 @@ use std::path::PathBuf;
 
 use super::{
     commit::{self, Committed, Owner},
-    create::{self, Request, Start},
-    discarded::Entry,
-    extras::Extras,
-    guards,
-    integrate::{self, Integration, Preview},
-    land, leftovers,
-    lock::{LockedTree, WorktreeLock},
-    own_folders, ownership, recovery,
+    land::{
+        self,
+        integrate::{self, Integration, Preview},
+    },
+    open::{
+        create::{self, Request, Start},
+        extras::Extras,
+        repair,
+    },
     remove::{Branch, Target, Unsaved},
-    repair,
-    state::{self, State, if_unreadable, if_unsure, not_a_worktree},
     status::{self, Status},
-    sync::{self, Synced},
 };
 use crate::{
     call::Call,
@@ -24,6 +22,14 @@ use crate::{
     fault,
     fs::paths,
     git::{BranchName, Diff, Id, Repository, failure},
+    tree::{
+        discarded::Entry,
+        folder::{self, State, if_unreadable, if_unsure, not_a_worktree},
+        guards, leftovers,
+        lock::{LockedTree, WorktreeLock},
+        own_folders, ownership, recovery,
+        steps::sync::{self, Synced},
+    },
 };
 
 #[derive(Clone)]
@@ -112,7 +118,7 @@ impl IsolatedWorktree {
     }
 
     pub fn sync(&self) -> Result<Synced> {
-        let (root, locked) = (state::root_around(&self.root, &self.call)?, self.lock_on_branch()?);
+        let (root, locked) = (folder::root_around(&self.root, &self.call)?, self.lock_on_branch()?);
         let Some(tip) = integrate::base_commit(&root, &self.base)? else {
             if root.branch()?.as_deref() == Some(&self.base) {
                 return Ok(Synced::Current);
@@ -148,7 +154,7 @@ impl IsolatedWorktree {
     }
 
     pub fn is_clean(&self) -> Result<bool> {
-        let is_clean = || Ok(state::is_vacant(&paths::resolved(&self.folder))? || self.tree()?.is_clean()?);
+        let is_clean = || Ok(folder::is_vacant(&paths::resolved(&self.folder))? || self.tree()?.is_clean()?);
         if_unreadable(self.call.step("status", is_clean), false)
     }
 
@@ -161,7 +167,7 @@ impl IsolatedWorktree {
 
     pub fn diff(&self) -> Result<Diff> {
         let diff = || {
-            let root = state::root_around(&self.root, &self.call)?;
+            let root = folder::root_around(&self.root, &self.call)?;
             let Some(tip) = root.branch_tip(self.branch()?)? else { return Ok(Diff::default()) };
             integrate::base_commit(&root, &self.base)?
                 .map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
@@ -172,7 +178,7 @@ impl IsolatedWorktree {
     /// Without a worktree, the branch has all that there is.
     pub fn diff_with_uncommitted(&self) -> Result<Diff> {
         let diff = || {
-            let root = state::root_around(&self.root, &self.call)?;
+            let root = folder::root_around(&self.root, &self.call)?;
             let base = integrate::base_commit(&root, &self.base)?;
             status::diff(&root, &paths::resolved(&self.folder), base)
         };
@@ -182,7 +188,7 @@ impl IsolatedWorktree {
     pub fn status(&self) -> Result<Status> {
         let folder = paths::resolved(&self.folder);
         let Some(root) = self.root_if_any()? else {
-            return if state::is_vacant(&folder)? { Ok(Status::default()) } else { Err(not_a_worktree(&folder)) };
+            return if folder::is_vacant(&folder)? { Ok(Status::default()) } else { Err(not_a_worktree(&folder)) };
         };
         let base = integrate::base_commit(&root, &self.base)?;
         self.call.step("status", || status::status(&root, &folder, self.branch.as_ref().ok(), base))
@@ -199,7 +205,7 @@ impl IsolatedWorktree {
 
     pub fn integrate(&self) -> Result<Integration> {
         let Some((_, branch)) = self.root_and_branch()? else { return Ok(Integration::Empty) };
-        let locked = LockedTree::acquire(|| state::root_around(&self.root, &self.call))?;
+        let locked = LockedTree::acquire(|| folder::root_around(&self.root, &self.call))?;
         let base = || integrate::base_commit(&locked.tree, &self.base);
         ownership::require_all_on_branch(&locked.tree, &paths::resolved(&self.folder), branch, base)?;
         integrate::integrate(&locked, branch, Some(&self.base))
@@ -276,14 +282,14 @@ impl IsolatedWorktree {
     pub(super) fn lock(&self) -> Result<(WorktreeLock, &BranchName)> {
         let branch = self.branch()?;
         Ok((
-            WorktreeLock::acquire(state::root_around(&self.root, &self.call)?, &paths::resolved(&self.folder))?,
+            WorktreeLock::acquire(folder::root_around(&self.root, &self.call)?, &paths::resolved(&self.folder))?,
             branch,
         ))
     }
 
     /// `None` if there is no folder, and can be no branch.
     fn lock_to_remove(&self) -> Result<Option<(WorktreeLock, &BranchName)>> {
-        if self.root_and_branch()?.is_none() && state::is_vacant(&paths::resolved(&self.folder))? {
+        if self.root_and_branch()?.is_none() && folder::is_vacant(&paths::resolved(&self.folder))? {
             return Ok(None);
         }
         self.lock().map(Some)

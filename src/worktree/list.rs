@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{
-    journal::{Journal, Step},
-    state::{self, State, if_unreadable},
-    status,
-};
+use super::status;
 use crate::{
     call::Call,
     error::Result,
     git::{Head, Id, Registration, Repository},
+    tree::{
+        folder::{self, State, if_unreadable},
+        journal::{Journal, Step},
+    },
 };
 
 /// What a damaged HEAD or branch comes to.
@@ -89,11 +89,11 @@ fn describe(root: &Repository, root_head: Option<Id>, registration: &Registratio
 
 fn condition(root: &Repository, folder: &Path) -> Result<Condition> {
     let is_being_created = matches!(pending_step(root, folder), Some(Step::Create(_)));
-    Ok(match state::of(root, folder)? {
+    Ok(match folder::of(root, folder)? {
         State::Missing(_) => Condition::Missing,
         State::Foreign(_) => Condition::Broken,
         State::Live(tree, _) if is_being_created && !tree.layout.index().exists() => Condition::Broken,
-        State::Live(tree, _) if state::is_half_made(&tree)? => Condition::Broken,
+        State::Live(tree, _) if folder::is_half_made(&tree)? => Condition::Broken,
         State::Live(tree, _) if tree.is_clean()? => Condition::Clean,
         State::Live(..) => Condition::Dirty,
     })

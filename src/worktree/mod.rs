@@ -5,47 +5,24 @@
 //! removal would destroy the only copy of goes to the [`discarded`] work.
 
 mod agent;
-mod commit;
-mod conflicts;
-mod copy;
-mod copy_ignored;
-mod create;
-pub mod discarded;
-mod extras;
-mod guards;
-mod integrate;
+pub mod commit;
 mod isolated;
-mod journal;
-mod land;
-mod leftovers;
+pub mod land;
 mod list;
-mod lock;
-mod nested;
-mod overwrite;
-mod own_folders;
-mod ownership;
-mod paths;
-mod recovery;
-mod remove;
-mod repair;
+pub mod open;
+pub mod remove;
 pub mod spares;
-mod state;
 mod status;
-mod submodules;
-mod switch;
-mod sync;
 pub mod transfer;
-mod trash;
-mod uncreate;
-mod unmerge;
-mod unwanted;
 
+pub use crate::tree::steps::sync::Synced;
 pub use agent::AgentWorktree;
 pub use commit::Committed;
-pub use extras::Extras;
-pub use integrate::{Integration, Preview};
 pub use isolated::{IsolatedWorktree, Opened, Setup};
-pub use land::{Request as LandRequest, Verification};
+pub use land::{
+    Request as LandRequest, Verification,
+    integrate::{Integration, Preview},
+};
 pub use list::{Condition, WorktreeInfo, list};
+pub use open::extras::Extras;
 pub use remove::Unsaved;
-pub use sync::Synced;

@@ -2,24 +2,23 @@
 //!
 //! A failure before that step rejects, and leaves the worktree. After it the call resolves, whatever cannot be deleted.
 
-use super::{
-    discarded::{self, Entry, Files, Work},
-    guards,
-    journal::{DoomedBranch, Hex, Removal, Step},
-    leftovers,
-    lock::WorktreeLock,
-    nested::{self, Nested},
-    own_folders, ownership, repair,
-    spares::Return,
-    state::{State, if_unsure},
-    trash,
-};
+use super::{open::repair, spares::Return};
 use crate::{
     call::log,
     error::{Code, Error, Result},
     fault,
     fs::RepoPath,
     git::{BranchName, GitLock, Id, Registration, Repository},
+    tree::{
+        discarded::{self, Entry, Files, Work},
+        folder::{State, if_unsure},
+        guards,
+        journal::{DoomedBranch, Hex, Removal, Step},
+        leftovers,
+        lock::WorktreeLock,
+        nested::{self, Nested},
+        own_folders, ownership, trash,
+    },
 };
 
 /// What becomes of the work that exists nowhere else.

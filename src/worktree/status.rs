@@ -2,15 +2,15 @@
 
 use std::{fs, path::Path};
 
-use super::{
-    journal::{Journal, Step},
-    lock::WorktreeLock,
-    state::{self, State},
-};
 use crate::{
     error::{Code, Result},
     fs::RepoPathBuf,
     git::{BranchName, Diff, FileStatus, Head, Id, Repository, Standing, Unfinished, names::DOT_GIT},
+    tree::{
+        folder::{self, State},
+        journal::{Journal, Step},
+        lock::WorktreeLock,
+    },
 };
 
 /// A file can vanish while it is read, and the whole worktree too.
@@ -36,7 +36,7 @@ pub fn is_coming_or_going(root: &Repository, folder: &Path) -> bool {
 
 /// What `read` makes of the worktree. `None` if there is no whole one, and the folder holds nobody's work.
 fn look<T>(root: &Repository, folder: &Path, read: impl Fn(&Repository) -> Result<T>) -> Result<Option<T>> {
-    let attempt = || match state::of(root, folder)? {
+    let attempt = || match folder::of(root, folder)? {
         _ if is_coming_or_going(root, folder) => Ok(None),
         State::Missing(_) => Ok(None),
         State::Foreign(cause) => Err(cause),

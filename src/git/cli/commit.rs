@@ -11,11 +11,13 @@ use crate::{
     error::{IoContext, Result},
     fs::{RepoPathBuf, spelling},
     git::{
-        drafts::{Drafts, copy_index},
-        identity::{self, Identities},
+        config::identity::{self, Identities},
+        index::{
+            drafts::{Drafts, copy_index},
+            scope::Scope,
+        },
         model::*,
         respell_as_tracked,
-        scope::Scope,
     },
 };
 

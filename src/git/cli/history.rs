@@ -8,13 +8,13 @@ use super::{Cli, output};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, platform},
-    git::{BranchName, model::*, native},
+    git::{BranchName, model::*},
 };
 
 impl Cli<'_> {
     pub fn head(&self) -> Result<Head> {
         // Git will not name a branch whose ref is damaged, and only it can read a reftable.
-        let branch = native::head_branch(self.layout).or_else(|_| -> Result<_> {
+        let branch = crate::git::refs::head_branch(self.layout).or_else(|_| -> Result<_> {
             Ok(BranchName::of_ref(&output::text(&self.git("symbolic-ref --quiet HEAD")?.answer(&[0, 1])?.stdout)))
         })?;
         let commit = branch.as_ref().map_or_else(|| self.id_of("HEAD"), |branch| self.branch_tip(branch))?;
@@ -120,7 +120,7 @@ impl Cli<'_> {
     }
 
     pub fn text(&self, id: Id) -> Result<Option<Vec<u8>>> {
-        Ok(Some(self.blob(id)?).filter(|content| !native::is_binary(content)))
+        Ok(Some(self.blob(id)?).filter(|content| !crate::git::convert::eol::is_binary(content)))
     }
 
     pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Result<Id> {

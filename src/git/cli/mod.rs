@@ -1,21 +1,21 @@
 //! The route through the `git` executable, which honours everything that git does.
 
+pub mod checkout;
 mod command;
 mod commit;
+pub mod convert;
 mod diagnosis;
-mod filters;
-mod head_start;
+pub mod diff;
 mod history;
 mod hooks;
 mod installation;
-mod landing;
 mod merge;
+pub mod objects;
 mod output;
 mod process;
+pub mod refs;
 mod status;
 mod submodule;
-mod transfer;
-mod uncommitted;
 
 use std::{
     cell::OnceCell,
@@ -25,16 +25,16 @@ use std::{
 };
 
 use bstr::ByteSlice;
-pub use command::find_git;
-pub use diagnosis::GitFailure;
-pub use hooks::Hooks;
 
-use super::{BranchName, Registration, config::Config, layout::Layout, lock::IndexLock, model::*, registry};
+use super::{BranchName, Registration, checkout::registry, config::Config, layout::Layout, lock::IndexLock, model::*};
 use crate::{
     call::Call,
     error::{Code, Error, IoContext, Result},
     fs::{mutex::FileMutex, remove},
 };
+pub use command::find_git;
+pub use diagnosis::GitFailure;
+pub use hooks::Hooks;
 
 const REF_HOOK: &str = "reference-transaction";
 /// Git's exit status for an option that it does not know.

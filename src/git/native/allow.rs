@@ -2,7 +2,7 @@
 
 use std::{fmt, fs, path::Path};
 
-use super::{Attempt, Native, Stop, decline, refs};
+use super::{Attempt, Native, Stop, decline};
 use crate::{
     call::Environment,
     error::Code,
@@ -12,6 +12,7 @@ use crate::{
         config::{boolean, is_plain_path},
         layout::Layout,
         model::{Change, Mode},
+        refs,
     },
 };
 
@@ -127,7 +128,7 @@ pub fn without_urls(key: &str) -> String {
 
 impl Native {
     /// For a file whose lines are compared. Git can be stopped in the middle of that.
-    pub(super) fn allow_size(&self, path: &RepoPath, size: u64) -> Attempt<()> {
+    pub fn allow_size(&self, path: &RepoPath, size: u64) -> Attempt<()> {
         let is_slow_to_abort = || self.call.can_be_aborted() && find_git(self.call.environment()).is_some();
         if size > LARGEST_FILE || size > LARGEST_FILE_WITH_A_SIGNAL && is_slow_to_abort() {
             decline!("the large file {path}");
@@ -136,7 +137,7 @@ impl Native {
     }
 
     /// For a step that git is to run. Without git this declines, so that the call fails before any change.
-    pub(super) fn allow_git(&self, needed_for: impl fmt::Display) -> Attempt<()> {
+    pub fn allow_git(&self, needed_for: impl fmt::Display) -> Attempt<()> {
         if find_git(self.call.environment()).is_none() {
             decline!("{needed_for}");
         }
@@ -159,7 +160,7 @@ impl Native {
     }
 
     /// For a plan that will read the new side of `changes`, when it can no longer decline.
-    pub(super) fn allow_reading(&self, changes: &[Change]) -> Attempt<()> {
+    pub fn allow_reading(&self, changes: &[Change]) -> Attempt<()> {
         let mut blobs = changes.iter().filter_map(|change| change.new).filter(|entry| entry.mode != Mode::Submodule);
         if self.is_partial_clone() && !blobs.all(|entry| self.objects.has(entry.id)) {
             decline!("{MISSING}");
@@ -167,7 +168,7 @@ impl Native {
         Ok(())
     }
 
-    pub(super) fn allow(&self, topics: &[Topic]) -> Attempt<()> {
+    pub fn allow(&self, topics: &[Topic]) -> Attempt<()> {
         let bears = |key: &str, value: &str| unknown_to(key, value).iter().any(|topic| topics.contains(topic));
         let is_in_force = |key: &str, value: &str| self.config.get(key) == Some(value);
         if let Some((key, _)) = self.config.0.iter().find(|(key, value)| bears(key, value) && is_in_force(key, value)) {

@@ -35,7 +35,7 @@ impl Stop {
 macro_rules! decline {
     ($($reason:tt)*) => { return Err($crate::git::native::Stop::Declined(format!($($reason)*))) };
 }
-pub(super) use decline;
+pub(in crate::git) use decline;
 
 /// A write that has been worked out, with the locks that it needs.
 pub enum Plan<'a, T = ()> {

@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Native {
-    pub(super) fn hooks(&self) -> Result<Hooks<'_>> {
+    pub fn hooks(&self) -> Result<Hooks<'_>> {
         self.git("its hooks").hooks()
     }
 
@@ -31,13 +31,13 @@ impl Native {
     }
 
     /// Whether any of these hooks may run.
-    pub(super) fn allow_hooks(&self, names: &[&str], changes: &[Change]) -> Attempt<bool> {
+    pub fn allow_hooks(&self, names: &[&str], changes: &[Change]) -> Attempt<bool> {
         let Some(name) = self.hook_among(names, changes)? else { return Ok(false) };
         self.allow_git(format_args!("its {name} hook")).map(|()| true)
     }
 
     /// For the hooks that follow each of git's own writes to the index or to a ref, which only git can tell.
-    pub(super) fn allow_without_hooks(&self, names: &[&str], changes: &[Change]) -> Attempt<()> {
+    pub fn allow_without_hooks(&self, names: &[&str], changes: &[Change]) -> Attempt<()> {
         match self.hook_among(names, changes)? {
             Some(name) => decline!("its {name} hook"),
             None => Ok(()),

@@ -4,44 +4,10 @@
 //! such as an attribute or a rename, is declined where it is met. Each verb is a method of [`Native`], in the file of
 //! its subject.
 
-mod allow;
+pub mod allow;
 mod attempt;
-mod attributes;
-mod branch_settings;
-mod checkout;
-mod commit;
-mod content;
-mod diff;
-mod eol;
-mod filtered;
-mod head_start;
-mod history;
 mod hooks;
-mod index;
-mod landing;
-mod large;
-mod merge;
-mod nested;
-mod objects;
-mod predict;
-mod reflog;
-mod refs;
-mod revision;
-mod scan;
-mod settings;
-mod signature;
-mod small;
-mod spelling;
-mod stage;
-mod status;
-mod submodule;
-mod transfer;
-mod tree;
-mod trust;
-mod uncommitted;
-mod update;
-mod windows;
-mod xdiff;
+pub mod windows;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
@@ -49,39 +15,40 @@ use std::{
     sync::Arc,
 };
 
-use allow::Topic;
-use attempt::decline;
-pub use attempt::{Attempt, Plan, Stop};
-pub use eol::is_binary;
-pub use head_start::{CONVERTING, reusable_by};
-pub use index::{Index, Update};
-use objects::Objects;
-pub use objects::{id_of, init_libgit2, write_object};
-pub use refs::head_branch;
-
-use super::{cli::Cli, config::Config, layout::Layout, model::*};
+use super::{
+    cli::Cli,
+    config::{Config, settings, trust},
+    index::Index,
+    layout::Layout,
+    model::*,
+    objects::Objects,
+    refs,
+};
 use crate::{call::Call, error::Result, fs::mutex::FileMutex, parallel};
+use allow::Topic;
+pub(super) use attempt::decline;
+pub use attempt::{Attempt, Plan, Stop};
 
 /// Fewer files than this are not worth a thread.
-const FILES_FOR_THREADS: usize = 48;
+pub const FILES_FOR_THREADS: usize = 48;
 
 /// A working tree's own settings, in its git folder.
-const OWN_SETTINGS: &str = "config.worktree";
+pub const OWN_SETTINGS: &str = "config.worktree";
 
 pub struct Native {
-    layout: Layout,
-    call: Call,
-    config: Arc<Config>,
+    pub layout: Layout,
+    pub call: Call,
+    pub config: Arc<Config>,
     /// The same, for the steps that git runs.
     config_for_git: OnceCell<Arc<Config>>,
-    held: Option<Arc<FileMutex>>,
-    objects: Objects,
+    pub held: Option<Arc<FileMutex>>,
+    pub objects: Objects,
     /// Saves a later verb from parsing an unchanged index again.
     spare_index: Cell<Option<Index>>,
     /// Saves a later verb from searching all refs for replacements again.
-    has_plain_history: Cell<bool>,
+    pub has_plain_history: Cell<bool>,
     /// Of the last two commits that were asked about, since finding them may take a long walk.
-    last_bases: RefCell<Option<([Id; 2], Vec<Id>)>>,
+    pub last_bases: RefCell<Option<([Id; 2], Vec<Id>)>>,
 }
 
 impl Native {
@@ -93,7 +60,7 @@ impl Native {
         Self::with(config.into(), layout.clone(), call, held)
     }
 
-    fn with(config: Arc<Config>, layout: Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
+    pub fn with(config: Arc<Config>, layout: Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
         let objects = Objects::new(&layout.common_dir);
         let (call, spare_index, has_plain_history) = (call.clone(), Cell::default(), Cell::default());
         let config_for_git = config.clone().into();
@@ -113,7 +80,7 @@ impl Native {
     }
 
     /// For a step whose cost does not grow with the repository, such as a hook, a signature or one file's filter.
-    fn git<'a>(&'a self, needed_for: &'a str) -> Cli<'a> {
+    pub fn git<'a>(&'a self, needed_for: &'a str) -> Cli<'a> {
         Cli {
             layout: &self.layout,
             call: &self.call,
@@ -124,7 +91,7 @@ impl Native {
     }
 
     /// Runs `work` on each item, on several threads if there are many `files` behind them.
-    fn map<T: Sync, R: Send>(
+    pub fn map<T: Sync, R: Send>(
         &self,
         items: &[T],
         files: usize,
@@ -138,12 +105,12 @@ impl Native {
         parallel::map_with(items, || Objects::new(common_dir), work)
     }
 
-    fn take_index(&self) -> Attempt<Index> {
+    pub fn take_index(&self) -> Attempt<Index> {
         self.allow(&[Topic::Files])?;
         Index::load(&self.layout.index(), &self.config, self.spare_index.take())
     }
 
-    fn with_index<T>(&self, read: impl FnOnce(&Index) -> Attempt<T>) -> Attempt<T> {
+    pub fn with_index<T>(&self, read: impl FnOnce(&Index) -> Attempt<T>) -> Attempt<T> {
         let index = self.take_index()?;
         let outcome = read(&index);
         self.spare_index.set(Some(index));

@@ -1,14 +1,17 @@
 //! What would land: worked out from commits alone, before any hook runs or any ref moves.
 
-use super::{Request, Strategy, branch::LockedBranch, rebase, squash, writer::Writer};
+use super::{
+    Request, Strategy,
+    integrate::{MergePlan, Outlook},
+    rebase, squash,
+    writer::Writer,
+};
 use crate::{
     error::Result,
     fs::RepoPathBuf,
     git::{Change, Id, NewCommit, Prediction, Repository, Verify},
-    worktree::{
-        integrate::{MergePlan, Outlook},
-        unwanted::Unwanted,
-    },
+    tree::branch::LockedBranch,
+    worktree::commit::unwanted::Unwanted,
 };
 
 pub struct Candidate {

@@ -3,9 +3,8 @@
 //! A landing locks both [branches](branch), works a [candidate] out, and moves the base branch to it. That is the step
 //! that counts. The item then [follows](mod@follow). With [`verify`], it tries the candidate on first.
 
-mod branch;
 mod candidate;
-mod follow;
+pub mod integrate;
 mod rebase;
 mod squash;
 mod verify;
@@ -13,27 +12,32 @@ mod writer;
 
 use std::collections::HashMap;
 
-use branch::{Location, LockedBranch};
-use candidate::{Candidate, Form, Prospect};
-use follow::follow;
-pub use follow::recover;
-pub use verify::Verification;
-
 use super::{
     IsolatedWorktree,
     commit::{self, Owner},
-    integrate::{Integration, MergePlan},
-    journal::{Hex, Landed, Step},
-    ownership, repair, state,
-    switch::{Edits, Move},
+    open::repair,
 };
+pub use crate::tree::steps::follow::recover;
 use crate::{
     call::log,
     error::{Error, Result, error, fail},
     fault,
     fs::paths,
     git::{BranchName, Id, IndexLock, Repository, StoredCommit},
+    tree::{
+        branch::{Location, LockedBranch},
+        folder,
+        journal::{Hex, Landed, Step},
+        ownership,
+        steps::{
+            follow::follow,
+            switch::{Edits, Move},
+        },
+    },
 };
+use candidate::{Candidate, Form, Prospect};
+use integrate::{Integration, MergePlan};
+pub use verify::Verification;
 
 /// How often a landing starts again because another program was quicker to move the base branch.
 const MOST_ATTEMPTS: usize = 10;
@@ -97,7 +101,7 @@ impl<'a> Landing<'a> {
             return Ok(None);
         };
         let (folder, base) = (paths::resolved(&item.folder), base_branch(item)?);
-        let open_root = || state::root_around(&item.root, &item.call);
+        let open_root = || folder::root_around(&item.root, &item.call);
         let (own, base) = loop {
             let mut places = [Location::of_item(&root, branch, &folder)?, Location::of_base(&root, &base)?];
             // Every call that takes two such locks takes the later path's first, so none waits for another in a circle.

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use bstr::ByteSlice;
 
-use super::{history, writer::Writer};
+use super::{history, integrate::MergePlan, writer::Writer};
 use crate::{
     error::{Result, fail},
     fs::RepoPathBuf,
     git::{Id, NewCommit, Prediction, Repository, StoredCommit, Verify},
-    worktree::integrate::MergePlan,
 };
 
 /// The most commits of the base branch that are searched for a conflicting change. Through git, each costs a process.

@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 use encoding_rs::Encoding;
 
-use super::{history, writer::Writer};
+use super::{history, integrate::MergePlan, writer::Writer};
 use crate::{
     error::Result,
     git::{Id, NewCommit, StoredCommit, Verify, names},
-    worktree::integrate::MergePlan,
 };
 
 const CREDIT: &str = "Co-authored-by: ";

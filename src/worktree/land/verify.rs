@@ -5,7 +5,6 @@
 
 use super::{
     Landing, Request, base_branch,
-    branch::{self, Location},
     candidate::{Candidate, Form},
     keeps_moving,
     writer::Writer,
@@ -16,12 +15,12 @@ use crate::{
     fault,
     fs::{mutex::FileMutex, paths},
     git::{FileStatus, Head, Id, Incoming, Repository},
-    worktree::{
-        Integration, IsolatedWorktree,
-        commit::Owner,
-        guards, lock, state,
-        switch::{Edits, Move},
+    tree::{
+        branch::{self, Location},
+        folder, guards, lock,
+        steps::switch::{Edits, Move},
     },
+    worktree::{Integration, IsolatedWorktree, commit::Owner},
 };
 
 const MOST_RUNS: usize = 4;
@@ -56,13 +55,13 @@ impl Verification {
             return if self.trial.is_none() {
                 Ok(Some(Integration::Empty))
             } else {
-                Err(state::not_a_worktree(&item.folder))
+                Err(folder::not_a_worktree(&item.folder))
             };
         };
         let tree = landing.item.repository();
         if !landing.item.is_checked_out || tree.top() != paths::resolved(&item.folder) {
             guards::require_on_branch(&item.tree()?, &landing.item.name)?;
-            return Err(state::not_a_worktree(&item.folder));
+            return Err(folder::not_a_worktree(&item.folder));
         }
         guards::require_nothing_unfinished(tree)?;
         let tip = match &self.trial {
@@ -102,7 +101,7 @@ impl Verification {
         };
         let (name, to) = (&candidate.plan.branch, candidate.plan.tip);
         let attempt = || {
-            let root = state::root_around(&item.root, &item.call)?;
+            let root = folder::root_around(&item.root, &item.call)?;
             let Some(own) = Location::of_item(&root, name, &paths::resolved(&item.folder))?.lock(root)? else {
                 return Ok(false);
             };

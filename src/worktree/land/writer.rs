@@ -1,10 +1,10 @@
 //! Writing the commits of a landing, with the hooks that bear on a message.
 
-use super::branch::{self, LockedBranch};
 use crate::{
     error::Result,
     fs::remove,
     git::{BranchName, Config, Id, Identities, NewCommit, ObjectKind, Repository, Verify},
+    tree::branch::{self, LockedBranch},
     worktree::commit::FALLBACK_IDENTITY,
 };
 

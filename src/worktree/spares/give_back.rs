@@ -15,7 +15,8 @@ use crate::{
     fault,
     fs::{in_use, platform, remove},
     git::{Repository, names::DOT_GIT},
-    worktree::{discarded::Entry, extras::Extras, lock::WorktreeLock},
+    tree::{discarded::Entry, lock::WorktreeLock},
+    worktree::open::extras::Extras,
 };
 
 /// The pool's part in one removal.

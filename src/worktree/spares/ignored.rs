@@ -21,7 +21,7 @@ use crate::{
         ignore::{self, Rules},
         names::DOT_GIT,
     },
-    worktree::journal,
+    tree::journal,
 };
 
 #[derive(Default, Serialize, Deserialize)]

@@ -13,16 +13,15 @@ mod prune;
 mod take;
 mod upkeep;
 
+use crate::{
+    call::{Call, log},
+    error::Result,
+    tree::folder::if_unsure,
+};
 pub use give_back::Return;
 pub use pool::Settings;
 pub use take::Handout;
 pub use upkeep::keep;
-
-use crate::{
-    call::{Call, log},
-    error::Result,
-    worktree::state::if_unsure,
-};
 
 /// `None` after a failure, which is logged. An abort stays one.
 fn optional<T>(call: &Call, what: &str, outcome: Result<T>) -> Result<Option<T>> {

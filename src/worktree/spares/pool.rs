@@ -21,7 +21,7 @@ use crate::{
         walk::{self, Choice},
     },
     git::Layout,
-    worktree::{journal, lock, trash},
+    tree::{journal, lock, trash},
 };
 
 /// Deleting this many takes a few milliseconds.

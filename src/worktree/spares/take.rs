@@ -20,12 +20,12 @@ use crate::{
     fault,
     fs::{RepoPath, RepoPathBuf, confined::STAGING_NAME, in_use, platform, stamp::Stamp},
     git::{HeadStart, Reusable},
-    worktree::{
-        extras::Extras,
+    tree::{
+        folder::not_a_worktree,
         journal::{Creation, Step},
         lock::WorktreeLock,
-        state::not_a_worktree,
     },
+    worktree::open::extras::Extras,
 };
 
 /// The pool's part in one creation. Without a spare, it still notes what was written, so that the folder can come back.

@@ -22,7 +22,7 @@ use crate::{
     fault,
     fs::{confined::STAGING_NAME, mutex::FileMutex, remove, stamp::Stamp},
     git::{HeadStart, Id, Layout, PrivateFile, Registration, Repository, Reusable},
-    worktree::{lock, state, trash},
+    tree::{folder, lock, trash},
 };
 
 /// For how long no call may have written in the repository before a spare is made.
@@ -32,7 +32,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// Stores the settings, and leaves that many spares ready at the root's HEAD. If they cannot be made, the earlier
 /// settings stay.
 pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
-    let root = state::root_around(root, call)?;
+    let root = folder::root_around(root, call)?;
     let pool = Pool::of(&root.layout);
     let _lock = FileMutex::acquire(call, &pool.mutex())?;
     if settings.count == 0 {
@@ -44,7 +44,7 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
     let fill = || {
         let Some(tip) = tip_for_spares(&root)? else { return Ok(()) };
         for mut spare in pool.ready().take(settings.count).filter_map(Listed::lock) {
-            if state::if_unsure(bring_to(&root, &spare, tip).map(|()| false), true)? {
+            if folder::if_unsure(bring_to(&root, &spare, tip).map(|()| false), true)? {
                 spare.set(State::Retired)?;
             }
         }
@@ -65,7 +65,7 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
 /// `None` unless this call is to use spares.
 pub fn settings_in_force(root: &Repository, pool: &Pool) -> Result<Option<Settings>> {
     let Some(settings) = pool.settings() else { return Ok(None) };
-    Ok(state::if_unsure(root.allows_head_start(), false)?.then_some(settings))
+    Ok(folder::if_unsure(root.allows_head_start(), false)?.then_some(settings))
 }
 
 fn tip_for_spares(root: &Repository) -> Result<Option<Id>> {
@@ -172,7 +172,7 @@ fn tend(layout: &Layout, pool: &Pool, call: &Call) -> Result<()> {
     let _lock = FileMutex::acquire(call, &pool.mutex())?;
     let Some(Settings { count, .. }) = pool.settings() else { return Ok(()) };
     let fill = || {
-        let root = state::root_around(&layout.top, call)?;
+        let root = folder::root_around(&layout.top, call)?;
         let tip = tip_for_spares(&root)?.filter(|_| root.layout.common_dir == layout.common_dir);
         tip.map_or(Ok(()), |tip| make_missing(&root, pool, count, tip))
     };

@@ -4,21 +4,18 @@
 //! branch's upstream lacks. Restoring it keeps what differs as discarded work, and then changes the worktree in place,
 //! so that its ignored files stay. What was saved is not trusted.
 
-mod keep;
 mod lfs;
-mod reset;
 mod restore;
 mod save;
-mod saved;
-mod state;
-mod survey;
-
-pub use reset::Resetting;
-pub(super) use reset::recover;
-pub use saved::{Manifest, Saved};
-pub use state::{Listing, State};
+pub mod saved;
 
 use crate::fs::RepoPathBuf;
+pub use crate::tree::reset::plan::recover;
+pub use crate::tree::reset::{
+    plan::Resetting,
+    state::{Listing, State},
+};
+pub use saved::{Manifest, Saved};
 
 /// Restored files that this clone ignores. Its status does not show them, but they are still the item's work.
 #[derive(Default)]

@@ -4,23 +4,27 @@ use std::path::PathBuf;
 
 use super::{
     Manifest, Saved, Unlisted, lfs,
-    reset::{self, Resetting},
     saved::{damaged, ids},
-    state::listing_of,
-    survey::{Survey, hash_kind},
 };
 use crate::{
     error::{IoContext, Result, error, fail},
     fault,
     fs::{paths, remove},
     git::{ObjectKind, Repository, names::DOT_GIT},
-    worktree::{
-        IsolatedWorktree, Setup,
-        extras::Extras,
+    tree::{
+        folder::{self, State, not_a_worktree},
         journal::Hex,
         lock::{self, WorktreeLock},
-        ownership, recovery, repair,
-        state::{self, State, not_a_worktree},
+        ownership, recovery,
+        reset::{
+            plan::{self, Resetting},
+            state::listing_of,
+            survey::{Survey, hash_kind},
+        },
+    },
+    worktree::{
+        IsolatedWorktree, Setup,
+        open::{extras::Extras, repair},
     },
 };
 
@@ -30,7 +34,7 @@ const STARTS: &str = "turn-start";
 impl IsolatedWorktree {
     /// The lock that keeps two turns out of one worktree. It is not the worktree's own, which their bodies need.
     pub fn turn_lock(&self) -> Result<PathBuf> {
-        let root = state::root_around(&self.root, &self.call)?;
+        let root = folder::root_around(&self.root, &self.call)?;
         Ok(root.layout.private_file(&DOT_GIT.under(&paths::resolved(&self.folder)), lock::EXTENSION))
     }
 
@@ -99,7 +103,7 @@ impl IsolatedWorktree {
             let safe = if self.base == **branch { Vec::new() } else { self.safe_commits(&lock.root)? };
             let safe = safe.into_iter().chain(self.upstream(&lock.root)?).map(Hex).collect();
             let resetting = Resetting { branch: branch.clone(), state: manifest.state, safe, discarded: None };
-            survey = reset::to(lock, resetting)?;
+            survey = plan::to(lock, resetting)?;
             lock.root.maintain(&*lock.root.config()?);
         }
         // A step that was interrupted, and could not be undone, no longer matters.
@@ -111,7 +115,7 @@ impl IsolatedWorktree {
     /// Adds the objects that the repository lacks, and checks the state against them. No ref or file changes.
     fn import(&self, saved: &Saved, manifest: &Manifest) -> Result<()> {
         // Each use opens it anew, since it sees only so many packs more than it started with.
-        let repository = || state::root_around(&self.root, &self.call);
+        let repository = || folder::root_around(&self.root, &self.call);
         let (root, state) = (repository()?, &manifest.state);
         let (top, own_kind) = (root.top().display(), hash_kind(&*root.config()?));
         if let Some(other) = manifest.ids().find(|id| id.kind() != own_kind) {

@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::{
     Manifest, Saved, State, Unlisted, lfs,
     saved::{Pack, ids},
-    state::{Spelled, listing_of},
-    survey::Survey,
 };
 use crate::{
     error::{Result, error},
@@ -15,7 +13,17 @@ use crate::{
         confined::{self, Kind},
     },
     git::{BranchName, Entry, Id, PackContent, Repository},
-    worktree::{IsolatedWorktree, guards, integrate, journal::Hex, lock::LockedTree, repair, state::root_around},
+    tree::{
+        folder::root_around,
+        guards,
+        journal::Hex,
+        lock::LockedTree,
+        reset::{
+            state::{Spelled, listing_of},
+            survey::Survey,
+        },
+    },
+    worktree::{IsolatedWorktree, land::integrate, open::repair},
 };
 
 /// A smaller pack is merged into the next one, which bounds their number.

@@ -20,7 +20,7 @@ use crate::{
         remove,
     },
     git::Id,
-    worktree::journal::Hex,
+    tree::journal::Hex,
 };
 
 const FORMAT: u32 = 1;
@@ -34,8 +34,8 @@ pub struct Manifest {
     #[serde(flatten)]
     pub state: State,
     /// The commits that the packs build on, and that a clone must have.
-    pub(super) requires: Vec<Hex>,
-    pub(super) packs: Vec<Pack>,
+    pub requires: Vec<Hex>,
+    pub packs: Vec<Pack>,
 }
 
 /// It has either commits or blobs.
@@ -65,7 +65,7 @@ pub fn damaged(flaw: impl std::fmt::Display) -> Error {
 }
 
 impl Manifest {
-    pub(super) fn new(state: State, requires: Vec<Hex>, packs: Vec<Pack>) -> Self {
+    pub fn new(state: State, requires: Vec<Hex>, packs: Vec<Pack>) -> Self {
         Self { format: FORMAT, state, requires, packs }
     }
 
@@ -88,7 +88,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    pub(super) fn ids(&self) -> impl Iterator<Item = Id> {
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
         let packed = self.packs.iter().flat_map(|pack| pack.commits.iter().chain(&pack.blobs));
         let named = self.state.tips().into_iter().chain(self.state.entries().map(|entry| entry.id));
         named.chain(self.requires.iter().chain(packed).map(|id| id.0))
@@ -103,7 +103,7 @@ fn size_of_file(path: &Path) -> Option<u64> {
 
 impl Saved {
     /// `None` if nothing was saved here.
-    pub(super) fn manifest(&self) -> Result<Option<Manifest>> {
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
         let Some(found) = fs::symlink_metadata(&self.0).unless_missing("inspect", &self.0)? else { return Ok(None) };
         let file = self.0.join(MANIFEST);
         if !found.is_dir() || size_of_file(&file).is_none_or(|size| size > MOST_MANIFEST_BYTES) {
@@ -116,19 +116,19 @@ impl Saved {
         self.0.join(format!("{name}.pack"))
     }
 
-    pub(super) fn has(&self, pack: &Pack) -> bool {
+    pub fn has(&self, pack: &Pack) -> bool {
         size_of_file(&self.path_of(&pack.name)) == Some(pack.size) && pack.lfs.iter().all(|oid| self.has_content(oid))
     }
 
-    pub(super) fn has_content(&self, oid: &Oid) -> bool {
+    pub fn has_content(&self, oid: &Oid) -> bool {
         size_of_file(&oid.path_in(self)).is_some()
     }
 
-    pub(super) fn staging(&self) -> PathBuf {
+    pub fn staging(&self) -> PathBuf {
         self.0.join("staging")
     }
 
-    pub(super) fn read(&self, pack: &Pack) -> Result<Vec<u8>> {
+    pub fn read(&self, pack: &Pack) -> Result<Vec<u8>> {
         let file = self.path_of(&pack.name);
         let bytes = self.has(pack).then(|| confined::read(&file, Kind::File).cannot("read", &file)).transpose()?;
         let sound = bytes.filter(|bytes| name_of(bytes) == pack.name);
@@ -136,7 +136,7 @@ impl Saved {
     }
 
     /// Makes the folder, in the place of anything else.
-    pub(super) fn prepare(&self) -> Result<()> {
+    pub fn prepare(&self) -> Result<()> {
         if fs::symlink_metadata(&self.0).is_ok_and(|found| !found.is_dir()) {
             remove::file(&self.0)?;
         }
@@ -145,7 +145,7 @@ impl Saved {
         Ok(())
     }
 
-    pub(super) fn add(&self, bytes: &[u8], commits: &[Id], blobs: &[Id], lfs: Vec<Oid>) -> Result<Pack> {
+    pub fn add(&self, bytes: &[u8], commits: &[Id], blobs: &[Id], lfs: Vec<Oid>) -> Result<Pack> {
         let [commits, blobs] = [commits, blobs].map(|ids| ids.iter().copied().map(Hex).collect());
         let pack = Pack { name: name_of(bytes), size: bytes.len() as u64, commits, blobs, lfs };
         self.write(&self.path_of(&pack.name), bytes)?;
@@ -154,7 +154,7 @@ impl Saved {
     }
 
     /// Also deletes whatever the manifest does not name.
-    pub(super) fn finish(&self, manifest: &Manifest) -> Result<()> {
+    pub fn finish(&self, manifest: &Manifest) -> Result<()> {
         let file = self.0.join(MANIFEST);
         let text = serde_json::to_vec(manifest).map_err(Into::into).cannot("write", &file)?;
         if text.len() as u64 > MOST_MANIFEST_BYTES {

@@ -1,0 +1,110 @@
+//! Copying files that git does not know from one tree to another. Each appears in one step, and never through a link.
+
+use std::{
+    fs::{self, Metadata},
+    path::Path,
+};
+
+use super::{
+    RepoPath,
+    confined::{self, Kind},
+    special,
+    walk::{Listing, Lstat, Visitor, Walk},
+};
+use crate::{
+    call::{Call, Phase},
+    error::{IoContext, Result},
+    fault,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Original {
+    StaysInUse,
+    /// It is about to be deleted, so a hard link will do.
+    Goes,
+    /// The caller has asked for hard links, and gets copies where the disk has none.
+    IsShared,
+}
+
+pub struct Copier<'a> {
+    pub call: &'a Call,
+    pub from: &'a Path,
+    pub to: &'a Path,
+    pub original: Original,
+    pub phase: &'a Phase,
+}
+
+impl Copier<'_> {
+    /// Copies a file or a link in place of another, or a folder into another. Anything else is passed over.
+    pub fn copy(&self, path: &RepoPath) -> Result<()> {
+        let Some(metadata) = confined::inspect(self.from, path)? else { return Ok(()) };
+        path.parents().try_for_each(|folder| self.make_folder(folder))?;
+        if metadata.is_dir() {
+            Walk::new(self.call, self.from, self).enter(path, ())
+        } else {
+            self.file(path, &metadata)
+        }
+    }
+
+    pub fn make_folder(&self, folder: &RepoPath) -> Result<()> {
+        let (original, copy) = (folder.under(self.from), folder.under(self.to));
+        if fs::create_dir(&copy).is_err() {
+            return confined::make_folder(&copy);
+        }
+        // A private folder stays private, but its owner must be able to fill it.
+        let private = fs::metadata(&original).and_then(|found| special::set_mode(&copy, special::mode(&found) | 0o700));
+        private.cannot("copy", &original)
+    }
+
+    fn file(&self, path: &RepoPath, metadata: &Metadata) -> Result<()> {
+        let (original, Some(kind)) = (path.under(self.from), Kind::of(metadata)) else { return Ok(()) };
+        confined::replace_with(self.to, path, |staging| match kind {
+            Kind::Symlink => confined::create(staging, kind, &confined::read(&original, kind)?).map(drop),
+            _ if self.original != Original::StaysInUse && fs::hard_link(&original, staging).is_ok() => Ok(()),
+            _ => reflink_copy::reflink_or_copy(&original, staging)
+                .and_then(|_| fs::set_permissions(staging, metadata.permissions())),
+        })?;
+        self.count_file()
+    }
+
+    /// Its folder is there already.
+    pub fn file_unless_there(&self, path: &RepoPath, metadata: &Metadata) -> Result<()> {
+        let copy = path.under(self.to);
+        // A hard link is whole at once, so it needs no staging name.
+        let is_linked = self.original == Original::IsShared
+            && metadata.is_file()
+            && fs::hard_link(path.under(self.from), &copy).is_ok();
+        if is_linked || fs::symlink_metadata(&copy).is_ok() { self.count_file() } else { self.file(path, metadata) }
+    }
+
+    fn count_file(&self) -> Result<()> {
+        fault::point("file-copied");
+        self.phase.advance(1)
+    }
+}
+
+impl Visitor for Copier<'_> {
+    type State = ();
+    type Output = ();
+    const LSTAT: Lstat = Lstat::AllButFolders;
+
+    fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, (): ()) -> Result<()> {
+        let (full, mut folders) = (walk.on_disk(folder), Vec::new());
+        self.make_folder(folder)?;
+        for entry in listing.unless_missing("list", &full)?.unwrap_or_default() {
+            let path = folder.join(entry.name());
+            if entry.is_folder {
+                folders.push((path, ()));
+            } else if let Some(metadata) = entry.metadata.unless_missing("list", &full)? {
+                self.file(&path, &metadata)?;
+            }
+        }
+        walk.descend(folders).map(drop)
+    }
+}
+
+/// Whether the file at `path` is the same in both trees.
+pub fn is_copy(from: &Path, to: &Path, path: &RepoPath) -> bool {
+    let read = |top| confined::read(&path.under(top), Kind::of(&confined::inspect(top, path).ok()??)?).ok();
+    read(from).is_some_and(|original| Some(original) == read(to))
+}

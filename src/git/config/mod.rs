@@ -1,0 +1,152 @@
+//! Git's settings as one flat list, whichever route read them.
+
+pub mod branch;
+pub mod identity;
+pub mod settings;
+pub mod trust;
+
+use std::path::PathBuf;
+
+use super::{ignore::Rules, layout::Layout};
+use crate::{
+    call::Environment,
+    error::{IoContext, Result},
+    fs::RepoPath,
+};
+
+/// Keys are spelled as `git config --list` prints them. A key without a value holds `true`.
+#[derive(Debug, Default)]
+pub struct Config(pub(in crate::git) Vec<(String, String)>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FastForward {
+    IfPossible,
+    Never,
+    Only,
+}
+
+impl Config {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Each value of a setting that may have several.
+    pub(in crate::git) fn all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
+        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        is_true(self.get(key))
+    }
+
+    pub fn is_false(&self, key: &str) -> bool {
+        self.get(key).and_then(boolean) == Some(false)
+    }
+
+    pub(in crate::git) fn integer(&self, key: &str) -> Option<i64> {
+        gix_config::Integer::try_from(bstr::BStr::new(self.get(key)?)).ok()?.to_decimal()
+    }
+
+    /// Whether the settings declare a hook for this event, as newer gits allow.
+    pub fn declares_hook(&self, event: &str) -> bool {
+        self.0.iter().any(|(key, value)| key.starts_with("hook.") && key.ends_with(".event") && value == event)
+    }
+
+    pub(in crate::git) fn key_starting_with(&self, prefix: &str) -> Option<&str> {
+        self.0.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
+    }
+
+    /// The words of `branch.<name>.mergeOptions`.
+    pub fn merge_options(&self, branch: Option<&str>) -> impl DoubleEndedIterator<Item = &str> {
+        let options = branch.and_then(|branch| self.get(&format!("branch.{branch}.mergeoptions")));
+        options.unwrap_or_default().split_whitespace().map(|word| word.trim_matches(['"', '\'']))
+    }
+
+    pub fn fast_forward(&self, branch: Option<&str>) -> FastForward {
+        let chosen = self.merge_options(branch).rev().find_map(|option| match option {
+            "--ff" => Some(FastForward::IfPossible),
+            "--no-ff" => Some(FastForward::Never),
+            "--ff-only" => Some(FastForward::Only),
+            _ => None,
+        });
+        chosen.unwrap_or(match self.get("merge.ff") {
+            Some("only") => FastForward::Only,
+            _ if self.is_false("merge.ff") => FastForward::Never,
+            _ => FastForward::IfPossible,
+        })
+    }
+
+    /// A setting that names a file or a folder. A relative one starts at the top.
+    pub(in crate::git) fn path(&self, key: &str, layout: &Layout, environment: &Environment) -> Option<PathBuf> {
+        let value = self.get(key)?;
+        Some(layout.top.join(expanded(value, environment).unwrap_or_else(|| value.into())))
+    }
+
+    /// `None` if only git can say what the setting means.
+    pub(in crate::git) fn hooks_folder(&self, layout: &Layout, environment: &Environment) -> Option<PathBuf> {
+        match self.get("core.hookspath") {
+            None => Some(layout.common_dir.join("hooks")),
+            Some(value) => self.path("core.hookspath", layout, environment).filter(|_| is_plain_path(value)),
+        }
+    }
+
+    /// The ignore rules that lie outside the working tree, the weakest first.
+    pub(in crate::git) fn ignore_texts(&self, layout: &Layout, environment: &Environment) -> Result<Vec<Vec<u8>>> {
+        let global = self.path("core.excludesfile", layout, environment).or_else(|| user_file(environment, "ignore"));
+        let files = global.into_iter().chain([layout.common_dir.join("info/exclude")]).filter(|file| file.is_file());
+        files.map(|file| std::fs::read(&file).cannot("read", &file)).collect()
+    }
+
+    /// Those rules, as they are in force above the top.
+    pub fn outer_rules(&self, layout: &Layout, environment: &Environment) -> Result<Rules> {
+        let none = Rules::new(self.is_true("core.ignorecase"));
+        Ok(self.ignore_texts(layout, environment)?.iter().fold(none, |rules, text| rules.with(RepoPath::TOP, text)))
+    }
+}
+
+/// With the home folder in place of `~/`. `None` if there is no such folder.
+pub(in crate::git) fn expanded(value: &str, environment: &Environment) -> Option<PathBuf> {
+    let Some(below) = value.strip_prefix("~/") else { return Some(value.into()) };
+    Some(PathBuf::from(environment.get("HOME")?).join(below))
+}
+
+/// Whether [`Config::path`] reads it as git does.
+pub(in crate::git) fn is_plain_path(value: &str) -> bool {
+    !value.contains(char::REPLACEMENT_CHARACTER)
+        && (value.starts_with("~/") || !value.is_empty() && !value.starts_with(['~', '%', ':']))
+}
+
+/// A file in `~/.config/git`.
+pub(in crate::git) fn user_file(environment: &Environment, name: &str) -> Option<PathBuf> {
+    let chosen = environment.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = chosen.or_else(|| Some(PathBuf::from(environment.get("HOME")?).join(".config")))?;
+    Some(folder.join("git").join(name))
+}
+
+pub(in crate::git) fn boolean(value: &str) -> Option<bool> {
+    gix_config::Boolean::try_from(bstr::BStr::new(value)).ok().map(bool::from)
+}
+
+pub(in crate::git) fn is_true(value: Option<&str>) -> bool {
+    value.and_then(boolean) == Some(true)
+}
+
+#[cfg(test)]
+impl Config {
+    pub(in crate::git) fn of(settings: &[(&str, &str)]) -> Self {
+        Self(settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branchs_last_merge_option_beats_the_general_setting() {
+        let config = Config::of(&[("merge.ff", "only"), ("branch.main.mergeoptions", "--ff '--no-ff'")]);
+        assert_eq!(config.fast_forward(Some("main")), FastForward::Never);
+        assert_eq!(config.fast_forward(Some("other")), FastForward::Only);
+        assert_eq!(Config::of(&[("merge.ff", "no"), ("merge.ff", "yes")]).fast_forward(None), FastForward::IfPossible);
+    }
+}

@@ -1,0 +1,192 @@
+//! The git attributes that bear on a file's content, its diff or its merge, found as by git's `attr.c`.
+
+use std::{cell::RefCell, collections::HashMap, fs, path::PathBuf, rc::Rc};
+
+use bstr::ByteSlice;
+use gix_attributes::{StateRef, parse::Kind};
+use gix_glob::{Pattern, pattern::Case};
+
+use super::eol::Endings;
+use crate::{
+    error::{IoContext, Result},
+    fs::{RepoPath, RepoPathBuf},
+    git::{
+        config::{self, settings},
+        ignore,
+        model::Entry,
+        native::{Attempt, Native, decline},
+    },
+};
+
+pub const FILE_NAME: &str = ".gitattributes";
+pub const FILE: &RepoPath = RepoPath::from_checked(FILE_NAME.as_bytes());
+const BUILT_IN: &[u8] = b"[attr]binary -diff -merge -text";
+/// Git skips longer lines.
+const LONGEST_LINE: usize = 2047;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Unspecified,
+    Set,
+    Unset,
+    Value(Rc<str>),
+}
+
+impl State {
+    pub fn value(&self) -> Option<&str> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
+}
+
+/// Attributes by their names. Of a file, each is there once. Of a line, they are in its order.
+#[derive(Default, PartialEq, Eq)]
+pub struct Values(Vec<(Rc<str>, State)>);
+
+impl<'a> FromIterator<(&'a str, State)> for Values {
+    fn from_iter<T: IntoIterator<Item = (&'a str, State)>>(pairs: T) -> Self {
+        Self(pairs.into_iter().map(|(name, state)| (name.into(), state)).collect())
+    }
+}
+
+impl Values {
+    pub fn get(&self, name: &str) -> &State {
+        self.0.iter().find(|(known, _)| **known == *name).map_or(&State::Unspecified, |(_, state)| state)
+    }
+
+    /// Takes from a line, last first, whatever is still undecided. A macro that is set brings its own line.
+    fn fill(&mut self, line: &Self, macros: &Macros) {
+        for (name, state) in line.0.iter().rev() {
+            if self.0.iter().all(|(known, _)| known != name) {
+                self.0.push((name.clone(), state.clone()));
+                macros.get(name).filter(|_| *state == State::Set).inspect(|line| self.fill(line, macros));
+            }
+        }
+    }
+}
+
+/// What is done to a file between the repository and the disk.
+#[derive(Clone, Copy)]
+pub enum Conversion {
+    Endings(Endings),
+    /// A filter, `ident` or an encoding, and then the line endings too. Git does these, for this file alone.
+    ByGit(Endings),
+}
+
+impl Conversion {
+    pub const NONE: Self = Self::Endings(Endings::UNTOUCHED);
+}
+
+type Rules = Vec<(Pattern, Values)>;
+type Macros = HashMap<Rc<str>, Values>;
+type Reader<'a> = Box<dyn Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a>;
+
+pub struct Attributes<'a> {
+    native: &'a Native,
+    /// The system's and the user's, which all others beat.
+    outer: Rules,
+    /// From `info/attributes`, which beats all others.
+    private: Rules,
+    macros: Macros,
+    case: Case,
+    read: Reader<'a>,
+    by_folder: RefCell<HashMap<RepoPathBuf, Rules>>,
+}
+
+impl<'a> Attributes<'a> {
+    /// `read` gives the text of a folder's attributes file, from wherever git would take it for the job at hand.
+    pub fn new(native: &'a Native, read: impl Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a) -> Attempt<Self> {
+        let Native { layout, call, config, .. } = native;
+        let environment = call.environment();
+        let text_of = |file: PathBuf| fs::read(&file).unless_missing("read", &file).map(Option::unwrap_or_default);
+        let global = config
+            .path("core.attributesfile", layout, environment)
+            .or_else(|| config::user_file(environment, "attributes"));
+
+        // The weakest first, since a later macro replaces an earlier one.
+        let mut macros = Macros::new();
+        let mut outer = parse(BUILT_IN, &mut macros)?;
+        for file in settings::system_attributes(layout, call)?.into_iter().chain(global).filter(|file| file.is_file()) {
+            outer.extend(parse(&text_of(file)?, &mut macros)?);
+        }
+        let top = parse(&read(RepoPath::TOP)?.unwrap_or_default(), &mut macros)?;
+        let private = parse(&text_of(layout.common_dir.join("info/attributes"))?, &mut macros)?;
+        let case = if config.is_true("core.ignorecase") { Case::Fold } else { Case::Sensitive };
+        let by_folder = HashMap::from([(RepoPathBuf::default(), top)]).into();
+        Ok(Self { native, outer, private, macros, case, read: Box::new(read), by_folder })
+    }
+
+    /// As the working tree has them, if there is one.
+    pub fn on_disk(native: &'a Native) -> Attempt<Self> {
+        let top = Some(&native.layout.top).filter(|top| **top != native.layout.git_dir);
+        Self::new(native, move |folder| top.map_or(Ok(None), |top| ignore::read_rule_file(top, folder, FILE_NAME)))
+    }
+
+    pub fn of(&self, path: &RepoPath) -> Attempt<Values> {
+        let (mut values, mut by_folder) = (Values::default(), self.by_folder.borrow_mut());
+        let mut consult = |rules: &Rules, folder: &RepoPath| {
+            let matching =
+                rules.iter().rev().filter(|(pattern, _)| ignore::matches(pattern, folder, path, false, self.case));
+            matching.for_each(|(_, line)| values.fill(line, &self.macros));
+        };
+        consult(&self.private, RepoPath::TOP);
+        for folder in path.parents().rev().chain([RepoPath::TOP]) {
+            if !by_folder.contains_key(folder) {
+                // Git takes no macro from a file below the top.
+                let rules = parse(&(self.read)(folder)?.unwrap_or_default(), &mut Macros::new())?;
+                by_folder.insert(folder.to_owned(), rules);
+            }
+            consult(&by_folder[folder], folder);
+        }
+        consult(&self.outer, RepoPath::TOP);
+        Ok(values)
+    }
+
+    pub fn conversion(&self, path: &RepoPath, entry: Entry) -> Attempt<Conversion> {
+        if entry.mode.is_regular_file() { self.of_regular_file(path) } else { Ok(Conversion::NONE) }
+    }
+
+    pub fn of_regular_file(&self, path: &RepoPath) -> Attempt<Conversion> {
+        let (values, config) = (self.of(path)?, &self.native.config);
+        let endings = Endings::of(&values, config);
+        let is_set_up = |name: &&str| config.key_starting_with(&format!("filter.{name}.")).is_some();
+        match values.get("filter").value().filter(is_set_up) {
+            Some(filter) => self.native.allow_git(format_args!("the {filter} filter on {path}"))?,
+            None if *values.get("ident") == State::Set
+                || *values.get("working-tree-encoding") != State::Unspecified =>
+            {
+                self.native.allow_git(format_args!("the ident or working-tree-encoding attribute of {path}"))?;
+            }
+            None => return Ok(Conversion::Endings(endings)),
+        }
+        Ok(Conversion::ByGit(endings))
+    }
+}
+
+fn parse(text: &[u8], macros: &mut Macros) -> Attempt<Rules> {
+    /// Far more than anyone defines, and few enough for the stack, should each name the next.
+    const MOST_MACROS: usize = 200;
+    if text.lines().any(|line| line.len() >= LONGEST_LINE) {
+        decline!("a very long line of attributes");
+    }
+    let mut rules = Vec::new();
+    for line in gix_attributes::parse(text) {
+        let Ok((kind, assignments, _)) = line else { decline!("an odd pattern or macro among the attributes") };
+        let mut values = Values::default();
+        for assignment in assignments {
+            let Ok(assignment) = assignment else { decline!("an invalid attribute name") };
+            let state = match assignment.state {
+                StateRef::Unspecified => State::Unspecified,
+                StateRef::Set => State::Set,
+                StateRef::Unset => State::Unset,
+                StateRef::Value(value) => State::Value(value.as_bstr().to_str_lossy().into()),
+            };
+            values.0.push((assignment.name.as_str().into(), state));
+        }
+        match kind {
+            Kind::Pattern(pattern) => rules.push((pattern, values)),
+            Kind::Macro(_) if macros.len() == MOST_MACROS => decline!("so many attribute macros"),
+            Kind::Macro(name) => drop(macros.insert(name.as_str().into(), values)),
+        }
+    }
+    Ok(rules)
+}

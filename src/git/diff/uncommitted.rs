@@ -1,0 +1,87 @@
+//! Showing uncommitted work. Nothing here writes, not even an object.
+
+use crate::{
+    error::IoContext,
+    fs::{
+        RepoPath, RepoPathBuf,
+        confined::{self, Kind},
+    },
+    git::{
+        convert::attributes::{Attributes, Conversion},
+        diff,
+        index::{Index, Update},
+        model::*,
+        native::{Attempt, Native, decline},
+    },
+};
+
+/// All of the files are in memory at once.
+const MOST_BYTES: u64 = 64 << 20;
+
+impl Native {
+    pub fn file_statuses(&self) -> Attempt<Vec<(RepoPathBuf, FileStatus)>> {
+        let Uncommitted { paths, staged_blobs } = self.uncommitted()?;
+        let staged = if staged_blobs.is_some() { self.staged_changes()? } else { Vec::new() };
+        let of_staged = |change: Change| match change {
+            Change { path, old: None, .. } => (path, FileStatus::Added),
+            Change { path, new: None, .. } => (path, FileStatus::Deleted),
+            Change { path, .. } => (path, FileStatus::Modified),
+        };
+        let mut files: Vec<_> = staged.into_iter().map(of_staged).collect();
+        self.with_index(|index| {
+            for path in paths {
+                let tracked = index.find(&path).map(|at| index.entry(at));
+                let status = match tracked.map(|_| confined::inspect(&self.layout.top, &path)).transpose()? {
+                    None => FileStatus::Untracked,
+                    Some(Some(found)) if !found.is_dir() => FileStatus::Modified,
+                    Some(Some(_)) if tracked.is_some_and(|it| it.mode == Mode::Submodule) => FileStatus::Modified,
+                    Some(_) => FileStatus::Deleted,
+                };
+                files.push((path, status));
+            }
+            Ok(FileStatus::one_each(files))
+        })
+    }
+
+    pub fn diff_files(&self, from: Option<Id>, paths: &[RepoPathBuf]) -> Attempt<Diff> {
+        let mut index = self.with_index(|index| Ok(index.clone()))?;
+        let (attributes, mut bytes) = (Attributes::on_disk(self)?, 0);
+        let update = |path: &RepoPathBuf| {
+            self.call.check()?;
+            Ok(Update {
+                path: path.clone(),
+                entry: self.imagine_file(&index, &attributes, path, &mut bytes)?,
+                stamp: None,
+            })
+        };
+        let updates = paths.iter().map(update).collect::<Attempt<Vec<_>>>()?;
+        index.apply(updates);
+        diff::of_changes(self, self.staged_in(&index, from)?)
+    }
+
+    /// The entry that `git add` would make, with a blob that only this value knows.
+    fn imagine_file(
+        &self,
+        index: &Index,
+        attributes: &Attributes<'_>,
+        path: &RepoPath,
+        bytes: &mut u64,
+    ) -> Attempt<Option<Entry>> {
+        let (known, full) = (index.find(path).map(|at| index.entry(at)), path.under(&self.layout.top));
+        if known.is_some_and(|known| known.mode == Mode::Submodule) {
+            decline!("the submodule {path}");
+        }
+        let Some(found) = confined::inspect(&self.layout.top, path)? else { return Ok(None) };
+        let Some(kind) = Kind::of(&found) else { return Ok(None) };
+        *bytes += found.len();
+        if *bytes > MOST_BYTES {
+            decline!("a very large diff");
+        }
+        let conversion = if kind == Kind::Symlink { Conversion::NONE } else { attributes.of_regular_file(path)? };
+        let Conversion::Endings(endings) = conversion else { decline!("the filter of {path}") };
+        let Some(content) = confined::read(&full, kind).unless_missing("read", &full)? else { return Ok(None) };
+        let content = endings.to_repository(content, || known.map(|known| self.objects.blob(known.id)).transpose())?;
+        let mode = index.mode_for(kind, known.map(|known| known.mode));
+        Ok(Some(Entry { mode, id: self.objects.imagine(ObjectKind::Blob, &content) }))
+    }
+}

@@ -1,0 +1,149 @@
+//! Walking commits and reading trees. Libgit2 walks, unless a branch is simply a few commits ahead.
+
+pub mod unpushed;
+
+use gix_object::CommitRefIter;
+use memchr::memmem;
+
+use super::{
+    BranchName,
+    model::*,
+    native::{Attempt, Native, allow::Topic, decline},
+    objects::{tree, *},
+};
+use crate::{
+    error::Result,
+    fs::{RepoPath, RepoPathBuf},
+};
+
+const FEW_COMMITS: usize = 4;
+
+impl Native {
+    pub fn abbreviate(&self, id: Id) -> Attempt<String> {
+        self.objects.abbreviate(id, &self.config)
+    }
+
+    pub fn blob(&self, id: Id) -> Attempt<Vec<u8>> {
+        Ok(self.objects.blob(id)?)
+    }
+
+    pub fn text(&self, id: Id) -> Attempt<Option<Vec<u8>>> {
+        Ok(self.objects.text(id)?)
+    }
+
+    pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Attempt<Id> {
+        self.objects.libgit2()?;
+        Ok(self.objects.write(kind, content)?)
+    }
+
+    pub fn entry_at(&self, tree: Id, path: &RepoPath) -> Attempt<Option<Entry>> {
+        self.allow(&[Topic::History])?;
+        Ok(tree::entry_at(&self.objects, tree, path)?)
+    }
+
+    pub fn changes(&self, from: Option<Id>, to: Id) -> Attempt<Vec<Change>> {
+        self.allow(&[Topic::History])?;
+        Ok(tree::changes(self, from, to)?)
+    }
+
+    pub fn edits_mentioning(&self, _: Id, _: Id, changes: &[Change], text: &str) -> Attempt<Vec<RepoPathBuf>> {
+        let (finder, call) = (memmem::Finder::new(text), &self.call);
+        let found = self.map(changes, changes.len(), |objects, Change { path, old, new }| {
+            let edited = new.filter(|new| old.is_some() && new.mode.is_regular_file());
+            let blob = edited.map(|new| objects.open_blob(new.id)).transpose()?.filter(|blob| !blob.is_binary());
+            let (mut is_found, mut window) = (false, Vec::new());
+            let mut search = |piece: &[u8]| {
+                // The word may begin in the piece before.
+                window.drain(..window.len().saturating_sub(text.len()));
+                window.extend(piece);
+                is_found = is_found || finder.find(&window).is_some();
+                call.check()
+            };
+            blob.map_or(Ok(()), |blob| blob.pour(&mut search))?;
+            Ok(is_found.then(|| path.clone()))
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    pub fn merge_bases(&self, one: Id, other: Id) -> Attempt<Vec<Id>> {
+        self.allow(&[Topic::History])?;
+        if self.few_commits_since(one, other).is_some() {
+            return Ok(vec![one]);
+        }
+        if let Some((_, bases)) = self.last_bases.borrow().as_ref().filter(|(pair, _)| *pair == [one, other]) {
+            return Ok(bases.clone());
+        }
+        let repository = self.objects.libgit2()?;
+        let bases: Vec<_> = match to_libgit2(one).and_then(|one| repository.merge_bases(one, to_libgit2(other)?)) {
+            Ok(bases) => bases.iter().copied().map(from_libgit2).collect(),
+            Err(cause) => decline!("a history without a common ancestor ({})", cause.message()),
+        };
+        self.last_bases.replace(Some(([one, other], bases.clone())));
+        Ok(bases)
+    }
+
+    pub fn count_commits(&self, tip: Id, beyond: &[Id]) -> Attempt<usize> {
+        Ok(self.walk(tip, beyond)?.len())
+    }
+
+    pub fn commits(&self, tip: Id, beyond: &[Id]) -> Attempt<Vec<CommitSummary>> {
+        let summaries = self.walk(tip, beyond)?.into_iter().map(|id| self.call.check().and_then(|()| self.summary(id)));
+        Ok(summaries.collect::<Result<_>>()?)
+    }
+
+    pub fn is_under_a_ref(&self, commit: Id, except: Option<&BranchName>) -> Attempt<bool> {
+        self.allow(&[Topic::History])?;
+        let (repository, except) = (self.objects.libgit2()?, except.map(BranchName::full_name).unwrap_or_default());
+        let counts =
+            |name: &[u8]| name != except.as_bytes() && LASTING_REFS.iter().any(|it| name.starts_with(it.as_bytes()));
+        let list = || -> Result<Vec<Id>, git2::Error> {
+            let refs = repository.references()?.collect::<Result<Vec<_>, _>>()?;
+            let direct = refs.iter().filter(|it| it.target().is_some() && counts(it.name_bytes()));
+            // A tag may name a tree or a blob.
+            Ok(direct.filter_map(|it| it.peel_to_commit().ok()).map(|tip| from_libgit2(tip.id())).collect())
+        };
+        let tips = list().or_else(|cause| decline!("refs that libgit2 cannot read ({})", cause.message()))?;
+        Ok(self.walk(commit, &tips)?.is_empty())
+    }
+
+    fn summary(&self, id: Id) -> Result<CommitSummary> {
+        let commit = self.objects.read(ObjectKind::Commit, id)?;
+        let message = memmem::find(&commit, b"\n\n").map_or(&[][..], |end| &commit[end + 2..]).to_vec();
+        Ok(CommitSummary { id, parents: CommitRefIter::from_bytes(&commit, id.kind()).parent_ids().collect(), message })
+    }
+
+    fn walk(&self, tip: Id, beyond: &[Id]) -> Attempt<Vec<Id>> {
+        self.allow(&[Topic::History])?;
+        if beyond.contains(&tip) {
+            return Ok(Vec::new());
+        }
+        if let [base] = beyond
+            && let Some(commits) = self.few_commits_since(*base, tip)
+        {
+            return Ok(commits);
+        }
+        let walk = |repository: &git2::Repository| {
+            let mut walk = repository.revwalk()?;
+            walk.push(to_libgit2(tip)?)?;
+            beyond.iter().try_for_each(|beyond| walk.hide(to_libgit2(*beyond)?))?;
+            walk.take_while(|_| self.call.check().is_ok()).map(|id| id.map(from_libgit2)).collect::<Result<_, _>>()
+        };
+        match walk(self.objects.libgit2()?) {
+            Ok(commits) => Ok(self.call.check().map(|()| commits)?),
+            Err(cause) => decline!("a history that libgit2 cannot read ({})", cause.message()),
+        }
+    }
+
+    /// The commits of `tip`, if it is `base` with a short straight line on top, which is the usual case.
+    fn few_commits_since(&self, base: Id, tip: Id) -> Option<Vec<Id>> {
+        let (mut commits, mut next) = (Vec::new(), tip);
+        while next != base {
+            let [parent] = self.summary(next).ok().filter(|_| commits.len() < FEW_COMMITS)?.parents[..] else {
+                return None;
+            };
+            commits.push(std::mem::replace(&mut next, parent));
+        }
+        // A shallow clone has commits whose parents do not count.
+        (!self.layout.common_dir.join("shallow").exists()).then_some(commits)
+    }
+}

@@ -1,0 +1,160 @@
+//! Taking a working tree's state to another repository. Libgit2 writes and indexes the packs.
+
+use std::{fs, io::Write, time::Duration};
+
+use git2::ObjectType;
+
+use super::{to_libgit2, tree};
+use crate::{
+    error::{Error, IoContext, Result},
+    fault,
+    fs::{RepoPathBuf, body::Body, confined::Kind, remove},
+    git::{
+        failure,
+        index::Update,
+        lock::IndexLock,
+        model::*,
+        native::{Attempt, Native, Plan, allow::Topic, decline},
+        refs::HeadUpdate,
+        transfer::*,
+    },
+};
+
+/// No pack takes this long to write.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Native {
+    /// `git gc` collects only git's own temporary packs.
+    fn collect_abandoned_packs(&self) {
+        let is_abandoned = |file: &fs::DirEntry| {
+            let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+            file.file_name().as_encoded_bytes().starts_with(b"pack_git2_") && age() > Some(ABANDONED_AFTER)
+        };
+        let files = fs::read_dir(self.layout.common_dir.join("objects/pack")).into_iter().flatten().flatten();
+        files.filter(is_abandoned).for_each(|file| drop(remove::file(&file.path())));
+    }
+
+    fn pack_failure(&self, action: &str, cause: &str) -> Error {
+        failure::of_library(format!("Cannot {action} a pack in {}", self.layout.common_dir.display()), cause)
+    }
+
+    pub fn remote_tip(&self, name: &str) -> Attempt<Option<Id>> {
+        self.read_ref(name)
+    }
+
+    pub fn index_changes(&self) -> Attempt<IndexChanges> {
+        // An index with sides or intended files is declined.
+        self.conflicts()?;
+        Ok(IndexChanges { staged: self.staged_changes()?, ..IndexChanges::default() })
+    }
+
+    pub fn missing(&self, kind: ObjectKind, ids: &[Id]) -> Attempt<Vec<Id>> {
+        let Ok(database) = self.objects.libgit2()?.odb() else { decline!("objects that libgit2 cannot open") };
+        let wanted = ObjectType::from_str(&kind.to_string());
+        let kind_of = |id: Id| to_libgit2(id).and_then(|id| database.read_header(id)).ok().map(|(_, kind)| kind);
+        Ok(ids.iter().copied().filter(|id| kind_of(*id) != wanted).collect())
+    }
+
+    pub fn is_connected(&self, tips: &[Id], beyond: &[Id]) -> Attempt<bool> {
+        match self.added_blobs(tips, beyond) {
+            Ok(blobs) => Ok(self.objects.has_all(blobs.into_iter().map(|(_, id)| id))),
+            Err(super::Stop::Failed(cause)) if cause.code == crate::error::Code::GitFailed => Ok(false),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Reads every tree of those commits, and so refuses one that is too deep for libgit2's stack.
+    fn added_blobs(&self, tips: &[Id], beyond: &[Id]) -> Attempt<Vec<(RepoPathBuf, Id)>> {
+        let mut blobs = Vec::new();
+        for tip in tips {
+            for commit in self.commits(*tip, beyond)? {
+                let changes = tree::changes(self, commit.parents.first().copied(), commit.id)?;
+                self.allow_reading(&changes)?;
+                let added = changes.into_iter().filter_map(|change| Some((change.path, change.new?)));
+                blobs.extend(added.filter(|(_, new)| new.mode != Mode::Submodule).map(|(path, new)| (path, new.id)));
+            }
+        }
+        Ok(blobs)
+    }
+
+    pub fn pack(&self, PackContent { tips, beyond, blobs }: PackContent<'_>) -> Attempt<Vec<u8>> {
+        self.allow(&[Topic::History])?;
+        let unnamed = blobs.iter().map(|id| (RepoPathBuf::default(), *id));
+        let (repository, mut pack) = (self.objects.libgit2()?, Vec::new());
+        let size_of = |id| repository.odb()?.read_header(to_libgit2(id)?).map(|(size, _)| size as u64);
+        for (path, id) in self.added_blobs(tips, beyond)?.into_iter().chain(unnamed) {
+            self.allow_size(&path, size_of(id).map_err(|cause| self.objects.unreadable(id, cause))?)?;
+        }
+        let mut build = || {
+            let (mut builder, mut walk) = (repository.packbuilder()?, repository.revwalk()?);
+            tips.iter().try_for_each(|tip| walk.push(to_libgit2(*tip)?))?;
+            beyond.iter().try_for_each(|commit| walk.hide(to_libgit2(*commit)?))?;
+            builder.insert_walk(&mut walk)?;
+            blobs.iter().try_for_each(|blob| builder.insert_object(to_libgit2(*blob)?, None))?;
+            builder.foreach(|piece| {
+                pack.extend_from_slice(piece);
+                self.call.check().is_ok()
+            })
+        };
+        let built = build();
+        self.call.check()?;
+        built.map_err(|cause| self.pack_failure("write", cause.message()))?;
+        Ok(pack)
+    }
+
+    pub fn unpack(&self, pack: &[u8]) -> Attempt<()> {
+        let failed = |cause: git2::Error| self.pack_failure("add", cause.message());
+        let database = self.objects.libgit2()?.odb().map_err(failed)?;
+        self.collect_abandoned_packs();
+        let mut writer = database.packwriter().map_err(failed)?;
+        for piece in pack.chunks(1 << 20) {
+            fault::point("worktree-unpacking");
+            self.call.check()?;
+            // The writer's own error says nothing, but libgit2 remembers the cause.
+            writer.write_all(piece).map_err(|_| failed(git2::Error::last_error(-1)))?;
+        }
+        Ok(writer.commit().map(drop).map_err(failed)?)
+    }
+
+    pub fn store_unfiltered(&self, files: &[(RepoPathBuf, Kind)]) -> Attempt<Vec<Option<Id>>> {
+        self.objects.libgit2()?;
+        let (top, call) = (&self.layout.top, &self.call);
+        Ok(self.map(files, files.len(), |objects, (path, kind)| {
+            let body = Body::open(&path.under(top), *kind).unless_missing("read", &path.under(top))?;
+            body.map(|body| objects.write_large(call, &body)).transpose()
+        })?)
+    }
+
+    pub fn each_blob(&self, ids: &[Id], take: &dyn Fn(usize, &[u8]) -> Result<()>) -> Attempt<()> {
+        Ok(ids.iter().enumerate().try_for_each(|(position, id)| take(position, &self.objects.blob(*id)?))?)
+    }
+
+    pub fn reset<'a>(&'a self, reset: &'a Reset<'a>) -> Attempt<Plan<'a>> {
+        let head = self.head()?;
+        let is_plain = reset.sides.is_empty() && reset.intended.is_empty() && reset.unfinished.is_none();
+        if !is_plain || self.unfinished()?.is_some() {
+            decline!("an unfinished merge, or a file that is only intended");
+        }
+        if head.branch.as_ref() != Some(reset.branch) || reset.commit.is_none() && head.commit.is_some() {
+            decline!("switching or deleting a branch");
+        }
+        HeadUpdate::allow(self)?;
+        let lock = IndexLock::acquire(&self.call, &self.layout)?;
+        let mut index = self.take_index_to_write()?;
+        self.settle(&mut index, |_| false)?;
+        index.apply(reset.entries.iter().cloned().map(|(path, entry)| Update { path, entry, stamp: None }));
+        Plan::to(move || {
+            let _lock = lock;
+            let moving = reset.commit.filter(|commit| head.commit != Some(*commit));
+            let update = moving.map(|_| HeadUpdate::lock(self, &head, Reset::REASON));
+            let update = update.transpose().map_err(super::Stop::too_late)?;
+            self.publish(&index)?;
+            update.zip(moving).map_or(Ok(()), |(update, commit)| update.commit(commit))
+        })
+    }
+
+    /// An index that a hook watches is declined.
+    pub fn restore_files_without_hooks(&self, paths: &[RepoPathBuf]) -> Attempt<Plan<'_>> {
+        self.restore_files(paths)
+    }
+}

@@ -1,0 +1,66 @@
+//! Reading and appending to reflogs.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::Path,
+};
+
+use bstr::ByteSlice;
+
+use crate::{
+    error::{IoContext, Result},
+    fs::confined,
+    git::{
+        config::identity::Identities,
+        model::*,
+        native::{Attempt, Native},
+        objects::signature,
+    },
+};
+
+/// A line for a reflog, but for the ids.
+pub struct LogEntry {
+    text: String,
+    /// In a bare repository, git only goes on with a log that is there.
+    starts_logs: bool,
+}
+
+impl LogEntry {
+    pub fn new(native: &Native, reason: &str) -> Attempt<Self> {
+        let environment = native.call.environment();
+        let identities = Identities::configured(&native.config, environment).completed_by("unknown", "unknown");
+        let reason = reason.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
+        let Native { layout, config, .. } = native;
+        let is_bare = layout.top == layout.git_dir && !config.is_false("core.bare");
+        let text = format!("{}\t{reason}\n", signature::of(&identities.committer, environment)?);
+        Ok(Self { text, starts_logs: !is_bare || config.get("core.logallrefupdates").is_some() })
+    }
+
+    pub fn append(&self, log: &Path, old: Option<Id>, new: Id) -> Result<()> {
+        if !self.starts_logs && !log.is_file() {
+            return Ok(());
+        }
+        let open = || File::options().append(true).create(true).open(log);
+        // Twice, since someone who deletes a neighbouring branch may prune the folder in between.
+        let make_way = |_| {
+            let _ = (confined::remove_empty_folders(log), log.parent().map(fs::create_dir_all));
+            open()
+        };
+        let line = format!("{} {new} {}", old.unwrap_or(new.kind().null()), self.text);
+        let file = open().or_else(make_way).or_else(make_way);
+        file.and_then(|mut file| file.write_all(line.as_bytes())).cannot("append to", log)
+    }
+}
+
+impl Native {
+    pub fn head_moves(&self) -> Attempt<Vec<HeadMove>> {
+        let file = self.layout.git_dir.join("logs/HEAD");
+        let log = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
+        let parse = |line: &[u8]| {
+            let (header, reason) = line.split_once_str("\t").unwrap_or((line, b""));
+            Some(HeadMove { to: Id::from_hex(header.fields().nth(1)?).ok()?, reason: reason.to_str_lossy().into() })
+        };
+        Ok(log.lines().filter_map(parse).collect())
+    }
+}

@@ -1,0 +1,121 @@
+//! The checks that keep work from being lost. Each rejects, and changes nothing.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    folder::{self, State},
+    nested,
+};
+use crate::{
+    error::{Error, Result, error, fail},
+    git::{BranchName, Id, Registration, Repository, Unfinished},
+};
+
+pub fn require_unlocked(registration: &Registration) -> Result<()> {
+    if registration.is_locked() {
+        fail!(
+            WorktreeLocked,
+            "The worktree {} is locked. Run git worktree unlock on it first",
+            registration.folder.display()
+        );
+    }
+    Ok(())
+}
+
+pub fn require_on_branch(tree: &Repository, branch: &str) -> Result<()> {
+    match tree.branch()? {
+        Some(current) if *current == *branch => Ok(()),
+        Some(current) => fail!(WrongBranch, "{} is on the branch {current}, not on {branch}", tree.top().display()),
+        None => fail!(WrongBranch, "{} has a detached HEAD, and is not on the branch {branch}", tree.top().display()),
+    }
+}
+
+pub fn require_nothing_unfinished(tree: &Repository) -> Result<()> {
+    tree.unfinished()?.map_or(Ok(()), |unfinished| Err(in_the_middle(tree, unfinished)))
+}
+
+/// Says "unmerged" while there are conflicts, as git does.
+pub fn in_the_middle(tree: &Repository, Unfinished { command, .. }: Unfinished) -> Error {
+    let conflicts = tree.conflicts().unwrap_or_default();
+    let unmerged: Vec<_> = conflicts.iter().filter(|it| !it.is_staged).map(|it| &it.path).collect();
+    let files = if unmerged.is_empty() { "" } else { ", with unmerged files" };
+    error!(MergeInProgress, "{} is in the middle of a {command}{files}", tree.top().display())
+        .with_paths(unmerged)
+        .advising("Conclude or abort it first")
+}
+
+/// The registration of a deleted folder may be all that still refers to the commits made on its detached HEAD.
+pub fn require_forgettable(root: &Repository, registration: &Registration, branch: &BranchName) -> Result<()> {
+    require_unlocked(registration)?;
+    let head = root.registered(registration).head()?;
+    if let (None, Some(commit)) = (head.branch, head.commit)
+        && root.count_commits(commit, root.branch_tip(branch)?.as_slice())? > 0
+    {
+        fail!(
+            WrongBranch,
+            "{} is gone, but its detached HEAD {commit} has commits that {branch} lacks. Put them on a branch, then run git worktree prune",
+            registration.folder.display()
+        );
+    }
+    nested::require_submodules_pushed(root, registration)
+}
+
+/// The root or other worktrees can lie inside a folder, and the caller has not asked to remove those.
+pub fn require_nobody_inside(root: &Repository, folder: &Path) -> Result<()> {
+    if root.top().starts_with(folder) || root.layout.common_dir.starts_with(folder) {
+        fail!(InvalidArgument, "{} holds the root itself, so it cannot be removed", folder.display());
+    }
+    let is_inner = |other: &Registration| other.folder != folder && other.folder.starts_with(folder);
+    for inner in Registration::all(&root.layout)?.into_iter().filter(is_inner) {
+        require_unlocked(&inner)?;
+        let tree = match folder::of(root, &inner.folder)? {
+            State::Live(tree, _) => tree,
+            State::Foreign(cause) => return Err(cause),
+            State::Missing(_) => continue,
+        };
+        if !tree.is_clean()? {
+            return Err(uncommitted_work(&tree));
+        }
+        let head = tree.head()?;
+        let unmerged =
+            head.commit.map(|commit| root.count_commits(commit, lasting_head(root, None)?.as_slice())).transpose()?;
+        if head.branch.is_some() || unmerged.is_some_and(|count| count > 0) {
+            let (outer, inner) = (folder.display(), tree.top().display());
+            fail!(
+                NestedRepository,
+                "{outer} holds the worktree {inner}, which has a branch or commits of its own. Remove that one first"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The root's commit, unless it would be lost with the branch `doomed`. A user who wants to look at an item's work must
+/// detach HEAD there, and switches away again.
+pub fn lasting_head(root: &Repository, doomed: Option<&BranchName>) -> Result<Option<Id>> {
+    let head = root.head()?;
+    match head.commit {
+        Some(commit) if head.branch.is_none() && !root.is_under_a_ref(commit, doomed)? => Ok(None),
+        lasting => Ok(lasting),
+    }
+}
+
+pub fn uncommitted_work(tree: &Repository) -> Error {
+    error!(UncommittedWork, "{} has uncommitted changes, so it was kept", tree.top().display())
+}
+
+/// The working tree, other than `except`, that has `branch` checked out.
+pub fn holder_of(root: &Repository, branch: &BranchName, except: &Path) -> Result<Option<PathBuf>> {
+    let common_dir = &root.layout.common_dir;
+    // A neighbour that is being removed has no HEAD to read.
+    let is_holder = |other: &Registration| {
+        other.will_return_to(branch) || root.registered(other).branch().is_ok_and(|it| it.as_ref() == Some(branch))
+    };
+    let main = Registration { git_dir: common_dir.clone(), folder: common_dir.with_file_name("") };
+    let is_bare = |tree: &Repository| tree.config().map(|config| config.is_true("core.bare"));
+    if is_holder(&main) && !is_bare(root)? && !is_bare(&root.registered(&main))? {
+        return Ok(Some(main.folder));
+    }
+    let holder = Registration::all(&root.layout)?.into_iter().filter(|other| other.folder != except).find(is_holder);
+    root.call.check().map(|()| holder.map(|holder| holder.folder))
+}

@@ -1,0 +1,106 @@
+//! Whose a worktree is once it has left its branch, and what it holds that its branch lacks.
+
+use std::{fs, path::Path};
+
+use super::{folder::if_unsure, nested};
+use crate::{
+    error::{IoContext, Result, error, fail},
+    git::{BranchName, HeadMove, Id, Mode, Registration, Repository},
+};
+
+/// In a registration: the branch that the worktree was made or last opened for.
+const OWNER_FILE: &str = "item-branch";
+
+fn owner(tree: &Repository) -> Option<BranchName> {
+    BranchName::new(fs::read_to_string(tree.layout.git_dir.join(OWNER_FILE)).ok()?.trim_end()).ok()
+}
+
+pub fn record(tree: &Repository, branch: &BranchName) -> Result<()> {
+    let file = tree.layout.git_dir.join(OWNER_FILE);
+    if owner(tree).as_ref() == Some(branch) {
+        Ok(())
+    } else {
+        fs::write(&file, format!("{branch}\n")).cannot("write", &file)
+    }
+}
+
+/// Whether the worktree is on `branch`, or was until its agent left it. `tree` need only have its refs.
+pub fn belongs_to(tree: &Repository, branch: &BranchName) -> Result<bool> {
+    let current = tree.branch()?;
+    if current.as_ref() == Some(branch) {
+        return Ok(true);
+    }
+    if let Some(owner) = owner(tree) {
+        return Ok(owner == *branch);
+    }
+    // Git or an earlier release made it, so only the reflog can tell.
+    let moves = tree.head_moves()?;
+    let origins: Vec<_> = moves.iter().filter_map(HeadMove::origin).collect();
+    Ok(origins.contains(&&**branch)
+        || registration_of(tree).will_return_to(branch)
+        || current.is_none() && origins.is_empty() && tree.unfinished()?.is_none_or(|it| !it.is_rebase()))
+}
+
+fn registration_of(tree: &Repository) -> Registration {
+    Registration { git_dir: tree.layout.git_dir.clone(), folder: tree.top().to_owned() }
+}
+
+pub fn require_own(tree: &Repository, branch: &BranchName) -> Result<()> {
+    if !if_unsure(belongs_to(tree, branch), true)? {
+        let other = tree.branch()?.map_or_else(|| "another branch".to_owned(), |other| other.to_string());
+        fail!(WrongBranch, "{} is the worktree of {other}, not of {branch}, so it was kept", tree.top().display());
+    }
+    Ok(())
+}
+
+/// An outcome that speaks of the branch alone would tell the caller that the worktree may go.
+pub fn require_all_on_branch(
+    root: &Repository,
+    folder: &Path,
+    branch: &BranchName,
+    base: impl Fn() -> Result<Option<Id>>,
+) -> Result<()> {
+    let found = Repository::at(folder, &root.call).ok().flatten();
+    let (tree, is_live) = match found {
+        Some(tree) if tree.layout.common_dir == root.layout.common_dir && tree.layout != root.layout => (tree, true),
+        other => match Registration::find(&root.layout, folder)? {
+            None => return Ok(()),
+            Some(_) if other.is_some() => fail!(
+                NotAWorktree,
+                "{} has become a repository of its own, whose commits {branch} lacks",
+                folder.display()
+            ),
+            Some(stale) => (root.registered(&stale), false),
+        },
+    };
+    if tree.branch()?.as_ref() == Some(branch) {
+        return require_pinned_commits_pushed(root, &tree, branch, base);
+    }
+    if !belongs_to(&tree, branch)? {
+        return Ok(());
+    }
+    let (head, beyond) = (tree.head()?, Vec::from_iter(base()?.into_iter().chain(root.branch_tip(branch)?)));
+    let has_commits = head.commit.map(|commit| root.count_commits(commit, &beyond)).transpose()?.is_some_and(|n| n > 0);
+    if has_commits || is_live && !tree.is_clean()? {
+        let place = head.branch.map_or_else(|| "a detached HEAD".to_owned(), |other| format!("the branch {other}"));
+        let left_out = error!(WrongBranch, "{} has work on {place} that {branch} lacks", folder.display());
+        return Err(left_out.advising(format!("Bring it onto {branch}, and switch back to that branch")));
+    }
+    Ok(())
+}
+
+/// The base branch must not come to point at a submodule's commit that only this worktree has.
+fn require_pinned_commits_pushed(
+    root: &Repository,
+    tree: &Repository,
+    branch: &BranchName,
+    base: impl Fn() -> Result<Option<Id>>,
+) -> Result<()> {
+    if !nested::MODULES.under(&tree.layout.git_dir).exists() {
+        return Ok(());
+    }
+    let Some((base, tip)) = base()?.zip(root.branch_tip(branch)?) else { return Ok(()) };
+    let changes = root.changes(root.merge_bases(base, tip)?.first().copied(), tip)?;
+    let moves_a_pointer = changes.iter().filter_map(|change| change.new).any(|entry| entry.mode == Mode::Submodule);
+    if moves_a_pointer { nested::require_submodules_pushed(root, &registration_of(tree)) } else { Ok(()) }
+}

@@ -1,0 +1,202 @@
+//! Reading a worktree's [`State`]. It costs one status, and reads only the files that have changed since the last.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs::{self, Metadata},
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    time::SystemTime,
+};
+
+use bstr::ByteSlice;
+
+use super::state::{ConflictSide, Line, Operation, Spelled, State};
+use crate::{
+    call::Call,
+    error::{IoContext, Result, error},
+    fs::{
+        RepoPathBuf,
+        body::Body,
+        confined::{self, Kind},
+        platform, special,
+        stamp::Stamp,
+    },
+    git::{BranchName, Config, Entry, Id, IndexChanges, Mode, ObjectKind, Repository, Unfinished, names::DOT_GIT},
+    parallel,
+    tree::{journal::Hex, nested, steps::sync},
+};
+
+type Hashes = HashMap<RepoPathBuf, (Stamp, Id)>;
+
+/// By worktree. They stay in memory, since a power loss can change a file and leave its stamp.
+static HASHES: Mutex<BTreeMap<PathBuf, Hashes>> = Mutex::new(BTreeMap::new());
+const MOST_WORKTREES: usize = 256;
+const FILES_WORTH_THREADS: usize = 16;
+
+pub struct Survey {
+    pub state: State,
+    /// The paths that the status shows, sorted.
+    pub listed: Vec<RepoPathBuf>,
+    // No state can hold any of the following.
+    /// Untracked repositories, and submodules with work of their own.
+    pub repositories: Vec<RepoPathBuf>,
+    pub is_off_branch: bool,
+    /// A rebase, or a series of cherry-picks. Its list of steps could run any command.
+    pub series: Option<Unfinished>,
+}
+
+impl Survey {
+    /// `also` counts as uncommitted, whatever the status says.
+    pub fn of<'a>(tree: &Repository, branch: &BranchName, also: impl Iterator<Item = &'a RepoPathBuf>) -> Result<Self> {
+        let (head, unfinished) = (tree.head()?, tree.unfinished()?);
+        let listed = tree.call.step("status", || tree.uncommitted())?.paths;
+        let series = unfinished.filter(|it| !it.ends_with_a_commit() || tree.layout.git_dir.join("sequencer").exists());
+        let unfinished = unfinished.filter(|_| series.is_none()).map(|kind| operation(tree, kind)).transpose()?;
+        let state = State { head: head.commit.map(Hex), unfinished, ..State::default() };
+        let is_off_branch = head.branch.as_ref() != Some(branch);
+        let mut survey = Self { state, listed, repositories: Vec::new(), is_off_branch, series };
+        let paths: BTreeSet<_> = survey.listed.iter().cloned().chain(also.cloned()).collect();
+        if !paths.is_empty() {
+            survey.read_files(tree, paths)?;
+            survey.read_index(tree)?;
+        }
+        Ok(survey)
+    }
+
+    pub fn is_exactly(&self, state: &State) -> bool {
+        self.state == *state && self.repositories.is_empty() && !self.is_off_branch && self.series.is_none()
+    }
+
+    fn read_index(&mut self, tree: &Repository) -> Result<()> {
+        let (state, IndexChanges { staged, sides, mut intended }) = (&mut self.state, tree.index_changes()?);
+        state.staged = staged.into_iter().map(|change| Line::new(change.path, change.new)).collect();
+        state.staged.sort_by(|a, b| a.path.cmp(&b.path));
+        // Git remembers a resolved conflict for long after it has ceased to matter.
+        let sides = sides.into_iter().filter(|side| !side.is_resolved || state.unfinished.is_some());
+        state.conflicts = sides
+            .map(|it| ConflictSide {
+                path: it.path,
+                stage: it.stage,
+                entry: Spelled(it.entry),
+                is_resolved: it.is_resolved,
+            })
+            .collect();
+        intended.retain(|path| state.file(path).is_some_and(|line| line.entry.is_some()));
+        state.intent_to_add = intended;
+        Ok(())
+    }
+
+    fn read_files(&mut self, tree: &Repository, paths: BTreeSet<RepoPathBuf>) -> Result<()> {
+        let (top, config, now) = (tree.top(), tree.config()?, SystemTime::now());
+        let found = paths.into_iter().map(|path| Ok((confined::inspect(top, &path)?, path)));
+        let found = found.collect::<Result<Vec<_>>>()?;
+        let (has_modes, has_links) =
+            (platform::HAS_POSIX_MODES && !config.is_false("core.filemode"), has_links(&config));
+        let needs_index = !has_modes || !has_links || found.iter().flat_map(|(found, _)| found).any(Metadata::is_dir);
+        let tracked: HashMap<_, _> = if needs_index { tree.tracked()? } else { Vec::new() }.into_iter().collect();
+
+        let files = found.iter().filter_map(|(found, path)| Some((path, Kind::of(found.as_ref()?)?, found.as_ref()?)));
+        let ids = hash_files(tree, hash_kind(&config), now, files.collect())?;
+        for (found, path) in found {
+            let tracked = tracked.get(&path).copied();
+            if found.as_ref().is_some_and(Metadata::is_dir) {
+                let is_listed = self.listed.binary_search(&path).is_ok();
+                if tracked == Some(Mode::Submodule) {
+                    let has_work = nested::has_own_work(&tree.call, &path.under(top))?;
+                    self.repositories.extend(has_work.then_some(path));
+                    continue;
+                }
+                if is_listed && path.join(DOT_GIT).under(top).exists() {
+                    self.repositories.push(path.clone());
+                }
+            }
+            // As git does, where the disk cannot be believed.
+            let mode = found.as_ref().and_then(Kind::of).map(|kind| match (kind, tracked) {
+                (Kind::Symlink, _) => Mode::Blob(kind),
+                (_, Some(link @ Mode::Blob(Kind::Symlink))) if !has_links => link,
+                _ if has_modes => Mode::Blob(kind),
+                _ => tracked.filter(|mode| mode.is_regular_file()).unwrap_or(Mode::Blob(Kind::File)),
+            });
+            let entry = mode.zip(ids.get(&path)).map(|(mode, id)| Entry { mode, id: *id });
+            if has_modes && found.is_some_and(|found| found.is_file() && special::mode(&found) & 0o077 == 0) {
+                self.state.private.push(path.clone());
+            }
+            self.state.files.push(Line::new(path, entry));
+        }
+        Ok(())
+    }
+}
+
+pub fn has_links(config: &Config) -> bool {
+    !config.is_false("core.symlinks")
+}
+
+pub fn hash_kind(config: &Config) -> gix_hash::Kind {
+    match config.get("extensions.objectformat") {
+        Some("sha256") => gix_hash::Kind::Sha256,
+        _ => gix_hash::Kind::Sha1,
+    }
+}
+
+fn operation(tree: &Repository, Unfinished { marker, .. }: Unfinished) -> Result<Operation> {
+    let read = |name| -> Result<_> {
+        let file = tree.layout.git_dir.join(name);
+        Ok(fs::read(&file).unless_missing("read", &file)?.unwrap_or_default())
+    };
+    // A merge may have several, and a reftable keeps the others among the refs.
+    let mut commits: Vec<_> = read(marker)?.fields().filter_map(|id| Id::from_hex(id).ok()).map(Hex).collect();
+    if commits.is_empty() {
+        let damaged = || error!(GitFailed, "{marker} of {} names no commit", tree.top().display());
+        commits.push(Hex(tree.resolve(marker)?.ok_or_else(damaged)?));
+    }
+    let message = read("MERGE_MSG")?.to_str_lossy().into_owned();
+    Ok(Operation { marker: marker.to_owned(), commits, message, edited_before: sync::edited_before(tree)? })
+}
+
+/// Leaves out a file that has gone meanwhile. `now` is from before the files were looked at.
+fn hash_files(
+    tree: &Repository,
+    hash_kind: gix_hash::Kind,
+    now: SystemTime,
+    files: Vec<(&RepoPathBuf, Kind, &Metadata)>,
+) -> Result<HashMap<RepoPathBuf, Id>> {
+    let (top, call) = (tree.top(), &tree.call);
+    let known = HASHES.lock().unwrap_or_else(PoisonError::into_inner).remove(top).unwrap_or_default();
+    let (mut hashes, mut unknown) = (Hashes::new(), Vec::new());
+    for (path, kind, metadata) in files {
+        match known.get(path).filter(|(stamp, _)| *stamp == Stamp::of(metadata)) {
+            Some(hash) => drop(hashes.insert(path.clone(), *hash)),
+            None => unknown.push((path, kind, Stamp::of(metadata))),
+        }
+    }
+    let hash = |(path, kind, stamp): &(&RepoPathBuf, Kind, Stamp)| {
+        let id = blob_id(call, hash_kind, &path.under(top), *kind)?;
+        Ok(id.map(|id| ((*path).clone(), (*stamp, id))))
+    };
+    let hashed = match unknown.len() < FILES_WORTH_THREADS {
+        true => unknown.iter().map(hash).collect::<Result<Vec<_>>>()?,
+        false => parallel::map_with(&unknown, || (), |(), file| hash(file))?,
+    };
+    hashes.extend(hashed.into_iter().flatten());
+    let ids = hashes.iter().map(|(path, (_, id))| (path.clone(), *id)).collect();
+
+    hashes.retain(|_, (stamp, _)| stamp.is_settled(now));
+    let mut all = HASHES.lock().unwrap_or_else(PoisonError::into_inner);
+    if all.len() == MOST_WORKTREES {
+        all.pop_first();
+    }
+    all.insert(top.to_owned(), hashes);
+    Ok(ids)
+}
+
+/// A file that is being written gives an id that nothing else has. It is read again when it is stored.
+fn blob_id(call: &Call, hash_kind: gix_hash::Kind, full: &Path, kind: Kind) -> Result<Option<Id>> {
+    let Some(body) = Body::open(full, kind).unless_missing("read", full)? else { return Ok(None) };
+    let mut hasher = gix_hash::hasher(hash_kind);
+    hasher.update(&gix_object::encode::loose_header(ObjectKind::Blob, body.size));
+    body.read(call, &mut |piece| {
+        hasher.update(piece);
+        Ok(())
+    })?;
+    hasher.try_finalize().map(Some).map_err(|cause| error!(GitFailed, "Cannot hash {}: {cause}", full.display()))
+}

@@ -1,0 +1,97 @@
+//! Turning the paths that an agent reports, some of them made up, into the scope of a commit.
+
+use std::{fs, path::Path};
+
+use crate::{
+    error::{Result, fail},
+    fs::{RepoPath, RepoPathBuf, confined, paths, spelling},
+    git::{Mode, Repository, Scope, Standing, names, respell_as_tracked},
+    tree::own_folders::BOOKKEEPING,
+};
+
+/// Also gives the paths that were left out because git ignores them, as the caller spelled them.
+pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, Vec<String>)> {
+    let cwd = paths::resolved(cwd);
+    if given.is_empty() {
+        let folder = RepoPath::within(tree.top(), &cwd).unwrap_or_default();
+        return Ok((Scope::of(vec![folder.clone()]).without([folder.join(BOOKKEEPING)]), Vec::new()));
+    }
+    let (mut spellings, mut located) = (Vec::new(), Vec::new());
+    for spelling in given {
+        if let Some(path) = locate(tree, &cwd, spelling)? {
+            spellings.push(spelling);
+            located.push(path);
+        }
+    }
+    let mut standings = tree.standings(&located)?;
+    if standings.iter().any(|it| *it != Standing::Tracked) && tree.layout.folds_names() {
+        located = located.iter().map(|path| spelling::as_listed(tree.top(), path)).collect::<Result<_>>()?;
+        respell_as_tracked(&mut located, &tree.tracked()?);
+        standings = tree.standings(&located)?;
+    }
+    let (mut kept, mut ignored) = (Vec::new(), Vec::new());
+    for ((standing, path), spelling) in standings.into_iter().zip(located).zip(spellings) {
+        match standing {
+            Standing::Ignored => ignored.push(spelling.clone()),
+            Standing::Tracked => kept.push(path),
+            Standing::InSubmodule if fs::symlink_metadata(path.under(tree.top())).is_err() => {}
+            Standing::InSubmodule => fail!(NestedRepository, "{spelling} lies in a submodule. Commit it there"),
+            // One that does not exist may still be a deletion that is already staged.
+            Standing::Other => kept.extend(is_committable(tree, &path)?.then_some(path)),
+        }
+    }
+    Ok((Scope::of(kept), ignored))
+}
+
+/// `None` for a path that can name no file of the working tree.
+fn locate(tree: &Repository, cwd: &Path, spelling: &str) -> Result<Option<RepoPathBuf>> {
+    let full = paths::normalized(&cwd.join(spelling));
+    let found = fs::symlink_metadata(&full);
+    if spelling.is_empty()
+        || spelling.contains('\0')
+        || found.as_ref().is_err_and(|cause| cause.kind() == std::io::ErrorKind::InvalidFilename)
+    {
+        return Ok(None);
+    }
+    match paths::below(tree.top(), &full) {
+        None if found.is_ok() => {
+            fail!(OutsideRepository, "{spelling} is outside the repository {}", tree.top().display())
+        }
+        None => Ok(None),
+        Some(inside) => {
+            let path = RepoPath::new(&inside)?;
+            Ok(path.parents_and_self().all(|part| part.name() != names::DOT_GIT).then(|| path.to_owned()))
+        }
+    }
+}
+
+/// Rejects an existing file that git could not add, rather than pass over the caller's work in silence.
+fn is_committable(tree: &Repository, path: &RepoPath) -> Result<bool> {
+    let full = path.under(tree.top());
+    let exists = fs::symlink_metadata(&full).is_ok();
+    if exists && confined::inspect(tree.top(), path)?.is_none() {
+        fail!(UnsafePath, "{} lies beyond a symbolic link. Give its real path", full.display());
+    }
+    if exists && !path.is_empty() {
+        names::require_safe_path(path, Mode::Tree)?;
+    }
+    let is_repository = |folder: &&RepoPath| {
+        !folder.is_top() && matches!(Repository::at(&folder.under(tree.top()), &tree.call), Ok(Some(_)))
+    };
+    match path.parents_and_self().find(is_repository) {
+        Some(nested) if exists => {
+            fail!(NestedRepository, "{} belongs to the nested repository {nested}", full.display())
+        }
+        nested => Ok(nested.is_none()),
+    }
+}
+
+/// Names the repositories that a commit left out, as seen from `cwd`. Other worktrees of this one are no loss.
+pub fn of_repositories(tree: &Repository, cwd: &Path, repositories: &[RepoPathBuf]) -> Vec<String> {
+    let is_sibling = |path: &RepoPath| matches!(Repository::at(&path.under(tree.top()), &tree.call), Ok(Some(it)) if it.layout.common_dir == tree.layout.common_dir);
+    let spelled = |path: &RepoPathBuf| {
+        let full = path.under(tree.top());
+        RepoPath::within(&paths::resolved(cwd), &full).map_or_else(|| full.display().to_string(), |it| it.to_string())
+    };
+    repositories.iter().filter(|path| !is_sibling(path)).map(spelled).collect()
+}
