@@ -105,6 +105,11 @@ impl Turn {
         &self.chain
     }
 
+    /// The store's `maxUnpackedBytes`, which all that the turn stores counts against.
+    pub fn most_unpacked_bytes(&self) -> u64 {
+        self.sessions.settings.limits.unpacked_bytes
+    }
+
     pub async fn begin(&mut self, call: &Call) -> Result<Beginning> {
         let beginning = self.prepare(call).await?;
         self.start(call, beginning)
