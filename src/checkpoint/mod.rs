@@ -1,23 +1,10 @@
 //! Checkpoints: a conversation saved in `.codeep/checkpoints`, and optionally the workspace's files.
 
-mod document;
-pub mod files;
-mod folder;
-mod id;
-mod listing;
-pub mod markdown;
-mod memo;
+pub mod capture;
+pub mod conversation;
 mod prune;
-mod recent;
-mod shared;
-mod summary;
+pub mod restore;
 
-pub use document::{Conversation, Draft, Header, MOST_BYTES};
-pub use folder::{Folder, Layout};
-pub use prune::{Limits, prune};
-pub use shared::folder_of as messages_folder;
-
-use self::{document::Additions, folder::Stored, recent::Recent, shared::Logs};
 use crate::{
     call::Call,
     error::{Code, Result, fail},
@@ -25,6 +12,19 @@ use crate::{
     fs::atomic::Survives,
     git,
 };
+use conversation::{
+    document::Additions,
+    folder::Stored,
+    listing,
+    recent::Recent,
+    shared::{self, Logs},
+};
+pub use conversation::{
+    document::{Conversation, Draft, Header, MOST_BYTES},
+    folder::{Folder, Layout},
+    shared::folder_of as messages_folder,
+};
+pub use prune::{Limits, prune};
 
 /// Saves a conversation.
 pub fn create(call: &Call, folder: &Folder, draft: &Draft, survives: Survives) -> Result<Header> {

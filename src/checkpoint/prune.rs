@@ -6,11 +6,13 @@ use jiff::Timestamp;
 
 use super::{
     Folder,
-    files::{Needed, Objects},
-    folder, listing,
-    listing::Entry,
-    shared::{Footprint, Logs},
-    summary::{self, Summary},
+    capture::{Needed, Objects},
+    conversation::{
+        folder,
+        listing::{self, Entry},
+        shared::{Footprint, Logs},
+        summary::{self, Summary},
+    },
 };
 use crate::{
     call::Call,
@@ -87,7 +89,7 @@ impl<'a> Pruning<'a> {
 
     fn is_named_by_caller(&self, summary: &Summary) -> bool {
         let has_name = summary.name.as_deref().and_then(summary::units_of).is_some_and(|name| !name.is_empty());
-        has_name && !super::files::is_undo(summary, self.objects)
+        has_name && !super::restore::is_undo(summary, self.objects)
     }
 
     /// How many of the newest candidates may stay.

@@ -9,9 +9,9 @@ use super::{call::NativeCall, outcome::Outcome, schedule};
 use crate::{
     call::Call,
     checkpoint::{
-        self, Conversation, Draft, Folder, Header, Layout, Limits, MOST_BYTES, Patience,
-        files::{self, Effect},
-        markdown,
+        self, Conversation, Draft, Folder, Header, Layout, Limits, MOST_BYTES, Patience, capture,
+        conversation::markdown,
+        restore::{self, Effect},
     },
     error,
     fs::atomic::Survives,
@@ -92,9 +92,9 @@ pub struct CheckpointDiffFile {
     pub removed: Option<f64>,
 }
 
-impl From<files::Diff> for CheckpointDiff {
-    fn from(files::Diff { files, patch }: files::Diff) -> Self {
-        let file = |files::ChangedFile { path, status, lines }| CheckpointDiffFile {
+impl From<capture::Diff> for CheckpointDiff {
+    fn from(capture::Diff { files, patch }: capture::Diff) -> Self {
+        let file = |capture::ChangedFile { path, status, lines }| CheckpointDiffFile {
             path,
             status,
             added: lines.map(|lines| lines.added as f64),
@@ -235,8 +235,8 @@ pub async fn create_checkpoint_with_files(
 ) -> Outcome<CheckpointHeader> {
     with_store(call, workspace, move |folder, call| {
         let most =
-            max_file_bytes.map_or(Ok(files::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
-        files::create(call, folder, &draft.into(), most).map(Into::into)
+            max_file_bytes.map_or(Ok(capture::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
+        capture::create(call, folder, &draft.into(), most).map(Into::into)
     })
     .await
 }
@@ -275,9 +275,10 @@ pub async fn restore_checkpoint_files(
 ) -> Outcome<RestoredFiles> {
     let RestoreRequest { paths, dry_run, messages, share_messages } = request;
     let effect = if dry_run { Effect::DryRun } else { Effect::Change };
-    let request = files::Request { paths, effect, messages: messages.map(Into::into), layout: layout(share_messages) };
+    let request =
+        restore::Request { paths, effect, messages: messages.map(Into::into), layout: layout(share_messages) };
     with_store(call, workspace, move |folder, call| {
-        let files::Restored { written, deleted, skipped, undo_id } = files::restore(call, folder, &id, request)?;
+        let restore::Restored { written, deleted, skipped, undo_id } = restore::restore(call, folder, &id, request)?;
         Ok(RestoredFiles { written, deleted, skipped, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
     })
     .await
@@ -292,7 +293,7 @@ pub async fn diff_checkpoint_files(
     paths: Option<Vec<String>>,
 ) -> Outcome<CheckpointDiff> {
     with_store(call, workspace, move |folder, call| {
-        files::diff(call, folder, &from, to.as_deref(), paths.as_deref()).map(Into::into)
+        capture::diff(call, folder, &from, to.as_deref(), paths.as_deref()).map(Into::into)
     })
     .await
 }

@@ -37,7 +37,7 @@ pub enum Layout {
 impl Layout {
     const ALL: [Self; 2] = [Self::Whole, Self::Shared];
 
-    pub(super) fn extension(self) -> &'static str {
+    pub(in crate::checkpoint) fn extension(self) -> &'static str {
         match self {
             Self::Whole => ".json",
             Self::Shared => ".shared",
@@ -45,7 +45,7 @@ impl Layout {
     }
 }
 
-pub(super) enum Stored {
+pub(in crate::checkpoint) enum Stored {
     /// The JSON text, unchecked.
     Whole(Vec<u8>),
     Shared(Record),
@@ -79,12 +79,12 @@ impl Folder {
     }
 
     /// Whether the folder is there, and not behind a link.
-    pub(super) fn is_real(&self) -> Result<bool> {
+    pub(in crate::checkpoint) fn is_real(&self) -> Result<bool> {
         Ok(confined::inspect(&self.workspace, LOCATION)?.is_some_and(|metadata| metadata.is_dir()))
     }
 
     /// Readies the folder for a write. It ignores itself, so that git neither commits, cleans nor stashes it.
-    pub(super) fn make(&self) -> Result<()> {
+    pub(in crate::checkpoint) fn make(&self) -> Result<()> {
         self.make_folders()?;
         let rules = self.path.join(ignore::FILE_NAME);
         // An empty one is what a kill left. Any other is ours, or the user's choice.
@@ -95,14 +95,14 @@ impl Folder {
         opened.and_then(|mut file| file.write_all(b"*\n")).cannot("write", &rules)
     }
 
-    pub(super) fn make_folders(&self) -> Result<()> {
+    pub(in crate::checkpoint) fn make_folders(&self) -> Result<()> {
         fs::create_dir_all(&self.workspace).cannot("create", &self.workspace)?;
         confined::make_parents(&self.workspace, LOCATION)?;
         confined::make_folder(&self.path)
     }
 
     /// The files that may be checkpoints.
-    pub(super) fn checkpoint_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
+    pub(in crate::checkpoint) fn checkpoint_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.path).unless_missing("list", &self.path)?.into_iter().flatten() {
             let entry = entry.cannot("list", &self.path)?;
@@ -125,17 +125,17 @@ impl Folder {
     }
 
     /// Those of them that may exist. One that cannot be looked at is for the caller to fail on.
-    pub(super) fn find(&self, id: &str) -> impl Iterator<Item = (Layout, PathBuf)> {
+    pub(in crate::checkpoint) fn find(&self, id: &str) -> impl Iterator<Item = (Layout, PathBuf)> {
         self.files_of(id)
             .filter(|(_, file)| !matches!(fs::symlink_metadata(file).unless_missing("inspect", file), Ok(None)))
     }
 
-    pub(super) fn has(&self, id: &str) -> bool {
+    pub(in crate::checkpoint) fn has(&self, id: &str) -> bool {
         self.files_of(id).any(|(_, file)| fs::symlink_metadata(file).is_ok())
     }
 
     /// `None` if there is no such file.
-    pub(super) fn read(&self, id: &str) -> Result<Option<Stored>> {
+    pub(in crate::checkpoint) fn read(&self, id: &str) -> Result<Option<Stored>> {
         for (layout, file) in self.files_of(id) {
             let mut text = Vec::new();
             let found = fs::metadata(&file).and_then(|metadata| read_text(&file, &metadata, &mut text));
@@ -148,7 +148,7 @@ impl Folder {
         Ok(None)
     }
 
-    pub(super) fn unused_id(&self, created_at: &str) -> String {
+    pub(in crate::checkpoint) fn unused_id(&self, created_at: &str) -> String {
         loop {
             let id = id::random(created_at);
             if !self.has(&id) {
@@ -158,7 +158,7 @@ impl Folder {
     }
 
     /// The file appears only once `first` has succeeded.
-    pub(super) fn write(
+    pub(in crate::checkpoint) fn write(
         &self,
         id: &str,
         layout: Layout,
@@ -172,7 +172,7 @@ impl Folder {
     }
 
     /// Whether a file was deleted.
-    pub(super) fn delete_file(&self, file: &Path) -> Result<bool> {
+    pub(in crate::checkpoint) fn delete_file(&self, file: &Path) -> Result<bool> {
         if !self.is_real()? || fs::symlink_metadata(file).is_ok_and(|metadata| metadata.is_dir()) {
             return Ok(false);
         }
@@ -196,7 +196,7 @@ impl Folder {
     }
 
     /// Deletes what killed writers left. Whatever resists is left for the next call.
-    pub(super) fn collect_leftovers(&self) {
+    pub(in crate::checkpoint) fn collect_leftovers(&self) {
         let slot_of = |name: &str| name.strip_prefix(WRITER_PREFIX)?.split_once('.')?.0.parse().ok();
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             if let Some(number) = entry.file_name().to_str().and_then(slot_of)
@@ -209,13 +209,13 @@ impl Folder {
 }
 
 /// `None` for a file under a name of the user's.
-pub(super) fn id_of(file: &Path) -> Option<&str> {
+pub(in crate::checkpoint) fn id_of(file: &Path) -> Option<&str> {
     file.file_stem()?.to_str().filter(|stem| id::is_valid(stem))
 }
 
 /// Fills `text` with a file's text, as UTF-8. What cannot be a checkpoint gives no bytes: a pipe would
 /// never end, and a UTF-16 unit takes three bytes at most.
-pub(super) fn read_text(file: &Path, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<()> {
+pub(in crate::checkpoint) fn read_text(file: &Path, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<()> {
     text.clear();
     if metadata.is_file() && metadata.len() <= 3 * document::MOST_BYTES as u64 {
         File::open(file)?.read_to_end(text)?;

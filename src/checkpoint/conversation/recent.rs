@@ -14,13 +14,13 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::{
-    Folder,
     memo::{Memo, Reading},
     shared,
     summary::{self, Summary},
 };
 use crate::{
     call::{Call, log},
+    checkpoint::Folder,
     error::Result,
     timestamp,
 };

@@ -6,16 +6,16 @@ use std::{
     path::Path,
 };
 
-use super::{
-    inventory::{Inventory, Version},
-    loose::{self, ObjectKind},
-    objects::Objects,
-    plan::{Change, Plan},
-    spellings::Spellings,
-    tree,
-};
+use super::plan::{Change, Plan};
 use crate::{
     call::Call,
+    checkpoint::capture::{
+        inventory::{Inventory, Version},
+        loose::{self, ObjectKind},
+        spellings::Spellings,
+        store::Objects,
+        tree,
+    },
     error::{IoContext, Result},
     fault,
     fs::{

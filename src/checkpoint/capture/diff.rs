@@ -7,17 +7,17 @@ use super::{
     intake::Contents,
     inventory::Inventory,
     loose::ObjectKind,
-    objects::{self, Objects},
     patch::{self, LineCounts, Side},
     scope::Scope,
     selection::Selection,
     spellings::Spellings,
+    store::{self, Objects},
     survey::Survey,
     tree::Content,
 };
 use crate::{
     call::Call,
-    checkpoint::{Folder, document::MOST_BYTES},
+    checkpoint::{Folder, conversation::document::MOST_BYTES},
     error::{IoContext, Result, fail},
     fs::{RepoPath, apply, body::Body},
     parallel,
@@ -57,7 +57,7 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
     let on_disk = |path: &RepoPath, Content { kind, .. }| {
         let full = path.under(workspace);
         let body = Body::open(&full, kind).unless_missing("read", &full)?.ok_or_else(|| apply::changed(path))?;
-        Ok(Side { kind, bytes: objects::in_memory(path, |sink| body.read(call, sink))? })
+        Ok(Side { kind, bytes: store::in_memory(path, |sink| body.read(call, sink))? })
     };
     let changed: Vec<_> = changed(&old, &new, to.is_none()).into_iter().filter(|path| selection.holds(path)).collect();
     let (mut diff, phase) = (Diff::default(), call.phase("diff", Some(changed.len() as u64)));

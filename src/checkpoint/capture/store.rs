@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use super::loose::{self, Id, ObjectKind};
 use crate::{
     call::Call,
-    checkpoint::{Folder, document::MOST_BYTES},
+    checkpoint::{Folder, conversation::document::MOST_BYTES},
     error::{Error, IoContext, Result, error, fail},
     fault,
     fs::{

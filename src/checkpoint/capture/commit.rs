@@ -10,10 +10,10 @@ use super::{
     ignored::RuleFiles,
     loose::{self, Id, ObjectKind},
     modes::Modes,
-    objects::Objects,
+    store::Objects,
 };
 use crate::{
-    checkpoint::{document::Files, summary::Summary},
+    checkpoint::conversation::{document::Files, summary::Summary},
     error::{Result, fail},
     fs::{RepoPath, body::Body},
 };

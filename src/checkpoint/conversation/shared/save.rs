@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     call::{Call, log},
-    checkpoint::{Folder, document, folder::Layout, recent::Recent, summary::Summary},
+    checkpoint::{
+        Folder,
+        conversation::{document, folder::Layout, recent::Recent, summary::Summary},
+    },
     error::{IoContext, Result},
     fault,
     fs::{

@@ -13,7 +13,7 @@ use std::{
 
 use super::{
     loose::{Id, ObjectKind},
-    objects::Objects,
+    store::Objects,
 };
 use crate::{
     error::Result,

@@ -8,15 +8,15 @@ use std::{
     path::Path,
 };
 
-use super::{
-    database,
-    inventory::{Inventory, Version},
-    selection::Selection,
-    spellings::Spellings,
-    tree,
-};
 use crate::{
     call::{Call, log},
+    checkpoint::capture::{
+        database,
+        inventory::{Inventory, Version},
+        selection::Selection,
+        spellings::Spellings,
+        tree,
+    },
     error::{Result, error},
     fs::{
         RepoPath, RepoPathBuf,
@@ -203,12 +203,12 @@ impl<'a> Planner<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::{
-        super::{encoding::Encoded, objects::Objects, tree::Content},
-        *,
-    };
+    use super::*;
     use crate::{
-        checkpoint::Folder,
+        checkpoint::{
+            Folder,
+            capture::{encoding::Encoded, store::Objects, tree::Content},
+        },
         fs::{
             confined::Kind,
             testing::{folder_with, path},

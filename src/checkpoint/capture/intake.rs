@@ -9,9 +9,9 @@ use std::{
 use super::{
     database,
     loose::{self, Id, ObjectKind},
-    objects::Objects,
     scope::Scope,
     stamps::{self, Key, Known, Stamps},
+    store::Objects,
     tree::{Content, Extent},
 };
 use crate::{

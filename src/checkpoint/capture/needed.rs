@@ -3,13 +3,13 @@
 use std::{collections::HashSet, fs};
 
 use super::{
-    capture,
+    commit,
     loose::{self, Id},
-    objects::Objects,
+    store::Objects,
     tree::{self, Node},
 };
 use crate::{
-    checkpoint::{folder, listing},
+    checkpoint::conversation::{folder, listing},
     error::{Code, Error, IoContext, Result},
 };
 
@@ -46,12 +46,12 @@ impl<'a> Needed<'a> {
 
     fn reach(&mut self, objects: &Objects, entry: &listing::Entry) -> Result<Vec<Id>> {
         let captures = match entry.value.clone()? {
-            Some(summary) => capture::named_by(&summary).into_iter().collect(),
+            Some(summary) => commit::named_by(&summary).into_iter().collect(),
             None => mentioned_ids(entry)?,
         };
         let (mut ids, mut pending) = (captures.clone(), Vec::new());
         for id in captures {
-            pending.extend(unless_lost(capture::read(objects, &id))?.map(|capture| capture.tree));
+            pending.extend(unless_lost(commit::read(objects, &id))?.map(|capture| capture.tree));
         }
         while let Some(tree) = pending.pop() {
             if self.opened_trees.insert(tree) {

@@ -6,27 +6,31 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::{
-    capture,
-    encoding::Encoded,
-    intake::Contents,
-    inventory::Inventory,
-    loose::{self, Id, ObjectKind},
-    objects::Objects,
     plan::{Change, Plan, Planner},
     rewind::Rewind,
-    scope::Scope,
-    selection::Selection,
-    spellings::Spellings,
-    stamps::Stamps,
-    survey::Survey,
-    tree::{Content, Trees},
 };
 use crate::{
     call::Call,
     checkpoint::{
         self, Conversation, Draft, Folder, Layout, Patience,
-        document::Additions,
-        summary::{self, Json, Summary},
+        capture::{
+            commit,
+            encoding::Encoded,
+            intake::Contents,
+            inventory::Inventory,
+            loose::{self, Id, ObjectKind},
+            scope::Scope,
+            selection::Selection,
+            spellings::Spellings,
+            stamps::Stamps,
+            store::Objects,
+            survey::Survey,
+            tree::{Content, Trees},
+        },
+        conversation::{
+            document::Additions,
+            summary::{self, Json, Summary},
+        },
     },
     error::{Code, Error, IoContext, Result},
     fault,
@@ -67,7 +71,7 @@ pub struct Request {
 pub fn is_undo(summary: &Summary, objects: Option<&Objects>) -> bool {
     let is_named_so =
         summary.name.as_deref().and_then(summary::text_of).is_some_and(|name| name.starts_with(UNDO_NAME));
-    let capture = || capture::read(objects?, &capture::named_by(summary)?).ok();
+    let capture = || commit::read(objects?, &commit::named_by(summary)?).ok();
     summary.undo_of.is_some()
         || is_named_so && summary.message_count == 0 && capture().is_some_and(|it| it.manifest.is_first_version())
 }
@@ -77,7 +81,7 @@ pub fn restore(call: &Call, folder: &Folder, id: &str, request: Request) -> Resu
     let selection = Selection::new(folder.workspace(), paths.as_deref())?;
     messages.iter().try_for_each(Conversation::check_nesting)?;
     let objects = Objects::lock_existing(folder, call)?;
-    let (objects, summary, capture) = super::find(folder, objects.as_ref(), id)?;
+    let (objects, summary, capture) = checkpoint::capture::find(folder, objects.as_ref(), id)?;
     let restore = Restore { call, folder, objects, id, summary: &summary, layout };
     parallel::run(|| restore.run(&capture, &selection, effect, messages)).map_err(|cause| {
         // The stamps may have vouched for what turned out wrong.
@@ -130,8 +134,8 @@ impl Restore<'_> {
         }
         let paths: BTreeSet<&RepoPath> = plan.changes().map(|change| &*change.path).collect();
         let shown =
-            |is_written| capture::shown(paths.iter().copied().filter(|it| then.files.contains_key(*it) == is_written));
-        let skipped = capture::shown(plan.skipped.iter().map(|path| &**path));
+            |is_written| commit::shown(paths.iter().copied().filter(|it| then.files.contains_key(*it) == is_written));
+        let skipped = commit::shown(plan.skipped.iter().map(|path| &**path));
         Ok(Restored { written: shown(true), deleted: shown(false), skipped, undo_id })
     }
 
@@ -175,7 +179,7 @@ impl Restore<'_> {
         let mut rules_now = now.manifest.ignore.judge();
         let made = plan.changes().filter(|it| !now.files.contains_key(&it.path) && rules_now.ignores(&it.path, false));
         now.manifest.absent = made.map(|change| Encoded(change.path.clone())).collect();
-        let files = capture::write(objects, tree, &now.manifest)?;
+        let files = commit::write(objects, tree, &now.manifest)?;
         ids.extend(Trees::read(objects, tree)?.ids().chain(loose::parse_id(files.id.as_bytes())));
         objects.flush(&ids)?;
         phase.finish();
@@ -195,7 +199,7 @@ impl Restore<'_> {
             "provider": text(&self.summary.provider),
             "model": text(&self.summary.model),
         });
-        let after = json!({ "filesTouched": capture::shown(plan.changes().map(|change| &*change.path)) });
+        let after = json!({ "filesTouched": commit::shown(plan.changes().map(|change| &*change.path)) });
         let conversation = messages.unwrap_or_else(Conversation::without_messages).between(&before, &after);
         Draft { name: Some(json!(name).to_string()), conversation, layout: self.layout }
     }

@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    checkpoint::document::MOST_BYTES,
+    checkpoint::conversation::document::MOST_BYTES,
     error::{IoContext, Result, error, fail},
     fs::platform,
 };

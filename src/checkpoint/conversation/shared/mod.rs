@@ -15,13 +15,11 @@ use std::{
 };
 
 use bstr::ByteSlice;
-pub use record::{Record, Reference};
-pub use save::save;
 
-use self::log::{Log, Span};
-use super::{Folder, document, folder};
+use super::{document, folder};
 use crate::{
     call::{Call, log},
+    checkpoint::Folder,
     error::{Code, Error, IoContext, Result, error},
     fault,
     fs::{
@@ -31,6 +29,9 @@ use crate::{
         remove,
     },
 };
+use log::{Log, Span};
+pub use record::{Record, Reference};
+pub use save::save;
 
 const FOLDER_NAME: &str = ".messages";
 const STAGING_NAME: &str = "staging";

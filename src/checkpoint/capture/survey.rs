@@ -6,16 +6,16 @@ use std::{
 };
 
 use super::{
-    capture::Manifest,
+    commit::Manifest,
     database,
     encoding::Encoded,
     intake::{Contents, Finding, Intake, Outcome},
     inventory::Inventory,
     loose::Id,
     modes::Modes,
-    objects::Objects,
     scope::{self, Scope, Tracked},
     stamps::{self, Known},
+    store::Objects,
     tree::{self, Extent, Node},
 };
 use crate::{

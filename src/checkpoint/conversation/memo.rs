@@ -8,8 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::Folder;
-use crate::{error::Result, fs::stamp::Stamp};
+use crate::{checkpoint::Folder, error::Result, fs::stamp::Stamp};
 
 const MOST_REMEMBERED_FOLDERS: usize = 64;
 

@@ -7,7 +7,7 @@ use gix_object::{TreeRefIter, tree::EntryKind};
 
 use super::{
     loose::{Id, ObjectKind},
-    objects::Objects,
+    store::Objects,
 };
 use crate::{
     error::{Result, fail},

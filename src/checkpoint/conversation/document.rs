@@ -4,8 +4,11 @@ use bstr::ByteSlice;
 use memchr::memmem;
 use serde::Serialize;
 
-use super::{Layout, shared::SEPARATOR};
-use crate::error::{Result, fail};
+use super::shared::SEPARATOR;
+use crate::{
+    checkpoint::Layout,
+    error::{Result, fail},
+};
 
 /// Far above real use, and below the depth at which `JSON.stringify` runs out of stack.
 const MOST_NESTING: usize = 1000;
@@ -52,7 +55,7 @@ pub struct Files {
 }
 
 impl Draft {
-    pub(super) fn render(&self, header: &Header) -> Result<Vec<u8>> {
+    pub(in crate::checkpoint) fn render(&self, header: &Header) -> Result<Vec<u8>> {
         let Conversation { pieces, long_strings } = &self.conversation;
         let length = pieces.iter().chain(long_strings).map(String::len).sum();
         check_size(length)?;
@@ -79,7 +82,7 @@ impl Draft {
 }
 
 impl Conversation {
-    pub(super) fn check_nesting(&self) -> Result<()> {
+    pub(in crate::checkpoint) fn check_nesting(&self) -> Result<()> {
         // JSON has no line break inside a string, so a line's indent is its depth.
         let too_deep = format!("\n{}", "  ".repeat(MOST_NESTING + 1));
         let finder = memmem::Finder::new(&too_deep);
@@ -89,12 +92,12 @@ impl Conversation {
         Ok(())
     }
 
-    pub(super) fn without_messages() -> Self {
+    pub(in crate::checkpoint) fn without_messages() -> Self {
         Self { pieces: vec![format!("{:#}", serde_json::json!({ "messages": [] }))], long_strings: Vec::new() }
     }
 
     /// Puts the members of two objects before and after its own.
-    pub(super) fn between(mut self, before: &serde_json::Value, after: &serde_json::Value) -> Self {
+    pub(in crate::checkpoint) fn between(mut self, before: &serde_json::Value, after: &serde_json::Value) -> Self {
         let joined = |one: &str, other: &str| {
             format!("{},{}", one.strip_suffix("\n}").unwrap_or(one), other.strip_prefix('{').unwrap_or(other))
         };
@@ -124,14 +127,14 @@ impl Conversation {
 }
 
 /// Cuts a checkpoint's text just after the opening bracket of its messages.
-pub(super) fn around_messages(text: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(in crate::checkpoint) fn around_messages(text: &[u8]) -> Option<(&[u8], &[u8])> {
     const OPENING: &[u8] = b"\n  \"messages\": [";
     text.find(OPENING).map(|start| text.split_at(start + OPENING.len()))
 }
 
 /// The text without its messages, and the messages as lines of a log. JSON has no line break inside a string, so the
 /// indents tell where each message ends.
-pub(super) fn take_messages_out(mut text: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
+pub(in crate::checkpoint) fn take_messages_out(mut text: Vec<u8>) -> (Vec<u8>, Vec<u8>) {
     const MESSAGE_INDENT: usize = 4;
     let head = around_messages(&text).map_or(&text[..], |(head, _)| head).to_vec();
     // The lines are moved to the front of the same buffer. Each loses more of its indent than it gains at its end.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 
-use super::{inventory::Inventory, objects::Objects, selection::Selection};
+use super::{inventory::Inventory, selection::Selection, store::Objects};
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf, spelling},

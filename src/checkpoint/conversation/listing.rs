@@ -12,11 +12,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Folder,
     memo::{Memo, Reading},
     summary::{self, Summary},
 };
-use crate::{call::Call, error::Result, parallel, timestamp};
+use crate::{call::Call, checkpoint::Folder, error::Result, parallel, timestamp};
 
 /// Starting threads costs more than reading this much.
 const BYTES_WORTH_THREADS: u64 = 1 << 20;

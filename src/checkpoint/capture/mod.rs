@@ -3,36 +3,29 @@
 //! A capture is a commit in a private git object store. Each call here holds the store's lock from start to end, so
 //! pruning never meets objects whose checkpoint is still to be written.
 
-mod capture;
-mod database;
+pub mod commit;
+pub mod database;
 mod diff;
-mod encoding;
-mod ignored;
-mod intake;
-mod inventory;
-mod loose;
+pub mod encoding;
+pub mod ignored;
+pub mod intake;
+pub mod inventory;
+pub mod loose;
 mod modes;
 mod needed;
-mod objects;
 mod patch;
-mod plan;
-mod restore;
-mod rewind;
-mod scope;
-mod selection;
-mod spellings;
-mod stamps;
-mod survey;
-mod tree;
+pub mod scope;
+pub mod selection;
+pub mod spellings;
+pub mod stamps;
+pub mod store;
+pub mod survey;
+pub mod tree;
 
-pub use diff::{ChangedFile, Diff, diff};
-pub(super) use needed::Needed;
-pub(super) use objects::Objects;
-pub(super) use restore::is_undo;
-pub use restore::{Effect, Request, Restored, restore};
-
-use self::{intake::Contents, loose::Id, scope::Scope, survey::Survey};
-use super::{Draft, Folder, Header, document::Additions, folder::Stored, summary::Summary};
+use super::{
+    Draft, Folder, Header,
+    conversation::{document::Additions, folder::Stored, summary::Summary},
+};
 use crate::{
     call::Call,
     error::{Result, fail},
@@ -40,6 +33,13 @@ use crate::{
     fs::atomic::Survives,
     parallel,
 };
+pub use diff::{ChangedFile, Diff, diff};
+use intake::Contents;
+use loose::Id;
+pub(super) use needed::Needed;
+use scope::Scope;
+pub(super) use store::Objects;
+use survey::Survey;
 
 pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
 
@@ -50,20 +50,20 @@ pub fn create(call: &Call, folder: &Folder, draft: &Draft, max_file_bytes: u64) 
     let objects = Objects::lock(folder, call)?;
     let scope = Scope::of(call, folder.workspace(), max_file_bytes)?;
     let survey = parallel::run(|| Survey::take(&scope, &objects, Contents::Store))?;
-    let files = capture::write(&objects, &survey.tree, &survey.manifest)?;
+    let files = commit::write(&objects, &survey.tree, &survey.manifest)?;
     fault::point("checkpoint-captured");
     super::save(call, folder, draft, Additions { files: Some(files), undo_of: None }, Survives::Kill)
 }
 
 /// A checkpoint with files, and its capture.
-fn find<'a>(folder: &Folder, objects: Option<&'a Objects>, id: &str) -> Result<(&'a Objects, Summary, Id)> {
+pub(super) fn find<'a>(folder: &Folder, objects: Option<&'a Objects>, id: &str) -> Result<(&'a Objects, Summary, Id)> {
     let Some(summary) = folder.read(id)?.and_then(Stored::into_summary) else {
         fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
     };
     if summary.files.as_deref().is_none_or(|files| files.get() == "null") {
         fail!(CheckpointWithoutFiles, "The checkpoint {id} has no files: it was created without captureFiles");
     }
-    match (objects, capture::named_by(&summary)) {
+    match (objects, commit::named_by(&summary)) {
         (Some(objects), Some(capture)) => Ok((objects, summary, capture)),
         _ => fail!(CheckpointDamaged, "The files of the checkpoint {id} are missing from {}", folder.path().display()),
     }

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, ops::Bound};
 
 use super::{
-    capture::{self, Capture, Manifest},
+    commit::{self, Capture, Manifest},
     ignored::Judge,
     loose::Id,
-    objects::Objects,
     scope::has_any_within,
+    store::Objects,
     tree::{Content, Node, Trees},
 };
 use crate::{
@@ -51,7 +51,7 @@ impl Inventory {
     }
 
     pub fn read(objects: &Objects, capture: &Id) -> Result<Self> {
-        let Capture { tree, manifest } = capture::read(objects, capture)?;
+        let Capture { tree, manifest } = commit::read(objects, capture)?;
         Ok(Self::new(Trees::read(objects, &tree)?.nodes(), manifest))
     }
 
