@@ -42,7 +42,8 @@ pub use model::*;
 pub use names::BranchName;
 pub use objects::{
     commit::{StoredCommit, stand_in_commit},
-    id_of, init_libgit2, write_object,
+    hash::{HashKind, ObjectHasher, id_of, id_of_body},
+    init_libgit2, write_object,
 };
 pub use repository::Repository;
 pub use temporary::collect_if_abandoned;

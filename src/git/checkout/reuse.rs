@@ -11,7 +11,7 @@ use crate::{
         HeadStart, Recipe, Reusable,
         config::{Config, settings},
         convert::{
-            attributes::{self, State, Values},
+            attributes::{self, AttributeState, Values},
             eol::Endings,
         },
         index::{Index, Update},
@@ -103,12 +103,14 @@ pub fn reusable_by<'a>(answers: [&[u8]; 6], file: &'a Change, index: &Index, con
         return reusable(index, &file.path, entry, Endings::UNTOUCHED);
     }
     let state = |answer: &[u8]| match answer {
-        b"unspecified" => State::Unspecified,
-        b"set" => State::Set,
-        b"unset" => State::Unset,
-        value => State::Value(String::from_utf8_lossy(value).into()),
+        b"unspecified" => AttributeState::Unspecified,
+        b"set" => AttributeState::Set,
+        b"unset" => AttributeState::Unset,
+        value => AttributeState::Value(String::from_utf8_lossy(value).into()),
     };
     let values: Values = CONVERTING.into_iter().zip(answers.map(state)).collect();
-    let is_plain = CONVERTING[3..].iter().all(|name| matches!(values.get(name), State::Unspecified | State::Unset));
+    let is_plain = CONVERTING[3..]
+        .iter()
+        .all(|name| matches!(values.get(name), AttributeState::Unspecified | AttributeState::Unset));
     reusable(index, &file.path, entry, Endings::of(&values, config)).filter(|_| is_plain)
 }

@@ -40,6 +40,7 @@ pub struct Version {
 /// Files to write and to delete, each with its conversion decided.
 pub struct FileUpdate<'a> {
     common_dir: &'a Path,
+    hash_kind: crate::git::HashKind,
     changes: Vec<apply::Change<Version>>,
     /// Those that git converts, and the folder in which it leaves them.
     filtered: (Vec<Change>, PathBuf),
@@ -94,7 +95,13 @@ impl<'a> FileUpdate<'a> {
         native.allow_reading(changes)?;
         windows::allow_checking_out(&native.config, changes)?;
         let filtered = (filtered, Drafts::of(&native.layout).filtered.join("files"));
-        Ok(Self { common_dir: &native.layout.common_dir, changes: planned, filtered, checked })
+        Ok(Self {
+            common_dir: &native.layout.common_dir,
+            hash_kind: native.objects.hash_kind(),
+            changes: planned,
+            filtered,
+            checked,
+        })
     }
 
     /// Changes the files, publishes `index` with their `stat` data, and runs `finish`. If any of that fails, the files
@@ -129,7 +136,7 @@ impl Source for FileUpdate<'_> {
     type Worker = Objects;
 
     fn worker(&self) -> Objects {
-        Objects::new(self.common_dir)
+        Objects::new(self.common_dir, self.hash_kind)
     }
 
     /// A file that has gone since the check is no loss.

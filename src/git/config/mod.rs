@@ -7,7 +7,7 @@ pub mod trust;
 
 use std::path::PathBuf;
 
-use super::{ignore::Rules, layout::Layout};
+use super::{ignore::Rules, layout::Layout, objects::hash::HashKind};
 use crate::{
     call::Environment,
     error::{IoContext, Result},
@@ -45,6 +45,14 @@ impl Config {
 
     pub(in crate::git) fn integer(&self, key: &str) -> Option<i64> {
         gix_config::Integer::try_from(bstr::BStr::new(self.get(key)?)).ok()?.to_decimal()
+    }
+
+    /// The hash by which the repository names its objects.
+    pub fn hash_kind(&self) -> HashKind {
+        match self.get("extensions.objectformat") {
+            Some("sha256") => HashKind::Sha256,
+            _ => HashKind::Sha1,
+        }
     }
 
     /// Whether the settings declare a hook for this event, as newer gits allow.

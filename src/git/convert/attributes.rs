@@ -25,14 +25,14 @@ const BUILT_IN: &[u8] = b"[attr]binary -diff -merge -text";
 const LONGEST_LINE: usize = 2047;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum AttributeState {
     Unspecified,
     Set,
     Unset,
     Value(Rc<str>),
 }
 
-impl State {
+impl AttributeState {
     pub fn value(&self) -> Option<&str> {
         if let Self::Value(value) = self { Some(value) } else { None }
     }
@@ -40,17 +40,17 @@ impl State {
 
 /// Attributes by their names. Of a file, each is there once. Of a line, they are in its order.
 #[derive(Default, PartialEq, Eq)]
-pub struct Values(Vec<(Rc<str>, State)>);
+pub struct Values(Vec<(Rc<str>, AttributeState)>);
 
-impl<'a> FromIterator<(&'a str, State)> for Values {
-    fn from_iter<T: IntoIterator<Item = (&'a str, State)>>(pairs: T) -> Self {
+impl<'a> FromIterator<(&'a str, AttributeState)> for Values {
+    fn from_iter<T: IntoIterator<Item = (&'a str, AttributeState)>>(pairs: T) -> Self {
         Self(pairs.into_iter().map(|(name, state)| (name.into(), state)).collect())
     }
 }
 
 impl Values {
-    pub fn get(&self, name: &str) -> &State {
-        self.0.iter().find(|(known, _)| **known == *name).map_or(&State::Unspecified, |(_, state)| state)
+    pub fn get(&self, name: &str) -> &AttributeState {
+        self.0.iter().find(|(known, _)| **known == *name).map_or(&AttributeState::Unspecified, |(_, state)| state)
     }
 
     /// Takes from a line, last first, whatever is still undecided. A macro that is set brings its own line.
@@ -58,7 +58,7 @@ impl Values {
         for (name, state) in line.0.iter().rev() {
             if self.0.iter().all(|(known, _)| known != name) {
                 self.0.push((name.clone(), state.clone()));
-                macros.get(name).filter(|_| *state == State::Set).inspect(|line| self.fill(line, macros));
+                macros.get(name).filter(|_| *state == AttributeState::Set).inspect(|line| self.fill(line, macros));
             }
         }
     }
@@ -151,8 +151,8 @@ impl<'a> Attributes<'a> {
         let is_set_up = |name: &&str| config.key_starting_with(&format!("filter.{name}.")).is_some();
         match values.get("filter").value().filter(is_set_up) {
             Some(filter) => self.native.allow_git(format_args!("the {filter} filter on {path}"))?,
-            None if *values.get("ident") == State::Set
-                || *values.get("working-tree-encoding") != State::Unspecified =>
+            None if *values.get("ident") == AttributeState::Set
+                || *values.get("working-tree-encoding") != AttributeState::Unspecified =>
             {
                 self.native.allow_git(format_args!("the ident or working-tree-encoding attribute of {path}"))?;
             }
@@ -175,10 +175,10 @@ fn parse(text: &[u8], macros: &mut Macros) -> Attempt<Rules> {
         for assignment in assignments {
             let Ok(assignment) = assignment else { decline!("an invalid attribute name") };
             let state = match assignment.state {
-                StateRef::Unspecified => State::Unspecified,
-                StateRef::Set => State::Set,
-                StateRef::Unset => State::Unset,
-                StateRef::Value(value) => State::Value(value.as_bstr().to_str_lossy().into()),
+                StateRef::Unspecified => AttributeState::Unspecified,
+                StateRef::Set => AttributeState::Set,
+                StateRef::Unset => AttributeState::Unset,
+                StateRef::Value(value) => AttributeState::Value(value.as_bstr().to_str_lossy().into()),
             };
             values.0.push((assignment.name.as_str().into(), state));
         }

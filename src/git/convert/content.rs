@@ -5,8 +5,6 @@ use std::{
     path::Path,
 };
 
-use sha1::Digest;
-
 use super::{
     attributes::{self, Attributes, Conversion},
     eol::Endings,
@@ -25,7 +23,10 @@ use crate::{
         index::{Index, Update},
         model::*,
         native::{Attempt, Native, decline},
-        objects::{Objects, hasher, id_of},
+        objects::{
+            Objects,
+            hash::{ObjectHasher, id_of},
+        },
     },
 };
 
@@ -76,7 +77,7 @@ impl Native {
                 }
                 None => decline!("the special file {}", file.path),
             };
-            entries.push(Entry { mode: index.mode_for(kind, known), id: gix_hash::Kind::Sha1.null() });
+            entries.push(Entry { mode: index.mode_for(kind, known), id: self.objects.hash_kind().null() });
             match if kind == Kind::Symlink { Conversion::NONE } else { attributes.of_regular_file(file.path)? } {
                 Conversion::Endings(endings) => own.push((at, kind, endings)),
                 Conversion::ByGit(endings) => filtered.push((at, (file, endings))),
@@ -150,13 +151,14 @@ impl Reader<'_> {
         let Some(body) = Body::open(&full, kind).unless_missing("read", &full)? else {
             fail!(FileChanged, "{} vanished while it was being read. Try again", full.display());
         };
-        let (mut hasher, mut has_cr) = (hasher(ObjectKind::Blob, body.size), false);
+        let mut hasher = ObjectHasher::new(objects.hash_kind(), ObjectKind::Blob, body.size);
+        let mut has_cr = false;
         body.read(self.call, &mut |piece| {
             has_cr = has_cr || memchr::memchr(b'\r', piece).is_some();
             hasher.update(piece);
             Ok(())
         })?;
-        let as_it_is = Id::Sha1(hasher.finalize().into());
+        let as_it_is = hasher.finish();
         let is_new = |id: Id| self.blobs == Blobs::Store && file.known_blob() != Some(id);
         let is_whole = body.start.len() as u64 == body.size;
         if !has_cr || !endings.may_apply_to(&body.start) || is_trusted && file.known_blob() == Some(as_it_is) {
@@ -169,7 +171,7 @@ impl Reader<'_> {
         let content =
             if is_whole { body.start.into_owned() } else { confined::read(&full, kind).cannot("read", &full)? };
         let content = endings.to_repository(content, || file.known_text(objects))?;
-        let id = id_of(ObjectKind::Blob, &content);
+        let id = id_of(objects.hash_kind(), ObjectKind::Blob, &content);
         if is_new(id) { objects.write(ObjectKind::Blob, &content) } else { Ok(id) }
     }
 }

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::attributes::{State, Values};
+use super::attributes::{AttributeState, Values};
 use crate::{
     error::Result,
     fs::apply::Sink,
@@ -29,8 +29,8 @@ impl Endings {
 
     pub fn of(attributes: &Values, config: &Config) -> Self {
         let by_attribute = |name| match attributes.get(name) {
-            State::Set => Some((Applies::Always, None)),
-            State::Unset => Some((Applies::Never, None)),
+            AttributeState::Set => Some((Applies::Always, None)),
+            AttributeState::Unset => Some((Applies::Never, None)),
             state if state.value() == Some("input") => Some((Applies::Always, Some(false))),
             state if state.value() == Some("auto") => Some((Applies::IfText, None)),
             _ => None,

@@ -10,7 +10,7 @@ pub mod xdiff;
 use bstr::ByteSlice;
 
 use super::{
-    convert::attributes::{Attributes, State},
+    convert::attributes::{AttributeState, Attributes},
     model::*,
     native::{
         Attempt, Native,
@@ -125,14 +125,16 @@ fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, e
     let (size, looks_binary) = (blob.size, blob.is_binary() || blob.size > LARGEST_FILE);
     let is_binary = match attributes.of(path)?.get("diff") {
         _ if !entry.mode.is_regular_file() => looks_binary,
-        State::Unspecified => looks_binary,
-        State::Set => false,
-        State::Unset => true,
+        AttributeState::Unspecified => looks_binary,
+        AttributeState::Set => false,
+        AttributeState::Unset => true,
         // LFS names a driver that it does not define.
-        State::Value(driver) if **driver == *"lfs" && native.config.key_starting_with("diff.lfs.").is_none() => {
+        AttributeState::Value(driver)
+            if **driver == *"lfs" && native.config.key_starting_with("diff.lfs.").is_none() =>
+        {
             looks_binary
         }
-        State::Value(driver) => decline!("the {driver} diff driver of {path}"),
+        AttributeState::Value(driver) => decline!("the {driver} diff driver of {path}"),
     };
     let content = if is_binary && !blob.is_whole() {
         Vec::new()

@@ -82,6 +82,6 @@ impl Native {
         let Some(content) = confined::read(&full, kind).unless_missing("read", &full)? else { return Ok(None) };
         let content = endings.to_repository(content, || known.map(|known| self.objects.blob(known.id)).transpose())?;
         let mode = index.mode_for(kind, known.map(|known| known.mode));
-        Ok(Some(Entry { mode, id: self.objects.imagine(ObjectKind::Blob, &content) }))
+        Ok(Some(Entry { mode, id: self.objects.hold_in_memory(ObjectKind::Blob, &content) }))
     }
 }

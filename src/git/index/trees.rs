@@ -11,7 +11,7 @@ use crate::{
     git::{
         model::*,
         names,
-        objects::{id_of, tree},
+        objects::{hash::id_of, tree},
     },
 };
 
@@ -27,7 +27,9 @@ impl Index {
     /// Remembers the folders' ids if the entries make up `stored`, whose trees then need not be written.
     pub fn learn_trees(&mut self, stored: Id) -> Result<()> {
         let mut trees = self.trees.clone();
-        if self.complete(&mut trees, b"", self.all(), &|content| Ok(id_of(gix_object::Kind::Tree, content)))? == stored
+        if self.complete(&mut trees, b"", self.all(), &|content| {
+            Ok(id_of(self.state.object_hash(), gix_object::Kind::Tree, content))
+        })? == stored
         {
             self.trees = trees;
         }

@@ -6,7 +6,7 @@ use crate::{
     error::Result,
     fs::RepoPath,
     git::{
-        convert::attributes::{Attributes, State},
+        convert::attributes::{AttributeState, Attributes},
         diff::xdiff,
         model::*,
         native::{Attempt, Native, allow::Topic, decline},
@@ -131,11 +131,11 @@ fn merge_file(
         return Ok(Some(Entry { mode, id }));
     }
     match attributes.of(path)?.get("merge") {
-        State::Unspecified | State::Set => {}
-        State::Unset => return Ok(None),
+        AttributeState::Unspecified | AttributeState::Set => {}
+        AttributeState::Unset => return Ok(None),
         // Git merges by lines where nobody has defined the driver, as with LFS's.
-        State::Value(driver) if !is_defined(native, driver) => {}
-        State::Value(driver) => decline!("the {driver} merge driver of {path}"),
+        AttributeState::Value(driver) if !is_defined(native, driver) => {}
+        AttributeState::Value(driver) => decline!("the {driver} merge driver of {path}"),
     }
     let objects = &native.objects;
     let blobs = [base, Some(ours), Some(theirs)].map(|side| side.map(|entry| objects.open_blob(entry.id)).transpose());

@@ -61,7 +61,7 @@ impl Native {
     }
 
     pub fn with(config: Arc<Config>, layout: Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
-        let objects = Objects::new(&layout.common_dir);
+        let objects = Objects::new(&layout.common_dir, config.hash_kind());
         let (call, spare_index, has_plain_history) = (call.clone(), Cell::default(), Cell::default());
         let config_for_git = config.clone().into();
         let native = Self {
@@ -102,7 +102,8 @@ impl Native {
         if files < FILES_FOR_THREADS {
             return items.iter().map(|item| work(&self.objects, item)).collect();
         }
-        parallel::map_with(items, || Objects::new(common_dir), work)
+        let hash_kind = self.objects.hash_kind();
+        parallel::map_with(items, || Objects::new(common_dir, hash_kind), work)
     }
 
     pub fn take_index(&self) -> Attempt<Index> {

@@ -1,6 +1,7 @@
 //! The object database. Libgit2 writes objects; gix-odb reads, which it does about twice as fast.
 
 pub mod commit;
+pub mod hash;
 pub mod large;
 pub mod pack;
 pub mod signature;
@@ -19,7 +20,6 @@ use std::{
 use git2::{ConfigLevel, ObjectType, RepositoryOpenFlags};
 use gix_object::{Exists, FindExt, FindHeader, Kind, Write};
 use gix_odb::store::prefix::disambiguate::Candidate;
-use sha1::{Digest, Sha1};
 
 use super::{
     config::Config,
@@ -32,6 +32,7 @@ use crate::{
     error::{Error, IoContext, Result, Source, error},
     fs::body::Body,
 };
+use hash::{HashKind, id_of};
 use large::Blob;
 use small::SmallObjects;
 
@@ -58,16 +59,6 @@ pub fn init_libgit2() {
     });
 }
 
-/// The id that an object would have. For comparing only: writing goes through libgit2's hardened SHA-1.
-pub fn id_of(kind: Kind, content: &[u8]) -> Id {
-    Id::Sha1(hasher(kind, content.len() as u64).chain_update(content).finalize().into())
-}
-
-/// Wants the content next.
-pub fn hasher(kind: Kind, size: u64) -> Sha1 {
-    Sha1::new_with_prefix(format!("{kind} {size}\0"))
-}
-
 pub fn write_object(database: &git2::Odb, kind: Kind, content: &[u8]) -> Result<git2::Oid, git2::Error> {
     let kind = match kind {
         Kind::Blob => ObjectType::Blob,
@@ -85,23 +76,29 @@ pub fn write_object(database: &git2::Odb, kind: Kind, content: &[u8]) -> Result<
 /// For one thread. Nothing is opened until it is needed.
 pub struct Objects {
     common_dir: PathBuf,
+    hash_kind: HashKind,
     libgit2: OnceCell<git2::Repository>,
     reader: OnceCell<gix_odb::Handle>,
     small: SmallObjects,
     has_cruft: OnceCell<bool>,
-    imagined: RefCell<HashMap<Id, (Kind, Vec<u8>)>>,
+    in_memory: RefCell<HashMap<Id, (Kind, Vec<u8>)>>,
 }
 
 impl Objects {
-    pub fn new(common_dir: &Path) -> Self {
+    pub fn new(common_dir: &Path, hash_kind: HashKind) -> Self {
         Self {
             common_dir: common_dir.to_owned(),
+            hash_kind,
             libgit2: OnceCell::new(),
             reader: OnceCell::new(),
             small: SmallObjects::default(),
             has_cruft: OnceCell::new(),
-            imagined: RefCell::default(),
+            in_memory: RefCell::default(),
         }
+    }
+
+    pub fn hash_kind(&self) -> HashKind {
+        self.hash_kind
     }
 
     /// A verb that writes objects asks for this while it can still decline.
@@ -125,7 +122,7 @@ impl Objects {
         }
         let folder = self.common_dir.join("objects");
         let options = gix_odb::store::init::Options { current_dir: Some(folder.clone()), ..Default::default() };
-        let reader = gix_odb::at_opts(&folder, gix_hash::Kind::Sha1, None, options).cannot("open", &folder)?;
+        let reader = gix_odb::at_opts(&folder, self.hash_kind, None, options).cannot("open", &folder)?;
         let cache = || Box::new(gix_pack::cache::lru::MemoryCappedHashmap::new(DELTA_CACHE_BYTES)) as _;
         Ok(self.reader.get_or_init(|| reader.with_pack_cache(cache)))
     }
@@ -155,7 +152,7 @@ impl Objects {
         if id.is_empty_tree() {
             return Ok((Kind::Tree, Vec::new()));
         }
-        if let Some(object) = self.imagined.borrow().get(&id) {
+        if let Some(object) = self.in_memory.borrow().get(&id) {
             return Ok(object.clone());
         }
         self.small.read(id, || self.loose_file(id)).map_or_else(|| self.read_stored(id), Ok)
@@ -189,7 +186,7 @@ impl Objects {
     pub fn open_blob(&self, id: Id) -> Result<Blob<'_>> {
         let whole = |object| self.require_kind(Kind::Blob, id, object).map(|content| Blob::whole_of(self, id, content));
         if let Some(object) =
-            self.imagined.borrow().get(&id).cloned().or_else(|| self.small.read(id, || self.loose_file(id)))
+            self.in_memory.borrow().get(&id).cloned().or_else(|| self.small.read(id, || self.loose_file(id)))
         {
             return whole(object);
         }
@@ -267,9 +264,9 @@ impl Objects {
     }
 
     /// Makes an object readable through this value without storing it, so that a read can stay a read.
-    pub fn imagine(&self, kind: Kind, content: &[u8]) -> Id {
-        let id = id_of(kind, content);
-        self.imagined.borrow_mut().insert(id, (kind, content.to_vec()));
+    pub fn hold_in_memory(&self, kind: Kind, content: &[u8]) -> Id {
+        let id = id_of(self.hash_kind, kind, content);
+        self.in_memory.borrow_mut().insert(id, (kind, content.to_vec()));
         id
     }
 

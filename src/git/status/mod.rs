@@ -39,7 +39,7 @@ impl Native {
 
     pub fn staged_in(&self, index: &Index, head: Option<Id>) -> Attempt<Vec<Change>> {
         self.allow(&[Topic::History])?;
-        let staged = index.peek_tree(|content| Ok(self.objects.imagine(ObjectKind::Tree, content)))?;
+        let staged = index.peek_tree(|content| Ok(self.objects.hold_in_memory(ObjectKind::Tree, content)))?;
         if head.map(|head| self.objects.tree_of(head)).transpose()? == Some(staged) {
             return Ok(Vec::new());
         }

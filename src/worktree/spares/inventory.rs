@@ -171,7 +171,10 @@ mod tests {
     };
 
     fn file(name: &'static str, crlf: Crlf) -> Reusable<'static> {
-        Reusable { path: path(name), recipe: Recipe { blob: id_of(ObjectKind::Blob, b""), kind: Kind::File, crlf } }
+        Reusable {
+            path: path(name),
+            recipe: Recipe { blob: id_of(crate::git::HashKind::Sha1, ObjectKind::Blob, b""), kind: Kind::File, crlf },
+        }
     }
 
     #[test]
