@@ -1,4 +1,6 @@
 //! How a call waits. Every wait is logged, ends with an abort, and leaves the call's slot to others meanwhile.
+//!
+//! Only where threads are scarce does a wait that blocks its thread keep the slot.
 
 use std::{
     fmt::Display,
@@ -46,15 +48,16 @@ impl Call {
                 pause = LONGEST_PAUSE.min(pause * 2);
             }
         };
-        block_on(self.wait(what, polling))?
+        block_on(self.for_blocking().wait(what, polling))?
     }
 
     /// Blocks this thread in `work`, such as a hook, which may take any time and looks for an abort by itself. Its
     /// result counts even after one.
     pub fn wait_on<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.release_slot();
+        let call = self.for_blocking();
+        call.release_slot();
         let value = work();
-        let _ = block_on(self.take_slot());
+        let _ = block_on(call.take_slot());
         value
     }
 
@@ -68,6 +71,8 @@ impl Call {
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
+
+    use futures_util::FutureExt;
 
     use super::*;
     use crate::{
@@ -86,6 +91,19 @@ mod tests {
             let _other = block_on(Call::default().in_slot(&slots)).unwrap();
             is_done.store(true, Ordering::SeqCst);
         });
+    }
+
+    #[test]
+    fn where_threads_are_scarce_a_blocked_call_keeps_its_slot() {
+        for (slots, is_free) in [(Slots::new(1), true), (Slots::kept_while_blocked(1), false)] {
+            let blocked = block_on(Call::default().in_slot(&slots)).unwrap();
+            let can_another_run = || Call::default().in_slot(&slots).now_or_never().is_some();
+            assert_eq!(blocked.wait_on(can_another_run), is_free);
+            let mut attempts = [None, Some(())].into_iter();
+            let second_look =
+                blocked.wait_until("a lock", || Ok(attempts.next().flatten().map(|()| can_another_run())));
+            assert_eq!(second_look.unwrap(), is_free);
+        }
     }
 
     #[test]

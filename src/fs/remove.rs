@@ -3,10 +3,7 @@
 use std::{
     fs, io,
     path::Path,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -21,8 +18,6 @@ use crate::{
     parallel,
 };
 
-/// Unlinking waits on the disk rather than the processor, so many more threads than cores pay off.
-const THREADS: usize = 32;
 /// In milliseconds, before each further try at a folder that a program writes to.
 const PAUSES: [u64; 3] = [5, 20, 50];
 
@@ -56,18 +51,13 @@ struct Remover {
 
 impl Remover {
     fn remove(&self, path: &Path) -> Result<()> {
-        static POOL: OnceLock<rayon::ThreadPool> = OnceLock::new();
-
         let Some(metadata) = fs::symlink_metadata(path).unless_missing("delete", path)? else { return Ok(()) };
         if !metadata.is_dir() {
             return file(path);
         }
-        let pool = match POOL.get() {
-            Some(pool) => pool,
-            None => parallel::pool(THREADS).map(|pool| POOL.get_or_init(|| pool))?,
-        };
-        let (call, device) = (Call::default(), Stamp::of(&metadata).device);
-        pool.install(|| self.folder(&Walk::new(&call, path, self), RepoPath::TOP, device))
+        let call = Call::default();
+        let device = Stamp::of(&metadata).device;
+        parallel::run_on_disk(|| self.folder(&Walk::new(&call, path, self), RepoPath::TOP, device))
     }
 
     fn folder(&self, walk: &Walk<Self>, folder: &RepoPath, device: u64) -> Result<()> {

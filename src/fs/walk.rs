@@ -4,32 +4,27 @@
 //! passes state down to them, and gets their results back. [`paths`] is for a caller that only collects.
 //!
 //! A link is never taken for a folder, though the folder at which a walk starts may be one. A folder is closed before
-//! it is visited, so each thread has one open at most. A walk that starts on a pool's thread uses that pool. Any other
-//! starts threads only once the tree has proved large.
+//! it is visited, so each thread has one open at most. A walk inside [`parallel::run`] asks for help from its start.
+//! Any other walk does so only once the tree has proved large.
 
 use std::{
     ffi::OsString,
     fs::{self, DirEntry, Metadata},
     io,
     path::{Path, PathBuf},
-    sync::{
-        OnceLock,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicUsize, Ordering},
 };
-
-use rayon::prelude::*;
 
 use super::{RepoPath, RepoPathBuf, platform};
 use crate::{
     call::Call,
-    error::{Error, IoContext, Result},
+    error::{IoContext, Result},
     parallel,
 };
 
-/// Starting threads costs about as much as listing this many entries.
+/// Calling for help costs about as much as listing this many entries.
 const ENTRIES_WORTH_THREADS: usize = 512;
-/// Opening a folder costs as much as this many entries. It also bounds the recursion on the caller's small stack.
+/// Opening a folder costs as much as this many entries. It also bounds the recursion on a caller's small stack.
 const ENTRIES_PER_FOLDER: usize = 16;
 const ENTRIES_BETWEEN_CHECKS: usize = 256;
 
@@ -85,12 +80,11 @@ pub struct Walk<'a, V> {
     top: &'a Path,
     visitor: &'a V,
     entries_seen: AtomicUsize,
-    pool: OnceLock<Result<rayon::ThreadPool>>,
 }
 
 impl<'a, V: Visitor> Walk<'a, V> {
     pub fn new(call: &'a Call, top: &'a Path, visitor: &'a V) -> Self {
-        Self { call, top, visitor, entries_seen: 0.into(), pool: OnceLock::new() }
+        Self { call, top, visitor, entries_seen: 0.into() }
     }
 
     /// Where a path of this walk is on disk.
@@ -112,22 +106,19 @@ impl<'a, V: Visitor> Walk<'a, V> {
         self.map(folders, |(folder, state)| self.enter(&folder, state))
     }
 
-    /// Maps `items` in order on the walk's threads, for a visitor that has much to do for each entry.
+    /// Maps `items` in parallel and in order, for a visitor that has much to do for each entry.
     pub fn map<T: Send, R: Send>(&self, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-        let in_parallel = |items: Vec<T>| items.into_par_iter().map(&work).collect::<Result<Vec<_>>>();
-        if rayon::current_thread_index().is_some() {
-            return in_parallel(items);
+        if parallel::is_running() {
+            return parallel::map(items, work);
         }
-        let (mut items, mut results) = (items.into_iter(), Vec::new());
+        let mut items = items.into_iter();
+        let mut results = Vec::new();
         while self.entries_seen.load(Ordering::Relaxed) < ENTRIES_WORTH_THREADS
             && let Some(item) = items.next()
         {
             results.push(work(item)?);
         }
-        if items.len() > 0 {
-            let pool = self.pool.get_or_init(|| parallel::pool(parallel::thread_count()));
-            results.extend(pool.as_ref().map_err(Error::clone)?.install(|| in_parallel(items.collect()))?);
-        }
+        results.extend(parallel::map(items, work)?);
         Ok(results)
     }
 
@@ -243,7 +234,7 @@ mod tests {
             let top = folder_with(&names.iter().map(|name| (&name[..], "")).collect::<Vec<_>>());
             let had_threads = AtomicBool::new(false);
             let found = paths(&Call::default(), top.path(), RepoPath::TOP, |_, is_folder| {
-                had_threads.fetch_or(rayon::current_thread_index().is_some(), Ordering::Relaxed);
+                had_threads.fetch_or(parallel::is_running(), Ordering::Relaxed);
                 if is_folder { Choice::Enter } else { Choice::Take }
             });
             assert_eq!((found.unwrap().len(), had_threads.into_inner()), (count, is_large));

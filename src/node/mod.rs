@@ -4,6 +4,7 @@ pub mod call;
 pub mod checkpoint;
 pub mod landing;
 mod outcome;
+pub mod runtime;
 pub mod schedule;
 pub mod snapshot;
 pub mod snapshot_files;

@@ -7,19 +7,23 @@ use crate::{
     call::{Call, Queue, Slots},
     error::Result,
     fs::platform,
+    parallel::Budget,
 };
 
 /// A generous count of what one running call has open: locks, packs, pipes, sockets and its threads' files.
 const FILES_PER_CALL: u64 = 32;
 
-/// A slot for each call that there are file descriptors for.
-pub fn slot_count(most: u64) -> usize {
-    (platform::open_file_limit() / FILES_PER_CALL).clamp(2, most) as usize
+/// A slot for each call that there are file descriptors and threads for.
+pub fn slots(most: u64) -> Slots {
+    let budget = Budget::of_this_process();
+    let with_files = (platform::open_file_limit() / FILES_PER_CALL).clamp(2, most) as usize;
+    let count = with_files.min(budget.running_calls());
+    if budget.is_tight() { Slots::kept_while_blocked(count) } else { Slots::new(count) }
 }
 
 /// Runs blocking work on this thread, which hands its other tasks on. That saves waking two threads.
 pub async fn blocking<T>(call: &Call, work: impl FnOnce(&Call) -> Result<T>) -> Outcome<T> {
-    static RUNNING: LazyLock<Slots> = LazyLock::new(|| Slots::new(slot_count(64)));
+    static RUNNING: LazyLock<Slots> = LazyLock::new(|| slots(64));
     match call.in_slot(&RUNNING).await {
         Ok(call) => tokio::task::block_in_place(|| Outcome::of(|| work(&call))),
         Err(aborted) => Outcome(Err(aborted)),

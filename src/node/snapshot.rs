@@ -12,7 +12,7 @@ use napi_derive::napi;
 use super::{
     call::NativeCall,
     outcome::{Outcome, from_panic},
-    schedule::slot_count,
+    schedule::slots,
     snapshot_turn::NativeTurn,
 };
 use crate::{
@@ -36,7 +36,7 @@ where
     T: ToNapiValue + Send + 'static,
     F: Future<Output = Result<T>> + Send,
 {
-    static RUNNING: LazyLock<Slots> = LazyLock::new(|| Slots::new(slot_count(256)));
+    static RUNNING: LazyLock<Slots> = LazyLock::new(|| slots(256));
     let call = call.call().clone();
     let running = AssertUnwindSafe(async move { work(call.in_slot(&RUNNING).await?).await }).catch_unwind();
     env.spawn_future(running.map(|ended| Ok(Outcome(ended.unwrap_or_else(|panic| Err(from_panic(&*panic)))))))

@@ -1,4 +1,4 @@
-//! An archive's tar as a stream, decoded on a thread of its own.
+//! An archive's tar as a stream, decoded on a thread of its own if one can be started.
 
 use std::{
     fs::File,
@@ -83,8 +83,20 @@ impl<R: BufRead> Read for Gzip<R> {
     }
 }
 
+/// Decodes ahead of the reader, or else as it reads.
+pub fn tar<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    archive: &'scope Stream,
+    phase: &'scope Phase,
+) -> Box<dyn BufRead + 'scope> {
+    match Decoded::start(scope, archive, phase) {
+        Ok(decoded) => Box::new(decoded),
+        Err(_) => Box::new(BufReader::with_capacity(CHUNK, Counted(decoder(archive), phase))),
+    }
+}
+
 /// Dropping it stops the thread.
-pub struct Decoded {
+struct Decoded {
     filled: Receiver<io::Result<Vec<u8>>>,
     spent: Sender<Vec<u8>>,
     chunk: Vec<u8>,
@@ -92,7 +104,7 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    pub fn start<'scope>(
+    fn start<'scope>(
         scope: &'scope Scope<'scope, '_>,
         archive: &'scope Stream,
         phase: &'scope Phase,

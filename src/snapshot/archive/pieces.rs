@@ -1,9 +1,7 @@
 //! Reads a folder as the pieces of its tar. They are worked on in parallel, and handed over in order.
 
 use std::{
-    collections::VecDeque,
     path::Path,
-    sync::mpsc,
     time::{Duration, SystemTime},
 };
 
@@ -16,7 +14,7 @@ use super::{
 };
 use crate::{
     call::Call,
-    error::{Code, Result, fail},
+    error::{Code, Result},
     parallel,
 };
 
@@ -48,7 +46,7 @@ pub struct Reading<'a> {
     pub phase: &'static str,
     pub folder: Folder<'a>,
     pub owners: Owners,
-    /// When the first pass did.
+    /// When the first pass began.
     pub began: SystemTime,
 }
 
@@ -98,25 +96,9 @@ fn make_in_order<T: Send>(
     make: impl Fn(&Piece) -> Result<T> + Sync,
     mut consume: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let make = &make;
-    parallel::pool(parallel::thread_count())?.in_place_scope_fifo(|scope| {
-        let (mut waiting, mut in_flight) = (VecDeque::new(), 0);
-        loop {
-            while !pieces.is_empty() && in_flight < IN_FLIGHT {
-                let (batch, weight) = next_batch(&mut pieces);
-                let (sender, receiver) = mpsc::sync_channel(1);
-                scope.spawn_fifo(move |_| {
-                    let _ = sender.send(batch.iter().map(make).collect::<Result<Vec<_>>>());
-                });
-                waiting.push_back((receiver, weight));
-                in_flight += weight;
-            }
-            let Some((receiver, weight)) = waiting.pop_front() else { return Ok(()) };
-            let Ok(made) = receiver.recv() else { fail!(Internal, "A thread stopped while compressing") };
-            made?.into_iter().try_for_each(&mut consume)?;
-            in_flight -= weight;
-        }
-    })
+    let batches = std::iter::from_fn(|| (!pieces.is_empty()).then(|| next_batch(&mut pieces)));
+    let make_batch = |batch: &[Piece]| batch.iter().map(&make).collect::<Result<Vec<_>>>();
+    parallel::pipeline(batches, IN_FLIGHT, make_batch, |made| made.into_iter().try_for_each(&mut consume))
 }
 
 fn next_batch<'a, 'b>(pieces: &mut &'a [Piece<'b>]) -> (&'a [Piece<'b>], u64) {

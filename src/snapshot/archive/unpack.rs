@@ -15,7 +15,7 @@ use bstr::ByteSlice;
 
 use super::{
     Counted, Index, Limits, Stream, Tally,
-    decode::{Decoded, decoder},
+    decode::{self, decoder},
     index,
     reader::{Entry, Kind, TarReader},
     sha256,
@@ -69,7 +69,7 @@ pub fn unpack(call: &Call, unpacking: &Unpacking, target: &Path) -> Result<()> {
     };
     let phase = call.phase("unpacking", raw_size);
     std::thread::scope(|scope| {
-        let tar = Decoded::start(scope, archive, &phase).cannot("start a thread to unpack", target)?;
+        let tar = decode::tar(scope, archive, &phase);
         Unpacker::new(tar, Tally::new(call, root_name, limits), target).run(&mut watch)
     })?;
     phase.finish();
