@@ -156,9 +156,3 @@ pub fn pipeline<T: Send, R: Send>(
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-/// For the callers that still use rayon's iterators.
-pub fn pool(threads: usize) -> Result<rayon::ThreadPool> {
-    let built = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(LARGE_STACK_BYTES).build();
-    built.map_err(|cause| crate::error::error!(Io, "Cannot start {threads} threads").caused_by(cause))
-}

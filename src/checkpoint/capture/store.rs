@@ -13,7 +13,6 @@ use git2::{
     ErrorClass::{NoMemory, Os},
     Odb, Oid,
 };
-use rayon::prelude::*;
 
 use super::loose::{self, Id, ObjectKind};
 use crate::{
@@ -44,8 +43,6 @@ const FIXED_FILES: [(&str, &str); 3] = [
 const REDIRECTIONS: [&str; 2] = ["commondir", "objects/info/alternates"];
 /// How an object is named while it is being written.
 const STAGING_PREFIX: &str = "tmp_object_";
-/// Flushes wait on the disk, which serves many at once.
-const FLUSHING_THREADS: usize = 16;
 
 pub struct Objects {
     path: PathBuf,
@@ -184,11 +181,11 @@ impl Objects {
         let mut folders: Vec<_> = files.iter().flat_map(|file| below_workspace(file.as_path())).collect();
         folders.sort_unstable();
         folders.dedup();
-        parallel::pool(FLUSHING_THREADS)?.install(|| {
+        parallel::run_on_disk(|| {
             let flush =
                 |file: &PathBuf| self.call.check().and_then(|()| platform::sync_file(file).cannot("flush", file));
-            files.par_iter().try_for_each(flush)?;
-            folders.into_par_iter().try_for_each(atomic::sync_folder)
+            parallel::for_each(&files, flush)?;
+            parallel::for_each(folders, atomic::sync_folder)
         })
     }
 
@@ -204,7 +201,7 @@ impl Objects {
     }
 
     pub fn retain(&self, is_needed: impl Fn(&Id) -> bool + Sync) -> Result<()> {
-        (0..=u8::MAX).into_par_iter().try_for_each(|first_byte| {
+        parallel::for_each(0..=u8::MAX, |first_byte| {
             for id in self.group(first_byte)?.iter().filter(|id| !is_needed(id)) {
                 fault::point("checkpoint-freeing");
                 remove::file(&self.file_of(id))?;

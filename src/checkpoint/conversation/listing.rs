@@ -7,7 +7,6 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -42,8 +41,7 @@ fn summarize(call: &Call, files: Vec<(PathBuf, Metadata)>) -> Result<Vec<Entry>>
         let mut text = Vec::new();
         files.into_iter().map(|file| read(&mut text, file)).collect()
     } else {
-        // Unlike a parallel iterator, a bridge gives each thread one buffer.
-        parallel::run(|| files.into_iter().par_bridge().map_init(Vec::new, read).collect())
+        parallel::map_with(&files, std::cell::RefCell::default, |text, file| read(&mut text.borrow_mut(), file.clone()))
     };
     entries.inspect(|_| phase.finish())
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use rayon::prelude::*;
 use serde_json::json;
 
 use super::{
@@ -143,9 +142,7 @@ impl Restore<'_> {
     fn verify(&self, plan: &Plan) -> Result<()> {
         let needed: BTreeSet<_> = plan.changes().filter_map(|change| Some(change.to?.content.id)).collect();
         let phase = self.call.phase("verify", Some(needed.len() as u64));
-        needed
-            .par_iter()
-            .try_for_each(|id| self.objects.verify(id, ObjectKind::Blob).and_then(|()| phase.advance(1)))?;
+        parallel::for_each(&needed, |id| self.objects.verify(id, ObjectKind::Blob).and_then(|()| phase.advance(1)))?;
         phase.finish();
         Ok(())
     }
@@ -174,7 +171,7 @@ impl Restore<'_> {
             }
             objects.verify(&content.id, ObjectKind::Blob).and_then(|()| phase.advance(1)).map(|()| content.id)
         };
-        let mut ids: Vec<Id> = replaced.into_par_iter().map(secure).collect::<Result<_>>()?;
+        let mut ids: Vec<Id> = parallel::map(replaced, secure)?;
 
         let mut rules_now = now.manifest.ignore.judge();
         let made = plan.changes().filter(|it| !now.files.contains_key(&it.path) && rules_now.ignores(&it.path, false));

@@ -2,8 +2,6 @@
 
 use std::{fs, ops::Range, path::Path};
 
-use rayon::prelude::*;
-
 use super::inventory::{Inventory, Permissions, fingerprint};
 use crate::{
     call::Call,
@@ -16,10 +14,6 @@ use crate::{
     },
     parallel,
 };
-
-/// Unlinking waits on the disk, so it pays to have a thread for this many paths, up to the most.
-const PATHS_PER_THREAD: usize = 16;
-const MOST_THREADS: usize = 32;
 
 #[derive(Default)]
 pub struct Findings {
@@ -47,12 +41,7 @@ impl Findings {
             }
             call.check().and_then(|()| remove::tree(&full))
         };
-        match self.strangers.len() / PATHS_PER_THREAD {
-            0 | 1 => self.strangers.iter().try_for_each(delete),
-            threads => {
-                parallel::pool(threads.min(MOST_THREADS))?.install(|| self.strangers.par_iter().try_for_each(delete))
-            }
-        }
+        parallel::run_on_disk(|| parallel::for_each(&self.strangers, delete))
     }
 }
 

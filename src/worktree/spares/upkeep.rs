@@ -22,6 +22,7 @@ use crate::{
     fault,
     fs::{confined::STAGING_NAME, mutex::FileMutex, remove, stamp::Stamp},
     git::{HeadStart, Id, Layout, PrivateFile, Registration, Repository, Reusable},
+    parallel,
     tree::{folder, lock, trash},
 };
 
@@ -124,7 +125,7 @@ pub fn schedule(root: &Repository) {
     let (layout, mut requests) = (root.layout.clone(), requests());
     let call = Call::new(root.call.environment().clone());
     if requests.insert(layout.common_dir.clone(), Some(call)).is_none()
-        && thread::Builder::new().name("spare-worktrees".into()).spawn(move || serve(&layout)).is_err()
+        && parallel::spawn("spare-worktrees", move || serve(&layout)).is_err()
     {
         requests.remove(&root.layout.common_dir);
     }
