@@ -16,6 +16,7 @@ use crate::{
     call::{Environment, log},
     error::{IoContext, Result, error},
     fs::{RepoPath, platform},
+    parallel::Budget,
 };
 
 /// These would point git at another repository, as they do when the caller itself runs inside a hook, or change how
@@ -92,6 +93,10 @@ impl<'a> Cli<'a> {
         command.args(["-c", "core.packedRefsTimeout=10000", "-c", "reftable.lockTimeout=10000"]);
         if cfg!(windows) {
             command.args(["-c", "core.longpaths=true"]);
+        }
+        // Git dies if the system refuses it a thread.
+        if Budget::of_this_process().is_tight() {
+            command.args(["-c", "core.preloadIndex=false", "-c", "index.threads=1", "-c", "pack.threads=1"]);
         }
         if !setting.is_empty() {
             command.args(["-c", setting]);
@@ -185,7 +190,7 @@ impl Git<'_> {
         let (call, started) = (self.cli.call, Instant::now());
         call.check()?;
         log!(call, "running git {}", self.shown());
-        let output = attempt(self)?;
+        let output = attempt(self).or_else(|cause| call.check().and(Err(cause)))?;
         let (status, took) = (output.status.unwrap_or(-1), started.elapsed().as_millis());
         log!(call, "git {} ended with status {status} after {took} ms", self.verb);
         Ok(output)
@@ -222,21 +227,13 @@ impl Git<'_> {
 
     fn capture(&mut self) -> io::Result<Output> {
         let Self { cli, command, input, .. } = self;
-        let wait = |mut child: Child| {
-            let stdin = child.stdin.take().filter(|_| !input.is_empty());
-            thread::scope(|scope| {
-                if let Some(mut stdin) = stdin {
-                    // If git stops reading, its exit status says why.
-                    thread::Builder::new().spawn_scoped(scope, {
-                        let input = &*input;
-                        move || drop(stdin.write_all(input))
-                    })?;
-                }
-                child.wait_with_output()
-            })
-        };
-        let output =
-            process::run(cli.call, command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()), wait)?;
+        let output = thread::scope(|scope| {
+            command.stdin(feed(scope, input)?).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let output = process::run(cli.call, command, Child::wait_with_output);
+            // This closes our copy of the pipe, which frees a writer that git did not read to the end.
+            command.stdin(Stdio::null());
+            output
+        })?;
         Ok(Output { status: output.status.code(), stdout: output.stdout, stderr: output.stderr })
     }
 
@@ -258,4 +255,20 @@ impl Git<'_> {
         };
         attempt().cannot("run git in", &layout.top)
     }
+}
+
+/// A command's input. A thread writes it while the caller reads the output. Without a thread, it comes from a file.
+fn feed<'scope>(scope: &'scope thread::Scope<'scope, '_>, input: &'scope [u8]) -> io::Result<Stdio> {
+    if input.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let (reader, mut writer) = io::pipe()?;
+    // If git stops reading, its exit status says why.
+    if thread::Builder::new().spawn_scoped(scope, move || drop(writer.write_all(input))).is_ok() {
+        return Ok(reader.into());
+    }
+    let mut file = platform::memory_file()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    Ok(file.into())
 }

@@ -24,14 +24,16 @@ const GRACE: Duration = Duration::from_millis(40);
 /// Git takes its locks and its half-made worktree with it when it is asked to end, and must not be cut short.
 const GRACE_FOR_GIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(5);
+/// How long a command waits for room, if the system has as many threads and processes as it allows.
+const PATIENCE_FOR_ROOM: Duration = Duration::from_secs(10);
 
 /// Starts `command`, and gives what `wait` makes of it.
 pub fn run<T>(call: &Call, command: &mut Command, wait: impl FnOnce(Child) -> io::Result<T>) -> io::Result<T> {
     if !call.can_be_aborted() {
-        return wait(command.spawn()?);
+        return wait(spawn(call, command)?);
     }
     let mark = format!("{:032x}", fastrand::u128(..));
-    let child = command.env(MARK, &mark).spawn()?;
+    let child = spawn(call, command.env(MARK, &mark))?;
     let (git, ended) = (Pid::from_u32(child.id()), CancellationToken::new());
     thread::scope(|scope| {
         let watch = || {
@@ -45,6 +47,21 @@ pub fn run<T>(call: &Call, command: &mut Command, wait: impl FnOnce(Child) -> io
         let _ended = ended.drop_guard_ref();
         wait(child)
     })
+}
+
+/// Other calls' commands end, and idle threads do too, so a refusal is seldom the last word.
+fn spawn(call: &Call, command: &mut Command) -> io::Result<Child> {
+    let deadline = Instant::now() + PATIENCE_FOR_ROOM;
+    loop {
+        match command.spawn() {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && Instant::now() < deadline => {
+                if call.pause("room for another process", POLL).is_err() {
+                    return Err(cause);
+                }
+            }
+            spawned => return spawned,
+        }
+    }
 }
 
 fn end_all(git: Pid, mark: &OsString) {
