@@ -399,8 +399,7 @@ export interface WorktreeInfo {
  * The repository's linked worktrees, sorted by path, but for those that a call is making or removing right now.
  * Changes nothing. Empty outside a repository.
  */
-export declare function listWorktrees(rootDir: string, options: CallOptions | undefined): Promise<WorktreeInfo[]>;
-export declare function listWorktrees(rootDir: string): Promise<WorktreeInfo[]>;
+export declare function listWorktrees(rootDir: string, options?: CallOptions): Promise<WorktreeInfo[]>;
 
 /** What one removal kept. */
 export interface DiscardedWork {
@@ -746,7 +745,7 @@ export type TurnOutcome<T> =
   /** The body ran, but another turn was stored first. The store has nothing of this one. */
   | { status: 'superseded'; storedVersion: number; storedTurnKey?: string; result: T };
 
-/** The methods of all four stores. A session's folder is `<sessionStateDir>/<sessionId>`. */
+/** The methods of all four stores, with or without `history`. A session's folder is `<sessionStateDir>/<sessionId>`. */
 export interface SessionStore extends VersionedSnapshotStore {
   /**
    * Stores the folder without a version, then deletes it. Over a versioned snapshot it only deletes the folder.
@@ -782,10 +781,6 @@ export interface SessionStore extends VersionedSnapshotStore {
       signal?: AbortSignal;
     }) => T | Promise<T>,
   ): Promise<TurnOutcome<T>>;
-}
-
-/** What all four store classes offer besides {@link SessionStore}, with or without the `history` option. */
-export interface SessionHistory {
   /**
    * Each session whose id starts with `prefix`, once for each of its epochs, in any order. Entries are fetched a page at
    * a time as you iterate, and no archive is read.
@@ -843,7 +838,7 @@ export interface AzureTokenCredential {
 // Each class takes its methods from the interface of the same name.
 /* oxlint-disable typescript/no-unsafe-declaration-merging */
 
-export interface FilesystemSessionStore extends SessionStore, SessionHistory {}
+export interface FilesystemSessionStore extends SessionStore {}
 /** Snapshots in a folder, which TypeScript workers may share. */
 export declare class FilesystemSessionStore {
   /**
@@ -853,7 +848,7 @@ export declare class FilesystemSessionStore {
   constructor(storeDir?: string, sessionStateDir?: string, options?: SessionStoreOptions);
 }
 
-export interface SessionBlobStore extends SessionStore, SessionHistory {}
+export interface SessionBlobStore extends SessionStore {}
 /** Snapshots in an existing Azure Blob container, `copilot-sessions` by default, which TypeScript workers may share. */
 export declare class SessionBlobStore {
   constructor(
@@ -874,7 +869,7 @@ export declare class SessionBlobStore {
   );
 }
 
-export interface S3SessionStore extends SessionStore, SessionHistory {}
+export interface S3SessionStore extends SessionStore {}
 /** Snapshots in an existing S3 bucket. */
 export declare class S3SessionStore {
   constructor(
@@ -893,7 +888,7 @@ export declare class S3SessionStore {
   );
 }
 
-export interface PostgresSessionStore extends SessionStore, SessionHistory {}
+export interface PostgresSessionStore extends SessionStore {}
 /** Snapshots in PostgreSQL. The tables are made on first use. */
 export declare class PostgresSessionStore {
   constructor(config: { connectionString: string; schema?: string; sessionStateDir?: string } & SessionStoreOptions);

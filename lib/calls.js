@@ -11,8 +11,8 @@ const native = require('./native.js');
 const REPORT_INTERVAL = 50;
 
 /**
- * Runs one asynchronous call of the API. Anything but an object is no options: `folders.map(listWorktrees)` passes an
- * index there.
+ * Runs one asynchronous call of the API. Anything but an object is no options: a method that is handed to `map`
+ * gets an index there.
  * @template T
  * @param {string} method Its name in the log.
  * @param {CallOptions | undefined} options

@@ -6,7 +6,7 @@ const path = require('node:path');
 const { environment } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
-const { SessionStoreWithHistory } = require('./session-history.js');
+const { SessionStore } = require('./session-store.js');
 
 /** @typedef {import('../binding.js').ProviderReply} ProviderReply */
 /** @typedef {import('../index.js').SessionStoreOptions} SessionStoreOptions */
@@ -52,7 +52,7 @@ function network() {
 const asker = (ask) => () =>
   ask().catch((error) => ({ failure: typeof error?.message === 'string' ? error.message : 'it threw no Error' }));
 
-class FilesystemSessionStore extends SessionStoreWithHistory {
+class FilesystemSessionStore extends SessionStore {
   /**
    * @param {string} [storeDir]
    * @param {string} [sessionStateDir]
@@ -77,7 +77,7 @@ function azureCredentials(given) {
   });
 }
 
-class SessionBlobStore extends SessionStoreWithHistory {
+class SessionBlobStore extends SessionStore {
   /**
    * @param {string | { accountUrl: string, credentials: unknown, containerName?: string, sessionStateDir?: string } & SessionStoreOptions} account
    * @param {string} [containerName]
@@ -116,7 +116,7 @@ function s3Credentials(given) {
   });
 }
 
-class S3SessionStore extends SessionStoreWithHistory {
+class S3SessionStore extends SessionStore {
   /** @param {ConstructorParameters<typeof import('../index.js').S3SessionStore>[0]} config */
   constructor(config) {
     const bucket = {
@@ -130,7 +130,7 @@ class S3SessionStore extends SessionStoreWithHistory {
   }
 }
 
-class PostgresSessionStore extends SessionStoreWithHistory {
+class PostgresSessionStore extends SessionStore {
   #native;
 
   /** @param {ConstructorParameters<typeof import('../index.js').PostgresSessionStore>[0]} config */

@@ -1,5 +1,5 @@
 // Signatures that callers are written against, without private members. They never change.
-import type { Message } from './additions.js';
+import type { Message } from './message.js';
 export interface Checkpoint {
   id: string;
   name?: string;

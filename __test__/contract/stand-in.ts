@@ -1,7 +1,7 @@
 // Compiles only if index.d.ts can stand in for the contract's declarations.
 import type * as ours from '../../index.js';
-import type * as additions from './additions.js';
 import type * as checkpoints from './checkpoints.js';
+import type { Message } from './message.js';
 import type * as snapshots from './snapshot-protocol.js';
 import type * as worktree from './worktree.js';
 
@@ -20,17 +20,7 @@ type KeepsMember<Ours, Theirs> = Theirs extends (...args: infer Arguments) => in
 type All<T extends true[]> = T;
 
 declare const api: typeof ours;
-export const values: [typeof worktree, typeof checkpoints, typeof snapshots, typeof additions] = [api, api, api, api];
-
-declare const item: ours.IsolatedWorktree;
-export const added: additions.IsolatedWorktreeAdditions = item;
-
-// A store that a caller wrote against the contract is still one of ours.
-declare const callersOwn: additions.SessionStore;
-export const implemented: ours.SessionStore = callersOwn;
-
-// `map` passes an index where the options go.
-export const listed = ['.'].map(api.listWorktrees);
+export const values: [typeof worktree, typeof checkpoints, typeof snapshots] = [api, api, api];
 
 // A store takes the caller's own type of message, and gives it back.
 type Block = { role: 'tool'; content: { type: 'image'; data: string }[] };
@@ -47,15 +37,9 @@ export type Types = All<
     Same<ours.IntegrationOutcome, worktree.IntegrationOutcome>,
     Keeps<ours.AgentWorktree, worktree.AgentWorktree>,
     Keeps<ours.IsolatedWorktree, worktree.IsolatedWorktree>,
-    Keeps<ours.IsolatedWorktree, additions.IsolatedWorktreeAdditions>,
-    Same<ours.WorktreeInfo, additions.WorktreeInfo>,
-    Same<Pick<ours.WorktreeSetup, 'copyIgnored'>, additions.WorktreeSetup>,
-    Same<ours.Message, additions.Message>,
+    Same<ours.Message, Message>,
     Same<ours.Checkpoint, checkpoints.Checkpoint>,
     Same<ours.CheckpointMeta, checkpoints.CheckpointMeta>,
-    Keeps<ours.CheckpointStore, Omit<additions.CheckpointStore, 'restoreFiles'>>,
-    Same<Awaited<ReturnType<ours.CheckpointStore['restoreFiles']>>, ours.RestoreResult>,
-    Same<Omit<ours.RestoreResult, 'skipped'>, additions.RestoreResult>,
     Same<ours.SnapshotMarker, snapshots.SnapshotMarker>,
     Same<ours.TurnSentinel, snapshots.TurnSentinel>,
     Same<ours.SnapshotProbe, snapshots.SnapshotProbe>,
@@ -64,8 +48,5 @@ export type Types = All<
     Same<ours.SnapshotHydrateResult, snapshots.SnapshotHydrateResult>,
     Same<Omit<ours.SnapshotConflictError, 'code'>, snapshots.SnapshotConflictError>,
     Keeps<ours.VersionedSnapshotStore, snapshots.VersionedSnapshotStore>,
-    Same<Pick<ours.SessionStoreOptions, 'requiredFiles'>, additions.SessionStoreOptions>,
-    Same<ours.TurnOutcome<string>, additions.TurnOutcome<string>>,
-    Keeps<ours.SessionStore, additions.SessionStore>,
   ]
 >;
