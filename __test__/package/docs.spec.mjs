@@ -8,7 +8,7 @@ import { packageRoot, repository, scratch } from '../support/index.mjs';
 
 const read = (page) => fs.readFileSync(path.join(packageRoot, page), 'utf8');
 const inDocs = fs.readdirSync(path.join(packageRoot, 'docs')).map((name) => `docs/${name}`);
-const pages = ['README.md', ...inDocs].filter((page) => page.endsWith('.md'));
+const pages = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...inDocs].filter((page) => page.endsWith('.md'));
 
 const snippets = pages.flatMap((page) =>
   Array.from(read(page).matchAll(/^( *)```js\n(.*?)^\1```$/gms), ({ 2: code, index, input }) => ({
