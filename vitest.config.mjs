@@ -13,6 +13,7 @@ function binary() {
 
 export default defineConfig({
   test: {
+    chaiConfig: { truncateThreshold: 200 },
     include: ['__test__/**/*.spec.mjs'],
     setupFiles: ['__test__/support/setup.mjs'],
     // Child processes inherit this. It is set only for the tests, since vitest's own addon would obey it too.

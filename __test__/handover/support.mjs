@@ -21,7 +21,7 @@ export function picture(tree) {
 }
 
 /** A turn in a process of its own, whose body commits one file and leaves another uncommitted. */
-async function turnElsewhere(addon, { shelf, state, root, folder, turnKey }) {
+export async function turnElsewhere(addon, { shelf, state, root, folder, turnKey }) {
   const files = require('node:fs');
   const worktree = new addon.IsolatedWorktree(root, folder, 'ws/one', 'main');
   const store = new addon.FilesystemSessionStore(shelf, state, { requiredFiles: [] });
@@ -56,6 +56,7 @@ export function machines({ files, options, origin = repository({ ...FILES, ...fi
       item,
       store,
       run,
+      places,
       session: state.at('s1'),
       /** Runs a turn, and gives the picture that its body leaves. */
       work: async (body) => (await run(async (...args) => void (await body?.(...args)))).result,

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tree } from '../parity/support/snapshot.mjs';
 import { needs } from '../support/applicable.mjs';
+import { nearlyFullDisk, testWithMounts } from '../support/disks.mjs';
 import { api, rejection } from '../support/index.mjs';
 import { unpackWithTar } from './support/archives.mjs';
 import { fleet } from './support/workers.mjs';
@@ -55,6 +56,17 @@ describe('a failing disk', () => {
     fs.chmodSync(root.path(name), 0o755);
     expect(error).toEqual({ code: 'EACCES', message: expect.stringContaining(root.path(name)) });
     expect(tree(root)).toEqual(before);
+  });
+
+  testWithMounts('a session can be deleted from a store whose disk is full', async () => {
+    const { a, shelf } = fleet(undefined, 's1', { history: 2 });
+    await a.seed('t1', { log: randomBytes(500_000) }).commit(0, 't1');
+    const deleteIt = async ({ store, id }) => {
+      await store.delete(id);
+      return store.exists(id);
+    };
+    const wrapper = nearlyFullDisk(shelf, { ballast: 'ballast', freeKiB: 0 });
+    expect(await a.elsewhere(deleteIt, null, { wrapper })).toEqual({ value: false });
   });
 
   test('read-only folders in a session are hydrated, replaced and removed', async () => {

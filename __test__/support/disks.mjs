@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { afterAll, beforeAll, describe } from 'vitest';
 import { mountExfat, mountFoldingDisk } from '../../scripts/platforms/disks.mjs';
 import { foldsNames } from './applicable.mjs';
-import { testWith } from './index.mjs';
+import { scratch, testOnLinuxWith, testWith } from './index.mjs';
 
 const runs = (program, ...args) => spawnSync(program, args).status === 0;
 
@@ -42,4 +42,18 @@ export function onDiskWithoutLinks(define) {
   const isAvailable = process.getuid() === 0 && runs('sh', '-c', 'hash mkfs.exfat mount.exfat-fuse');
   const advice = 'These cases need root, exfat-fuse and exfatprogs';
   onDisk(title, { isAvailable, advice, mount: mountExfat }, define);
+}
+
+const canMount = runs('unshare', '-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt');
+export const testWithMounts = testOnLinuxWith(canMount, 'This case needs Linux user namespaces');
+
+/**
+ * A `wrapper` for `inProcess`. That process alone finds a copy of `dir` in its place, on a disk with `freeKiB` left.
+ * Deleting the file `ballast`, which is a path inside `dir`, frees plenty.
+ */
+export function nearlyFullDisk(dir, { ballast, freeKiB }) {
+  const script = `mount -t tmpfs -o size=16m none "$0" && cp -a "$1/." "$0" && mount --bind "$0" "$1" || exit
+    cat /dev/zero >"$2" 2>/dev/null
+    truncate -s -${freeKiB}K "$2" && shift 2 && exec "$@"`;
+  return ['unshare', '-rm', 'sh', '-c', script, scratch().dir, dir.dir, dir.path(ballast)];
 }

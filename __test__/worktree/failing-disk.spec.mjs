@@ -1,18 +1,51 @@
 // A call that cannot read or write rejects with the cause, and leaves what was there intact.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
+import { nearlyFullDisk } from '../support/disks.mjs';
 import { api, inProcess, repository, scratch } from '../support/index.mjs';
 import {
   divergedItem,
   expectSound,
   manyFiles,
   onBothRoutes,
+  request,
   startItem,
   status,
   testWithMounts,
   unprivileged,
   watching,
 } from './support.mjs';
+
+/** An item has an uncommitted edit, and its sync conflicts and brings 2 MB. It syncs without room, and then with. */
+async function syncOnFullDisk() {
+  const root = repository({ 'a.txt': 'a\n', 'notes.txt': 'old\n' });
+  const incoming = { 'a.txt': 'root side\n', 'data.csv': '0123456789\n'.repeat(200_000) };
+  const planned = await divergedItem(api, root, { 'a.txt': 'item side\n' }, incoming);
+  planned.tree.write({ 'notes.txt': 'an hour of work\n' });
+  const syncTwice = async (addon, { root: top, folder }) => {
+    const files = require('node:fs');
+    const item = new addon.IsolatedWorktree(top, folder, 'ws/one', 'main');
+    const sync = async () => {
+      const [{ value, reason }] = await Promise.allSettled([item.sync()]);
+      const read = (name) =>
+        files.existsSync(`${folder}/${name}`) ? files.readFileSync(`${folder}/${name}`, 'utf8') : null;
+      return {
+        outcome: value?.status ?? reason.code,
+        a: read('a.txt'),
+        notes: read('notes.txt'),
+        dataBytes: read('data.csv')?.length ?? null,
+        discarded: (await addon.listDiscarded(top)).length,
+      };
+    };
+    const withoutRoom = await sync();
+    files.rmSync(`${top}/.git/ballast`);
+    return { withoutRoom, withRoom: await sync() };
+  };
+  const wrapper = nearlyFullDisk(root, { ballast: '.git/ballast', freeKiB: 512 });
+  const { value, error } = await inProcess(syncTwice, request(planned), { wrapper });
+  expect(error).toBeUndefined();
+  return value;
+}
 
 onBothRoutes(() => {
   test.each(['secret.txt', 'deep'])('an unreadable %s stops a commit and an evict', async (name) => {
@@ -77,5 +110,52 @@ onBothRoutes(() => {
       after: value?.before,
       retried: 'merged',
     });
+  });
+
+  testWithMounts("a sync that conflicts and runs out of space keeps the agent's uncommitted edit", async () => {
+    const { withoutRoom, withRoom } = await syncOnFullDisk();
+    const notes = 'an hour of work\n';
+    expect(withoutRoom).toMatchObject({ outcome: 'ENOSPC', a: 'item side\n', notes, dataBytes: null });
+    expect(withRoom.notes).toBe(notes);
+  });
+
+  testWithMounts('a sync that ran out of space works once there is room, and takes no torn file for work', async () => {
+    expect(await syncOnFullDisk()).toMatchObject({
+      withoutRoom: { outcome: 'ENOSPC' },
+      withRoom: { outcome: 'conflict', dataBytes: 2_200_000, discarded: 0 },
+    });
+  });
+
+  testWithMounts("a removal that fails on a full disk does not make the item land the project's deletion", async () => {
+    const root = repository({ 'README.md': 'readme\n', 'src/app.js': 'app\n' });
+    // The worktree is on another disk, so deleting its files frees nothing where the room is needed.
+    const tree = scratch().at('item');
+    await new api.IsolatedWorktree(root.dir, tree.dir, 'ws/one', 'main').open();
+    tree.write({ 'feature.txt': 'new feature\n' }).git('add', 'feature.txt');
+    const removeOrLand = async (addon, { root: top, folder }) => {
+      const item = new addon.IsolatedWorktree(top, folder, 'ws/one', 'main');
+      const [{ reason }] = await Promise.allSettled([item.remove()]);
+      require('node:fs').rmSync(`${top}/.git/ballast`);
+      if (reason) {
+        await item.open();
+        await item.commit('Add the feature');
+        await item.land();
+      }
+      const listed = require('node:child_process').execFileSync('git', [
+        '-C',
+        top,
+        'ls-tree',
+        '-r',
+        '--name-only',
+        'main',
+      ]);
+      return { code: reason?.code ?? null, onMain: `${listed}`.trim().split('\n') };
+    };
+    const wrapper = nearlyFullDisk(root, { ballast: '.git/ballast', freeKiB: 0 });
+    const { value, error } = await inProcess(removeOrLand, request({ root, tree }), { wrapper });
+    expect(value ?? error).toBeOneOf([
+      { code: null, onMain: ['.gitignore', 'README.md', 'src/app.js'] },
+      { code: 'ENOSPC', onMain: ['.gitignore', 'README.md', 'feature.txt', 'src/app.js'] },
+    ]);
   });
 });

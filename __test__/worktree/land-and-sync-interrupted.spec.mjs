@@ -8,6 +8,7 @@ import { HISTORY, LANDED, STRATEGIES, filesOn, readyToLand, subjects, tipOf } fr
 import {
   KILL_CALLER,
   callItem,
+  callWithSignal,
   commitIn,
   expectSound,
   filesIn,
@@ -38,14 +39,6 @@ async function clashing() {
   planned.tree.write({ 'mine.txt': 'edited\n' });
   return planned;
 }
-
-/** With a signal, and with a check that passes if the options ask for one. */
-const call = (addon, { root, folder, method, args: [options] }) =>
-  new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method]({
-    ...options,
-    verify: options?.verify && (() => {}),
-    signal: new AbortController().signal,
-  });
 
 function expectLandedOnce({ root, tree, holder }, strategy) {
   expect([filesOn(root), subjects(root), status(root)]).toEqual([LANDED, HISTORY[strategy], [' M mine.txt']]);
@@ -132,7 +125,7 @@ onBothRoutes((route) => {
   )('killed at %s, a verified %s lands exactly once', async (killAt, strategy) => {
     const planned = await readyToLand();
     const { item, root, tree } = planned;
-    const killed = await inProcess(call, request(planned, 'land', { strategy, verify: true }), { killAt });
+    const killed = await inProcess(callWithSignal, request(planned, 'land', { strategy, verify: true }), { killAt });
     await item.land({ strategy, verify() {} });
     expect([killed, filesIn(root), subjects(root)]).toEqual([{ signal: 'SIGKILL' }, LANDED, HISTORY[strategy]]);
     expect([tipOf(root, 'ws/one'), status(tree), status(root)]).toEqual([tipOf(root), [], []]);
@@ -244,7 +237,7 @@ onBothRoutes((route) => {
     const planned = await SUBJECTS[name]();
     const options = { strategy: 'squash', verify: name === 'verified land' || undefined };
     const { error, wasAborted, unchanged } = await watching([planned.root, planned.tree], () =>
-      inProcess(call, request(planned, name.split(' ').at(-1), options), { abortAt }),
+      inProcess(callWithSignal, request(planned, name.split(' ').at(-1), options), { abortAt }),
     );
     const isUndone = expected === 'is undone';
     expect([wasAborted, error?.code, unchanged]).toEqual([true, isUndone ? 'ABORT_ERR' : undefined, isUndone]);

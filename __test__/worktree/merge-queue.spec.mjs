@@ -48,6 +48,31 @@ async function verifyingForEver(planned, strategy) {
   return started;
 }
 
+/**
+ * Lands the item `first` with a check, and asks to land those in `later` once the file `go` exists in `signals`.
+ * Each check adds its item's name to the file `order` there.
+ */
+async function landInTurn(addon, { top, signals, first, later }) {
+  const fs = require('node:fs');
+  const { setTimeout: pause } = require('node:timers/promises');
+  const land = (id, meanwhile) => {
+    const item = new addon.IsolatedWorktree(top, `${top}/.goodvibes/.worktrees/ws/${id}`, `ws/${id}`, 'main');
+    const verify = () => {
+      fs.appendFileSync(`${signals}/order`, `${id}\n`);
+      return meanwhile?.();
+    };
+    return item.land({ strategy: 'squash', verify });
+  };
+  let others;
+  await land(first, async () => {
+    while (!fs.existsSync(`${signals}/go`)) await pause(10);
+    others = Promise.all(later.map((id) => land(id)));
+    // This gives them the chance to jump the queue.
+    await pause(100);
+  });
+  await others;
+}
+
 onDefaultRoute(() => {
   describe.each(STRATEGIES)('%s', (strategy) => {
     test.each(['the root', 'no worktree'])('verify sees just what lands, with the base in %s', async (place) => {
@@ -175,6 +200,25 @@ onBothRoutes(() => {
     expect((await item.land()).status).toBe('merged');
     controller.abort();
     expect((await Promise.all(waiting)).map(({ code }) => code)).toEqual(['ABORT_ERR', 'ABORT_ERR']);
+  });
+
+  // Without a fair queue, the waiting process may still win by chance.
+  test.each([1, 2, 3])('a landing is not overtaken by those that another process asks for later (%i)', async () => {
+    const [root, signals] = [repository(), scratch()];
+    const later = ['c', 'd', 'e', 'f'];
+    for (const id of ['a', 'b', ...later]) (await startItem(api, root, id)).tree.commit(id, { [id]: id });
+    const places = { top: root.dir, signals: signals.dir };
+
+    const busy = inProcess(landInTurn, { ...places, first: 'a', later });
+    await vi.waitUntil(() => signals.has('order'), { timeout: 60_000 });
+    const logged = { env: { AGENT_STATE_LOG: '1' }, wrapper: ['sh', '-c', 'exec "$@" 2>"$0"', signals.path('log')] };
+    const waiting = inProcess(landInTurn, { ...places, first: 'b', later: [] }, logged);
+    await vi.waitUntil(() => signals.read('log')?.includes('waiting for'), { timeout: 60_000 });
+    signals.write({ go: '' });
+
+    expect(await Promise.all([busy, waiting])).toEqual([{}, {}]);
+    const [first, second, ...rest] = signals.read('order').trim().split('\n');
+    expect([first, second, rest.toSorted()]).toEqual(['a', 'b', later]);
   });
 });
 

@@ -6,6 +6,7 @@ import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { observe } from '../parity/harness.mjs';
 import { watching } from '../parity/support/worktree.mjs';
 import { needs } from '../support/applicable.mjs';
+import { faultPoints } from '../support/fault-points.mjs';
 import {
   api,
   inProcess,
@@ -20,6 +21,7 @@ import { parityTests } from '../support/parity.mjs';
 import { submodule } from './work.mjs';
 
 export * from '../parity/support/worktree.mjs';
+export { testWithMounts } from '../support/disks.mjs';
 
 export const ROUTES = { 'in process': '', 'through git': 'cli' };
 
@@ -48,8 +50,6 @@ export const testWithNewGit = testWith(hasNewGit, 'This case needs git 2.47 or l
 
 const isRoot = process.getuid?.() === 0;
 export const testAsRoot = testOnLinuxWith(isRoot, 'This case needs root, to make files of two users');
-const canMount = spawnSync('unshare', ['-rm', 'mount', '-t', 'tmpfs', 'none', '/mnt']).status === 0;
-export const testWithMounts = testOnLinuxWith(canMount, 'This case needs Linux user namespaces');
 
 /** Defines a test for each case in the form of the parity suite's, which states its own right value. */
 export function cases(list) {
@@ -78,6 +78,24 @@ export function withSubmodule(root = repository()) {
 export const callItem = (addon, { root, folder, method, args }) =>
   new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...args);
 export const request = ({ root, tree }, method, ...args) => ({ root: root.dir, folder: tree.dir, method, args });
+
+/** As `callItem`, but the last argument is options. They get a signal, and `verify: true` becomes a check that passes. */
+export function callWithSignal(addon, { root, folder, method, args }) {
+  const options = { ...args.at(-1), signal: new AbortController().signal };
+  if (options.verify) options.verify = () => {};
+  // JSON has turned `undefined` into null.
+  const others = args.slice(0, -1).map((value) => value ?? undefined);
+  return new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...others, options);
+}
+
+/** The fault points that an item's call may pass, without spares or a turn. */
+export const ITEM_POINTS = faultPoints({ except: ['checkpoint', 'snapshot', 'handover', 'spares', 'transfer'] });
+
+/** Settings for the filter `scramble`, which stores a file as something else than what is on disk. */
+export const SCRAMBLING_FILTER = {
+  'filter.scramble.clean': 'tr a-z n-za-m',
+  'filter.scramble.smudge': 'tr a-z n-za-m',
+};
 
 /** For a hook: kills the process that started the hook's git. */
 export const KILL_CALLER = 'kill -9 $(cut -d" " -f4 /proc/$PPID/stat || ps -o ppid= $PPID)';
@@ -164,6 +182,14 @@ export function expectSound(root) {
     recursive: true,
   });
   expect(files.filter((name) => /agent-state|\.lock$/.test(name))).toEqual([]);
+}
+
+/** The lock files of git's kind, and the refs that are neither the user's nor those of listed discarded work. */
+export async function locksAndStrayRefs(root) {
+  const locks = fs.readdirSync(root.path('.git'), { recursive: true }).filter((name) => name.endsWith('.lock'));
+  const listed = (await api.listDiscarded(root.dir)).map(({ id }) => `refs/discarded/${id}`);
+  const isStray = (ref) => !/^refs\/(heads|remotes|tags)\//.test(ref) && !listed.includes(ref);
+  return [...locks, ...root.lines('for-each-ref', '--format=%(refname)').filter(isStray)];
 }
 
 /** Every file and link below a folder, with its content and whether it is executable. */

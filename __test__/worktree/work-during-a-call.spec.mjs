@@ -13,10 +13,13 @@ import {
   killedAt,
   onBothRoutes,
   planItem,
+  script,
   seed,
   startItem,
   status,
+  text,
 } from './support.mjs';
+import { lost } from './work.mjs';
 
 /** Integrates in a process that is killed, with its git, once the files are merged and before the commit is made. */
 async function killedMerge(started) {
@@ -146,6 +149,40 @@ onBothRoutes(() => {
       expect(ours()).toEqual([]);
     },
   );
+
+  test('an agent that saves a file while a landing carries its edit along can go on committing', async () => {
+    const root = repository({ 'b.txt': text(), '.gitattributes': '*.bin filter=saving\n' });
+    const { item, tree } = await divergedItem(api, root, undefined, {
+      'a.bin': 'x\n',
+      'b.txt': text({ 1: 'root side' }),
+    });
+    tree.write({ 'b.txt': text({ 10: 'first edit' }) });
+    // The filter only fixes the moment of the save: while the item's files are being brought up to date.
+    const signals = scratch();
+    const save = `echo 'second edit' >>'${tree.path('b.txt')}'`;
+    script(signals, 'filter', `mkdir '${signals.path('saved')}' 2>/dev/null && ${save}; cat`);
+    root.git('config', 'filter.saving.smudge', signals.path('filter'));
+
+    await Promise.allSettled([item.land({ strategy: 'squash' })]);
+    await item.commit('more work');
+    expect([signals.has('saved'), lost(root, 'first edit', 'second edit', 'root side')]).toEqual([true, []]);
+  });
+
+  test('abortSync keeps an edit that is saved while it sets the earlier edits aside', async () => {
+    const root = repository({ 'a.txt': 'a\n', 'b.txt': 'b\n' });
+    const incoming = { 'a.txt': 'root side\n', 'b.txt': 'root side\n' };
+    const { item, tree } = await divergedItem(api, root, { 'a.txt': 'item side\n' }, incoming);
+    await item.sync();
+    tree.write({ 'a.txt': 'both sides\n' });
+    // The hook only fixes the moment of the save: when the call first writes a ref.
+    const signals = scratch();
+    const save = `echo 'late edit' >>'${tree.path('b.txt')}'`;
+    hook(root, 'reference-transaction', `mkdir '${signals.path('saved')}' 2>/dev/null && ${save}; true`);
+
+    await Promise.allSettled([item.abortSync()]);
+    root.remove('.git/hooks/reference-transaction');
+    expect([signals.has('saved'), lost(root, 'both sides', 'late edit')]).toEqual([true, []]);
+  });
 });
 
 test('seventy hooks that wait hold up no call on another repository', async () => {
