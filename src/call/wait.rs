@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures_executor::block_on;
+use tokio::{task::block_in_place, time::sleep};
 
 use super::{Call, log};
 use crate::error::Result;
@@ -16,6 +17,8 @@ use crate::error::Result;
 const FIRST_PAUSE: Duration = Duration::from_micros(500);
 /// Bounds how long a freed lock lies idle, and how late a sleeping thread notices an abort.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+/// Longer, since hundreds of calls may be asleep at once, and an abort wakes them by itself.
+const LONGEST_SLEEP: Duration = Duration::from_millis(25);
 
 impl Call {
     /// Waits for `event`, which is dropped if the caller aborts. `what` completes "waiting for ...".
@@ -49,6 +52,25 @@ impl Call {
             }
         };
         block_on(self.for_blocking().wait(what, polling))?
+    }
+
+    /// As [`wait_until`](Self::wait_until), but holds no thread between the attempts.
+    pub async fn poll_until<T>(&self, what: impl Display, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        self.check()?;
+        if let Some(value) = block_in_place(&mut attempt)? {
+            return Ok(value);
+        }
+        let started = Instant::now();
+        let polling = async {
+            loop {
+                // The pauses are short at first, since most locks are held for milliseconds.
+                sleep((started.elapsed() / 4).clamp(Duration::from_millis(1), LONGEST_SLEEP)).await;
+                if let Some(value) = block_in_place(&mut attempt)? {
+                    return Ok(value);
+                }
+            }
+        };
+        self.wait(what, polling).await?
     }
 
     /// Blocks this thread in `work`, such as a hook, which may take any time and looks for an abort by itself. Its

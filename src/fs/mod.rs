@@ -9,6 +9,7 @@ pub mod in_use;
 pub mod mutex;
 pub mod paths;
 pub mod platform;
+pub mod queue;
 pub mod remove;
 mod repo_path;
 pub mod special;
