@@ -1,5 +1,6 @@
 // land with verify, which makes it a merge queue.
 import { once } from 'node:events';
+import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { describe, expect, test, vi } from 'vitest';
@@ -19,17 +20,17 @@ import {
 
 /** Lands three items at once. Each check notes when it starts and ends, and how much it sees. */
 function lane(addon, { top, name, log }) {
-  const fs = require('node:fs');
+  const files = require('node:fs');
   const land = async (strategy) => {
     const id = `${name}-${strategy}`;
     const item = new addon.IsolatedWorktree(top, `${top}/.goodvibes/.worktrees/${id}`, `ws/${id}`, 'main');
     await item.open();
-    fs.writeFileSync(`${item.path}/${id}.work`, id);
+    files.writeFileSync(`${item.path}/${id}.work`, id);
     await item.commit(id);
     const verify = async ({ path }) => {
-      fs.appendFileSync(log, `sees ${fs.readdirSync(path).filter((file) => file.endsWith('.work')).length}\n`);
+      files.appendFileSync(log, `sees ${files.readdirSync(path).filter((file) => file.endsWith('.work')).length}\n`);
       await new Promise((resolve) => setTimeout(resolve, 20));
-      fs.appendFileSync(log, 'passes\n');
+      files.appendFileSync(log, 'passes\n');
     };
     return (await item.land({ strategy, verify })).status;
   };
@@ -220,6 +221,24 @@ onBothRoutes(() => {
     const [first, second, ...rest] = signals.read('order').trim().split('\n');
     expect([first, second, rest.toSorted()]).toEqual(['a', 'b', later]);
   });
+});
+
+test('processes that die while they verify or wait leave no file once another call has written', async () => {
+  const planned = await readyToLand();
+  const ours = () =>
+    fs.readdirSync(planned.root.path('.git'), { recursive: true }).filter((name) => name.startsWith('agent-state-'));
+  const verifying = await verifyingForEver(planned, 'squash');
+  const land = (addon, { root, folder }) =>
+    new addon.IsolatedWorktree(root, folder, 'ws/one', 'main').land({ verify() {} });
+  const waiting = startProcess(land, request(planned, 'land'));
+  await vi.waitUntil(() => ours().some((name) => /\.queue.2\./.test(name)), { timeout: 60_000 });
+  for (const { child, done } of [waiting, verifying]) {
+    child.kill('SIGKILL');
+    await done;
+  }
+  planned.tree.write({ 'more.txt': 'm\n' });
+  await planned.item.commit('More');
+  expect(ours()).toEqual([]);
 });
 
 test('a worker thread that is terminated in verify frees the queue', async () => {

@@ -14,7 +14,7 @@ use super::{
     worktree::{IntegrationOutcome, Item, changing, hex, reading, text, texts},
 };
 use crate::{
-    call::{Place, Queue},
+    call::{Call, Place, Queue},
     error::{Result, error},
     git::FileStatus,
     worktree::{LandRequest, Synced, Verification},
@@ -116,48 +116,52 @@ pub async fn item_land(call: &NativeCall, item: Item, choices: LandChoices) -> O
 pub struct VerifiedLanding {
     item: Item,
     choices: LandChoices,
-    state: Mutex<Option<(Verification, Place)>>,
+    /// Has this process's landings draw their tickets in the order of the calls.
+    arrival: Mutex<Option<Place>>,
+    verification: Mutex<Option<Verification>>,
 }
 
 #[napi]
 impl VerifiedLanding {
     #[napi(constructor)]
     pub fn new(item: Item, choices: LandChoices) -> Self {
-        Self { item, choices, state: Mutex::default() }
+        static ARRIVALS: Queue = Queue::new();
+        let [_, base] = queues_of(&item);
+        let arrival = Some(ARRIVALS.join(base)).into();
+        Self { item, choices, arrival, verification: Mutex::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, Option<(Verification, Place)>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn verification(&self) -> MutexGuard<'_, Option<Verification>> {
+        self.verification.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits for the verified landings before it: first this process's, and then any other's.
+    /// Waits for the verified landings that were asked for before it, in any process.
     #[napi]
     pub async fn begin(&self, call: &NativeCall) -> Outcome<()> {
-        static VERIFYING: Queue = Queue::new();
-        let [_, base] = queues_of(&self.item);
-        let place = VERIFYING.join(base);
-        let reach_front = async {
-            let request = self.choices.check()?;
-            place.reach_front(call.call()).await.map(|()| request)
+        Outcome(self.wait_for_turn(call.call()).await)
+    }
+
+    async fn wait_for_turn(&self, call: &Call) -> Result<()> {
+        let arrival = self.arrival.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let arrival = arrival.ok_or_else(|| error!(Internal, "The landing has begun already"))?;
+        let request = self.choices.check()?;
+        arrival.reach_front(call).await?;
+        let Outcome(ticket) = blocking(call, |call| Verification::join_queue(&self.item.clone().for_call(call))).await;
+        drop(arrival);
+        let turn = match ticket? {
+            Some(ticket) => Some(ticket.wait(call).await?),
+            None => None,
         };
-        let request = match reach_front.await {
-            Ok(request) => request,
-            Err(refusal) => return Outcome(Err(refusal)),
-        };
-        blocking(call.call(), |call| {
-            let verification = Verification::begin(&self.item.clone().for_call(call), request)?;
-            *self.state() = Some((verification, place));
-            Ok(())
-        })
-        .await
+        *self.verification() = Some(Verification::begin(request, turn));
+        Ok(())
     }
 
     /// Null asks for the item's folder to be verified.
     #[napi]
     pub async fn advance(&self, call: &NativeCall) -> Outcome<Option<IntegrationOutcome>> {
         queued_behind(call.call(), queues_of(&self.item), |call| {
-            let mut state = self.state();
-            let (verification, _) = state.as_mut().ok_or_else(|| error!(Internal, "The landing has ended"))?;
+            let mut verification = self.verification();
+            let verification = verification.as_mut().ok_or_else(|| error!(Internal, "The landing has ended"))?;
             Ok(verification.advance(&self.item.clone().for_call(call))?.map(Into::into))
         })
         .await
@@ -165,7 +169,7 @@ impl VerifiedLanding {
 
     #[napi]
     pub async fn end(&self, call: &NativeCall) -> Outcome<()> {
-        let Some((verification, _place)) = self.state().take() else { return Outcome(Ok(())) };
+        let Some(verification) = self.verification().take() else { return Outcome(Ok(())) };
         blocking(&call.call().shielded(), |call| {
             verification.end(&self.item.clone().for_call(call));
             Ok(())

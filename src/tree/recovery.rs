@@ -55,6 +55,7 @@ fn collect_temporary_files(own: &WorktreeLock) {
             None => git::collect_if_abandoned(&file.path),
             // Releasing a lock deletes its file.
             Some(lock::EXTENSION) => drop(FileMutex::try_acquire(&mutex)),
+            Some(fs::queue::EXTENSION) => fs::queue::collect(&file.path),
             Some(journal::STAGING_EXTENSION) => {
                 let held = FileMutex::try_acquire(&mutex);
                 if mutex == own_mutex || matches!(held, Ok(Some(_))) {

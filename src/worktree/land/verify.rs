@@ -13,7 +13,7 @@ use crate::{
     call::log,
     error::{Result, error, fail},
     fault,
-    fs::{mutex::FileMutex, paths},
+    fs::{paths, queue},
     git::{FileStatus, Head, Id, Incoming, Repository},
     tree::{
         branch::{self, Location},
@@ -28,7 +28,7 @@ const MOST_RUNS: usize = 4;
 pub struct Verification {
     request: Request,
     /// This landing's turn on the base branch. Outside a repository there is none to take.
-    _turn: Option<FileMutex>,
+    _turn: Option<queue::Turn>,
     trial: Option<Trial>,
     runs: usize,
 }
@@ -40,13 +40,18 @@ struct Trial {
 }
 
 impl Verification {
-    /// Waits for the verified landings that are under way on the base branch.
-    pub fn begin(item: &IsolatedWorktree, request: Request) -> Result<Self> {
-        let take_turn = |(Repository { layout, .. }, _)| {
+    /// Joins the line of verified landings on the base branch. Outside a repository there is no line.
+    pub fn join_queue(item: &IsolatedWorktree) -> Result<Option<queue::Ticket>> {
+        let draw = |(Repository { layout, .. }, _)| {
             let queue = branch::place_of(&layout, &base_branch(item)?).join("queue");
-            FileMutex::acquire(&item.call, &layout.private_file(&queue, lock::EXTENSION))
+            queue::Ticket::draw(&layout.private_file(&queue, lock::EXTENSION))
         };
-        Ok(Self { request, _turn: item.root_and_branch()?.map(take_turn).transpose()?, trial: None, runs: 0 })
+        item.root_and_branch()?.map(draw).transpose()
+    }
+
+    /// `turn` is what waiting with the ticket of [`join_queue`](Self::join_queue) gave.
+    pub fn begin(request: Request, turn: Option<queue::Turn>) -> Self {
+        Self { request, _turn: turn, trial: None, runs: 0 }
     }
 
     /// `None` asks the caller to verify the item's folder, and to call again if that passes.
