@@ -1,4 +1,6 @@
 //! Bindings for the protocol's files in a session folder. Callers' values cross as JSON text.
+//!
+//! By the protocol's contract, a file that cannot be read is null here, whatever the cause.
 
 use std::path::Path;
 
@@ -16,7 +18,7 @@ pub const TURN_COMMIT_FILE: &str = local::TURN_COMMIT_FILE;
 
 #[napi]
 pub fn read_marker(folder: String) -> Outcome<Option<String>> {
-    Outcome::of(|| Ok(local::read_marker(Path::new(&folder)).map(|marker| marker.json)))
+    Outcome::of(|| Ok(local::read_marker(Path::new(&folder)).unwrap_or(None).map(|marker| marker.json)))
 }
 
 #[napi]
@@ -42,7 +44,7 @@ pub fn clear_sentinel(folder: String) {
 
 #[napi]
 pub fn read_turn_commit(folder: String) -> Outcome<Option<String>> {
-    Outcome::of(|| Ok(local::read_turn_commit(Path::new(&folder)).map(|commit| commit.json)))
+    Outcome::of(|| Ok(local::read_turn_commit(Path::new(&folder)).unwrap_or(None).map(|commit| commit.json)))
 }
 
 #[napi]

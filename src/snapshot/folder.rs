@@ -10,7 +10,6 @@ use std::{
 use super::{
     SessionId, local,
     staging::{self, Claim},
-    waiting,
 };
 use crate::{
     call::Call,
@@ -44,26 +43,30 @@ impl SessionFolder {
 
     /// Waits for as long as anyone has the folder.
     pub async fn lock_for_turn(&self, call: &Call) -> Result<FolderLock> {
-        let turns = waiting::until(call, self.lock_name(), || self.try_claim("turn")).await?;
+        let turns = call.poll_until(self.lock_name(), || self.try_claim("turn")).await?;
         Ok(FolderLock { folder: self.clone(), _turns: turns, _other_calls: None })
     }
 
     /// Fails if a turn keeps the folder: taking it away would lose that turn's work.
     pub async fn lock_between_turns(&self, call: &Call) -> Result<FolderLock> {
-        let lock = self.lock_unless(call, || false).await?;
+        let lock = self.lock_unless(call, || Ok(false)).await?;
         lock.ok_or_else(|| error!(Locked, "A turn is running in {}, so it was kept", self.path.display()))
     }
 
     /// `None` if a turn keeps the folder, or has it when `is_pointless` says so.
-    pub async fn lock_unless(&self, call: &Call, is_pointless: impl Fn() -> bool) -> Result<Option<FolderLock>> {
+    pub async fn lock_unless(
+        &self,
+        call: &Call,
+        is_pointless: impl Fn() -> Result<bool>,
+    ) -> Result<Option<FolderLock>> {
         let started = Instant::now();
         // Calls that are no turns wait for each other here, without a limit. Whoever then has the second lock is a turn.
-        let other_calls = waiting::until(call, self.lock_name(), || self.try_claim("folder")).await?;
+        let other_calls = call.poll_until(self.lock_name(), || self.try_claim("folder")).await?;
         let attempt = || {
             let claim = self.try_claim("turn")?;
-            Ok((claim.is_some() || started.elapsed() > PATIENCE || is_pointless()).then_some(claim))
+            Ok((claim.is_some() || started.elapsed() > PATIENCE || is_pointless()?).then_some(claim))
         };
-        let turns = waiting::until(call, format!("the turn in {}", self.path.display()), attempt).await?;
+        let turns = call.poll_until(format!("the turn in {}", self.path.display()), attempt).await?;
         Ok(turns.map(|turns| FolderLock { folder: self.clone(), _turns: turns, _other_calls: Some(other_calls) }))
     }
 
@@ -83,7 +86,7 @@ impl SessionFolder {
     }
 
     /// Whether a turn is running here, or ended without being stored.
-    pub fn has_unfinished_turn(&self) -> bool {
+    pub fn has_unfinished_turn(&self) -> Result<bool> {
         local::has_sentinel_of_turn(&self.path)
     }
 
@@ -110,12 +113,16 @@ impl SessionFolder {
     }
 
     /// Whether it is there, and holds nothing that a snapshot would.
-    pub fn is_bare(&self) -> bool {
-        let is_bookkeeping = |entry: fs::DirEntry| {
-            entry.file_type().is_ok_and(|kind| kind.is_file())
-                && local::is_local_only(&platform::to_bytes(Path::new(&entry.file_name())))
-        };
-        fs::read_dir(&self.path).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_bookkeeping)))
+    pub fn is_bare(&self) -> Result<bool> {
+        let Some(entries) = fs::read_dir(&self.path).unless_missing("list", &self.path)? else { return Ok(false) };
+        for entry in entries {
+            let entry = entry.cannot("list", &self.path)?;
+            let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
+            if !is_file || !local::is_local_only(&platform::to_bytes(Path::new(&entry.file_name()))) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn move_into(&self, folder: &Path) -> Result<()> {
@@ -147,9 +154,10 @@ impl FolderLock {
         Ok(())
     }
 
-    /// Clears the folder's place. One with content is renamed, since no store has a copy of it.
+    /// Clears the folder's place. A folder with content is renamed, since no store has a copy of it.
     pub fn set_aside(&self) -> Result<()> {
-        if self.folder.is_bare() {
+        // A folder that cannot be listed is kept.
+        if self.folder.is_bare().unwrap_or(false) {
             return self.remove();
         }
         let SessionFolder { state_dir, id, path } = &self.folder;

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    io::ErrorKind,
     path::Path,
 };
 
@@ -58,15 +59,20 @@ pub fn is_from_earlier_boot(folder: &Path, marker: Option<&Marker>) -> bool {
     written.is_none_or(machine::has_booted_since)
 }
 
-pub fn read_marker(folder: &Path) -> Option<Marker> {
-    let object = read(folder, MARKER_FILE)?;
-    Some(Marker {
-        version: Version::stored(object.get("version")?),
-        epoch: object.raw("epoch").map_or(Some(Epoch::FIRST), |_| Epoch::new(object.get("epoch")?).ok()),
-        content_hash: object.get("contentHash"),
-        boot_id: object.get("bootId"),
-        json: object.text,
-    })
+pub fn read_marker(folder: &Path) -> Result<Option<Marker>> {
+    Ok(read(folder, MARKER_FILE)?.and_then(Marker::from_object))
+}
+
+impl Marker {
+    fn from_object(object: Object) -> Option<Self> {
+        Some(Self {
+            version: Version::stored(object.get("version")?),
+            epoch: object.raw("epoch").map_or(Some(Epoch::FIRST), |_| Epoch::new(object.get("epoch")?).ok()),
+            content_hash: object.get("contentHash"),
+            boot_id: object.get("bootId"),
+            json: object.text,
+        })
+    }
 }
 
 /// What [`write_marker`] takes for a folder that holds `stored`.
@@ -109,7 +115,8 @@ pub fn read_sentinel(folder: &Path) -> Option<String> {
     if matches!(fs::symlink_metadata(&path).unless_missing("inspect", &path), Ok(None)) {
         return None;
     }
-    Some(read(folder, SENTINEL_FILE).map_or_else(|| r#"{"startedAt":""}"#.to_owned(), |object| object.text))
+    let sentinel = read(folder, SENTINEL_FILE).unwrap_or(None);
+    Some(sentinel.map_or_else(|| r#"{"startedAt":""}"#.to_owned(), |object| object.text))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,8 +126,8 @@ pub enum SentinelWriter {
     Turn,
 }
 
-pub fn has_sentinel_of_turn(folder: &Path) -> bool {
-    read(folder, SENTINEL_FILE).is_some_and(|sentinel| sentinel.get("runTurn") == Some(true))
+pub fn has_sentinel_of_turn(folder: &Path) -> Result<bool> {
+    Ok(read(folder, SENTINEL_FILE)?.is_some_and(|sentinel| sentinel.get("runTurn") == Some(true)))
 }
 
 pub fn write_sentinel(folder: &Path, turn_key: Option<&TurnKey>, writer: SentinelWriter) -> Result<()> {
@@ -151,19 +158,29 @@ pub struct TurnCommit {
     pub turn_key: TurnKey,
 }
 
-pub fn read_turn_commit(folder: &Path) -> Option<TurnCommit> {
-    let object = read(folder, TURN_COMMIT_FILE)?;
-    Some(TurnCommit { turn_key: TurnKey::from_json(object.raw("turnKey")?)?, json: object.text })
+pub fn read_turn_commit(folder: &Path) -> Result<Option<TurnCommit>> {
+    let Some(object) = read(folder, TURN_COMMIT_FILE)? else { return Ok(None) };
+    let turn_key = object.raw("turnKey").and_then(TurnKey::from_json);
+    Ok(turn_key.map(|turn_key| TurnCommit { turn_key, json: object.text }))
 }
 
 pub fn write_turn_commit(folder: &Path, json: &str) -> Result<()> {
     write(folder, TURN_COMMIT_FILE, json)
 }
 
+/// `None` if nothing under the name can ever be read as an object. A failure that may pass is an error.
+///
 /// An archive may have put a link or a pipe under the name: neither is followed or waited for.
-fn read(folder: &Path, name: &str) -> Option<Object> {
-    let file = platform::without_following(File::options().read(true)).open(folder.join(name));
-    Object::parse(file.and_then(json::read).ok()?)
+fn read(folder: &Path, name: &str) -> Result<Option<Object>> {
+    let path = folder.join(name);
+    let file = platform::without_following(File::options().read(true)).open(&path);
+    let cause = match file.and_then(json::read) {
+        Ok(bytes) => return Ok(Object::parse(bytes)),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(None),
+        Err(cause) => cause,
+    };
+    let is_file = fs::symlink_metadata(&path).unless_missing("inspect", &path)?.is_some_and(|found| found.is_file());
+    if is_file { Err(cause).cannot("read", &path) } else { Ok(None) }
 }
 
 fn write(folder: &Path, name: &str, json: &str) -> Result<()> {

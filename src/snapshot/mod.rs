@@ -29,7 +29,7 @@ mod turn;
 mod unpacked;
 mod unversioned;
 mod versions;
-pub mod waiting;
+mod waiting;
 
 pub use absence::without_words_of_absence;
 pub use listing::Listing;

@@ -69,7 +69,7 @@ impl Claim {
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
                 created => created.cannot("create", &folder)?,
             }
-            match FileMutex::try_acquire(&folder.join(format!("{name}.lock"))) {
+            match FileMutex::try_acquire(&lock_file(root, name)) {
                 // The folder's last user has just removed it.
                 Err(error) if error.code == Code::NoEntry && !folder.is_symlink() => {}
                 attempt => break attempt.inspect_err(|_| drop(fs::remove_dir(&folder)))?,
@@ -86,14 +86,31 @@ impl Claim {
     }
 
     fn clear(&self) -> Result<()> {
-        for displaced in fs::read_dir(self.path.join(DISPLACED)).into_iter().flatten().flatten() {
+        // Deleting nothing, a file or an empty folder needs no descriptor.
+        let Some(found) = fs::symlink_metadata(&self.path).unless_missing("inspect", &self.path)? else {
+            return Ok(());
+        };
+        if !found.is_dir() {
+            return remove::file(&self.path);
+        }
+        if fs::remove_dir(&self.path).is_ok() {
+            return Ok(());
+        }
+        self.put_displaced_back()?;
+        // The plain way is faster for a few files, but stops at a read-only folder.
+        fs::remove_dir_all(&self.path).or_else(|_| remove::tree(&self.path))
+    }
+
+    fn put_displaced_back(&self) -> Result<()> {
+        let folder = self.path.join(DISPLACED);
+        for displaced in fs::read_dir(&folder).unless_missing("list", &folder)?.into_iter().flatten() {
+            let displaced = displaced.cannot("list", &folder)?;
             let home = self.root.join(displaced.file_name());
             if fs::symlink_metadata(&home).unless_missing("inspect", &home)?.is_none() {
                 platform::rename(displaced.path(), &home).cannot("put back", &home)?;
             }
         }
-        // The plain way needs no threads, but stops at a read-only folder.
-        fs::remove_dir_all(&self.path).or_else(|_| remove::tree(&self.path))
+        Ok(())
     }
 }
 
@@ -104,6 +121,11 @@ impl Drop for Claim {
         self.mutex = None;
         let _ = fs::remove_dir(self.root.join(FOLDER));
     }
+}
+
+/// The file that the holder of the claim `name` holds. It exists for at least as long as the claim does.
+pub fn lock_file(root: &Path, name: &str) -> PathBuf {
+    root.join(FOLDER).join(format!("{name}.lock"))
 }
 
 /// A file on the disk of `root` that vanishes with its last handle.

@@ -228,7 +228,7 @@ impl Turn {
         if !is_complete || local::read_sentinel(&self.folder.path).is_some() {
             return Ok(None);
         }
-        let marker = local::read_marker(&self.folder.path);
+        let marker = local::read_marker(&self.folder.path)?;
         // A folder that never came from a store, and that none can replace, is the caller's own start.
         let is_in_doubt =
             (is_stored || marker.is_some()) && local::is_from_earlier_boot(&self.folder.path, marker.as_ref());
@@ -244,7 +244,7 @@ impl Turn {
         let restored = self.sessions.hydrate_holding(call, &self.chain, Some(lock)).await?;
         block_in_place(|| {
             self.mark_clean(&restored)?;
-            let own = local::read_turn_commit(&self.folder.path).filter(|commit| commit.turn_key == self.key);
+            let own = local::read_turn_commit(&self.folder.path)?.filter(|commit| commit.turn_key == self.key);
             Ok((restored, own.map(|commit| commit.json)))
         })
     }

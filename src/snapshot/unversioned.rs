@@ -23,12 +23,13 @@ impl Sessions {
         }
         // The turn may be the caller, so it is not waited for.
         let lock = folder.lock_unless(call, || folder.has_unfinished_turn()).await?;
-        if lock.is_none() || block_in_place(|| folder.has_unfinished_turn()) {
+        if lock.is_none() || block_in_place(|| folder.has_unfinished_turn())? {
             log!(call, "storing nothing, since a turn in {chain} has not finished");
             return Ok(());
         }
         // A marker or a sentinel that is written after `dehydrate` brings the folder back, but not the session.
-        if block_in_place(|| folder.exists().map(|exists| exists && !(stored.is_some() && folder.is_bare())))? {
+        let holds_session = || -> Result<bool> { Ok(folder.exists()? && !(stored.is_some() && folder.is_bare()?)) };
+        if block_in_place(holds_session)? {
             self.publish(call, Retry::Outages, chain, None, Remarks::reason("checkpoint")).await?;
         }
         Ok(())
@@ -41,7 +42,7 @@ impl Sessions {
         let lock = folder.lock_between_turns(call).await?;
         call.check()?;
         if !stored.is_some_and(|stored| stored.is_versioned()) {
-            if block_in_place(|| folder.has_unfinished_turn()) {
+            if block_in_place(|| folder.has_unfinished_turn())? {
                 log!(call, "setting the folder aside, since a turn in {chain} has not finished");
                 return block_in_place(|| lock.set_aside());
             }

@@ -137,9 +137,9 @@ impl Sessions {
             };
             let turn_commit = block_in_place(move || {
                 let Unpacked { path, scratch: _scratch, .. } = unpacked;
-                local::read_turn_commit(&path).filter(|commit| commit.turn_key == *key)
-            });
-            if let Some(commit) = turn_commit {
+                local::read_turn_commit(&path)
+            })?;
+            if let Some(commit) = turn_commit.filter(|commit| commit.turn_key == *key) {
                 return Ok(Some(Ending::Replayed { version: kept.version, turn_commit: Some(commit.json) }));
             }
         }

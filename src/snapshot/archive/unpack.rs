@@ -117,10 +117,14 @@ fn next_counted(tar: &mut TarReader<impl BufRead>, tally: &mut Tally) -> Result<
     Ok(Some(entry))
 }
 
-/// Whether the archive starts with the folder `root_name`.
-pub fn is_of(archive: File, root_name: &str) -> bool {
-    let first = TarReader::new(BufReader::new(decoder(&Stream::whole(archive.into())))).next_entry().ok().flatten();
-    first.is_some_and(|entry| matches!(inside(&entry.name, root_name), Ok(Some(_))))
+/// Whether the archive at `path` starts with the folder `root_name`. A missing or damaged archive does not.
+pub fn is_of(path: &Path, root_name: &str) -> Result<bool> {
+    let Some(file) = File::open(path).unless_missing("read", path)? else { return Ok(false) };
+    match TarReader::new(BufReader::new(decoder(&Stream::whole(file.into())))).next_entry() {
+        Ok(first) => Ok(first.is_some_and(|entry| matches!(inside(&entry.name, root_name), Ok(Some(_))))),
+        Err(cause) if cause.raw_os_error().is_some() && !path.is_dir() => Err(cause).cannot("read", path),
+        Err(_) => Ok(false),
+    }
 }
 
 pub(super) fn unreadable(session: &str, cause: io::Error) -> Error {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, DirEntry, File, ReadDir},
+    fs::{self, DirEntry, ReadDir},
     sync::Arc,
 };
 
@@ -66,12 +66,10 @@ impl Entries {
     fn listed(&mut self, entry: &DirEntry) -> Result<Option<Listed>> {
         let name = entry.file_name();
         let Some(name) = name.to_str().filter(|name| name.starts_with(&self.prefix)) else { return Ok(None) };
-        let is_on_its_own = |stem: &&str| {
-            // `s1.v2.tar.gz` can also be version 2 of `s1`. Its first entry tells.
-            let is_rooted_here = || File::open(entry.path()).is_ok_and(|file| archive::is_of(file, stem));
-            !self.layout.meta_path(stem).exists() && (layout::versioned_stem(name).is_none() || is_rooted_here())
+        let stem = match name.strip_suffix(".tar.gz") {
+            Some(stem) => self.is_on_its_own(entry, name, stem)?.then_some(stem),
+            None => name.strip_suffix(".meta.json"),
         };
-        let stem = name.strip_suffix(".meta.json").or_else(|| name.strip_suffix(".tar.gz").filter(is_on_its_own));
         let Some(chain) = stem.and_then(Chain::parse) else { return Ok(None) };
         match self.layout.glance(&chain) {
             Ok(Some(filed)) => return Ok(Some(Listed::new(chain, &filed.stored))),
@@ -81,7 +79,16 @@ impl Entries {
         }
         // It is damaged and not absent, and whoever wants to mend or delete it must be able to find it.
         let damaged = |file| Listed::new(chain, &Stored { size: 0, ..layout::completed(Stored::default(), &file) });
-        Ok(entry.metadata().ok().map(damaged))
+        Ok(entry.metadata().unless_missing("inspect", &entry.path())?.map(damaged))
+    }
+
+    /// Whether `name` is the archive of the session `stem`, from before meta files.
+    fn is_on_its_own(&self, entry: &DirEntry, name: &str, stem: &str) -> Result<bool> {
+        if self.layout.meta_path(stem).exists() {
+            return Ok(false);
+        }
+        // `s1.v2.tar.gz` can also be version 2 of `s1`. Its first entry tells.
+        Ok(layout::versioned_stem(name).is_none() || archive::is_of(&entry.path(), stem)?)
     }
 
     fn has_versioned_archive(&mut self, chain: &Chain) -> Result<bool> {

@@ -201,9 +201,8 @@ impl Layout {
         for name in self.names(session.as_str())? {
             let Some(chain) = versioned_stem(&name).and_then(|stem| Chain::from_stem(session, stem)) else { continue };
             // `s1.v2.tar.gz` can also be the unversioned snapshot of a session `s1.v2`. Its first entry tells.
-            let is_rooted_here =
-                || File::open(self.root.join(&name)).is_ok_and(|it| archive::is_of(it, session.as_str()));
-            if name.ends_with(".br") || self.is_borrowed(&name)? || is_rooted_here() {
+            let is_rooted_here = || archive::is_of(&self.root.join(&name), session.as_str());
+            if name.ends_with(".br") || self.is_borrowed(&name)? || is_rooted_here()? {
                 found.push((chain, name));
             }
         }
@@ -224,8 +223,8 @@ impl Layout {
         }
     }
 
-    /// Needs the lock. Meta files go last: without one, an old unversioned archive would count again.
-    pub fn delete(&self, session: &SessionId, only: Option<Epoch>) -> Result<()> {
+    /// The files of `only` one epoch, or of all.
+    pub fn files_of(&self, session: &SessionId, only: Option<Epoch>) -> Result<Files> {
         let is_wanted = |chain: &Chain| only.is_none_or(|epoch| epoch == chain.epoch);
         let wanted =
             |stem: Option<&str>| stem.and_then(|stem| Chain::from_stem(session, stem)).is_some_and(|it| is_wanted(&it));
@@ -240,9 +239,28 @@ impl Layout {
             }
         }
         archives.extend(self.versioned_archives(session)?.into_iter().filter(|it| is_wanted(&it.0)).map(|it| it.1));
-        archives.iter().try_for_each(|name| remove::file(&self.root.join(name)))?;
+        let paths = |names: Vec<String>| names.into_iter().map(|name| self.root.join(name)).collect();
+        Ok(Files { archives: paths(archives), metas: paths(metas) })
+    }
+}
+
+/// What a delete removes.
+pub struct Files {
+    archives: Vec<PathBuf>,
+    metas: Vec<PathBuf>,
+}
+
+impl Files {
+    /// The chains are absent from here on.
+    pub fn remove_archives(&self) -> Result<()> {
+        self.archives.iter().try_for_each(|path| remove::file(path))
+    }
+
+    /// Meta files go last: without its meta file, an old unversioned archive would count again.
+    pub fn remove_all(&self) -> Result<()> {
+        self.remove_archives()?;
         fault::point("delete-archives-removed");
-        metas.iter().try_for_each(|name| remove::file(&self.root.join(name)))
+        self.metas.iter().try_for_each(|path| remove::file(path))
     }
 }
 

@@ -17,7 +17,7 @@ use tokio::task::block_in_place;
 
 use self::{
     layout::{Filed, Layout},
-    lock::SessionLock,
+    lock::{DeleteLock, SessionLock},
 };
 use super::{Backend, ConditionalWrite, Head, PointOfNoReturn, Stored, Swap, Upload};
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
     error::{Code, IoContext, Result, fail},
     fault,
     fs::{atomic::sync_folder, platform, remove},
-    snapshot::{Chain, Epoch, SessionId, Version, meta, staging, waiting},
+    snapshot::{Chain, Epoch, SessionId, Version, meta, staging},
 };
 
 pub struct Filesystem {
@@ -69,15 +69,25 @@ impl Filesystem {
         session: &SessionId,
         work: impl FnOnce(&SessionLock) -> Result<T>,
     ) -> Result<T> {
-        let (started, path) = (Instant::now(), lock::path(&self.layout.root, session));
-        let attempt = || match self.try_lock(session)? {
+        let lock = self.wait_for_lock(call, session, || self.try_lock(session)).await?;
+        block_in_place(move || work(&lock))
+    }
+
+    async fn wait_for_lock<T>(
+        &self,
+        call: &Call,
+        session: &SessionId,
+        try_lock: impl Fn() -> Result<Option<T>>,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let path = lock::path(&self.layout.root, session);
+        let attempt = || match try_lock()? {
             None if started.elapsed() > lock::PATIENCE => {
                 fail!(Locked, "Timed out waiting for the lock {}, which another worker holds", path.display())
             }
             lock => Ok(lock),
         };
-        let lock = waiting::until(call, format!("the lock {}", path.display()), attempt).await?;
-        block_in_place(move || work(&lock))
+        call.poll_until(format!("the lock {}", path.display()), attempt).await
     }
 
     fn try_lock(&self, session: &SessionId) -> Result<Option<SessionLock>> {
@@ -117,13 +127,26 @@ impl Backend for Filesystem {
         only: Option<Epoch>,
         point: &PointOfNoReturn,
     ) -> Result<()> {
-        self.locked(call, session, |_| {
+        let Layout { root } = &self.layout;
+        let try_lock = || DeleteLock::try_acquire(root, session, || self.layout.remove_orphans(session));
+        let mut lock = self.wait_for_lock(call, session, try_lock).await?;
+        if matches!(lock, DeleteLock::NoRoom) {
+            // The room that this frees may let a writer in, so the rest is deleted under a lock if there is room for one.
+            block_in_place(|| {
+                let files = self.layout.files_of(session, only)?;
+                point.pass(call)?;
+                files.remove_archives()
+            })?;
+            lock = self.wait_for_lock(&call.shielded(), session, try_lock).await?;
+        }
+        block_in_place(move || {
+            let _lock = lock;
+            staging::collect(root);
+            let files = self.layout.files_of(session, only)?;
             point.pass(call)?;
-            staging::collect(&self.layout.root);
-            self.layout.delete(session, only)?;
-            sync_folder(&self.layout.root)
+            files.remove_all()?;
+            sync_folder(root)
         })
-        .await
     }
 }
 
