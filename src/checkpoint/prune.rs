@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Folder,
-    capture::{Needed, Objects},
+    capture::{Needed, Store},
     conversation::{
         folder,
         listing::{self, Entry},
@@ -40,9 +40,9 @@ pub fn prune(call: &Call, folder: &Folder, limits: &Limits) -> Result<Vec<String
     if !folder.is_real()? {
         return Ok(Vec::new());
     }
-    let objects = Objects::lock_existing(folder, call)?;
+    let store = Store::lock_existing(folder, call)?;
     let entries = listing::read(call, folder)?;
-    let pruning = Pruning { call, folder, objects: objects.as_ref(), limits };
+    let pruning = Pruning { call, folder, store: store.as_ref(), limits };
     let (mut kept, mut candidates): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| pruning.spares(entry));
     let doomed = candidates.split_off(pruning.room(&kept, &candidates)?);
     kept.extend(candidates);
@@ -74,7 +74,7 @@ pub fn prune(call: &Call, folder: &Folder, limits: &Limits) -> Result<Vec<String
 struct Pruning<'a> {
     call: &'a Call,
     folder: &'a Folder,
-    objects: Option<&'a Objects>,
+    store: Option<&'a Store>,
     limits: &'a Limits,
 }
 
@@ -89,7 +89,7 @@ impl<'a> Pruning<'a> {
 
     fn is_named_by_caller(&self, summary: &Summary) -> bool {
         let has_name = summary.name.as_deref().and_then(summary::units_of).is_some_and(|name| !name.is_empty());
-        has_name && !super::restore::is_undo(summary, self.objects)
+        has_name && !super::restore::is_undo(summary, self.store)
     }
 
     /// How many of the newest candidates may stay.
@@ -124,7 +124,7 @@ impl<'a> Pruning<'a> {
     }
 
     fn needed(&self, entries: &[&Entry]) -> Result<Needed<'a>> {
-        let (mut needed, phase) = (Needed::new(self.objects), self.call.phase("mark", Some(entries.len() as u64)));
+        let (mut needed, phase) = (Needed::new(self.store), self.call.phase("mark", Some(entries.len() as u64)));
         entries.iter().try_for_each(|entry| needed.add(entry).and_then(|_| phase.advance(1)))?;
         phase.finish();
         Ok(needed)

@@ -49,6 +49,11 @@ impl<'a> Body<'a> {
         Ok(Self { size, start: start.into(), rest: Some((file, full.to_owned())) })
     }
 
+    /// The content, if all of it is in memory.
+    pub fn whole(&self) -> Option<&[u8]> {
+        self.rest.is_none().then_some(&self.start)
+    }
+
     /// Fails with `FileChanged` if the file has been cut short since it was opened.
     pub fn read(&self, call: &Call, sink: Sink) -> Result<()> {
         self.start.chunks(PIECE_BYTES).try_for_each(|piece| call.check().and_then(|()| sink(piece)))?;

@@ -19,7 +19,6 @@ impl Native {
     /// Gives the commit's author and committer, as they are now.
     pub fn allow_commit(&self, commit: &NewCommit<'_>) -> Attempt<[String; 2]> {
         self.allow(&[Topic::Commit])?;
-        self.objects.libgit2()?;
         let (identities, environment) = (commit.identities, self.call.environment());
         if self.config.is_true("commit.gpgsign") {
             self.allow_git(SIGNING)?;

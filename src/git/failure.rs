@@ -23,6 +23,8 @@ const CAUSES: &[(&str, Code)] = &[
     ("insufficient permission", Code::AccessDenied),
     ("error: invalid path", Code::UnsafePath),
     ("Out of memory", Code::LimitExceeded),
+    ("Cannot allocate memory", Code::Io),
+    ("Too many open files", Code::Io),
     // A checkout says no more than this when the disk fills up.
     ("error: unable to write file", Code::NoSpace),
 ];

@@ -35,15 +35,19 @@ pub use checkout::{
 pub use cli::{GitFailure, Hooks};
 pub use config::{Config, FastForward, identity::Identities};
 pub use convert::eol::is_binary;
+pub use diff::patch::{FilePair, FileVersion};
 pub use index::{drafts::Drafts, scope::Scope};
 pub use layout::{Layout, PrivateFile};
 pub use lock::{GitLock, IndexLock};
 pub use model::*;
 pub use names::BranchName;
+pub use objects::tree::{decode as decode_tree, encode as encode_tree};
 pub use objects::{
+    Objects,
     commit::{StoredCommit, stand_in_commit},
     hash::{HashKind, ObjectHasher, id_of, id_of_body},
-    init_libgit2, write_object,
+    init_libgit2,
+    loose::LooseObjects,
 };
 pub use repository::Repository;
 pub use temporary::collect_if_abandoned;

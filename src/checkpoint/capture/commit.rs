@@ -8,22 +8,20 @@ use serde::{Deserialize, Serialize};
 use super::{
     encoding::StoredPath,
     ignored::RuleFiles,
-    loose::{self, Id, ObjectKind},
     modes::Modes,
-    store::Objects,
+    store::{self, Store},
 };
 use crate::{
     checkpoint::conversation::{document::Files, summary::Summary},
     error::{Result, fail},
     fs::{RepoPath, body::Body},
+    git::{self, Id, ObjectKind},
 };
 
 const TITLE: &str = "agent-state capture ";
 const VERSION: &str = "2";
-/// It has no permissions, databases or nested repositories.
+/// This version has no permissions, databases or nested repositories.
 const FIRST_VERSION: &str = "1";
-/// Without a time, so that equal captures have equal ids.
-const SIGNATURE: &str = "agent-state <agent-state@localhost> 0 +0000";
 
 /// What a restore must know beyond the tree: above all, why a file may be missing from it.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,7 +32,7 @@ pub struct Manifest {
     pub ignore: RuleFiles,
     /// Paths that the rules ignore, but that are known not to have existed: the restore being undone made them.
     pub absent: BTreeSet<StoredPath>,
-    /// The SQLite databases that had side files. `None` in the first version, which did not look for those.
+    /// The SQLite databases that had side files. `None` in the first version, which did not look for them.
     pub databases: Option<BTreeSet<StoredPath>>,
     /// `None` in the first version, and where files have no modes.
     pub modes: Option<Modes>,
@@ -56,20 +54,20 @@ pub struct Capture {
     pub manifest: Manifest,
 }
 
-pub fn write(objects: &Objects, tree: &Id, manifest: &Manifest) -> Result<Files> {
-    let (tree, json) = (hex::encode(tree), serde_json::json!(manifest));
-    let commit = format!("tree {tree}\nauthor {SIGNATURE}\ncommitter {SIGNATURE}\n\n{TITLE}{VERSION}\n\n{json}\n");
-    let id = objects.put(ObjectKind::Commit, &Body::of(commit.as_bytes()))?;
-    Ok(Files { id: hex::encode(id), skipped: shown(manifest.skipped.iter().map(|path| &*path.0)) })
+pub fn write(store: &Store, tree: Id, manifest: &Manifest) -> Result<Files> {
+    let message = format!("{TITLE}{VERSION}\n\n{}", serde_json::json!(manifest));
+    // Such a commit has no time, so equal captures have equal ids.
+    let commit = git::stand_in_commit(tree, &[], &message);
+    let id = store.put(ObjectKind::Commit, &Body::of(commit))?;
+    Ok(Files { id: id.to_string(), skipped: shown(manifest.skipped.iter().map(|path| &*path.0)) })
 }
 
-pub fn read(objects: &Objects, id: &Id) -> Result<Capture> {
-    let commit = objects.get(id, ObjectKind::Commit)?;
+pub fn read(store: &Store, id: Id) -> Result<Capture> {
+    let commit = store.get(id, ObjectKind::Commit)?;
     let mut paragraphs = commit.splitn_str(3, "\n\n");
-    let tree = paragraphs.next().and_then(|header| loose::parse_id(header.lines().next()?.strip_prefix(b"tree ")?));
+    let tree = paragraphs.next().and_then(|header| store::parse_id(header.lines().next()?.strip_prefix(b"tree ")?));
     let version = paragraphs.next().and_then(|title| title.strip_prefix(TITLE.as_bytes())).map(ByteSlice::as_bstr);
     let manifest = paragraphs.next().and_then(|json| serde_json::from_slice(json).ok());
-    let id = hex::encode(id);
     match (tree, version, manifest) {
         (_, Some(version), _) if version != VERSION && version != FIRST_VERSION => {
             fail!(UnsupportedFormat, "The capture {id} has format version {version}, which needs a newer agent-state")
@@ -85,7 +83,7 @@ pub fn named_by(summary: &Summary) -> Option<Id> {
     struct Key {
         id: String,
     }
-    loose::parse_id(Key::deserialize(summary.files.as_deref()?).ok()?.id.as_bytes())
+    store::parse_id(Key::deserialize(summary.files.as_deref()?).ok()?.id.as_bytes())
 }
 
 /// Paths as callers get them, in JavaScript's order.

@@ -1,31 +1,32 @@
 //! What differs between two captures, or between one and the workspace. A path that either side ignored or skipped is
 //! left out, since nothing is known of it there.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
+
+use bstr::ByteSlice;
 
 use super::{
+    find::{self, Found},
     intake::Contents,
     inventory::Inventory,
-    loose::ObjectKind,
-    patch::{self, LineCounts, Side},
     scope::Scope,
     selection::Selection,
     spellings::Spellings,
-    store::{self, Objects},
+    store,
     survey::Survey,
     tree::Content,
 };
 use crate::{
     call::Call,
     checkpoint::{Folder, conversation::document::MOST_BYTES},
-    error::{IoContext, Result, fail},
-    fs::{RepoPath, apply, body::Body},
+    error::{IoContext, Result, error, fail},
+    fs::{RepoPath, apply, body::Body, confined::Kind},
+    git::{Entry, FilePair, FileVersion, LineCounts, Mode, ObjectKind},
     parallel,
 };
 
-#[derive(Default)]
 pub struct Diff {
-    /// In JavaScript's order.
+    /// These are in JavaScript's order.
     pub files: Vec<ChangedFile>,
     pub patch: String,
 }
@@ -37,46 +38,67 @@ pub struct ChangedFile {
     pub lines: Option<LineCounts>,
 }
 
-/// Without `to`, up to the workspace as it is now.
+/// Compares the checkpoint `from` with the checkpoint `to`, or else with the workspace as it is now.
 pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: Option<&[String]>) -> Result<Diff> {
     let workspace = folder.workspace();
     let selection = Selection::new(workspace, paths)?;
-    let store = Objects::lock_existing(folder, call)?;
-    let read = |id| super::find(folder, store.as_ref(), id).and_then(|(at, _, it)| Ok((at, Inventory::read(at, &it)?)));
-    let (objects, old) = read(from)?;
+    let Found { store, capture, .. } = find::lock(call, folder, from)?;
+    let old = Inventory::read(&store, capture)?;
     let new = match to {
-        Some(id) => read(id)?.1,
+        Some(id) => Inventory::read(&store, find::capture_of(folder, id)?)?,
         None => {
             let scope = Scope::like(call, workspace, &old)?;
-            parallel::run(|| Survey::take(&scope, objects, Contents::OnlyHash))?.take_inventory()
+            parallel::run(|| Survey::take(&scope, &store, Contents::OnlyHash))?.take_inventory()
         }
     };
 
-    let selection = Spellings::new(objects, &old, &new).widen(&selection);
-    let stored = |content: Content| Ok(Side { kind: content.kind, bytes: objects.get(&content.id, ObjectKind::Blob)? });
-    let on_disk = |path: &RepoPath, Content { kind, .. }| {
-        let full = path.under(workspace);
-        let body = Body::open(&full, kind).unless_missing("read", &full)?.ok_or_else(|| apply::changed(path))?;
-        Ok(Side { kind, bytes: store::in_memory(path, |sink| body.read(call, sink))? })
-    };
-    let changed: Vec<_> = changed(&old, &new, to.is_none()).into_iter().filter(|path| selection.holds(path)).collect();
-    let (mut diff, phase) = (Diff::default(), call.phase("diff", Some(changed.len() as u64)));
-    for path in changed {
+    let selection = Spellings::new(&store, &old, &new).widen(&selection);
+    let mut paths = changed(&old, &new, to.is_none());
+    paths.retain(|path| selection.holds(path));
+    let phase = call.phase("diff", Some(paths.len() as u64));
+    let mut files = Vec::new();
+    let mut patch = Vec::new();
+    for path in paths {
         let [before, after] = [&old, &new].map(|side| side.files.get(path).map(|version| version.content));
         let status = before.map_or("added", |_| after.map_or("deleted", |_| "modified"));
-        let after =
-            after.map(|content| if to.is_some() { stored(content) } else { on_disk(path, content) }).transpose()?;
-        let lines =
-            patch::write(call, &mut diff.patch, path, before.map(stored).transpose()?.as_ref(), after.as_ref())?;
-        if diff.patch.len() > MOST_BYTES {
+        let stored = |content: Content| Ok(version_of(path, content, store.get(content.id, ObjectKind::Blob)?));
+        let read_new = |content: Content| match to {
+            Some(_) => stored(content),
+            None => read_from_disk(call, workspace, path, content.kind),
+        };
+        let pair =
+            FilePair { old: before.map(stored).transpose()?, new: after.map(read_new).transpose()?, similarity: None };
+        let lines = pair.write_full_patch(call, &mut patch)?;
+        if patch.len() > MOST_BYTES {
             fail!(LimitExceeded, "The diff passes the size limit of {MOST_BYTES} bytes. Narrow `paths`");
         }
-        diff.files.push(ChangedFile { path: path.to_string(), status, lines });
+        files.push(ChangedFile { path: path.to_string(), status, lines });
         phase.advance(1)?;
     }
     phase.finish();
-    diff.files.sort_by(|one, other| one.path.encode_utf16().cmp(other.path.encode_utf16()));
-    Ok(diff)
+    files.sort_by(|a, b| a.path.encode_utf16().cmp(b.path.encode_utf16()));
+    let patch = String::from_utf8(patch).map_err(|_| error!(Internal, "The patch is not UTF-8"))?;
+    Ok(Diff { files, patch })
+}
+
+/// The patch reaches JavaScript as a string, so a content that is not UTF-8 counts as binary, as a content with a NUL does.
+fn version_of(path: &RepoPath, Content { kind, id }: Content, content: Vec<u8>) -> FileVersion {
+    FileVersion {
+        path: path.to_owned(),
+        entry: Entry { mode: Mode::Blob(kind), id },
+        size: content.len() as u64,
+        is_binary: !content.is_utf8() || content.find_byte(0).is_some(),
+        content,
+    }
+}
+
+/// The file may have changed since the survey, so it is hashed again.
+fn read_from_disk(call: &Call, workspace: &Path, path: &RepoPath, kind: Kind) -> Result<FileVersion> {
+    let full = path.under(workspace);
+    let body = Body::open(&full, kind).unless_missing("read", &full)?.ok_or_else(|| apply::changed(path))?;
+    let content = store::in_memory(path, |sink| body.read(call, sink))?;
+    let id = store::id_of(call, ObjectKind::Blob, &Body::of(&content))?;
+    Ok(version_of(path, Content { kind, id }, content))
 }
 
 /// A survey of the workspace has looked for all of `old`'s files, whatever is ignored by now.

@@ -8,16 +8,16 @@ use std::{
 
 use super::{
     database,
-    loose::{self, Id, ObjectKind},
     scope::Scope,
     stamps::{self, Key, Known, Stamps},
-    store::Objects,
+    store::{self, Store},
     tree::{Content, Extent},
 };
 use crate::{
     call::log,
     error::{Code, Error, Result},
     fs::{RepoPath, RepoPathBuf, body::Body, confined::Kind, special, stamp::Stamp},
+    git::{Id, ObjectKind},
 };
 
 /// How often a file is read that changes meanwhile, where a mixture of two states would be useless.
@@ -45,15 +45,15 @@ pub type Finding = (RepoPathBuf, Outcome, u32);
 
 pub struct Intake<'a> {
     scope: &'a Scope<'a>,
-    objects: &'a Objects,
+    store: &'a Store,
     contents: Contents,
     stamps: Stamps<'a>,
     started: SystemTime,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(scope: &'a Scope<'a>, objects: &'a Objects, contents: Contents) -> Self {
-        Self { scope, objects, contents, stamps: Stamps::load(objects), started: SystemTime::now() }
+    pub fn new(scope: &'a Scope<'a>, store: &'a Store, contents: Contents) -> Self {
+        Self { scope, store, contents, stamps: Stamps::load(store), started: SystemTime::now() }
     }
 
     pub fn known(&self, folder: &RepoPath) -> Known<'_> {
@@ -135,7 +135,7 @@ impl<'a> Intake<'a> {
 
     pub fn tree(&self, encoded: &[u8], known: Known) -> Result<Id> {
         let body = Body::of(encoded);
-        let id = loose::id_of(self.scope.call, ObjectKind::Tree, &body)?;
+        let id = store::id_of(self.scope.call, ObjectKind::Tree, &body)?;
         if self.stamps.if_still_stored(known.tree())? == Some(id) {
             Ok(id)
         } else {
@@ -145,8 +145,8 @@ impl<'a> Intake<'a> {
 
     fn take_in(&self, kind: ObjectKind, body: &Body) -> Result<Id> {
         match self.contents {
-            Contents::Store => self.objects.put(kind, body),
-            Contents::OnlyHash => loose::id_of(self.scope.call, kind, body),
+            Contents::Store => self.store.put(kind, body),
+            Contents::OnlyHash => store::id_of(self.scope.call, kind, body),
         }
     }
 

@@ -5,14 +5,14 @@ use std::{collections::BTreeMap, ops::Bound};
 use super::{
     commit::{self, Capture, Manifest},
     ignored::Judge,
-    loose::Id,
     scope::has_any_within,
-    store::Objects,
+    store::Store,
     tree::{Content, Node, Trees},
 };
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf, platform},
+    git::Id,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -50,9 +50,9 @@ impl Inventory {
         Self { files: BTreeMap::from_iter(files), folders: BTreeMap::from_iter(folders), manifest }
     }
 
-    pub fn read(objects: &Objects, capture: &Id) -> Result<Self> {
-        let Capture { tree, manifest } = commit::read(objects, capture)?;
-        Ok(Self::new(Trees::read(objects, &tree)?.nodes(), manifest))
+    pub fn read(store: &Store, capture: Id) -> Result<Self> {
+        let Capture { tree, manifest } = commit::read(store, capture)?;
+        Ok(Self::new(Trees::read(store, tree)?.nodes(), manifest))
     }
 
     /// Its files and folders, and what it skipped.

@@ -49,13 +49,16 @@ impl Modes {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::tree::Content, *};
+    use super::{
+        super::{store::HASH_KIND, tree::Content},
+        *,
+    };
     use crate::fs::testing::path;
 
     #[test]
     fn only_exceptions_are_listed_and_no_file_comes_back_set_user_id() {
-        let [file, run] = [Kind::File, Kind::Executable].map(|kind| Node::File(Content { kind, id: [0; 20] }));
-        let folder = Node::Folder([0; 20]);
+        let [file, run] = [Kind::File, Kind::Executable].map(|kind| Node::File(Content { kind, id: HASH_KIND.null() }));
+        let folder = Node::Folder(HASH_KIND.null());
         let nodes =
             [("a", file, 0o664), ("b", file, 0o664), ("c", file, 0o600), ("d", run, 0o4755), ("e", folder, 0o2775)];
         let modes = Modes::of(nodes.iter().map(|(name, node, mode)| ((RepoPath::TOP, path(name)), node, *mode)));

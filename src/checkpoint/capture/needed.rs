@@ -4,34 +4,34 @@ use std::{collections::HashSet, fs};
 
 use super::{
     commit,
-    loose::{self, Id},
-    store::Objects,
+    store::{self, Store},
     tree::{self, Node},
 };
 use crate::{
     checkpoint::conversation::{folder, listing},
     error::{Code, Error, IoContext, Result},
+    git::Id,
 };
 
 pub struct Needed<'a> {
     /// `None` if there is no store.
-    objects: Option<&'a Objects>,
+    store: Option<&'a Store>,
     ids: HashSet<Id>,
     /// Apart from `ids`, since a forged tree could name another checkpoint's tree as a file.
     opened_trees: HashSet<Id>,
 }
 
 impl<'a> Needed<'a> {
-    pub fn new(objects: Option<&'a Objects>) -> Self {
-        Self { objects, ids: HashSet::new(), opened_trees: HashSet::new() }
+    pub fn new(store: Option<&'a Store>) -> Self {
+        Self { store, ids: HashSet::new(), opened_trees: HashSet::new() }
     }
 
     /// Gives the objects that were not needed before.
     pub fn add(&mut self, entry: &listing::Entry) -> Result<Vec<Id>> {
-        let Some(objects) = self.objects else { return Ok(Vec::new()) };
+        let Some(store) = self.store else { return Ok(Vec::new()) };
         let unknown =
             |cause: Error| cause.context(format!("Cannot tell which contents {} needs", entry.file.display()));
-        let mut ids = self.reach(objects, entry).map_err(unknown)?;
+        let mut ids = self.reach(store, entry).map_err(unknown)?;
         ids.retain(|id| self.ids.insert(*id));
         Ok(ids)
     }
@@ -39,24 +39,24 @@ impl<'a> Needed<'a> {
     /// Gives the bytes that this checkpoint adds. The first with files bears those of the store itself.
     pub fn add_and_weigh(&mut self, entry: &listing::Entry) -> Result<u64> {
         let (was_empty, added) = (self.ids.is_empty(), self.add(entry)?);
-        let Some(objects) = self.objects else { return Ok(0) };
-        let own = if was_empty && !added.is_empty() { objects.own_bytes() } else { 0 };
-        added.iter().try_fold(own, |sum, id| Ok(sum.saturating_add(objects.bytes_of(id)?)))
+        let Some(store) = self.store else { return Ok(0) };
+        let own = if was_empty && !added.is_empty() { store.own_bytes()? } else { 0 };
+        added.iter().try_fold(own, |sum, id| Ok(sum.saturating_add(store.bytes_of(*id)?)))
     }
 
-    fn reach(&mut self, objects: &Objects, entry: &listing::Entry) -> Result<Vec<Id>> {
+    fn reach(&mut self, store: &Store, entry: &listing::Entry) -> Result<Vec<Id>> {
         let captures = match entry.value.clone()? {
             Some(summary) => commit::named_by(&summary).into_iter().collect(),
             None => mentioned_ids(entry)?,
         };
         let (mut ids, mut pending) = (captures.clone(), Vec::new());
         for id in captures {
-            pending.extend(unless_lost(commit::read(objects, &id))?.map(|capture| capture.tree));
+            pending.extend(unless_lost(commit::read(store, id))?.map(|capture| capture.tree));
         }
         while let Some(tree) = pending.pop() {
             if self.opened_trees.insert(tree) {
                 ids.push(tree);
-                for (_, node) in unless_lost(tree::read(objects, &tree))?.unwrap_or_default() {
+                for (_, node) in unless_lost(tree::read(store, tree))?.unwrap_or_default() {
                     match node {
                         Node::File(content) => ids.push(content.id),
                         Node::Folder(inside) => pending.push(inside),
@@ -68,7 +68,7 @@ impl<'a> Needed<'a> {
     }
 
     pub fn free_the_rest(&self) -> Result<()> {
-        self.objects.map_or(Ok(()), |objects| objects.retain(|id| self.ids.contains(id)))
+        self.store.map_or(Ok(()), |store| store.retain(|id| self.ids.contains(id)))
     }
 }
 
@@ -86,5 +86,5 @@ fn mentioned_ids(entry: &listing::Entry) -> Result<Vec<Id>> {
     if let Ok(metadata) = fs::metadata(&entry.file) {
         folder::read_text(&entry.file, &metadata, &mut text).unless_missing("read", &entry.file)?;
     }
-    Ok(text.split(|byte| !byte.is_ascii_hexdigit()).filter_map(loose::parse_id).collect())
+    Ok(text.split(|byte| !byte.is_ascii_hexdigit()).filter_map(store::parse_id).collect())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bstr::ByteSlice;
 
-use super::{inventory::Inventory, selection::Selection, store::Objects};
+use super::{inventory::Inventory, selection::Selection, store::Store};
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf, spelling},
@@ -14,27 +14,27 @@ pub struct Spellings<'a> {
     then: &'a Inventory,
     now: &'a Inventory,
     /// Where the disk can be asked.
-    objects: &'a Objects,
+    store: &'a Store,
     by_key: HashMap<Vec<u8>, BTreeSet<&'a RepoPath>>,
 }
 
 impl<'a> Spellings<'a> {
-    pub fn new(objects: &'a Objects, then: &'a Inventory, now: &'a Inventory) -> Self {
+    pub fn new(store: &'a Store, then: &'a Inventory, now: &'a Inventory) -> Self {
         let mut by_key = HashMap::<_, BTreeSet<_>>::new();
         let samples = [("a", "A"), ("\u{e9}", "e\u{301}")];
-        if samples.iter().any(|(one, other)| objects.takes_for_one(one.as_bytes(), other.as_bytes())) {
+        if samples.iter().any(|(one, other)| store.takes_for_one(one.as_bytes(), other.as_bytes())) {
             for path in then.paths().chain(now.paths()) {
                 by_key.entry(spelling::fold(path)).or_default().insert(path);
             }
         }
-        Self { then, now, objects, by_key }
+        Self { then, now, store, by_key }
     }
 
     /// The other spellings of `path` in either inventory.
     fn of(&self, path: &RepoPath) -> impl Iterator<Item = &'a RepoPath> {
         let is_one = move |other: &&RepoPath| {
             let mut names = path.split_str("/").zip(other.split_str("/"));
-            *other != path && names.all(|(one, other)| one == other || self.objects.takes_for_one(one, other))
+            *other != path && names.all(|(one, other)| one == other || self.store.takes_for_one(one, other))
         };
         let alike = (!self.by_key.is_empty()).then(|| self.by_key.get(&spelling::fold(path))).flatten();
         alike.into_iter().flatten().copied().filter(is_one)

@@ -11,10 +11,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{
-    loose::{Id, ObjectKind},
-    store::Objects,
-};
+use super::store::{HASH_KIND, Store};
 use crate::{
     error::Result,
     fs::{
@@ -23,6 +20,7 @@ use crate::{
         remove,
         stamp::Stamp,
     },
+    git::{Id, ObjectKind},
 };
 
 /// Then a section for each folder, then the BLAKE3 of those.
@@ -30,8 +28,11 @@ const HEADER: &[u8] = b"agent-state stamps 1\n";
 /// The section for the store's own folders. No path begins with a slash.
 const STORE_SECTION: &[u8] = b"/";
 
+/// The length of a SHA-1, which is the store's hash.
+const ID_BYTES: usize = 20;
+
 /// A key, then an id. A section is the record of its folder, the count of its files, and their records, sorted.
-type Record = [u8; size_of::<Key>() + size_of::<Id>()];
+type Record = [u8; size_of::<Key>() + ID_BYTES];
 pub type Key = u64;
 
 /// Another Rust release may hash differently, which costs one slow capture.
@@ -53,12 +54,12 @@ fn key_of(record: &Record) -> Key {
 pub fn section(path: &[u8], tree: Id, mut files: Vec<(Key, Id)>) -> Vec<u8> {
     files.sort_unstable_by_key(|(key, _)| *key);
     let mut bytes = Vec::with_capacity((files.len() + 2) * size_of::<Record>());
-    for part in [&key(path).to_le_bytes()[..], &tree, &(files.len() as u32).to_le_bytes()] {
+    for part in [&key(path).to_le_bytes()[..], tree.as_bytes(), &(files.len() as u32).to_le_bytes()] {
         bytes.extend_from_slice(part);
     }
     for (key, id) in files {
         bytes.extend_from_slice(&key.to_le_bytes());
-        bytes.extend_from_slice(&id);
+        bytes.extend_from_slice(id.as_bytes());
     }
     bytes
 }
@@ -79,7 +80,7 @@ fn find_sections(bytes: &[u8]) -> Option<Sections> {
 }
 
 pub struct Stamps<'a> {
-    objects: &'a Objects,
+    store: &'a Store,
     bytes: Vec<u8>,
     sections: Sections,
     /// By the first byte of an id.
@@ -95,24 +96,24 @@ pub struct Known<'a> {
 
 impl Known<'_> {
     pub fn tree(&self) -> Option<Id> {
-        self.folder?.last_chunk().copied()
+        self.folder?.last_chunk().copied().map(Id::Sha1)
     }
 
     pub fn file(&self, key: Key) -> Option<Id> {
-        self.files[self.files.binary_search_by_key(&key, key_of).ok()?].last_chunk().copied()
+        self.files[self.files.binary_search_by_key(&key, key_of).ok()?].last_chunk().copied().map(Id::Sha1)
     }
 }
 
 impl<'a> Stamps<'a> {
-    pub fn load(objects: &'a Objects) -> Self {
-        let bytes = confined::read(&file(objects), Kind::File).unwrap_or_default();
+    pub fn load(store: &'a Store) -> Self {
+        let bytes = confined::read(&file(store), Kind::File).unwrap_or_default();
         let sections = find_sections(&bytes).unwrap_or_default();
-        let mut stamps = Self { objects, bytes, sections, is_group_unchanged: [false; 256] };
+        let mut stamps = Self { store, bytes, sections, is_group_unchanged: [false; 256] };
         // One object is read as a sample: what damages a store seldom damages little.
-        if stamps.of(b"").tree().is_none_or(|top| objects.verify(&top, ObjectKind::Tree).is_err()) {
+        if stamps.of(b"").tree().is_none_or(|top| store.verify(top, ObjectKind::Tree).is_err()) {
             stamps.sections.clear();
         }
-        for (first_byte, stamp) in objects.group_stamps() {
+        for (first_byte, stamp) in store.group_stamps() {
             let is_unchanged = stamps.of(STORE_SECTION).file(file_key(&[first_byte], &stamp)).is_some();
             stamps.is_group_unchanged[usize::from(first_byte)] = is_unchanged;
         }
@@ -127,32 +128,32 @@ impl<'a> Stamps<'a> {
     /// Passes on an id from this cache, unless its object has left the store.
     pub fn if_still_stored(&self, id: Option<Id>) -> Result<Option<Id>> {
         let Some(id) = id else { return Ok(None) };
-        Ok((self.is_group_unchanged[usize::from(id[0])] || self.objects.has(&id)?).then_some(id))
+        Ok((self.is_group_unchanged[usize::from(id.first_byte())] || self.store.has(id)?).then_some(id))
     }
 
     /// A failure only costs the next capture time.
     pub fn replace(self, sections: &[Vec<u8>]) {
-        let (Self { objects, mut bytes, .. }, now) = (self, SystemTime::now());
-        let settled = objects.group_stamps().filter(|(_, stamp)| stamp.is_settled(now));
-        let groups = settled.map(|(first_byte, stamp)| (file_key(&[first_byte], &stamp), Id::default()));
+        let (Self { store, mut bytes, .. }, now) = (self, SystemTime::now());
+        let settled = store.group_stamps().filter(|(_, stamp)| stamp.is_settled(now));
+        let groups = settled.map(|(first_byte, stamp)| (file_key(&[first_byte], &stamp), HASH_KIND.null()));
         bytes.clear();
         bytes.extend_from_slice(HEADER);
-        bytes.extend(section(STORE_SECTION, Id::default(), groups.collect()));
+        bytes.extend(section(STORE_SECTION, HASH_KIND.null(), groups.collect()));
         sections.iter().for_each(|section| bytes.extend_from_slice(section));
         bytes.extend(*blake3::hash(&bytes[HEADER.len()..]).as_bytes());
         // A rename over an existing file would have ext4 write the new one out first.
-        Self::forget(objects);
-        let _ = atomic::write(&file(objects), &objects.path().join("staging"), &bytes, Survives::Kill);
+        Self::forget(store);
+        let _ = atomic::write(&file(store), &store.path().join("staging"), &bytes, Survives::Kill);
     }
 
     /// Has the next capture read every file, and so mend what is damaged in the store.
-    pub fn forget(objects: &Objects) {
-        let _ = remove::file(&file(objects));
+    pub fn forget(store: &Store) {
+        let _ = remove::file(&file(store));
     }
 }
 
-fn file(objects: &Objects) -> PathBuf {
-    objects.path().join("stamps")
+fn file(store: &Store) -> PathBuf {
+    store.path().join("stamps")
 }
 
 #[cfg(test)]
@@ -162,7 +163,11 @@ mod tests {
     #[test]
     fn a_forged_cache_with_a_true_digest_stays_in_bounds() {
         let mut dice = fastrand::Rng::with_seed(1);
-        let whole = [section(b"", [1; 20], vec![(7, [2; 20])]), section(b"a", [3; 20], Vec::new())].concat();
+        let whole = [
+            section(b"", Id::Sha1([1; 20]), vec![(7, Id::Sha1([2; 20]))]),
+            section(b"a", Id::Sha1([3; 20]), Vec::new()),
+        ]
+        .concat();
         let sealed = |sections: &[u8]| [HEADER, sections, blake3::hash(sections).as_bytes()].concat();
         assert_eq!(find_sections(&sealed(&whole)).unwrap().len(), 2);
         for _ in 0..20_000 {

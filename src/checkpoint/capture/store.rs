@@ -4,55 +4,53 @@
 //! that leads elsewhere is refused.
 
 use std::{
-    fs::{self, File},
+    fs,
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
-use git2::{
-    ErrorClass::{NoMemory, Os},
-    Odb, Oid,
-};
-
-use super::loose::{self, Id, ObjectKind};
 use crate::{
     call::Call,
-    checkpoint::{Folder, conversation::document::MOST_BYTES},
-    error::{Error, IoContext, Result, error, fail},
+    checkpoint::conversation::{document::MOST_BYTES, folder::Folder},
+    error::{Code, Error, IoContext, Result, fail},
     fault,
     fs::{
         apply::Sink,
         atomic::{self, Survives},
-        body::Body,
+        body::{Body, PIECE_BYTES},
         confined,
         mutex::FileMutex,
         platform, remove, spelling,
         stamp::Stamp,
     },
-    git, parallel,
+    git::{self, HashKind, Id, LooseObjects, ObjectHasher, ObjectKind},
+    parallel,
 };
 
+/// The store's format fixes its hash, whichever hash the workspace's repository has.
+pub const HASH_KIND: HashKind = HashKind::Sha1;
+
 const NAME: &str = ".files.git";
-/// The first keeps the store out of the user's repository. The others make it one that git can open.
+/// The first file keeps the store out of the user's repository. The other files let git open the store.
 const FIXED_FILES: [(&str, &str); 3] = [
     (".gitignore", "*\n"),
     ("HEAD", "ref: refs/heads/none\n"),
     ("config", "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"),
 ];
-/// Each would have libgit2 take objects for stored that lie in another repository.
+/// Each of these files would lead a reader to the objects of another repository.
 const REDIRECTIONS: [&str; 2] = ["commondir", "objects/info/alternates"];
-/// How an object is named while it is being written.
-const STAGING_PREFIX: &str = "tmp_object_";
 
-pub struct Objects {
+pub struct Store {
     path: PathBuf,
-    /// By the first byte of an id: what its folder held before this call wrote to it, sorted.
+    loose: LooseObjects,
+    /// For each first byte of an id, the sorted ids that its folder held when this call first looked.
     groups: Vec<OnceLock<Result<Vec<Id>>>>,
     call: Call,
     _lock: FileMutex,
 }
 
-impl Objects {
+impl Store {
     /// Waits for the store, and makes whatever it lacks.
     pub fn lock(folder: &Folder, call: &Call) -> Result<Self> {
         folder.make_folders()?;
@@ -75,7 +73,8 @@ impl Objects {
             fail!(UnsafePath, "Cannot use {}: its {name} leads to another repository", path.display());
         }
         check_and_tidy(&objects)?;
-        Ok(Self { path, groups: vec![OnceLock::new(); 256], call: call.clone(), _lock: lock })
+        let loose = LooseObjects::new(objects, HASH_KIND);
+        Ok(Self { path, loose, groups: vec![OnceLock::new(); 256], call: call.clone(), _lock: lock })
     }
 
     /// As [`lock`](Self::lock), unless there is no store.
@@ -88,95 +87,110 @@ impl Objects {
         &self.path
     }
 
-    /// Whether the workspace's disk takes two names for one.
-    pub fn takes_for_one(&self, one: &[u8], other: &[u8]) -> bool {
-        spelling::takes_for_one(&self.path.join("objects").join(STAGING_PREFIX), one, other)
+    /// Whether the workspace's disk takes two names for the same name.
+    pub fn takes_for_one(&self, name: &[u8], other: &[u8]) -> bool {
+        spelling::takes_for_one(&self.loose.folder().join(LooseObjects::STAGING_PREFIX), name, other)
     }
 
     /// Whether the object was there at the start of this call. It is not read.
-    pub fn has(&self, id: &Id) -> Result<bool> {
-        Ok(self.group(id[0])?.binary_search(id).is_ok())
+    pub fn has(&self, id: Id) -> Result<bool> {
+        Ok(self.group(id.first_byte())?.binary_search(&id).is_ok())
     }
 
     fn group(&self, first_byte: u8) -> Result<&[Id]> {
-        let list = || list_group(first_byte, &self.folder_of(first_byte));
+        let list = || list_group(first_byte, &self.loose.group_folder(first_byte));
         self.groups[usize::from(first_byte)].get_or_init(list).as_deref().map_err(Error::clone)
     }
 
     /// The stamp of each folder of objects, with the first byte of their ids.
     pub fn group_stamps(&self) -> impl Iterator<Item = (u8, Stamp)> {
-        (0..=u8::MAX).filter_map(|byte| Some((byte, Stamp::of(&fs::symlink_metadata(self.folder_of(byte)).ok()?))))
+        (0..=u8::MAX)
+            .filter_map(|byte| Some((byte, Stamp::of(&fs::symlink_metadata(self.loose.group_folder(byte)).ok()?))))
     }
 
     /// Afterwards the store holds `body`, even if its copy had been damaged.
     pub fn put(&self, kind: ObjectKind, body: &Body) -> Result<Id> {
-        let id = loose::id_of(&self.call, kind, body)?;
-        if self.has(&id)? && self.verify(&id, kind).is_ok() {
+        let id = id_of(&self.call, kind, body)?;
+        if self.has(id)? && self.verify(id, kind).is_ok() {
             return Ok(id);
         }
-        let staging = self.path.join(format!("objects/{STAGING_PREFIX}{:016x}", fastrand::u64(..)));
-        let write = || {
-            let file = File::create_new(&staging).cannot("write to", &self.path)?;
-            let id = loose::write(&self.call, (&file, &self.path), kind, body)?;
-            drop(file);
-            let rename = || platform::rename(&staging, self.file_of(&id));
-            let make_group = || fs::create_dir_all(self.folder_of(id[0]));
-            rename().or_else(|_| make_group().and_then(|()| rename())).cannot("write to", &self.path).map(|()| id)
+        let id = match body.whole() {
+            Some(content) => self.loose.write(id, kind, content).map(|()| id)?,
+            // A large file is read again, and may have changed since.
+            None => self.loose.write_body(&self.call, kind, body, |_| true)?,
         };
-        let id = write().inspect_err(|_| drop(fs::remove_file(&staging)))?;
         fault::point("checkpoint-object-written");
         Ok(id)
     }
 
     /// Gives `sink` the content, and fails afterwards if that was not the object's.
-    pub fn read(&self, call: &Call, id: &Id, kind: ObjectKind, sink: Sink) -> Result<()> {
+    pub fn read(&self, call: &Call, id: Id, kind: ObjectKind, sink: Sink) -> Result<()> {
         // Listing the object's folder refuses links and pipes.
-        self.group(id[0])?;
-        let path = self.file_of(id);
-        let is_sound = match File::open(&path).unless_missing("read", &path)? {
-            Some(file) => Some(loose::read(call, (&file, &path), kind, id, sink)?),
-            None => self.read_packed(call, id, kind, sink)?,
+        self.group(id.first_byte())?;
+        let condition = match self.read_loose(call, id, kind, sink)? {
+            Condition::Missing => self.read_packed(call, id, kind, sink)?,
+            condition => condition,
         };
-        let fault = match is_sound {
-            Some(true) => return Ok(()),
-            Some(false) => "damaged",
-            None => "missing",
+        let problem = match condition {
+            Condition::Sound => return Ok(()),
+            Condition::Damaged => "damaged",
+            Condition::Missing => "missing",
         };
-        fail!(CheckpointDamaged, "The {kind} {} in {} is {fault}", hex::encode(id), self.path.display())
+        fail!(CheckpointDamaged, "The {kind} {id} in {} is {problem}", self.path.display())
     }
 
-    /// We write no packs, but someone's `git gc` does. `None` if none has the object.
-    fn read_packed(&self, call: &Call, id: &Id, kind: ObjectKind, sink: Sink) -> Result<Option<bool>> {
-        git::init_libgit2();
-        let mut attempt = || {
-            // On Windows, libgit2 opens no repository whose path is long, but it does open the objects alone.
-            let database = Odb::new()?;
-            database.add_disk_alternate(&self.path.join("objects").to_string_lossy())?;
-            let object = database.read(Oid::from_bytes(id)?)?;
-            let body = Body::of(object.data());
-            Ok::<_, git2::Error>(body.read(call, sink).and_then(|()| loose::id_of(call, kind, &body)))
+    fn read_loose(&self, call: &Call, id: Id, kind: ObjectKind, sink: Sink) -> Result<Condition> {
+        let failed = |cause: io::Error| match cause.raw_os_error() {
+            None => Ok(Condition::Damaged),
+            Some(_) => Err::<(), _>(cause).unless_missing("read", &self.loose.file_of(id)).map(|_| Condition::Missing),
         };
-        match attempt() {
-            Ok(found) => Ok(Some(found? == *id)),
-            // These say nothing against the object, and pruning must not take it for lost.
-            Err(cause) if matches!(cause.class(), Os | NoMemory) => {
-                Err(error!(Io, "Cannot read from {}", self.path.display()).caused_by(cause))
+        let object = match self.loose.open(id) {
+            Ok(object) if object.kind == kind => object,
+            Ok(_) => return Ok(Condition::Damaged),
+            Err(cause) => return failed(cause),
+        };
+        // Asking for one byte more reaches the stream's own checksum.
+        let most = object.size.saturating_add(1);
+        let mut content = object.content.take(most);
+        let mut piece = vec![0; most.min(PIECE_BYTES as u64) as usize];
+        let mut hasher = ObjectHasher::new(HASH_KIND, kind, object.size);
+        loop {
+            call.check()?;
+            match content.read(&mut piece) {
+                Err(cause) => return failed(cause),
+                Ok(0) => return Ok(Condition::of(hasher.finish() == id)),
+                Ok(count) => {
+                    hasher.update(&piece[..count]);
+                    sink(&piece[..count])?;
+                }
             }
-            Err(_) => Ok(None),
         }
     }
 
-    pub fn verify(&self, id: &Id, kind: ObjectKind) -> Result<()> {
+    /// We write no packs, but someone's `git gc` does.
+    fn read_packed(&self, call: &Call, id: Id, kind: ObjectKind, sink: Sink) -> Result<Condition> {
+        let body = match git::Objects::new(&self.path, HASH_KIND).read(kind, id) {
+            // Any other failure says nothing against the object, and pruning must not take it for lost.
+            Err(Error { code: Code::GitFailed, .. }) => return Ok(Condition::Missing),
+            content => Body::of(content?),
+        };
+        body.read(call, sink)?;
+        Ok(Condition::of(id_of(call, kind, &body)? == id))
+    }
+
+    pub fn verify(&self, id: Id, kind: ObjectKind) -> Result<()> {
         self.read(&self.call, id, kind, &mut |_| Ok(()))
     }
 
-    pub fn get(&self, id: &Id, kind: ObjectKind) -> Result<Vec<u8>> {
-        in_memory(format_args!("The {kind} {}", hex::encode(id)), |sink| self.read(&self.call, id, kind, sink))
+    pub fn get(&self, id: Id, kind: ObjectKind) -> Result<Vec<u8>> {
+        in_memory(format_args!("The {kind} {id}"), |sink| self.read(&self.call, id, kind, sink))
     }
 
     /// Has these objects survive a power loss.
     pub fn flush(&self, ids: &[Id]) -> Result<()> {
-        let files: Vec<_> = ids.iter().map(|id| self.file_of(id)).filter(|file| file.exists()).collect();
+        // A packed object has no file. A file that cannot be inspected is left for the flush to fail on.
+        let is_absent = |file: &PathBuf| matches!(file.try_exists(), Ok(false));
+        let files: Vec<_> = ids.iter().map(|id| self.loose.file_of(*id)).filter(|file| !is_absent(file)).collect();
         let below_workspace = |file| Path::ancestors(file).skip(1).take(6);
         let mut folders: Vec<_> = files.iter().flat_map(|file| below_workspace(file.as_path())).collect();
         folders.sort_unstable();
@@ -189,36 +203,57 @@ impl Objects {
         })
     }
 
-    /// What an object takes on disk.
-    pub fn bytes_of(&self, id: &Id) -> Result<u64> {
-        self.call.check().map(|()| fs::symlink_metadata(self.file_of(id)).map_or(0, |found| found.len()))
+    /// What a loose object takes on disk.
+    pub fn bytes_of(&self, id: Id) -> Result<u64> {
+        self.call.check()?;
+        let file = self.loose.file_of(id);
+        Ok(fs::symlink_metadata(&file).unless_missing("inspect", &file)?.map_or(0, |found| found.len()))
     }
 
     /// What the store takes besides its objects.
-    pub fn own_bytes(&self) -> u64 {
-        let entries = entries_of(&self.path).unwrap_or_default().into_iter();
-        entries.filter_map(|(_, entry)| entry.metadata().ok().filter(|it| it.is_file())).map(|it| it.len()).sum()
+    pub fn own_bytes(&self) -> Result<u64> {
+        let mut bytes = 0;
+        for (_, entry) in entries_of(&self.path)? {
+            let found = entry.metadata().unless_missing("inspect", &entry.path())?;
+            bytes += found.filter(|found| found.is_file()).map_or(0, |found| found.len());
+        }
+        Ok(bytes)
     }
 
     pub fn retain(&self, is_needed: impl Fn(&Id) -> bool + Sync) -> Result<()> {
         parallel::for_each(0..=u8::MAX, |first_byte| {
             for id in self.group(first_byte)?.iter().filter(|id| !is_needed(id)) {
                 fault::point("checkpoint-freeing");
-                remove::file(&self.file_of(id))?;
+                remove::file(&self.loose.file_of(*id))?;
             }
-            // It goes only if it is empty.
-            let _ = fs::remove_dir(self.folder_of(first_byte));
+            // The folder goes only if it is empty.
+            let _ = fs::remove_dir(self.loose.group_folder(first_byte));
             Ok(())
         })
     }
+}
 
-    fn folder_of(&self, first_byte: u8) -> PathBuf {
-        self.path.join(format!("objects/{first_byte:02x}"))
-    }
+/// What reading an object has shown.
+enum Condition {
+    Sound,
+    Damaged,
+    Missing,
+}
 
-    fn file_of(&self, id: &Id) -> PathBuf {
-        self.folder_of(id[0]).join(hex::encode(&id[1..]))
+impl Condition {
+    fn of(has_its_id: bool) -> Self {
+        if has_its_id { Self::Sound } else { Self::Damaged }
     }
+}
+
+/// The id that a content has in a store.
+pub fn id_of(call: &Call, kind: ObjectKind, body: &Body) -> Result<Id> {
+    git::id_of_body(call, HASH_KIND, kind, body)
+}
+
+/// `None` unless the text is a whole id of the store's kind.
+pub fn parse_id(text: &[u8]) -> Option<Id> {
+    (text.len() == HASH_KIND.len_in_hex()).then(|| Id::from_hex(text).ok()).flatten()
 }
 
 /// All that `read` gives, unless that is too much to hold.
@@ -237,7 +272,7 @@ pub fn in_memory(what: impl std::fmt::Display, read: impl FnOnce(Sink) -> Result
 /// Refuses links among the store's folders, and deletes the objects that a killed writer had begun.
 fn check_and_tidy(objects: &Path) -> Result<()> {
     for (name, entry) in entries_of(objects)? {
-        if name.starts_with(STAGING_PREFIX) {
+        if name.starts_with(LooseObjects::STAGING_PREFIX) {
             remove::file(&entry.path())?;
         } else if name.len() == 2 || name == "pack" {
             require(&entry, fs::FileType::is_dir)?;
@@ -249,8 +284,9 @@ fn check_and_tidy(objects: &Path) -> Result<()> {
 fn list_group(first_byte: u8, folder: &Path) -> Result<Vec<Id>> {
     let mut ids = Vec::new();
     for (name, entry) in entries_of(folder)? {
-        let mut id = [first_byte; 20];
-        if hex::decode_to_slice(name, &mut id[1..]).is_ok() {
+        let mut id = HASH_KIND.null();
+        id.as_mut_slice()[0] = first_byte;
+        if hex::decode_to_slice(name, &mut id.as_mut_slice()[1..]).is_ok() {
             require(&entry, fs::FileType::is_file)?;
             ids.push(id);
         }
@@ -265,7 +301,7 @@ fn entries_of(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>> {
     Ok(entries.unless_missing("list", folder)?.unwrap_or_default())
 }
 
-/// Opening it would follow a link, and wait for ever on a pipe.
+/// Refuses an entry of another kind, since opening it would follow a link, or wait for ever on a pipe.
 fn require(entry: &fs::DirEntry, is_expected: fn(&fs::FileType) -> bool) -> Result<()> {
     if !entry.file_type().is_ok_and(|kind| is_expected(&kind)) {
         fail!(
@@ -275,4 +311,26 @@ fn require(entry: &fs::DirEntry, is_expected: fn(&fs::FileType) -> bool) -> Resu
         );
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::testing::folder_with;
+
+    #[test]
+    fn an_object_is_read_only_when_it_is_whole_and_of_its_kind() {
+        let workspace = folder_with(&[]);
+        let store = Store::lock(&Folder::new(workspace.path().to_owned()), &Call::default()).unwrap();
+        let id = store.put(ObjectKind::Blob, &Body::of(&b"hello\n"[..])).unwrap();
+        assert_eq!(id.to_string(), "ce013625030ba8dba906f756967f9e9ca394464a");
+        assert_eq!(store.get(id, ObjectKind::Blob).unwrap(), b"hello\n");
+        assert_eq!(store.verify(id, ObjectKind::Tree).unwrap_err().code, Code::CheckpointDamaged);
+
+        let file = fs::File::options().write(true).open(store.loose.file_of(id)).unwrap();
+        for length in (0..file.metadata().unwrap().len()).rev() {
+            file.set_len(length).unwrap();
+            assert_eq!(store.verify(id, ObjectKind::Blob).unwrap_err().code, Code::CheckpointDamaged, "{length}");
+        }
+    }
 }

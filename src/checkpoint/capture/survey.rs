@@ -11,11 +11,10 @@ use super::{
     encoding::Encoded,
     intake::{Contents, Finding, Intake, Outcome},
     inventory::Inventory,
-    loose::Id,
     modes::Modes,
     scope::{self, Scope, Tracked},
     stamps::{self, Known},
-    store::Objects,
+    store::{HASH_KIND, Store},
     tree::{self, Extent, Node},
 };
 use crate::{
@@ -25,11 +24,13 @@ use crate::{
         RepoPath, RepoPathBuf, platform, special,
         walk::{Entry, Listing, Lstat, Visitor, Walk},
     },
-    git::ignore::{self, Rules},
+    git::{
+        Id,
+        ignore::{self, Rules},
+    },
 };
 
 /// The workspace as it is now.
-#[derive(Default)]
 pub struct Survey {
     pub tree: Id,
     pub manifest: Manifest,
@@ -57,11 +58,18 @@ impl Listed {
 }
 
 impl Survey {
-    pub fn take(scope: &Scope, objects: &Objects, contents: Contents) -> Result<Self> {
+    pub fn take(scope: &Scope, store: &Store, contents: Contents) -> Result<Self> {
         let ignore = scope.rule_files.clone();
         let manifest = Manifest { max_file_bytes: scope.max_file_bytes, ignore, ..Manifest::default() };
-        let found = Mutex::new(Self { manifest, ..Self::default() });
-        let (intake, phase) = (Intake::new(scope, objects, contents), scope.call.phase("scan", None));
+        let found = Mutex::new(Self {
+            tree: HASH_KIND.null(),
+            manifest,
+            folders: Vec::new(),
+            ignored: Vec::new(),
+            leftovers: Vec::new(),
+            stamp_sections: Vec::new(),
+        });
+        let (intake, phase) = (Intake::new(scope, store, contents), scope.call.phase("scan", None));
         let surveyor = Surveyor { scope, intake, phase, found };
         let rules = scope.rule_files.judge().rules_in(&scope.rule_files.prefix.0);
         let place = Place { rules, nested: None, depth: 0 };
@@ -306,7 +314,7 @@ impl Surveyor<'_> {
             nodes.push((node, mode));
         }
         let listed = Listed { folder: folder.to_owned(), names, nodes };
-        let tree = tree::encode(listed.names().zip(&listed.nodes).map(|(name, it)| (name.as_bytes(), it.0)).collect());
+        let tree = tree::encode(listed.names().zip(listed.nodes.iter().map(|(node, _)| *node)));
         let id = self.intake.tree(&tree, known)?;
         let section = stamps::section(folder, id, vouched);
         let mut found = self.found();

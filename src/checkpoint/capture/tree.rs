@@ -1,26 +1,22 @@
-//! Git's tree objects, and the names that may stand in ours.
+//! The trees of a capture: which names they may hold, and how large they may be.
 
 use std::collections::{BTreeSet, HashMap};
 
 use bstr::ByteSlice;
-use gix_object::{TreeRefIter, tree::EntryKind};
 
-use super::{
-    loose::{Id, ObjectKind},
-    store::Objects,
-};
+use super::store::Store;
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, confined::Kind, platform, special},
-    git::{Mode, names},
+    git::{self, Entry, Id, Mode, ObjectKind, names},
 };
 
 /// The name under which a restore writes a file before renaming it.
 pub const STAGING_NAME: &str = ".agent-state-restoring";
-/// Never captured and never restored, at any depth.
+/// These are never captured and never restored, at any depth.
 const RESERVED_NAMES: [&str; 4] = [".git", ".codeep", ".goodvibes", STAGING_NAME];
 
-/// Folders inside one another.
+/// How many folders may lie inside one another.
 pub const MOST_DEPTH: usize = 128;
 const MOST_ENTRIES: u64 = 5_000_000;
 const MOST_PATH_BYTES: u64 = 1 << 30;
@@ -49,42 +45,42 @@ pub enum Node {
     Folder(Id),
 }
 
-type Entry = (RepoPathBuf, Node);
-
-pub fn encode(mut entries: Vec<(&[u8], Node)>) -> Vec<u8> {
-    let is_folder = |node: &Node| matches!(node, Node::Folder(_));
-    entries.sort_unstable_by(|a, b| names::tree_order((a.0, is_folder(&a.1)), (b.0, is_folder(&b.1))));
-    let mut tree = Vec::with_capacity(entries.len() * 48);
-    for (name, node) in &entries {
-        match node {
-            Node::Folder(id) => names::push_tree_line(&mut tree, Mode::Tree, name, id),
-            Node::File(Content { kind, id }) => names::push_tree_line(&mut tree, Mode::Blob(*kind), name, id),
+impl Node {
+    fn entry(self) -> Entry {
+        match self {
+            Self::File(Content { kind, id }) => Entry { mode: Mode::Blob(kind), id },
+            Self::Folder(id) => Entry { mode: Mode::Tree, id },
         }
     }
-    tree
+}
+
+/// A node with its name, or with its path.
+type NamedNode = (RepoPathBuf, Node);
+
+pub fn encode<'a>(nodes: impl Iterator<Item = (&'a RepoPath, Node)>) -> Vec<u8> {
+    git::encode_tree(nodes.map(|(name, node)| (name.as_bytes(), node.entry())).collect())
 }
 
 /// Refuses a tree that no capture writes.
-pub fn read(objects: &Objects, id: &Id) -> Result<Vec<Entry>> {
-    let bytes = objects.get(id, ObjectKind::Tree)?;
-    let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
-    for entry in TreeRefIter::from_bytes(&bytes, gix_hash::Kind::Sha1) {
-        let Ok(entry) = entry else { fail!(CheckpointDamaged, "The tree {} is malformed", hex::encode(id)) };
-        if !is_safe(entry.filename) || !seen.insert(entry.filename) {
-            fail!(UnsafePath, "The tree {} holds the unsafe or repeated name {:?}", hex::encode(id), entry.filename);
+pub fn read(store: &Store, id: Id) -> Result<Vec<NamedNode>> {
+    let content = store.get(id, ObjectKind::Tree)?;
+    let mut nodes = Vec::new();
+    let mut seen = BTreeSet::new();
+    for line in git::decode_tree(&content, id.kind()) {
+        let Some((name, entry)) = line else { fail!(CheckpointDamaged, "The tree {id} is malformed") };
+        if !is_safe(name) || !seen.insert(name) {
+            fail!(UnsafePath, "The tree {id} holds the unsafe or repeated name {:?}", name.as_bstr());
         }
-        let target = Id::try_from(entry.oid.as_bytes()).unwrap_or_default();
-        let file = |kind| Node::File(Content { kind, id: target });
-        let node = match entry.mode.kind() {
-            EntryKind::Tree => Node::Folder(target),
-            EntryKind::BlobExecutable if platform::HAS_POSIX_MODES => file(Kind::Executable),
-            EntryKind::Blob | EntryKind::BlobExecutable => file(Kind::File),
-            EntryKind::Link => file(Kind::Symlink),
-            EntryKind::Commit => fail!(CheckpointDamaged, "The tree {} holds a submodule", hex::encode(id)),
+        let file = |kind| Node::File(Content { kind, id: entry.id });
+        let node = match entry.mode {
+            Mode::Tree => Node::Folder(entry.id),
+            Mode::Blob(Kind::Executable) if !platform::HAS_POSIX_MODES => file(Kind::File),
+            Mode::Blob(kind) => file(kind),
+            Mode::Submodule => fail!(CheckpointDamaged, "The tree {id} holds a submodule"),
         };
-        entries.push((RepoPath::new(entry.filename)?.to_owned(), node));
+        nodes.push((RepoPath::new(name)?.to_owned(), node));
     }
-    Ok(entries)
+    Ok(nodes)
 }
 
 /// How large a tree is when written out. A few stored trees that repeat each other can stand for billions of files.
@@ -122,30 +118,31 @@ fn check_depth(depth: usize) -> Result<()> {
 /// A stored tree with all that lies below it, read and checked.
 pub struct Trees {
     root: Id,
-    by_id: HashMap<Id, (Vec<Entry>, Extent)>,
+    by_id: HashMap<Id, (Vec<NamedNode>, Extent)>,
 }
 
 impl Trees {
-    pub fn read(objects: &Objects, root: &Id) -> Result<Self> {
-        let mut trees = Self { root: *root, by_id: HashMap::new() };
-        trees.descend(objects, root, 0)?;
+    pub fn read(store: &Store, root: Id) -> Result<Self> {
+        let mut trees = Self { root, by_id: HashMap::new() };
+        trees.descend(store, root, 0)?;
         Ok(trees)
     }
 
-    fn descend(&mut self, objects: &Objects, id: &Id, depth: usize) -> Result<Extent> {
+    fn descend(&mut self, store: &Store, id: Id, depth: usize) -> Result<Extent> {
         check_depth(depth)?;
-        if let Some((_, extent)) = self.by_id.get(id) {
+        if let Some((_, extent)) = self.by_id.get(&id) {
             return Ok(*extent);
         }
-        let (entries, mut extent) = (read(objects, id)?, Extent::default());
+        let entries = read(store, id)?;
+        let mut extent = Extent::default();
         for (name, node) in &entries {
             let inside = match node {
-                Node::Folder(id) => Some(self.descend(objects, id, depth + 1)?),
+                Node::Folder(id) => Some(self.descend(store, *id, depth + 1)?),
                 Node::File(_) => None,
             };
             extent.add(name, inside)?;
         }
-        self.by_id.insert(*id, (entries, extent));
+        self.by_id.insert(id, (entries, extent));
         Ok(extent)
     }
 
@@ -154,8 +151,9 @@ impl Trees {
     }
 
     /// Every file and folder below the top, by its path.
-    pub fn nodes(&self) -> Vec<Entry> {
-        let (mut nodes, mut pending) = (Vec::new(), vec![(RepoPathBuf::default(), self.root)]);
+    pub fn nodes(&self) -> Vec<NamedNode> {
+        let mut nodes = Vec::new();
+        let mut pending = vec![(RepoPathBuf::default(), self.root)];
         while let Some((folder, id)) = pending.pop() {
             for (name, node) in &self.by_id[&id].0 {
                 if let Node::Folder(inside) = node {

@@ -207,7 +207,7 @@ mod tests {
     use crate::{
         checkpoint::{
             Folder,
-            capture::{encoding::Encoded, store::Objects, tree::Content},
+            capture::{encoding::Encoded, store::Store, tree::Content},
         },
         fs::{
             confined::Kind,
@@ -218,7 +218,8 @@ mod tests {
     /// With the database `db`, whose side files the rules ignore. All files hold `content`.
     fn inventory(names: &[&str], content: u8) -> Inventory {
         let mut inventory = Inventory::default();
-        let version = Version { content: Content { kind: Kind::File, id: [content; 20] }, mode: None };
+        let version =
+            Version { content: Content { kind: Kind::File, id: crate::git::Id::Sha1([content; 20]) }, mode: None };
         inventory.files.extend(names.iter().map(|name| (path(name).to_owned(), version)));
         inventory.manifest.databases = Some([Encoded(path("db").to_owned())].into());
         inventory.manifest.ignore.outer.texts.push(Encoded(b"db-*".to_vec()));
@@ -228,8 +229,8 @@ mod tests {
     /// The changes in their order, then the skipped paths.
     fn planned(then: &Inventory, now: &Inventory, asked: &str) -> Vec<String> {
         let (workspace, call) = (folder_with(&[]), Call::default());
-        let objects = Objects::lock(&Folder::new(workspace.path().to_owned()), &call).unwrap();
-        let spellings = &Spellings::new(&objects, then, now);
+        let store = Store::lock(&Folder::new(workspace.path().to_owned()), &call).unwrap();
+        let spellings = &Spellings::new(&store, then, now);
         let planner = Planner { call: &call, workspace: workspace.path(), then, now, spellings, ignored: &[] };
         let plan = planner.plan(&Selection([path(asked).to_owned()].into())).unwrap();
         let changes =

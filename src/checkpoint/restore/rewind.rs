@@ -11,9 +11,8 @@ use crate::{
     call::Call,
     checkpoint::capture::{
         inventory::{Inventory, Version},
-        loose::{self, ObjectKind},
         spellings::Spellings,
-        store::Objects,
+        store::{self, Store},
         tree,
     },
     error::{IoContext, Result},
@@ -24,6 +23,7 @@ use crate::{
         body::Body,
         confined::Kind,
     },
+    git::ObjectKind,
 };
 
 /// What a folder's owner needs to change its entries.
@@ -32,7 +32,7 @@ const OWNER_BITS: u32 = 0o700;
 pub struct Rewind<'a> {
     pub call: &'a Call,
     pub workspace: &'a Path,
-    pub objects: &'a Objects,
+    pub store: &'a Store,
     pub then: &'a Inventory,
     pub now: &'a Inventory,
     pub spellings: &'a Spellings<'a>,
@@ -84,7 +84,7 @@ impl Source for Rewind<'_> {
             (Some(found), Some(Version { content, .. })) if Kind::of(found) == Some(content.kind) => {
                 let full = change.path.under(self.workspace);
                 let body = Body::open(&full, content.kind).cannot("read", &full)?;
-                Ok(loose::id_of(self.call, ObjectKind::Blob, &body)? == content.id)
+                Ok(store::id_of(self.call, ObjectKind::Blob, &body)? == content.id)
             }
             (found, from) => Ok(found.is_none() && from.is_none()),
         }
@@ -96,7 +96,7 @@ impl Source for Rewind<'_> {
 
     fn read(&self, (): &(), _: &RepoPath, version: &Version, sink: Sink) -> Result<()> {
         // A rollback reads too. Outside one, the sink looks for an abort.
-        self.objects.read(&self.call.shielded(), &version.content.id, ObjectKind::Blob, sink)?;
+        self.store.read(&self.call.shielded(), version.content.id, ObjectKind::Blob, sink)?;
         fault::point("restore-staged");
         Ok(())
     }

@@ -15,14 +15,14 @@ use crate::{
         capture::{
             commit,
             encoding::Encoded,
+            find::{self, Found},
             intake::Contents,
             inventory::Inventory,
-            loose::{self, Id, ObjectKind},
             scope::Scope,
             selection::Selection,
             spellings::Spellings,
             stamps::Stamps,
-            store::Objects,
+            store::{self, Store},
             survey::Survey,
             tree::{Content, Trees},
         },
@@ -40,6 +40,7 @@ use crate::{
         body::Body,
         remove,
     },
+    git::{Id, ObjectKind},
     parallel,
 };
 
@@ -67,10 +68,10 @@ pub struct Request {
 }
 
 /// The first format did not mark its undos, so there the name tells.
-pub fn is_undo(summary: &Summary, objects: Option<&Objects>) -> bool {
+pub fn is_undo(summary: &Summary, store: Option<&Store>) -> bool {
     let is_named_so =
         summary.name.as_deref().and_then(summary::text_of).is_some_and(|name| name.starts_with(UNDO_NAME));
-    let capture = || commit::read(objects?, &commit::named_by(summary)?).ok();
+    let capture = || commit::read(store?, commit::named_by(summary)?).ok();
     summary.undo_of.is_some()
         || is_named_so && summary.message_count == 0 && capture().is_some_and(|it| it.manifest.is_first_version())
 }
@@ -79,13 +80,12 @@ pub fn restore(call: &Call, folder: &Folder, id: &str, request: Request) -> Resu
     let Request { paths, effect, messages, layout } = request;
     let selection = Selection::new(folder.workspace(), paths.as_deref())?;
     messages.iter().try_for_each(Conversation::check_nesting)?;
-    let objects = Objects::lock_existing(folder, call)?;
-    let (objects, summary, capture) = checkpoint::capture::find(folder, objects.as_ref(), id)?;
-    let restore = Restore { call, folder, objects, id, summary: &summary, layout };
-    parallel::run(|| restore.run(&capture, &selection, effect, messages)).map_err(|cause| {
+    let Found { store, summary, capture } = &find::lock(call, folder, id)?;
+    let restore = Restore { call, folder, store, id, summary, layout };
+    parallel::run(|| restore.run(*capture, &selection, effect, messages)).map_err(|cause| {
         // The stamps may have vouched for what turned out wrong.
         if effect == Effect::Change && matches!(cause.code, Code::CheckpointDamaged | Code::FileChanged) {
-            Stamps::forget(objects);
+            Stamps::forget(store);
         }
         cause.context(format!("The checkpoint {id} was not restored"))
     })
@@ -94,7 +94,7 @@ pub fn restore(call: &Call, folder: &Folder, id: &str, request: Request) -> Resu
 struct Restore<'a> {
     call: &'a Call,
     folder: &'a Folder,
-    objects: &'a Objects,
+    store: &'a Store,
     id: &'a str,
     summary: &'a Summary,
     layout: Layout,
@@ -103,17 +103,17 @@ struct Restore<'a> {
 impl Restore<'_> {
     fn run(
         &self,
-        capture: &Id,
+        capture: Id,
         selection: &Selection,
         effect: Effect,
         messages: Option<Conversation>,
     ) -> Result<Restored> {
-        let (call, workspace, objects) = (self.call, self.folder.workspace(), self.objects);
-        let then = Inventory::read(objects, capture)?;
+        let (call, workspace, store) = (self.call, self.folder.workspace(), self.store);
+        let then = Inventory::read(store, capture)?;
         let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
-        let mut survey = Survey::take(&Scope::like(call, workspace, &then)?, objects, contents)?;
+        let mut survey = Survey::take(&Scope::like(call, workspace, &then)?, store, contents)?;
         let mut now = survey.take_inventory();
-        let (spellings, ignored) = (&Spellings::new(objects, &then, &now), &survey.ignored);
+        let (spellings, ignored) = (&Spellings::new(store, &then, &now), &survey.ignored);
         let plan = Planner { call, workspace, then: &then, now: &now, spellings, ignored }.plan(selection)?;
         self.verify(&plan)?;
 
@@ -122,11 +122,11 @@ impl Restore<'_> {
             survey.leftovers.iter().try_for_each(|path| remove::file(&path.under(workspace)))?;
             // The caller rewinds the conversation even if no file changes.
             if !plan.is_empty() || messages.is_some() {
-                let undo = self.save_undo(&survey.tree, &mut now, &plan, &self.undo_draft(&plan, messages))?;
+                let undo = self.save_undo(survey.tree, &mut now, &plan, &self.undo_draft(&plan, messages))?;
                 fault::point("restore-undo-saved");
                 let is_undo = self.summary.undo_of.is_some();
-                let spellings = &Spellings::new(objects, &then, &now);
-                let rewind = Rewind { call, workspace, objects, then: &then, now: &now, spellings, is_undo };
+                let spellings = &Spellings::new(store, &then, &now);
+                let rewind = Rewind { call, workspace, store, then: &then, now: &now, spellings, is_undo };
                 rewind.run(&plan).map_err(|failure| self.after_rollback(failure, &undo))?;
                 undo_id = Some(undo);
             }
@@ -142,7 +142,7 @@ impl Restore<'_> {
     fn verify(&self, plan: &Plan) -> Result<()> {
         let needed: BTreeSet<_> = plan.changes().filter_map(|change| Some(change.to?.content.id)).collect();
         let phase = self.call.phase("verify", Some(needed.len() as u64));
-        parallel::for_each(&needed, |id| self.objects.verify(id, ObjectKind::Blob).and_then(|()| phase.advance(1)))?;
+        parallel::for_each(&needed, |id| self.store.verify(*id, ObjectKind::Blob).and_then(|()| phase.advance(1)))?;
         phase.finish();
         Ok(())
     }
@@ -159,26 +159,26 @@ impl Restore<'_> {
 
     /// The undo is about to hold the only copy of some files. So it trusts no stamp for those, is read back, and is
     /// flushed to disk.
-    fn save_undo(&self, tree: &Id, now: &mut Inventory, plan: &Plan, draft: &Draft) -> Result<String> {
-        let objects = self.objects;
+    fn save_undo(&self, tree: Id, now: &mut Inventory, plan: &Plan, draft: &Draft) -> Result<String> {
+        let store = self.store;
         let replaced: Vec<_> = plan.changes().filter_map(|change| Some((change, change.from?.content))).collect();
         let phase = self.call.phase("undo", Some(replaced.len() as u64));
         let secure = |(Change { path, .. }, content): (&Change, Content)| {
             let full = path.under(self.folder.workspace());
             let body = Body::open(&full, content.kind).unless_missing("read", &full)?;
-            if body.map(|body| objects.put(ObjectKind::Blob, &body)).transpose()? != Some(content.id) {
+            if body.map(|body| store.put(ObjectKind::Blob, &body)).transpose()? != Some(content.id) {
                 return Err(apply::changed(path));
             }
-            objects.verify(&content.id, ObjectKind::Blob).and_then(|()| phase.advance(1)).map(|()| content.id)
+            store.verify(content.id, ObjectKind::Blob).and_then(|()| phase.advance(1)).map(|()| content.id)
         };
         let mut ids: Vec<Id> = parallel::map(replaced, secure)?;
 
         let mut rules_now = now.manifest.ignore.judge();
         let made = plan.changes().filter(|it| !now.files.contains_key(&it.path) && rules_now.ignores(&it.path, false));
         now.manifest.absent = made.map(|change| Encoded(change.path.clone())).collect();
-        let files = commit::write(objects, tree, &now.manifest)?;
-        ids.extend(Trees::read(objects, tree)?.ids().chain(loose::parse_id(files.id.as_bytes())));
-        objects.flush(&ids)?;
+        let files = commit::write(store, tree, &now.manifest)?;
+        ids.extend(Trees::read(store, tree)?.ids().chain(store::parse_id(files.id.as_bytes())));
+        store.flush(&ids)?;
         phase.finish();
 
         let additions = Additions { files: Some(files), undo_of: Some(self.id.to_owned()) };

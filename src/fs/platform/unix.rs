@@ -8,11 +8,15 @@ use std::{
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+        io::IntoRawFd,
     },
     path::{Path, PathBuf},
 };
 
-use rustix::{fs::OFlags, process};
+use rustix::{
+    fs::{AtFlags, CWD, OFlags, Timespec, Timestamps, UTIME_NOW, utimensat},
+    process,
+};
 
 /// Whether files have an executable bit, and anyone may make a symlink.
 pub const HAS_POSIX_MODES: bool = true;
@@ -88,6 +92,25 @@ pub fn create_new_with_mode(path: &Path, mode: u32, like: Option<&Metadata>) -> 
     let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
     let _ = like.map(|like| std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid())));
     file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
+}
+
+/// Creates a file that only this handle may write.
+pub fn create_read_only(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o444).open(path)
+}
+
+/// Closes a file that was written. A network disk may report a failed write only now.
+#[expect(unsafe_code, reason = "dropping a file discards the error")]
+pub fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is ours, and is closed only here.
+    let status = unsafe { libc::close(file.into_raw_fd()) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Sets the time of a file, which may be read-only, to now.
+pub fn touch(path: &Path) -> io::Result<()> {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    Ok(utimensat(CWD, path, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?)
 }
 
 /// Creates a folder that only its owner may enter.

@@ -12,13 +12,14 @@ use std::{
     },
     path::{self, Path, PathBuf},
     thread,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use windows_sys::Win32::{
     Foundation::{ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION},
     Storage::FileSystem::{
-        FILE_SHARE_DELETE, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MoveFileExW,
+        FILE_ATTRIBUTE_READONLY, FILE_SHARE_DELETE, FILE_WRITE_ATTRIBUTES, LOCKFILE_EXCLUSIVE_LOCK,
+        LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MoveFileExW,
     },
     System::IO::OVERLAPPED,
 };
@@ -169,6 +170,21 @@ pub fn create_new(path: &Path, _executable: bool) -> io::Result<File> {
 pub fn create_new_with_mode(path: &Path, mode: u32, _like: Option<&Metadata>) -> io::Result<File> {
     let file = File::create_new(path)?;
     crate::fs::special::set_file_mode(&file, mode).map(|()| file)
+}
+
+pub fn create_read_only(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).attributes(FILE_ATTRIBUTE_READONLY).open(path)
+}
+
+/// Closing reports no failed write here.
+pub fn close(file: File) -> io::Result<()> {
+    drop(file);
+    Ok(())
+}
+
+/// This right can be had on a read-only file too.
+pub fn touch(path: &Path) -> io::Result<()> {
+    File::options().access_mode(FILE_WRITE_ATTRIBUTES).open(path)?.set_modified(SystemTime::now())
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

@@ -164,7 +164,6 @@ impl Reader<'_> {
         if !has_cr || !endings.may_apply_to(&body.start) || is_trusted && file.known_blob() == Some(as_it_is) {
             return match is_new(as_it_is) {
                 false => Ok(as_it_is),
-                true if is_whole => objects.write(ObjectKind::Blob, &body.start),
                 true => objects.write_large(self.call, &body),
             };
         }

@@ -4,19 +4,23 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::xdiff;
-use crate::git::{config::Config, model::LineCounts, native::Attempt};
+use super::xdiff::Edit;
+use crate::git::model::LineCounts;
 
 const CONTEXT: usize = 3;
 
-pub fn write(before: &[u8], after: &[u8], config: &Config, out: &mut Vec<u8>) -> Attempt<LineCounts> {
-    let edits = xdiff::edits(before, after, config)?;
+pub fn write(before: &[u8], after: &[u8], edits: &[Edit], out: &mut Vec<u8>) -> LineCounts {
     let [old, new] = [before, after].map(|text| text.lines_with_terminator().collect::<Vec<_>>());
-    let (mut counts, mut heading, mut searched) = (LineCounts::default(), &b""[..], 0);
+    let mut counts = LineCounts::default();
+    let mut heading = &b""[..];
+    // The lines before this one have been searched for a heading.
+    let mut searched = 0;
     for hunk in edits.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT) {
         let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);
-        let (above, below) = (first.old.start.min(CONTEXT), (old.len() - last.old.end).min(CONTEXT));
-        let (from, to) = (first.old.start - above..last.old.end + below, first.new.start - above..last.new.end + below);
+        let above = first.old.start.min(CONTEXT);
+        let below = (old.len() - last.old.end).min(CONTEXT);
+        let from = first.old.start - above..last.old.end + below;
+        let to = first.new.start - above..last.new.end + below;
         heading = old[searched..from.start].iter().rev().find_map(|line| as_heading(line)).unwrap_or(heading);
         searched = from.start;
         out.extend(format!("@@ -{} +{} @@", span(&from), span(&to)).bytes());
@@ -33,7 +37,7 @@ pub fn write(before: &[u8], after: &[u8], config: &Config, out: &mut Vec<u8>) ->
         }
         write_lines(b' ', &old[next..from.end], out);
     }
-    Ok(counts)
+    counts
 }
 
 fn span(lines: &Range<usize>) -> String {

@@ -1,13 +1,20 @@
-//! `git diff base...tip`, byte for byte. Libgit2's headers, renames and stat differ from git's, so they are ours.
+//! Git's diffs, byte for byte. Libgit2's headers, renames and stat differ from git's, so they are ours.
+//!
+//! This file reads both sides of each change, and `uncommitted` finds the changes in a working tree.
+//!
+//! - `rename` joins a deleted file to the file that it became.
+//! - `patch` writes one file's part of the patch, with `quote`, `hunks` and `binary`. Checkpoints use it too.
+//! - `xdiff` compares and merges lines.
+//! - `stat` writes the summary.
 
+mod binary;
 mod hunks;
-mod patch;
+pub mod patch;
+mod quote;
 mod rename;
 mod stat;
 pub mod uncommitted;
 pub mod xdiff;
-
-use bstr::ByteSlice;
 
 use super::{
     convert::attributes::{AttributeState, Attributes},
@@ -19,65 +26,27 @@ use super::{
     },
     objects::tree,
 };
-use crate::fs::{RepoPath, RepoPathBuf};
+use crate::fs::RepoPath;
+use patch::{FilePair, FileVersion};
 
-/// One side of a changed file.
-struct Version {
-    path: RepoPathBuf,
-    entry: Entry,
-    size: u64,
-    /// Empty for a large binary file, which is not read.
-    content: Vec<u8>,
-    is_binary: bool,
-}
-
-impl Version {
-    /// A file that is not there is like an empty one.
-    fn differ(old: Option<&Self>, new: Option<&Self>) -> bool {
-        let id = |side: Option<&Self>| side.filter(|version| version.size > 0).map(|version| version.entry.id);
-        id(old) != id(new)
-    }
-}
-
-/// Empty for the side that lacks the file.
-fn content_of(side: Option<&Version>) -> &[u8] {
-    side.map_or(&[], |version| &version.content)
-}
-
-#[derive(Default)]
-struct Pair {
-    old: Option<Version>,
-    new: Option<Version>,
-    /// In percent, for a rename.
-    similarity: Option<u64>,
-}
-
-impl Pair {
-    fn path(&self) -> &RepoPath {
-        self.new.as_ref().or(self.old.as_ref()).map_or(RepoPath::TOP, |version| &version.path)
-    }
-}
-
-impl Native {
-    pub fn diff(&self, base: Option<Id>, tip: Id) -> Attempt<Diff> {
-        run(self, base, tip)
-    }
-}
-
-/// All versions are in memory at once. Git holds one pair at a time.
+/// All versions are in memory at once, where git holds one pair at a time.
 const MOST_BYTES: usize = 256 << 20;
 
-fn run(native: &Native, base: Option<Id>, tip: Id) -> Attempt<Diff> {
-    native.allow(&[Topic::Diff, Topic::History])?;
-    let Some(base) = base else { decline!("a diff against a branch without commits") };
-    let [base] = native.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
-    of_changes(native, tree::changes(native, Some(base), tip)?)
+impl Native {
+    /// `git diff base...tip`
+    pub fn diff(&self, base: Option<Id>, tip: Id) -> Attempt<Diff> {
+        self.allow(&[Topic::Diff, Topic::History])?;
+        let Some(base) = base else { decline!("a diff against a branch without commits") };
+        let [base] = self.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
+        of_changes(self, tree::changes(self, Some(base), tip)?)
+    }
 }
 
 pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
     native.allow(&[Topic::Diff])?;
     let attributes = Attributes::on_disk(native)?;
-    let (mut pairs, mut bytes) = (Vec::new(), 0);
+    let mut pairs = Vec::new();
+    let mut bytes = 0;
     for Change { path, old, new } in changes {
         if old.zip(new).is_some_and(|(old, new)| (old.mode == Mode::Submodule) != (new.mode == Mode::Submodule)) {
             decline!("{path}, which is a submodule on one side only");
@@ -91,7 +60,11 @@ pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
             }
             Ok(version)
         };
-        pairs.push(Pair { old: old.map(&mut read).transpose()?, new: new.map(read).transpose()?, similarity: None });
+        pairs.push(FilePair {
+            old: old.map(&mut read).transpose()?,
+            new: new.map(read).transpose()?,
+            similarity: None,
+        });
     }
     let finds_copies = native.config.get("diff.renames").is_some_and(|value| value.starts_with("cop"));
     if finds_copies && pairs.iter().any(|pair| pair.old.is_none()) && pairs.iter().any(|pair| pair.old.is_some()) {
@@ -102,7 +75,7 @@ pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
     let mut diff = Diff::default();
     for pair in &pairs {
         native.call.check()?;
-        let lines = patch::write(native, pair, &mut diff.patch)?;
+        let lines = pair.write_as_git(native, &mut diff.patch)?;
         diff.files.push(ChangedFile { path: pair.path().to_owned(), lines });
     }
     diff.stat = stat::format(&pairs, &diff.files).into_bytes();
@@ -110,7 +83,7 @@ pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
     Ok(diff)
 }
 
-fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, entry: Entry) -> Attempt<Version> {
+fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, entry: Entry) -> Attempt<FileVersion> {
     if !path.is_ascii() && native.config.is_false("core.quotepath") {
         decline!("the setting core.quotePath");
     }
@@ -119,10 +92,11 @@ fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, e
             decline!("the settings for showing the submodule {path}");
         }
         let content = format!("Subproject commit {}\n", entry.id).into_bytes();
-        return Ok(Version { path: path.to_owned(), entry, size: content.len() as u64, content, is_binary: false });
+        return Ok(FileVersion { path: path.to_owned(), entry, size: content.len() as u64, content, is_binary: false });
     }
     let blob = native.objects.open_blob(entry.id)?;
-    let (size, looks_binary) = (blob.size, blob.is_binary() || blob.size > LARGEST_FILE);
+    let size = blob.size;
+    let looks_binary = blob.is_binary() || size > LARGEST_FILE;
     let is_binary = match attributes.of(path)?.get("diff") {
         _ if !entry.mode.is_regular_file() => looks_binary,
         AttributeState::Unspecified => looks_binary,
@@ -142,17 +116,5 @@ fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, e
         native.allow_size(path, size)?;
         blob.into_whole()?
     };
-    Ok(Version { path: path.to_owned(), entry, size, content, is_binary })
-}
-
-/// A name as git prints it: in C's quotes if it holds anything unusual. The result is ASCII.
-fn quoted(name: &[u8]) -> String {
-    let escaped: String = (name.iter())
-        .map(|&byte| match b"\x07\x08\t\n\x0b\x0c\r\"\\".find_byte(byte) {
-            Some(known) => format!("\\{}", char::from(b"abtnvfr\"\\"[known])),
-            None if (b' '..=b'~').contains(&byte) => char::from(byte).to_string(),
-            None => format!("\\{byte:03o}"),
-        })
-        .collect();
-    if escaped.len() == name.len() { escaped } else { format!("\"{escaped}\"") }
+    Ok(FileVersion { path: path.to_owned(), entry, size, content, is_binary })
 }

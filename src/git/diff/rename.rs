@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Pair, Version};
+use super::patch::{FilePair, FileVersion};
 use crate::{
     call::Call,
     git::native::{Attempt, decline},
@@ -13,23 +13,23 @@ const FULL_SCORE: u64 = 60_000;
 const MOST_COMPARISONS: usize = 400 * 400;
 
 /// Joins each deleted file to the added file that it became.
-pub fn detect(call: &Call, pairs: &mut Vec<Pair>) -> Attempt<()> {
+pub fn detect(call: &Call, pairs: &mut Vec<FilePair>) -> Attempt<()> {
     join(pairs, |deleted, added| {
-        let is_same = |old: &Version, new: &Version| {
+        let is_same = |old: &FileVersion, new: &FileVersion| {
             old.entry == new.entry
                 || old.entry.id == new.entry.id && old.entry.mode.is_regular_file() && new.entry.mode.is_regular_file()
         };
         matches(call, deleted, added, |old, new| is_same(deleted[old].1, added[new].1).then_some(FULL_SCORE))
     })?;
     join(pairs, |deleted, added| {
-        let is_comparable = |old: &Version, new: &Version| {
+        let is_comparable = |old: &FileVersion, new: &FileVersion| {
             let (smaller, larger) = (old.size.min(new.size), old.size.max(new.size));
             smaller > 0 && smaller * 2 >= larger && old.entry.mode.is_regular_file() && new.entry.mode.is_regular_file()
         };
-        let is_unread = |file: &Version| file.content.len() as u64 != file.size;
-        for (one, others) in deleted.iter().map(|it| (it.1, added)).chain(added.iter().map(|it| (it.1, deleted))) {
-            if is_unread(one) && others.iter().any(|other| is_comparable(one, other.1)) {
-                decline!("finding out whether the large file {} was renamed", one.path);
+        let is_unread = |file: &FileVersion| file.content.len() as u64 != file.size;
+        for (file, others) in deleted.iter().map(|it| (it.1, added)).chain(added.iter().map(|it| (it.1, deleted))) {
+            if is_unread(file) && others.iter().any(|other| is_comparable(file, other.1)) {
+                decline!("finding out whether the large file {} was renamed", file.path);
             }
         }
         let chunks_of = |files: &[Candidate<'_>]| files.iter().map(|(_, file)| chunks(file)).collect::<Vec<_>>();
@@ -49,7 +49,7 @@ pub fn detect(call: &Call, pairs: &mut Vec<Pair>) -> Attempt<()> {
 }
 
 /// A position among the pairs, and the file there.
-type Candidate<'a> = (usize, &'a Version);
+type Candidate<'a> = (usize, &'a FileVersion);
 
 struct Match {
     from: usize,
@@ -58,7 +58,7 @@ struct Match {
 }
 
 fn join(
-    pairs: &mut Vec<Pair>,
+    pairs: &mut Vec<FilePair>,
     find: impl Fn(&[Candidate<'_>], &[Candidate<'_>]) -> Attempt<Vec<Match>>,
 ) -> Attempt<()> {
     let (mut deleted, mut added) = (Vec::new(), Vec::new());
@@ -104,9 +104,10 @@ fn matches(
 }
 
 /// How many bytes fall under each hash, with the file cut after every newline or 64 bytes.
-fn chunks(file: &Version) -> HashMap<u32, u64> {
+fn chunks(file: &FileVersion) -> HashMap<u32, u64> {
     let mut bytes_by_hash = HashMap::new();
-    let (mut low, mut high, mut length) = (0u32, 0u32, 0);
+    let (mut low, mut high) = (0u32, 0u32);
+    let mut length = 0;
     for (position, &byte) in file.content.iter().enumerate() {
         let next = file.content.get(position + 1);
         if !file.is_binary && byte == b'\r' && next == Some(&b'\n') {
@@ -116,7 +117,8 @@ fn chunks(file: &Version) -> HashMap<u32, u64> {
         length += 1;
         if length == 64 || byte == b'\n' || next.is_none() {
             *bytes_by_hash.entry(low.wrapping_add(high.wrapping_mul(0x61)) % 107_927).or_default() += length;
-            (low, high, length) = (0, 0, 0);
+            (low, high) = (0, 0);
+            length = 0;
         }
     }
     bytes_by_hash

@@ -1,13 +1,13 @@
 //! `--stat=80`, laid out by the arithmetic of git's `show_stats`.
 
-use super::{Pair, Version, quoted};
+use super::{patch::FilePair, quote::quoted};
 use crate::git::model::{ChangedFile, LineCounts};
 
 const WIDTH: usize = 80;
 /// The spaces and the bar between the three columns.
 const SEPARATORS: usize = 6;
 
-pub fn format(pairs: &[Pair], files: &[ChangedFile]) -> String {
+pub fn format(pairs: &[FilePair], files: &[ChangedFile]) -> String {
     if files.is_empty() {
         return String::new();
     }
@@ -40,7 +40,7 @@ pub fn format(pairs: &[Pair], files: &[ChangedFile]) -> String {
 }
 
 /// A rename shows the folders that both names share only once: `src/{old => new}/a.txt`.
-fn name(pair: &Pair) -> String {
+fn name(pair: &FilePair) -> String {
     let new = quoted(pair.path());
     let Some(old) = pair.old.as_ref().filter(|_| pair.similarity.is_some()).map(|old| quoted(&old.path)) else {
         return new;
@@ -69,10 +69,9 @@ fn shortened(name: &str, width: usize) -> String {
     format!("...{}", &end[end.find('/').unwrap_or(0)..])
 }
 
-fn sizes(pair: &Pair) -> String {
-    let sides = [pair.old.as_ref(), pair.new.as_ref()];
-    let [old, new] = sides.map(|side| side.map_or(0, |version| version.size));
-    if Version::differ(sides[0], sides[1]) { format!(" {old} -> {new} bytes") } else { String::new() }
+fn sizes(pair: &FilePair) -> String {
+    let [old, new] = [&pair.old, &pair.new].map(|side| side.as_ref().map_or(0, |version| version.size));
+    if pair.contents_differ() { format!(" {old} -> {new} bytes") } else { String::new() }
 }
 
 fn bar(LineCounts { mut added, mut removed }: LineCounts, width: usize, largest: usize) -> String {

@@ -119,13 +119,16 @@ unsafe extern "C" {
 /// The steps of `xdl_diff`. `tidying` are the flags for the step that slides the edits into place.
 fn script(old: &[u8], new: &[u8], algorithm: Algorithm, tidying: c_ulong) -> Attempt<Vec<Edit>> {
     let with = Parameters { flags: algorithm as c_ulong, unused_lists: [0; 4] };
-    let (mut both, mut first, mut edits) = (<[Lines; 2]>::default(), ptr::null_mut(), Vec::new());
+    let mut both = <[Lines; 2]>::default();
+    let mut first = ptr::null_mut();
+    let mut edits = Vec::new();
     // Xdiff allocates through libgit2.
     init_libgit2();
     // SAFETY: the texts outlive the calls, which only read them. `xdl_do_diff` fills `both`, or frees it and fails.
     // The script is a list that ends in null, and is copied before it is freed.
     let is_done = unsafe {
-        let (both, tidying) = (&raw mut both, tidying as c_long);
+        let both = &raw mut both;
+        let tidying = tidying as c_long;
         let (one, other) = (&raw mut (*both)[0], &raw mut (*both)[1]);
         xdl_do_diff(&Text::of(old), &Text::of(new), &with, both) >= 0 && {
             let is_built = xdl_change_compact(one, other, tidying) >= 0

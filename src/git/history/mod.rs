@@ -32,7 +32,6 @@ impl Native {
     }
 
     pub fn store(&self, kind: ObjectKind, content: &[u8]) -> Attempt<Id> {
-        self.objects.libgit2()?;
         Ok(self.objects.write(kind, content)?)
     }
 

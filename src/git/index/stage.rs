@@ -46,7 +46,6 @@ impl Native {
 
     pub fn stage<'a>(&'a self, head: &Head, scope: &Scope, drafts: &'a Drafts) -> Attempt<Plan<'a, Staged>> {
         let mut index = self.take_index_to_write()?;
-        self.objects.libgit2()?;
         let updates = self.read_changed_files(&index, scope)?;
         let is_index_changed = !updates.is_empty();
         self.settle(&mut index, |path| scope.contains(path))?;

@@ -64,7 +64,6 @@ fn predict(native: &Native, incoming: Incoming<'_>) -> Attempt<Prediction> {
 }
 
 fn merge_trees(native: &Native, base: Id, head: Id, tip: Id) -> Attempt<Prediction> {
-    native.objects.libgit2()?;
     let side = |commit| tree::changes(native, Some(base), commit).map(|changes| Side { commit, changes });
     let (ours, theirs) = (side(head)?, side(tip)?);
     ours.allow_additions_of(&theirs, native)?;

@@ -1,6 +1,7 @@
 //! The id of an object, from its content.
 //!
-//! These ids are for comparing. An object is stored only after git's slower check for a forged SHA-1 collision.
+//! [`ObjectHasher`] is for comparing. What goes into a repository also passes git's check for a forged SHA-1
+//! collision, which costs about a fifth more.
 
 pub use gix_hash::Kind as HashKind;
 use gix_object::encode::loose_header;
@@ -9,7 +10,7 @@ use sha2::Sha256;
 
 use crate::{
     call::Call,
-    error::Result,
+    error::{Result, error},
     fs::body::Body,
     git::model::{Id, ObjectKind},
 };
@@ -44,6 +45,25 @@ impl ObjectHasher {
             Algorithm::Sha1(hasher) => Id::Sha1(hasher.finalize().into()),
             Algorithm::Sha256(hasher) => Id::Sha256(hasher.finalize().into()),
         }
+    }
+}
+
+/// As [`ObjectHasher`], with git's check for a collision.
+pub(super) struct CheckedHasher(gix_hash::Hasher);
+
+impl CheckedHasher {
+    pub fn new(hash_kind: HashKind, kind: ObjectKind, size: u64) -> Self {
+        let mut hasher = gix_hash::hasher(hash_kind);
+        hasher.update(&loose_header(kind, size));
+        Self(hasher)
+    }
+
+    pub fn update(&mut self, piece: &[u8]) {
+        self.0.update(piece);
+    }
+
+    pub fn finish(self) -> Result<Id> {
+        self.0.try_finalize().map_err(|cause| error!(GitFailed, "Cannot store an object").caused_by(cause))
     }
 }
 

@@ -1,43 +1,44 @@
 //! Reading a blob in pieces, so that its size neither fills the memory nor delays an abort.
 
-use std::{
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
-    path::Path,
-};
+use std::io::{self, Read};
 
-use flate2::read::ZlibDecoder;
-use gix_pack::data::{Entry, entry::Header};
-
-use super::Objects;
+use super::{Objects, unreadable::system_error_in};
 use crate::{
     error::Result,
     fs::{apply::Sink, body::PIECE_BYTES},
-    git::{convert::eol::is_binary, model::Id},
+    git::{
+        convert::eol::is_binary,
+        model::{Id, ObjectKind},
+    },
 };
 
-/// A smaller blob is read whole.
-const LARGE: u64 = 1 << 20;
+/// A blob up to this size is read whole.
+const MOST_WHOLE_BYTES: u64 = 1 << 20;
 
 pub struct Blob<'a> {
     objects: &'a Objects,
     id: Id,
     pub size: u64,
-    /// The first piece, or all of it.
+    /// The first piece, or the whole content.
     pub start: Vec<u8>,
     rest: Option<Box<dyn Read>>,
 }
 
 impl<'a> Blob<'a> {
-    pub fn whole_of(objects: &'a Objects, id: Id, content: Vec<u8>) -> Self {
+    pub(super) fn whole(objects: &'a Objects, id: Id, content: Vec<u8>) -> Self {
         Self { objects, id, size: content.len() as u64, start: content, rest: None }
     }
 
-    /// `None` too for one that is stored as a delta, which git also builds in memory.
-    pub fn if_large(objects: &'a Objects, folder: &Path, id: Id, size: u64) -> Option<Result<Self>> {
-        let (mut rest, mut start) = ((size > LARGE).then(|| open(folder, id))??, vec![0; PIECE_BYTES]);
-        let read = rest.read_exact(&mut start).map_err(|cause| objects.unreadable(id, cause));
-        Some(read.map(|()| Self { objects, id, size, start, rest: Some(rest) }))
+    /// `None` for a small blob, and for a blob that is stored as a delta, which git also builds in memory.
+    pub(super) fn open_if_large(objects: &'a Objects, id: Id) -> Result<Option<Self>> {
+        let size = objects.header(id)?.map_or(0, |header| header.size);
+        if size <= MOST_WHOLE_BYTES {
+            return Ok(None);
+        }
+        let Some(mut rest) = open_stream(objects, id)? else { return Ok(None) };
+        let mut start = vec![0; PIECE_BYTES];
+        rest.read_exact(&mut start).map_err(|cause| objects.unreadable(id, cause))?;
+        Ok(Some(Self { objects, id, size, start, rest: Some(rest) }))
     }
 
     pub fn is_binary(&self) -> bool {
@@ -50,10 +51,6 @@ impl<'a> Blob<'a> {
 
     pub fn into_whole(self) -> Result<Vec<u8>> {
         if self.is_whole() { Ok(self.start) } else { self.objects.blob(self.id) }
-    }
-
-    pub fn into_reader(self) -> impl Read + use<> {
-        io::Cursor::new(self.start).chain(self.rest.unwrap_or_else(|| Box::new(io::empty())))
     }
 
     pub fn pour(self, sink: Sink) -> Result<()> {
@@ -70,21 +67,23 @@ impl<'a> Blob<'a> {
     }
 }
 
-/// A blob that is loose or is packed whole. `None` for any other, and for one that cannot be opened.
-fn open(objects: &Path, id: Id) -> Option<Box<dyn Read>> {
-    let hex = id.to_string();
-    if let Ok(file) = File::open(objects.join(&hex[..2]).join(&hex[2..])) {
-        let (mut content, mut header) = (BufReader::new(ZlibDecoder::new(file)), Vec::new());
-        (&mut content).take(32).read_until(0, &mut header).ok()?;
-        return header.starts_with(b"blob ").then(|| Box::new(content) as _);
+/// The content of a blob that is loose, or is packed whole.
+fn open_stream(objects: &Objects, id: Id) -> Result<Option<Box<dyn Read>>> {
+    // If a copy is gone or damaged, gix-odb finds another copy or reports the damage.
+    let pass_over = |cause: io::Error| match system_error_in(&cause) {
+        Some(system) if system.kind() != io::ErrorKind::NotFound => Err(objects.unreadable(id, system)),
+        _ => Ok(()),
+    };
+    match objects.loose.open(id) {
+        Ok(object) => return Ok((object.kind == ObjectKind::Blob).then(|| Box::new(object.content) as _)),
+        Err(cause) => pass_over(cause)?,
     }
-    let files = fs::read_dir(objects.join("pack")).ok()?.flatten().map(|entry| entry.path());
-    files.filter(|file| file.extension().is_some_and(|it| it == "idx")).find_map(|file| {
-        let index = gix_pack::index::File::at(&file, id.kind()).ok()?;
-        let offset = index.pack_offset_at_index(index.lookup(id)?);
-        let mut pack = File::open(file.with_extension("pack")).ok()?;
-        pack.seek(SeekFrom::Start(offset)).ok()?;
-        let entry = Entry::from_read(&mut pack, offset, id.as_bytes().len()).ok()?;
-        (entry.header == Header::Blob).then(|| Box::new(ZlibDecoder::new(pack)) as _)
-    })
+    for pack in objects.packs()?.holding(id) {
+        match pack.open_blob(id) {
+            Ok(Some(content)) => return Ok(Some(Box::new(content))),
+            Ok(None) => {}
+            Err(cause) => pass_over(cause)?,
+        }
+    }
+    Ok(None)
 }

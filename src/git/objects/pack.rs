@@ -2,8 +2,6 @@
 
 use std::{fs, io::Write, time::Duration};
 
-use git2::ObjectType;
-
 use super::{to_libgit2, tree};
 use crate::{
     error::{Error, IoContext, Result},
@@ -49,21 +47,29 @@ impl Native {
     }
 
     pub fn missing(&self, kind: ObjectKind, ids: &[Id]) -> Attempt<Vec<Id>> {
-        let Ok(database) = self.objects.libgit2()?.odb() else { decline!("objects that libgit2 cannot open") };
-        let wanted = ObjectType::from_str(&kind.to_string());
-        let kind_of = |id: Id| to_libgit2(id).and_then(|id| database.read_header(id)).ok().map(|(_, kind)| kind);
-        Ok(ids.iter().copied().filter(|id| kind_of(*id) != wanted).collect())
+        let mut missing = Vec::new();
+        for id in ids {
+            if !self.objects.holds(kind, *id)? {
+                missing.push(*id);
+            }
+        }
+        Ok(missing)
     }
 
     pub fn is_connected(&self, tips: &[Id], beyond: &[Id]) -> Attempt<bool> {
-        match self.added_blobs(tips, beyond) {
-            Ok(blobs) => Ok(self.objects.has_all(blobs.into_iter().map(|(_, id)| id))),
-            Err(super::Stop::Failed(cause)) if cause.code == crate::error::Code::GitFailed => Ok(false),
-            Err(other) => Err(other),
+        let blobs = match self.added_blobs(tips, beyond) {
+            Err(super::Stop::Failed(damage)) if damage.code == crate::error::Code::GitFailed => return Ok(false),
+            blobs => blobs?,
+        };
+        for (_, id) in blobs {
+            if !self.objects.contains(id)? {
+                return Ok(false);
+            }
         }
+        Ok(true)
     }
 
-    /// Reads every tree of those commits, and so refuses one that is too deep for libgit2's stack.
+    /// Reads every tree of those commits, and so refuses a tree that is too deep for libgit2's stack.
     fn added_blobs(&self, tips: &[Id], beyond: &[Id]) -> Attempt<Vec<(RepoPathBuf, Id)>> {
         let mut blobs = Vec::new();
         for tip in tips {
@@ -80,13 +86,15 @@ impl Native {
     pub fn pack(&self, PackContent { tips, beyond, blobs }: PackContent<'_>) -> Attempt<Vec<u8>> {
         self.allow(&[Topic::History])?;
         let unnamed = blobs.iter().map(|id| (RepoPathBuf::default(), *id));
-        let (repository, mut pack) = (self.objects.libgit2()?, Vec::new());
-        let size_of = |id| repository.odb()?.read_header(to_libgit2(id)?).map(|(size, _)| size as u64);
+        let repository = self.objects.libgit2()?;
         for (path, id) in self.added_blobs(tips, beyond)?.into_iter().chain(unnamed) {
-            self.allow_size(&path, size_of(id).map_err(|cause| self.objects.unreadable(id, cause))?)?;
+            let header = self.objects.header(id)?.ok_or_else(|| self.objects.absent(id))?;
+            self.allow_size(&path, header.size)?;
         }
+        let mut pack = Vec::new();
         let mut build = || {
-            let (mut builder, mut walk) = (repository.packbuilder()?, repository.revwalk()?);
+            let mut builder = repository.packbuilder()?;
+            let mut walk = repository.revwalk()?;
             tips.iter().try_for_each(|tip| walk.push(to_libgit2(*tip)?))?;
             beyond.iter().try_for_each(|commit| walk.hide(to_libgit2(*commit)?))?;
             builder.insert_walk(&mut walk)?;
@@ -117,8 +125,8 @@ impl Native {
     }
 
     pub fn store_unfiltered(&self, files: &[(RepoPathBuf, Kind)]) -> Attempt<Vec<Option<Id>>> {
-        self.objects.libgit2()?;
-        let (top, call) = (&self.layout.top, &self.call);
+        let top = &self.layout.top;
+        let call = &self.call;
         Ok(self.map(files, files.len(), |objects, (path, kind)| {
             let body = Body::open(&path.under(top), *kind).unless_missing("read", &path.under(top))?;
             body.map(|body| objects.write_large(call, &body)).transpose()

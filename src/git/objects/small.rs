@@ -1,4 +1,4 @@
-//! Reading small loose objects. Gix-odb maps each into memory, which is slower.
+//! Reading small loose objects. Gix-odb maps each file into memory, which is slower.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,8 +12,8 @@ use flate2::{Decompress, FlushDecompress, Status};
 
 use crate::git::model::{Id, ObjectKind};
 
-const SMALL: usize = 64 << 10;
-/// After this many in a row, the objects are taken to be packed.
+const MOST_BYTES: usize = 64 << 10;
+/// After this many misses in a row, the objects are taken to be packed.
 const MOST_MISSES: u32 = 32;
 /// The steps of one call read the same few commits and trees again and again.
 const MOST_REMEMBERED: usize = 128;
@@ -21,7 +21,7 @@ const MOST_REMEMBERED: usize = 128;
 #[derive(Default)]
 pub struct SmallObjects {
     misses: Cell<u32>,
-    /// Setting one up takes as long as inflating a tree.
+    /// Setting an inflater up takes as long as inflating a tree.
     inflater: RefCell<Option<Inflater>>,
     remembered: RefCell<HashMap<Id, (ObjectKind, Vec<u8>)>>,
 }
@@ -33,9 +33,10 @@ struct Inflater {
 }
 
 impl SmallObjects {
-    /// `None` for whatever is not plainly there.
+    /// `None` unless the object is small, loose and sound. The caller then asks gix-odb, which reports any failure.
     pub fn read(&self, id: Id, file: impl FnOnce() -> PathBuf) -> Option<(ObjectKind, Vec<u8>)> {
-        let (mut remembered, misses) = (self.remembered.borrow_mut(), self.misses.get());
+        let mut remembered = self.remembered.borrow_mut();
+        let misses = self.misses.get();
         if remembered.contains_key(&id) || misses == MOST_MISSES {
             return remembered.get(&id).cloned();
         }
@@ -52,7 +53,7 @@ impl SmallObjects {
 
 impl Inflater {
     fn new() -> Self {
-        Self { state: Decompress::new(true), input: vec![0; SMALL], output: vec![0; SMALL] }
+        Self { state: Decompress::new(true), input: vec![0; MOST_BYTES], output: vec![0; MOST_BYTES] }
     }
 
     fn read(&mut self, mut file: File) -> Option<(ObjectKind, Vec<u8>)> {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use bstr::ByteSlice;
 use gix_object::Kind;
 
-use super::Objects;
+use super::{Objects, hash::HashKind};
 use crate::{
     call::Call,
     error::{Result, fail},
@@ -13,51 +13,78 @@ use crate::{
     git::{model::*, names, native::Native},
 };
 
-/// Deeper than any path that a filesystem would take, and shallow enough for the stack.
-const DEEPEST: usize = 512;
+/// No filesystem takes a deeper path, and the stack has room for this depth.
+const MOST_DEPTH: usize = 512;
 
 /// A few small trees that name each other can stand for billions of paths.
 const MOST_PATHS: usize = 5_000_000;
 
-pub struct Item {
-    pub name: RepoPathBuf,
-    pub entry: Entry,
+/// One line of a tree.
+struct Child {
+    name: RepoPathBuf,
+    entry: Entry,
 }
 
-fn order(a: &Item, b: &Item) -> Ordering {
-    names::tree_order((&a.name, a.entry.mode == Mode::Tree), (&b.name, b.entry.mode == Mode::Tree))
-}
-
-/// Refuses a tree in which one name could stand for two things, such as a link and a folder to write through it.
-fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Item>> {
-    let Some(id) = id else { return Ok(Vec::new()) };
-    let content = objects.read(Kind::Tree, id)?;
-    let items = gix_object::TreeRefIter::from_bytes(&content, id.kind()).map(|parsed| {
-        let parsed = parsed.ok().filter(|parsed| !parsed.filename.is_empty() && !parsed.filename.contains(&b'/'))?;
-        let entry = Entry { mode: Mode::from_bits(parsed.mode.value().into()), id: parsed.oid.to_owned() };
-        Some(Item { name: RepoPath::new(parsed.filename).ok()?.to_owned(), entry })
-    });
-    let is_sound = |items: &Vec<Item>| {
-        let is_also_a_file = |(position, folder): (usize, &Item)| {
-            let mut namesakes = items[..position].iter().rev().take_while(|item| item.name.starts_with(&folder.name));
-            folder.entry.mode == Mode::Tree && namesakes.any(|item| item.name == folder.name)
-        };
-        items.is_sorted_by(|a, b| order(a, b).is_lt()) && !items.iter().enumerate().any(is_also_a_file)
-    };
-    match items.collect::<Option<Vec<_>>>().filter(is_sound) {
-        Some(items) => Ok(items),
-        None => fail!(UnsafePath, "The tree {id} is malformed: its names are invalid, repeated or out of order"),
+impl Child {
+    fn is_folder(&self) -> bool {
+        self.entry.mode == Mode::Tree
     }
 }
 
+fn order(a: &Child, b: &Child) -> Ordering {
+    names::tree_order((&a.name, a.is_folder()), (&b.name, b.is_folder()))
+}
+
+/// The names and entries in a tree's content, unchecked. `None` stands for a line that cannot be parsed.
+pub fn decode(content: &[u8], hash_kind: HashKind) -> impl Iterator<Item = Option<(&[u8], Entry)>> {
+    gix_object::TreeRefIter::from_bytes(content, hash_kind).map(|line| {
+        let line = line.ok()?;
+        let mode = Mode::from_bits(line.mode.value().into());
+        Some((line.filename.as_bytes(), Entry { mode, id: line.oid.to_owned() }))
+    })
+}
+
+/// The content of a tree with these names and entries, which may come in any order.
+pub fn encode(mut lines: Vec<(&[u8], Entry)>) -> Vec<u8> {
+    const USUAL_LINE_BYTES: usize = 48;
+    lines.sort_unstable_by(|a, b| names::tree_order((a.0, a.1.mode == Mode::Tree), (b.0, b.1.mode == Mode::Tree)));
+    let mut content = Vec::with_capacity(lines.len() * USUAL_LINE_BYTES);
+    for (name, entry) in &lines {
+        names::push_tree_line(&mut content, entry.mode, name, entry.id.as_bytes());
+    }
+    content
+}
+
+/// Refuses a tree in which one name could stand for two things, such as a link and a folder to write through it.
+fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Child>> {
+    let Some(id) = id else { return Ok(Vec::new()) };
+    let content = objects.read(Kind::Tree, id)?;
+    let children = decode(&content, id.kind()).map(|line| {
+        let (name, entry) = line.filter(|(name, _)| !name.is_empty() && !name.contains(&b'/'))?;
+        Some(Child { name: RepoPath::new(name).ok()?.to_owned(), entry })
+    });
+    match children.collect::<Option<Vec<_>>>() {
+        Some(children) if is_sound(&children) => Ok(children),
+        _ => fail!(UnsafePath, "The tree {id} is malformed: its names are invalid, repeated or out of order"),
+    }
+}
+
+fn is_sound(children: &[Child]) -> bool {
+    let is_also_a_file = |(position, folder): (usize, &Child)| {
+        let mut similar = children[..position].iter().rev().take_while(|child| child.name.starts_with(&folder.name));
+        folder.is_folder() && similar.any(|child| child.name == folder.name)
+    };
+    children.is_sorted_by(|a, b| order(a, b).is_lt()) && !children.iter().enumerate().any(is_also_a_file)
+}
+
 pub fn require_shallow(folder: &[u8]) -> Result<()> {
-    if folder.len() > DEEPEST && memchr::memchr_iter(b'/', folder).count() >= DEEPEST {
-        fail!(LimitExceeded, "A path passes the limit of {DEEPEST} nested folders: {}...", folder[..80].as_bstr());
+    if folder.len() > MOST_DEPTH && memchr::memchr_iter(b'/', folder).count() >= MOST_DEPTH {
+        fail!(LimitExceeded, "A path passes the limit of {MOST_DEPTH} nested folders: {}...", folder[..80].as_bstr());
     }
     Ok(())
 }
 
-/// From one commit or tree to another, in the index's order.
+/// The changes from one commit or tree to another, in the index's order.
 pub fn changes(Native { objects, call, .. }: &Native, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
     let mut comparison = Comparison { objects, call, found: Vec::new(), paths_seen: 0 };
     comparison.enter(RepoPath::TOP, from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?))?;
@@ -90,13 +117,13 @@ impl Comparison<'_> {
                 (Some(a), b) if b.is_none_or(|b| order(a, b).is_lt()) => (old.next(), None),
                 _ => (None, new.next()),
             };
-            let Some(item) = before.or(after) else { return Ok(()) };
-            let (before, after) = (before.map(|item| item.entry), after.map(|item| item.entry));
+            let Some(child) = before.or(after) else { return Ok(()) };
+            let (before, after) = (before.map(|child| child.entry), after.map(|child| child.entry));
             if before == after {
                 continue;
             }
-            let path = folder.join(&item.name);
-            if item.entry.mode == Mode::Tree {
+            let path = folder.join(&child.name);
+            if child.is_folder() {
                 self.enter(&path, before.map(|entry| entry.id), after.map(|entry| entry.id))?;
             } else {
                 self.found.push(Change { path, old: before, new: after });
@@ -109,7 +136,7 @@ pub fn entry_at(objects: &Objects, commit: Id, path: &RepoPath) -> Result<Option
     let mut found = Some(Entry { mode: Mode::Tree, id: objects.tree_of(commit)? });
     for name in path.parents_and_self().map(RepoPath::name) {
         let folder = found.filter(|entry| entry.mode == Mode::Tree).map(|entry| entry.id);
-        found = read(objects, folder)?.iter().find(|item| *item.name == *name).map(|item| item.entry);
+        found = read(objects, folder)?.iter().find(|child| *child.name == *name).map(|child| child.entry);
     }
     Ok(found)
 }
@@ -120,31 +147,36 @@ pub fn patched(objects: &Objects, commit: Id, changes: &[Change]) -> Result<Id> 
     tree.map_or_else(|| objects.write(Kind::Tree, b""), Ok)
 }
 
-/// `None` if nothing is left in the folder. Its path takes the first `start` bytes of each change's.
+/// `None` if nothing is left in the folder. The folder's path takes the first `start` bytes of each change's path.
 fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Change]) -> Result<Option<Id>> {
-    let mut items = read(objects, tree)?;
-    let subfolder =
-        |change: &Change| change.path[start..].find_byte(b'/').map(|length| change.path[start..][..length].to_vec());
-    for group in changes.chunk_by(|a, b| subfolder(a).is_some_and(|name| Some(name) == subfolder(b))) {
-        let (name, mode) = subfolder(&group[0])
-            .map_or_else(|| (group[0].path[start..].to_vec(), Mode::Submodule), |name| (name, Mode::Tree));
-        let probe = Item {
-            name: RepoPath::from_checked(&name).to_owned(),
-            entry: Entry { mode, id: gix_hash::Kind::Sha1.null() },
-        };
-        let place = items.binary_search_by(|item| order(item, &probe));
-        let old = place.ok().map(|position| items.remove(position).entry.id);
-        let new = match mode {
-            Mode::Tree => patch_folder(objects, old, start + probe.name.len() + 1, group)?.map(|id| Entry { mode, id }),
-            _ => group[0].new,
+    let mut children = read(objects, tree)?;
+    let is_same_subfolder = |a: &Change, b: &Change| {
+        let (name, is_folder) = first_name(&a.path[start..]);
+        is_folder && first_name(&b.path[start..]) == (name, true)
+    };
+    for group in changes.chunk_by(is_same_subfolder) {
+        let (name, is_folder) = first_name(&group[0].path[start..]);
+        let place =
+            children.binary_search_by(|child| names::tree_order((&child.name, child.is_folder()), (name, is_folder)));
+        let old = place.ok().map(|position| children.remove(position).entry.id);
+        let new = if is_folder {
+            patch_folder(objects, old, start + name.len() + 1, group)?.map(|id| Entry { mode: Mode::Tree, id })
+        } else {
+            group[0].new
         };
         if let Some(entry) = new {
-            items.insert(place.unwrap_or_else(|position| position), Item { entry, ..probe });
+            let (Ok(position) | Err(position)) = place;
+            children.insert(position, Child { name: RepoPath::from_checked(name).to_owned(), entry });
         }
     }
-    let mut content = Vec::new();
-    for Item { name, entry } in &items {
-        names::push_tree_line(&mut content, entry.mode, name, entry.id.as_bytes());
+    if children.is_empty() {
+        return Ok(None);
     }
-    (!items.is_empty()).then(|| objects.write(Kind::Tree, &content)).transpose()
+    let lines = children.iter().map(|child| (child.name.as_bytes(), child.entry));
+    objects.write(Kind::Tree, &encode(lines.collect())).map(Some)
+}
+
+/// The first name in a path, and whether more names follow.
+fn first_name(path: &[u8]) -> (&[u8], bool) {
+    path.split_once_str("/").map_or((path, false), |(name, _)| (name, true))
 }

@@ -54,13 +54,18 @@ impl Native {
             decline!("a nested repository that has worktrees");
         }
         let (head, repository) = (self.head()?.commit, self.objects.libgit2()?);
-        let is_there = |id: &&Id| self.objects.has_all([**id].into_iter());
+        let stored = |ids: &[Id]| -> Attempt<Vec<Id>> {
+            let found = ids.iter().map(|id| Ok(self.objects.contains(*id)?.then_some(*id)));
+            found.filter_map(Result::transpose).collect()
+        };
+        let also = stored(also)?;
+        let except = stored(except)?;
         let list = || {
             let mut walk = repository.revwalk()?;
             walk.push_glob("refs/*")?;
-            head.iter().chain(also.iter().filter(is_there)).try_for_each(|id| walk.push(to_libgit2(*id)?))?;
+            head.iter().chain(&also).try_for_each(|id| walk.push(to_libgit2(*id)?))?;
             holders.iter().try_for_each(|folder| walk.hide_glob(&format!("{folder}/*")))?;
-            except.iter().filter(is_there).try_for_each(|id| walk.hide(to_libgit2(*id)?))?;
+            except.iter().try_for_each(|id| walk.hide(to_libgit2(*id)?))?;
             walk.map(|id| id.map(from_libgit2)).collect::<Result<_, git2::Error>>()
         };
         list().or_else(|cause| decline!("a history that libgit2 cannot read ({})", cause.message()))
