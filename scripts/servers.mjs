@@ -203,7 +203,7 @@ export async function startPgBouncer(postgres) {
   fs.writeFileSync(path.join(cwd, 'settings'), settings.join('\n'));
   fs.writeFileSync(path.join(cwd, 'users'), `"tests" "${postgres.secret}"\n`);
   // The server's user may not be allowed into the folder that holds the link.
-  const stop = await serve([fs.realpathSync(pgbouncerProgram), 'settings'], { cwd, ...ownerOf(cwd) }, () =>
+  const stop = await serve([fs.realpathSync(`${pgbouncerProgram}`), 'settings'], { cwd, ...ownerOf(cwd) }, () =>
     postgres.sql('SELECT 1', postgres.url({ port })),
   );
   return { port, stop };
