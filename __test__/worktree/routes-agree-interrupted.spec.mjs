@@ -13,7 +13,6 @@ import {
   onBothRoutes,
   planItem,
   request,
-  text,
   withEnvironment,
 } from './support.mjs';
 import { identify, lost } from './work.mjs';
@@ -21,7 +20,12 @@ import { identify, lost } from './work.mjs';
 const ATTRIBUTES =
   '*.bat text eol=crlf\n*.enc filter=scramble\n*.both filter=scramble text eol=crlf\n*.txt text=auto\n';
 const KINDS = ['bat', 'enc', 'both', 'txt'];
+/** Only the person in the root edits these, so that their edits stop no landing. */
+const PERSONS_FILES = KINDS.map((kind) => `mine.${kind}`);
 const ROUNDS = 4;
+
+/** Enough lines that two edits seldom conflict. */
+const manyLines = (name) => Array.from({ length: 40 }, (_, n) => `line ${n} of ${name}\n`).join('');
 
 function twin(origin, settings) {
   const home = scratch();
@@ -49,12 +53,16 @@ const seen = (dir) => ({
 class Twins {
   /** The uncommitted edits, as the names of their files. */
   edited = { root: new Set(), tree: new Set() };
-  interruptions = 0;
+  /** The methods whose calls were killed or aborted. */
+  interrupted = [];
   #edits = 0;
 
   constructor(seed) {
     this.dice = random(seed);
-    const files = KINDS.flatMap((kind) => [`a.${kind}`, `src/b.${kind}`]).map((name) => [name, text({}, name)]);
+    const files = KINDS.flatMap((kind) => [`a.${kind}`, `src/b.${kind}`, `mine.${kind}`]).map((name) => [
+      name,
+      manyLines(name),
+    ]);
     const origin = repository({ '.gitattributes': ATTRIBUTES, ...Object.fromEntries(files) });
     const settings = { 'core.autocrlf': this.dice.pick([false, true, 'input']) };
     this.calm = twin(origin, settings);
@@ -62,15 +70,19 @@ class Twins {
     this.both = [this.calm, this.shaken];
   }
 
-  /** Makes the same `count` edits in the root or the item's tree of both twins. No two edits write the same text. */
-  edit(where, count) {
+  /**
+   * Makes the same `count` edits in the root or the item's tree of both twins. No two edits write the same text.
+   * They go to files in `preferred`, if the tree has any of those.
+   */
+  edit(where, count, preferred = []) {
     const { below, chance, pick } = this.dice;
     for (let done = 0; done < count; done += 1) {
       const files = filesIn(this.calm[where]);
       const words = `edit ${(this.#edits += 1)}`;
-      const known = Object.keys(files).filter((name) => !name.startsWith('.'));
-      const name = chance(0.2) ? `new/${this.#edits}.${pick(KINDS)}` : pick(known.toSorted());
-      const lines = (files[name] ?? text({}, name).replaceAll('\n', pick(['\n', '\r\n']))).split('\n');
+      const known = Object.keys(files).filter((name) => !name.startsWith('.') && !PERSONS_FILES.includes(name));
+      const anyFile = chance(0.2) ? `new/${this.#edits}.${pick(KINDS)}` : pick(known.toSorted());
+      const name = pick(preferred.filter((file) => file in files)) ?? anyFile;
+      const lines = (files[name] ?? manyLines(name).replaceAll('\n', pick(['\n', '\r\n']))).split('\n');
       const at = below(lines.length - 1);
       const content = lines.with(at, lines[at].replace(/[^\r]*/, words)).join('\n');
       const isDeletion = name in files && chance(0.1);
@@ -91,7 +103,7 @@ class Twins {
   async #interrupt(input) {
     const { below, pick } = this.dice;
     const shuffled = ITEM_POINTS.map((point) => [below(1 << 20), point]).toSorted(([a], [b]) => a - b);
-    const [how, visit] = [pick(['killAt', 'killAt', 'abortAt']), pick([1, 1, 2, 3])];
+    const [how, visit] = [pick(['killAt', 'killAt', 'abortAt']), pick([1, 2, 2, 3])];
     const points = shuffled.map(([, point]) => point);
     for await (const { point, restore } of killsAt(points, this.shaken.root, callWithSignal, input)) {
       // A point that is passed fewer times than `visit` gets the first visit instead.
@@ -120,7 +132,7 @@ class Twins {
     const stopped = writes ? await this.#interrupt(request(shaken, method, ...args)) : null;
     const label = `${method}(${JSON.stringify(args)}), ${stopped?.place ?? 'not interrupted'}`;
     if (stopped) {
-      this.interruptions += 1;
+      this.interrupted.push(method);
       await shaken.item.open();
       expect(await locksAndStrayRefs(shaken.root), label).toEqual([]);
       this.#expectBeforeOrAfter(before, label);
@@ -148,44 +160,59 @@ class Twins {
   }
 }
 
-/** Gives the sync up after some more work, which must then be among the discarded work, byte for byte. */
-async function giveUpSync(twins, { files: [name] }) {
-  const draft = `half resolved\r\nin round ${twins.interruptions}\n`;
-  for (const { tree } of twins.both) tree.write({ [name]: draft });
-  await twins.call('abortSync', {});
-  expect(lost(twins.shaken.root, draft)).toEqual([]);
-}
-
-async function playRound(twins) {
-  const { below, chance, pick } = twins.dice;
-  twins.edit('tree', 1 + below(3));
-  if (chance(0.3)) await twins.call('commit', 'item work', null, {});
-  else twins.commitWithGit('tree');
-  twins.edit('root', 1 + below(3));
-  twins.commitWithGit('root');
-
-  if (chance(0.3)) {
-    // Both sides change one line, so that a conflict is certain.
-    const name = `clash.${pick(KINDS)}`;
-    for (const where of ['root', 'tree']) {
-      const content = `${where} side ${below(1000)}\n`;
-      for (const side of twins.both) side[where].write({ [name]: content });
-      twins.commitWithGit(where);
-    }
-  }
-
-  const step = pick(['sync', 'sync', 'merge', 'squash', 'squash', 'rebase', 'verified', 'evict']);
-  if (step !== 'verified') twins.edit('tree', 1 + below(2));
-  twins.edit('root', below(2));
-  const landing = step === 'verified' ? { strategy: pick(['merge', 'squash']), verify: true } : { strategy: step };
-  let outcome = await (['sync', 'evict'].includes(step) ? twins.call(step, {}) : twins.call('land', landing));
-  if (outcome.status !== 'conflict') return;
-
-  if (step !== 'sync') outcome = await twins.call('sync', {});
-  if (outcome.status === 'conflict') await giveUpSync(twins, outcome);
-  // The item's side wins, so that the next round has no conflict to begin with.
+/** Settles a conflict for the item's side, so that the history can go on. */
+function overrule(twins) {
   twins.commitWithGit('tree');
   for (const { tree } of twins.both) tree.git('merge', '--quiet', '--no-edit', '--strategy=ours', 'main');
+}
+
+/** Syncs into a conflict, and gives up after some more work. That must then be among the discarded work, byte for byte. */
+async function clashAndGiveUp(twins) {
+  const name = `clash.${twins.dice.pick(KINDS)}`;
+  for (const where of ['root', 'tree']) {
+    const content = `${where} side ${twins.dice.below(1000)}\n`;
+    for (const side of twins.both) side[where].write({ [name]: content });
+    twins.commitWithGit(where);
+  }
+  twins.edit('tree', 1);
+  if ((await twins.call('sync', {})).status === 'conflict') {
+    const draft = `half resolved\r\nafter ${twins.interrupted.length} interruptions\n`;
+    for (const { tree } of twins.both) tree.write({ [name]: draft });
+    await twins.call('abortSync', {});
+    expect(lost(twins.shaken.root, draft)).toEqual([]);
+  }
+  overrule(twins);
+}
+
+/** What may happen to an item's work before it lands. The first three are the ones that make no merge commit. */
+const DETOURS = [
+  (twins) => twins.commitWithGit('tree'),
+  (twins) => twins.call('commit', 'item work', null, {}),
+  (twins) => twins.call('evict', {}),
+  (twins) => twins.call('sync', {}),
+  clashAndGiveUp,
+];
+
+/** Both sides work, and the item lands. */
+async function playRound(twins) {
+  const { below, chance, pick } = twins.dice;
+  const strategy = pick(['merge', 'squash', 'squash', 'rebase']);
+  const verify = chance(0.2);
+
+  twins.edit('root', 1 + below(2));
+  twins.commitWithGit('root');
+  twins.edit('tree', 1 + below(3));
+  // A rebase refuses a branch with a merge commit.
+  await pick(strategy === 'rebase' ? DETOURS.slice(0, 3) : DETOURS)(twins);
+  twins.commitWithGit('tree');
+
+  twins.edit('root', 1 + below(2));
+  const incoming = [...twins.edited.root];
+  twins.commitWithGit('root');
+  // A landing must carry an edit along if the base branch has changed that file too. A verified one refuses any edit.
+  if (!verify) twins.edit('tree', 1 + below(2), chance(0.7) ? incoming : []);
+  twins.edit('root', below(2), PERSONS_FILES);
+  if ((await twins.call('land', { strategy, verify: verify || undefined })) !== 'done') overrule(twins);
 }
 
 /** The item is not stuck: it can still commit and land, and git finds nothing wrong. */
@@ -207,9 +234,11 @@ onBothRoutes((route) => {
     async (seed) => {
       const twins = new Twins(seed + offset);
       for (const { item } of twins.both) await item.open();
-      for (let round = 0; round < ROUNDS; round += 1) await playRound(twins);
+      // Landings that conflict or are refused pass no point, so a history goes on until one has been interrupted.
+      const isEnough = (round) => round >= ROUNDS && twins.interrupted.includes('land');
+      for (let round = 0; !isEnough(round) && round < 5 * ROUNDS; round += 1) await playRound(twins);
       await expectToGoOn(twins.shaken);
-      expect(twins.interruptions).toBeGreaterThan(0);
+      expect(twins.interrupted).toContain('land');
     },
   );
 });
