@@ -15,7 +15,7 @@ function bytesIn(dir) {
   return [...sizes.values()].reduce((sum, size) => sum + size, 0);
 }
 
-onBothRoutes((route) => {
+onBothRoutes(() => {
   testAsRoot('sixty turns at once finish in a process that may have a hundred threads', async () => {
     const home = scratch();
     const files = Object.fromEntries(Array.from({ length: 300 }, (_, n) => [`d${n % 20}/f${n}`, `${n}`]));
@@ -27,19 +27,13 @@ onBothRoutes((route) => {
         return (await store.runTurn(`s${n}`, { turnKey: 'k', worktree }, () => n)).status;
       };
       const atOnce = await Promise.all(Array.from({ length: 60 }, (_, n) => turn(n).catch(({ code }) => code)));
-      const inTheEnd = [];
-      for (const [n, outcome] of atOnce.entries()) inTheEnd.push(outcome === 'committed' ? outcome : await turn(n));
-      return { failures: [...new Set(atOnce)].filter((it) => it !== 'committed'), inTheEnd: [...new Set(inTheEnd)] };
+      return [...new Set(atOnce)];
     };
     // The limit stands for a container's limit of processes. It counts all of a user's, and does not bind root.
     const user = 200_000 + process.pid;
     execFileSync('chown', ['-R', `${user}:${user}`, home.dir]);
     const limited = { user, env: { HOME: home.dir }, wrapper: ['prlimit', '--nproc=100'] };
-    const { value, error } = await inProcess(burst, home.dir, limited);
-    // Git's processes count too, so through git a turn may be refused, and must then work when it is tried again.
-    const refusals = route ? ['EAGAIN', 'EIO', 'ERR_GIT_FAILED'] : [];
-    expect(error).toBeUndefined();
-    expect([value.failures.filter((code) => !refusals.includes(code)), value.inTheEnd]).toEqual([[], ['committed']]);
+    expect(await inProcess(burst, home.dir, limited)).toEqual({ value: ['committed'] });
   });
 
   test('turns that fail do not each keep another copy of a large file that they never touched', async () => {
