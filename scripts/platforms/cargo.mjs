@@ -1,4 +1,4 @@
-// Compiles the addon for other targets, unoptimised and with fault points. The standard library is built from source,
+// Compiles the addon for other targets, as for the tests: with fault points. The standard library is built from source,
 // so rustup need not have the target.
 import fs from 'node:fs';
 import path from 'node:path';
