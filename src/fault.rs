@@ -18,7 +18,7 @@ mod imp {
     /// signal.
     pub fn point(name: &str) {
         if is_reached("AGENT_STATE_KILL_AT", name) {
-            crate::fs::platform::die();
+            die();
         }
         if is_reached("AGENT_STATE_ABORT_AT", name) {
             WATCHED.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(|token| token.cancel());
@@ -29,6 +29,21 @@ mod imp {
 
     pub fn watch(token: &CancellationToken) {
         WATCHED.lock().unwrap_or_else(PoisonError::into_inner).push(token.clone());
+    }
+
+    /// Ends this process at once, as `kill -9` does.
+    #[cfg(unix)]
+    fn die() {
+        use rustix::process;
+        let _ = process::kill_process(process::getpid(), process::Signal::KILL);
+    }
+
+    #[cfg(windows)]
+    #[expect(unsafe_code, reason = "the standard library's exit runs handlers")]
+    fn die() {
+        use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
+        // SAFETY: neither call takes a pointer.
+        unsafe { TerminateProcess(GetCurrentProcess(), 137) };
     }
 
     /// Whether `variable` is `name`, or is `name:N` and this is the Nth time here.

@@ -13,7 +13,8 @@ const STEPS = {
   'discarded-ref-written': false,
   'file-copied': false,
   'reset-kept': false,
-  'reset-deleted': false,
+  'file-checked-out': false,
+  'files-updated': false,
   'reset-written': false,
   'reset-moved': false,
   'turn-worktree-restored': false,
@@ -59,7 +60,7 @@ onBothRoutes((route) => {
 
   test('a half-restored worktree is completed before anything is committed in it', async () => {
     const { west, stored } = await diverged();
-    await west.elsewhere('t1', { killAt: 'reset-deleted' });
+    await west.elsewhere('t1', { killAt: 'file-checked-out' });
     west.tree.write({ 'late.txt': 'written after the kill\n' });
     await west.item.commit('nothing', ['invented.txt']);
     expect([picture(west.tree), lost(west.root, 'written after the kill')]).toEqual([stored, []]);
@@ -74,7 +75,7 @@ test.each(Object.keys(STEPS))('an abort at %s leaves the worktree whole', async 
   expect([wasAborted, error?.code ?? value]).toEqual([true, STEPS[abortAt] ? 'committed' : 'ABORT_ERR']);
   const steps = Object.keys(STEPS);
   const isBefore = (step) => steps.indexOf(abortAt) < steps.indexOf(step);
-  if (isBefore('reset-deleted')) expect([picture(west.tree), await west.discarded()]).toEqual([before, []]);
+  if (isBefore('reset-written')) expect([picture(west.tree), await west.discarded()]).toEqual([before, []]);
   else if (isBefore('turn-worked')) expect(picture(west.tree)).toEqual(stored);
   await expectStoredOnce(both, STEPS[abortAt]);
 });
@@ -110,7 +111,7 @@ test('a pack that a kill has cut short is collected a day later', async () => {
 
 test('the journal of a reset in format 1 is still understood', async () => {
   const { west, stored } = await diverged();
-  await west.elsewhere('t1', { killAt: 'reset-deleted' });
+  await west.elsewhere('t1', { killAt: 'file-checked-out' });
   const journal = west.root.path(
     '.git',
     west.root.list('.git').find((name) => name.endsWith('.journal')),

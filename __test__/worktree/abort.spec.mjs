@@ -48,7 +48,7 @@ const POINTS = {
     'worktree-made',
   ],
   commit: ['temporary-written atomic-staged commit-staged', '*ref-locked commit-recorded'],
-  integrate: ['merge-noted *file-checked-out:3', '*merge-files-written *ref-locked merge-made'],
+  integrate: ['checkout-noted file-checked-out:3 files-updated', '*ref-locked head-moved'],
   evict: ['commit-staged', 'commit-recorded work-preserved removal-noted folder-moved worktree-forgotten'],
   remove: ['discarded-ref-written removal-noted', 'folder-moved discarded-tidying'],
   recover: ['branch-created file-copied:2', 'worktree-made discarded-ref-deleted'],

@@ -35,7 +35,7 @@ onBothRoutes(() => {
     hook(root, 'pre-merge-commit', 'rm "$0"; echo fixed >>item.txt; exit 1');
     const { code, message } = await rejection(item.integrate());
     expect([code, status(root), root.state().merging]).toEqual(['ERR_GIT_FAILED', [], false]);
-    const place = message.match(/kept in .*(\.git\/refused-merge-\S+)$/)[1];
+    const place = message.match(/kept in .*(\.git\/discarded-work\/\S+)$/)[1];
     expect([root.read(`${place}/item.txt`), (await item.integrate()).status]).toEqual(['i\nfixed\n', 'merged']);
   });
 });

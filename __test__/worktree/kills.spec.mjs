@@ -72,7 +72,7 @@ onBothRoutes((route) => {
   );
 
   describe.each([true, false])('with fast-forward %s', (isFastForward) => {
-    test.each(points(['merge-noted'], ['file-checked-out:3', 'merge-files-written', 'ref-locked']))(
+    test.each(points(['checkout-noted', 'file-checked-out:3', 'files-updated'], ['ref-locked']))(
       "a merge that is killed at %s is never taken for someone's change",
       async (point) => {
         const planned = await readyToMerge(isFastForward);
@@ -83,7 +83,7 @@ onBothRoutes((route) => {
       },
     );
 
-    test.each(points(['merge-made'], ['file-checked-out:3']))(
+    test.each(['head-moved', 'file-checked-out:3'])(
       'a merge that is killed at %s can be repeated',
       async (point) => {
         const planned = await readyToMerge(isFastForward);
@@ -183,7 +183,7 @@ test('files that were edited in a half-made worktree or a half-merged root are k
   await killedAt('file-checked-out:3', creating, 'create');
   expect((await api.listWorktrees(creating.root.dir))[0].state).toBe('broken');
   const merging = await readyToMerge(true);
-  await killedAt('merge-files-written', merging, 'integrate');
+  await killedAt('files-updated', merging, 'integrate');
 
   for (const [dir, call] of [
     [creating.tree, () => creating.item.open()],
@@ -214,7 +214,7 @@ test('the journals of format 1 are still understood', async () => {
   const removing = await startItem(api, repository());
   committing.tree.write({ 'b.txt': 'b\n' });
   const steps = {
-    merge: [planned, 'merge-files-written', 'integrate'],
+    merge: [planned, 'files-updated', 'integrate'],
     create: [creating, 'file-checked-out:3', 'create'],
     commit: [committing, 'commit-recorded', 'commit', 'work'],
     remove: [removing, 'folder-moved', 'remove'],

@@ -64,15 +64,15 @@ onBothRoutes((route) => {
   test.each(
     rows([
       [
-        'landing-noted switch-noted *file-checked-out:2 *merge-files-written *ref-locked switch-made',
+        'landing-noted checkout-noted file-checked-out:2 files-updated *ref-locked head-moved',
         'squash',
         'the root',
       ],
-      ['base-moved switch-noted:2 *merge-files-written:2 *ref-locked:2 switch-made:2', 'squash', 'the root'],
-      ['*file-checked-out:2 base-moved', 'rebase', 'the root'],
+      ['base-moved checkout-noted:2 files-updated:2 *ref-locked:2 head-moved:2', 'squash', 'the root'],
+      ['file-checked-out:2 base-moved', 'rebase', 'the root'],
       ['landing-noted *ref-locked base-moved', 'squash', 'no worktree'],
-      ['landing-noted merge-noted *ref-locked merge-made base-moved switch-noted', 'merge', 'the root'],
-      ['merge-made', 'merge', 'another worktree'],
+      ['landing-noted checkout-noted *ref-locked head-moved base-moved checkout-noted:2', 'merge', 'the root'],
+      ['head-moved', 'merge', 'another worktree'],
       ['base-moved', 'merge', 'no worktree'],
     ]),
   )('killed at %s, a %s with the base in %s lands exactly once', async (point, strategy, place) => {
@@ -97,7 +97,7 @@ onBothRoutes((route) => {
   test('after a kill, the item moves to its own merge, and to no later commit of the base branch', async () => {
     const planned = await withEdits();
     const { item, root, tree } = planned;
-    await killedAt('merge-made', planned, 'land');
+    await killedAt('head-moved', planned, 'land');
     const merge = tipOf(root);
     root.commit('Later', { 'later.txt': 'l\n' });
     await item.open();
@@ -118,9 +118,9 @@ onBothRoutes((route) => {
 
   test.each(
     rows([
-      ['switch-noted *ref-locked trial-checked-out landing-noted base-moved', 'squash'],
+      ['checkout-noted *ref-locked trial-checked-out landing-noted base-moved', 'squash'],
       ['trial-checked-out base-moved', 'rebase'],
-      ['merge-made', 'merge'],
+      ['head-moved', 'merge'],
     ]),
   )('killed at %s, a verified %s lands exactly once', async (killAt, strategy) => {
     const planned = await readyToLand();
@@ -152,7 +152,7 @@ onBothRoutes((route) => {
     expect([planned.tree.lines('diff', '--name-only', 'HEAD~'), status(planned.tree)]).toEqual([['mine.txt'], []]);
   });
 
-  test.each(rows([['merge-noted *file-checked-out merge-made']]))(
+  test.each(rows([['checkout-noted file-checked-out head-moved']]))(
     'a clean sync that is killed at %s can be repeated',
     async (point) => {
       const planned = await readyToLand();
@@ -166,7 +166,7 @@ onBothRoutes((route) => {
     },
   );
 
-  test.each(['discarded-ref-written', 'sync-edits-kept', 'sync-files-deleted'])(
+  test.each(['discarded-ref-written', 'edits-displaced', 'files-updated'])(
     'an abortSync that is killed at %s is finished by the next call',
     async (point) => {
       const planned = await clashing();
@@ -221,17 +221,23 @@ onBothRoutes((route) => {
     root.git('fsck', '--strict');
   });
 
-  const syncing = () => clashing().then((planned) => planned.item.sync().then(() => planned));
+  async function syncing() {
+    const planned = await clashing();
+    await planned.item.sync();
+    planned.tree.write({ 'two.txt': 'half done\n' });
+    return planned;
+  }
   const SUBJECTS = { land: withEdits, 'verified land': readyToLand, sync: clashing, abortSync: syncing };
   test.each(
     rows([
-      ['landing-noted switch-noted *file-checked-out:2', 'land', 'is undone'],
-      ['*ref-locked switch-made base-moved switch-noted:2', 'land', 'finishes'],
-      ['switch-noted trial-checked-out landing-noted', 'verified land', 'is undone'],
+      ['landing-noted checkout-noted file-checked-out:2', 'land', 'is undone'],
+      ['*ref-locked head-moved base-moved checkout-noted:2', 'land', 'finishes'],
+      ['checkout-noted trial-checked-out landing-noted', 'verified land', 'is undone'],
       ['base-moved', 'verified land', 'finishes'],
       ['sync-noted', 'sync', 'is undone'],
       ['sync-merged', 'sync', 'finishes'],
-      ['sync-edits-kept', 'abortSync', 'finishes'],
+      ['edits-displaced files-updated', 'abortSync', 'is undone'],
+      ['sync-given-up', 'abortSync', 'finishes'],
     ]),
   )('aborted at %s, a %s %s', async (abortAt, name, expected) => {
     const planned = await SUBJECTS[name]();
@@ -263,7 +269,7 @@ test.each([
   ['land', 'base-moved', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
   ['land-merge', 'base-moved', withEdits, 'land', (planned) => expectLandedOnce(planned, 'merge')],
   ['switch', 'ref-locked:2', withEdits, 'land', (planned) => expectLandedOnce(planned, 'squash')],
-  ['sync', 'sync-files-deleted', clashing, 'abortSync', ({ tree }) => expect(status(tree)).toEqual([' M mine.txt'])],
+  ['sync', 'files-updated', clashing, 'abortSync', ({ tree }) => expect(status(tree)).toEqual([' M mine.txt'])],
 ])('the %s journal of format 1 is still understood', async (name, point, prepare, method, check) => {
   const stored = (file) => path.join(import.meta.dirname, `../fixtures/worktree-journal-v1/${file}.json`);
   const planned = await prepare();

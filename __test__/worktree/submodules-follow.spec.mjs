@@ -106,10 +106,10 @@ onBothRoutes(() => {
   });
 
   test.each([
-    ['merge-made', 'sync'],
-    ['merge-made', 'land', { strategy: 'merge' }],
-    ['switch-made', 'land', { strategy: 'merge' }],
-    ['switch-made:2', 'land', { strategy: 'squash' }],
+    ['head-moved', 'sync'],
+    ['head-moved', 'land', { strategy: 'merge' }],
+    ['head-moved:2', 'land', { strategy: 'merge' }],
+    ['head-moved:2', 'land', { strategy: 'squash' }],
   ])('after a kill at %s in %s, the next commit takes no pointer back (%o)', async (point, method, options) => {
     const planned = await behind();
     await killedAt(point, planned, method, options);

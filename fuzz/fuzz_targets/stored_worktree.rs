@@ -1,7 +1,7 @@
 //! No manifest of a stored worktree panics its reader, or passes the checks with a path that leads out or into `.git`.
 #![no_main]
 
-use agent_state::worktree::transfer::{Listing, Manifest};
+use agent_state::{tree::Listing, worktree::transfer::Manifest};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(Manifest { state, .. }) = Manifest::parse(input) else { return };

@@ -73,6 +73,15 @@ impl Call {
         self.abort.iter().for_each(|abort| abort.is_too_late.store(true, Ordering::Relaxed));
     }
 
+    /// Makes this call, and every clone of it, deaf to an abort for the length of `work`.
+    pub fn shielding<T>(&self, work: impl FnOnce() -> T) -> T {
+        let Some(abort) = &self.abort else { return work() };
+        let was_too_late = abort.is_too_late.swap(true, Ordering::Relaxed);
+        let value = work();
+        abort.is_too_late.store(was_too_late, Ordering::Relaxed);
+        value
+    }
+
     fn token(&self) -> Option<&CancellationToken> {
         self.abort.as_ref().filter(|abort| !abort.is_too_late.load(Ordering::Relaxed)).map(|abort| &abort.token)
     }

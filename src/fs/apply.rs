@@ -15,18 +15,15 @@ mod tests;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, Metadata},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
-
-pub use obstacles::{Needs, Obstacles, in_the_way};
-use staging::Staged;
-pub use staging::{Permissions, Sink};
 
 use super::{
     RepoPath, RepoPathBuf,
     confined::{self, Kind},
     remove, special, spelling,
+    stamp::Stamp,
     walk::{self, Choice},
 };
 use crate::{
@@ -34,6 +31,9 @@ use crate::{
     error::{Error, IoContext, Result, error},
     fault, parallel,
 };
+pub use obstacles::{Needs, Obstacles, in_the_way};
+use staging::Staged;
+pub use staging::{Permissions, Sink};
 
 const FILES_WORTH_THREADS: usize = 64;
 
@@ -68,6 +68,16 @@ pub trait Source: Sync {
     /// Gives `sink` a file's bytes or a link's target, in any number of pieces. A rollback asks for `from` too.
     fn read(&self, worker: &Self::Worker, path: &RepoPath, version: &Self::Version, sink: Sink) -> Result<()>;
 
+    /// Comes just before the file or link at `path` is replaced or deleted.
+    fn back_up(&self, _path: &RepoPath) -> Result<()> {
+        Ok(())
+    }
+
+    /// A file elsewhere that is this very version. A hard link to it needs no space, and has its times and its owner.
+    fn original(&self, _path: &RepoPath, _version: &Self::Version) -> Option<PathBuf> {
+        None
+    }
+
     /// Whether a folder stays when the changes leave it empty.
     fn keeps(&self, _folder: &RepoPath) -> bool {
         false
@@ -89,6 +99,12 @@ impl Failure {
             0 => self.cause.advising("The files are as they were"),
             count => self.cause.advising(format!("{count} files stay changed")),
         }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(cause: Error) -> Self {
+        Self { cause, stuck: Vec::new() }
     }
 }
 
@@ -219,7 +235,28 @@ impl<'a, S: Source> Tree<'a, S> {
         found: Option<Metadata>,
     ) -> Result<Option<Metadata>> {
         let file = found.filter(|found| !found.is_dir());
-        if self.source.is_unchanged(worker, change, file.as_ref())? { Ok(file) } else { Err(changed(&change.path)) }
+        if !self.source.is_unchanged(worker, change, file.as_ref())? {
+            return Err(changed(&change.path));
+        }
+        if file.is_some() {
+            self.source.back_up(&change.path)?;
+        }
+        Ok(file)
+    }
+
+    fn stage(
+        &self,
+        path: &RepoPath,
+        version: &S::Version,
+        how: (Kind, Permissions),
+        like: Option<&Metadata>,
+        read: impl FnOnce(Sink) -> Result<()>,
+    ) -> Result<Staged> {
+        let original = self.source.original(path, version);
+        match original.and_then(|original| Staged::link(self.top, path, S::STAGING_NAME, &original).ok()) {
+            Some(linked) => Ok(linked),
+            None => Staged::write(self.top, path, S::STAGING_NAME, how, like, read),
+        }
     }
 
     fn delete(&self, worker: &S::Worker, change: &'a Change<S::Version>) -> Result<()> {
@@ -241,9 +278,10 @@ impl<'a, S: Source> Tree<'a, S> {
         let full = path.under(self.top);
         let look = || fs::symlink_metadata(&full).unless_missing("inspect", &full);
         let like = if permissions == Permissions::OfNewFile { None } else { look()? };
-        let staged = Staged::write(self.top, path, S::STAGING_NAME, (kind, permissions), like.as_ref(), |sink| {
+        let staged = self.stage(path, to, (kind, permissions), like.as_ref(), |sink| {
             self.source.read(worker, path, to, &mut |piece| phase.advance(0).and_then(|()| sink(piece)))
         })?;
+        let written = staged.metadata()?;
         let found = look()?;
         let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
         let previous = self.check(worker, change, found)?.map(Box::new);
@@ -254,7 +292,8 @@ impl<'a, S: Source> Tree<'a, S> {
         self.record(Done::File { change, previous, written: Some((kind, hash)) });
         let metadata = fs::symlink_metadata(&full).cannot("inspect", &full);
         fault::point("file-checked-out");
-        metadata
+        // The rename moves the change time. Any other difference is an edit, for which no stamp may vouch.
+        metadata.map(|now| if Stamp::of(&now).is_same_but_for_links(&Stamp::of(&written)) { now } else { written })
     }
 
     fn make_folder(&self, folder: &RepoPath) -> Result<()> {
@@ -322,7 +361,7 @@ impl<'a, S: Source> Tree<'a, S> {
         let from = change.from.as_ref().ok_or_else(|| changed(path))?;
         let how = (self.source.describe(from).0, Permissions::Exactly(special::mode(previous)));
         let read = |sink: Sink| self.source.read(worker, path, from, sink);
-        let staged = Staged::write(self.top, path, S::STAGING_NAME, how, Some(previous), read)?;
+        let staged = self.stage(path, from, how, Some(previous), read)?;
         require_ours().and_then(|()| staged.rename()).map(drop)
     }
 }

@@ -16,9 +16,14 @@ use crate::{
 pub struct FileMutex {
     file: File,
     path: PathBuf,
+    /// Its file was there already, so the last holder has probably been killed.
+    pub was_abandoned: bool,
 }
 
 impl FileMutex {
+    /// Ends the names of the mutexes in the git folder.
+    pub const EXTENSION: &str = "mutex";
+
     /// Waits for as long as a live holder has it.
     pub fn acquire(call: &Call, path: &Path) -> Result<Self> {
         call.wait_until(format_args!("the lock {}", path.display()), || Self::try_acquire(path))
@@ -26,13 +31,18 @@ impl FileMutex {
 
     /// `None` while a live holder has it.
     pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
+        let was_abandoned = path.exists();
         let held = platform::try_hold(path).cannot("take the lock", path)?;
-        Ok(held.map(|file| Self { file, path: path.to_owned() }))
+        Ok(held.map(|file| Self { file, path: path.to_owned(), was_abandoned }))
     }
 
     /// Whether a live holder has it. This makes no file.
     pub fn is_held(path: &Path) -> bool {
         platform::is_held(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// A handle for a child process, which then keeps the lock if this process is killed before it ends.

@@ -30,6 +30,11 @@ impl Stamp {
         now.checked_sub(tick).is_some_and(|before| latest < time_of(before))
     }
 
+    /// As `==`, where the file may have gained or lost a hard link, which moves its change time.
+    pub fn is_same_but_for_links(&self, other: &Self) -> bool {
+        *self == Self { changed: self.changed, ..*other }
+    }
+
     #[cfg(unix)]
     pub fn of(metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;

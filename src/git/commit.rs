@@ -31,7 +31,7 @@ impl Native {
         let [author, committer] = self.allow_commit(commit)?;
         let message = str::from_utf8(commit.message).ok().filter(|it| commit.encoding.is_none() && !it.contains('\0'));
         let Some(message) = message else { return Ok(self.git("a message that is not UTF-8").write_commit(commit)?) };
-        if self.config.is_true("commit.gpgsign") {
+        if commit.signing.is_some() || self.config.is_true("commit.gpgsign") {
             return Ok(self.git(SIGNING).write_commit(commit)?);
         }
         let parents: String = commit.parents.iter().map(|parent| format!("parent {parent}\n")).collect();
@@ -50,7 +50,8 @@ impl Native {
             decline!("a message that git may take for empty, or cut short");
         }
         let (tree, parents) = (staged.tree, head.commit.as_slice());
-        let planned = NewCommit { tree, parents, identities, author: None, encoding: None, message: b"" };
+        let planned =
+            NewCommit { tree, parents, identities, author: None, encoding: None, signing: None, message: b"" };
         let [author, _] = self.allow_commit(&planned)?;
         if !has_hooks {
             return Plan::to(move || self.commit_to_head(head, &NewCommit { message: message.as_bytes(), ..planned }));

@@ -3,7 +3,8 @@
 //! Callers that were written for git's own output match on its phrases, so each kind of damage is also given one fixed
 //! phrase of git's, whichever route or command met it.
 
-use crate::error::{Code, Error, Source, error};
+use super::cli::GitFailure;
+use crate::error::{Code, Error, Result, Source, error};
 
 pub(super) const BAD_OBJECT: &str = "bad object";
 pub(super) const EMPTY_OBJECT: &str = "bad object, object file is empty";
@@ -23,8 +24,10 @@ const CAUSES: &[(&str, Code)] = &[
     ("insufficient permission", Code::AccessDenied),
     ("error: invalid path", Code::UnsafePath),
     ("Out of memory", Code::LimitExceeded),
-    ("Cannot allocate memory", Code::Io),
     ("Too many open files", Code::Io),
+    ("Cannot allocate memory", Code::Io),
+    // This is how the system refuses another thread or process.
+    ("Resource temporarily unavailable", Code::Io),
     // A checkout says no more than this when the disk fills up.
     ("error: unable to write file", Code::NoSpace),
 ];
@@ -57,6 +60,39 @@ pub(super) fn phrase_for(message: &str) -> Option<&'static str> {
 pub(super) fn of_library(summary: String, source: impl Into<Box<Source>>) -> Error {
     let source = source.into();
     Error::new(cause_in(&source.to_string()).unwrap_or(Code::GitFailed), summary).caused_by(source)
+}
+
+/// Whether the failure says that the repository or the folder is damaged or closed to us. Any other, such as a full
+/// disk or an abort, says nothing about it.
+pub fn is_damage(failure: &Error) -> bool {
+    match failure.code {
+        Code::GitFailed => failure.source_of_type::<GitFailure>().is_none_or(|command| command.status.is_some()),
+        Code::NotARepository | Code::NotAWorktree | Code::UnsafePath | Code::UnsupportedFormat => true,
+        Code::InvalidArgument | Code::AccessDenied | Code::IsDirectory | Code::NameTooLong => true,
+        _ => false,
+    }
+}
+
+/// For the questions that have a safe answer where a repository is [damaged](is_damage).
+pub trait IfDamaged<T> {
+    /// Every other failure stays a failure.
+    fn if_damaged(self, answer: T) -> Result<T>;
+
+    /// For an `answer` that has work kept, which is also right where only git could tell and there is none.
+    fn or_keep(self, answer: T) -> Result<T>;
+}
+
+impl<T> IfDamaged<T> for Result<T> {
+    fn if_damaged(self, answer: T) -> Result<T> {
+        self.or_else(|failure| if is_damage(&failure) { Ok(answer) } else { Err(failure) })
+    }
+
+    fn or_keep(self, answer: T) -> Result<T> {
+        match self {
+            Err(failure) if matches!(failure.code, Code::GitRequired | Code::LimitExceeded) => Ok(answer),
+            other => other.if_damaged(answer),
+        }
+    }
 }
 
 pub fn unmerged(paths: impl IntoIterator<Item: AsRef<[u8]>>) -> Error {

@@ -49,12 +49,23 @@ impl Rules {
     /// Whether the rules exclude this very path. All that lies in an excluded folder is ignored too: the caller,
     /// walking down, keeps track of that.
     pub fn excludes(&self, path: &RepoPath, is_folder: bool) -> bool {
+        self.verdict(path, is_folder) == Some(true)
+    }
+
+    /// As a sparse checkout reads its patterns: the rule for the file, or else for its nearest folder, decides.
+    pub fn covers_nearest(&self, file: &RepoPath) -> bool {
+        let by_folder = || file.parents().rev().find_map(|folder| self.verdict(folder, true));
+        self.verdict(file, false).or_else(by_folder) == Some(true)
+    }
+
+    /// `None` if no pattern matches.
+    fn verdict(&self, path: &RepoPath, is_folder: bool) -> Option<bool> {
         let case = if self.ignores_case { Case::Fold } else { Case::Sensitive };
         std::iter::successors(self.top.as_deref(), |layer| layer.below.top.as_deref())
             .find_map(|layer| {
                 layer.patterns.iter().rfind(|pattern| matches(pattern, &layer.folder, path, is_folder, case))
             })
-            .is_some_and(|pattern| !pattern.is_negative())
+            .map(|pattern| !pattern.is_negative())
     }
 
     /// The rules in force inside `folder`, starting from those above the top. `None` if the folder is ignored.
@@ -104,6 +115,13 @@ pub fn read_rule_file(top: &Path, folder: &RepoPath, name: &str) -> Result<Optio
 mod tests {
     use super::*;
     use crate::fs::testing::path;
+
+    #[test]
+    fn a_cone_covers_its_folder_and_the_files_on_the_way_there() {
+        let cone = Rules::new(false).with(RepoPath::TOP, b"/*\n!/*/\n/a/\n!/a/*/\n/a/b/\n");
+        let files = ["top", "a/file", "a/b/deep/file", "a/c/file", "z/file"];
+        assert_eq!(files.map(|name| cone.covers_nearest(path(name))), [true, true, true, false, false]);
+    }
 
     #[test]
     fn the_deepest_file_and_its_last_line_win() {

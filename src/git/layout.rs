@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use crate::{
     call::Environment,
     error::{IoContext, Result, fail},
-    fs::{platform, stamp::Stamp},
+    fs::{mutex::FileMutex, platform, stamp::Stamp},
 };
 
 pub(super) const PRIVATE_PREFIX: &str = "agent-state-";
@@ -90,6 +90,15 @@ impl Layout {
         self.git_dir.join("index")
     }
 
+    /// Where the main working tree is, unless the repository is bare or says otherwise.
+    pub fn main_top(&self) -> PathBuf {
+        self.common_dir.parent().unwrap_or(&self.common_dir).to_owned()
+    }
+
+    pub fn has_reftable(&self) -> bool {
+        self.git_dir.join("reftable").exists()
+    }
+
     /// A file of ours that concerns the working tree at `folder`, which need not exist.
     pub fn private_file(&self, folder: &Path, extension: &str) -> PathBuf {
         let key = blake3::hash(&platform::to_bytes(folder)).to_hex();
@@ -114,6 +123,10 @@ impl PrivateFile {
             };
             Some(Self { path: entry.path(), extension })
         })
+    }
+
+    pub fn is_mutex(&self) -> bool {
+        self.extension.as_deref() == Some(FileMutex::EXTENSION)
     }
 
     /// Another file that concerns the same working tree.

@@ -15,7 +15,10 @@ use super::{BranchName, layout::Layout, temporary};
 use crate::{
     call::Call,
     error::{Error, IoContext, Result, error},
-    fs::{platform, remove},
+    fs::{
+        RepoPath, platform, remove,
+        walk::{self, Choice},
+    },
 };
 
 const MARKER: &[u8] = b"held by agent-state\n";
@@ -78,6 +81,17 @@ impl GitLock {
         let shared = [layout.index(), layout.git_dir.join("HEAD"), packed_refs, config];
         let branch = branch.map(|branch| layout.common_dir.join(branch.full_name()));
         shared.into_iter().chain(branch).try_for_each(|guarded| reap(&lock_path(&guarded)).map(drop))
+    }
+
+    /// As [`clear_abandoned`](Self::clear_abandoned), for every ref of the repository.
+    pub fn clear_abandoned_on_refs(call: &Call, layout: &Layout) -> Result<()> {
+        let choose = |path: &RepoPath, is_folder| match is_folder {
+            true => Choice::Enter,
+            false if path.ends_with(b".lock") => Choice::Take,
+            false => Choice::Skip,
+        };
+        let locks = walk::paths(call, &layout.common_dir, RepoPath::from_checked(b"refs"), choose)?;
+        locks.iter().try_for_each(|lock| reap(&lock.under(&layout.common_dir)).map(drop))
     }
 }
 

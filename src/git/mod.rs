@@ -7,6 +7,7 @@ mod config;
 mod convert;
 mod diff;
 pub mod failure;
+pub mod hex;
 mod history;
 pub mod ignore;
 mod index;
@@ -21,24 +22,27 @@ mod objects;
 mod refs;
 mod repository;
 mod status;
-mod submodule;
 mod temporary;
-mod transfer;
 mod twins;
 mod verbs;
 mod workspace;
 
 pub use checkout::{
     registry::Registration,
-    supplier::{Crlf, HeadStart, Recipe, Reusable},
+    supplier::{Crlf, FileSupplier, Recipe, Reusable},
 };
-pub use cli::{GitFailure, Hooks};
-pub use config::{Config, FastForward, identity::Identities};
-pub use convert::eol::is_binary;
+pub use cli::{GitFailure, Hooks, SCRATCH_EXTENSION};
+pub use config::{Config, identity::Identities};
+pub use convert::{
+    eol::is_binary,
+    to_disk::{Content, ContentReader, Convert},
+};
 pub use diff::patch::{FilePair, FileVersion};
-pub use index::{drafts::Drafts, scope::Scope};
+pub use failure::IfDamaged;
+pub use index::{EntryUpdate, drafts::Drafts, edit::IndexEdit, scope::Scope};
 pub use layout::{Layout, PrivateFile};
 pub use lock::{GitLock, IndexLock};
+pub use merge::options::FastForward;
 pub use model::*;
 pub use names::BranchName;
 pub use objects::tree::{decode as decode_tree, encode as encode_tree};
@@ -50,7 +54,7 @@ pub use objects::{
     loose::LooseObjects,
 };
 pub use repository::Repository;
+pub use status::{Conflict, FileStatus, Look, OnDisk, PathStatus, Stage, Status};
 pub use temporary::collect_if_abandoned;
-pub use transfer::{IndexChanges, PackContent, Reset, Side};
 pub use twins::respell_as_tracked;
 pub use workspace::{Workspace, describe_workspace, short_head, tracked_files};

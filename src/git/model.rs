@@ -1,14 +1,14 @@
 //! The values that git's verbs take and give, the same on both routes.
 
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 
 pub use gix_hash::ObjectId as Id;
 pub use gix_object::Kind as ObjectKind;
 
-use super::{BranchName, config::identity::Identities, index::drafts::Drafts, lock::IndexLock, names};
+use super::{BranchName, config::identity::Identities, index::drafts::Drafts, names, status::Conflict};
 use crate::{
     error::{Result, fail},
-    fs::{RepoPath, RepoPathBuf, confined::Kind, stamp::Stamp},
+    fs::{RepoPathBuf, confined::Kind},
 };
 
 /// A SHA-1 or SHA-256 object id.
@@ -52,12 +52,25 @@ pub struct Entry {
     pub id: Id,
 }
 
+impl Entry {
+    /// Whether a checkout writes a file or a link for it, rather than a submodule's folder.
+    pub fn is_blob(&self) -> bool {
+        matches!(self.mode, Mode::Blob(_))
+    }
+}
+
 /// One path that differs between two states. Never a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub path: RepoPathBuf,
     pub old: Option<Entry>,
     pub new: Option<Entry>,
+}
+
+impl Change {
+    pub fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), old: self.new, new: self.old }
+    }
 }
 
 /// The folders of the refs that people keep, unlike a stash's or a bisection's.
@@ -97,8 +110,9 @@ pub struct CommitSummary {
     pub message: Vec<u8>,
 }
 
+/// What the index and the ignore rules make of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum PathClass {
     /// The index has this path, or something below it.
     Tracked,
     /// It exists, is not tracked, and an ignore rule covers it.
@@ -128,6 +142,11 @@ impl Unfinished {
         Self { command: "series of cherry-picks or reverts", marker: "sequencer" },
     ];
 
+    /// The command that leaves this marker, if a commit concludes it.
+    pub fn concluded_by_commit(marker: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.marker == marker && kind.ends_with_a_commit())
+    }
+
     pub fn is_rebase(self) -> bool {
         self.marker.starts_with("rebase")
     }
@@ -135,62 +154,6 @@ impl Unfinished {
     /// Whether `git commit` concludes it. Its marker is then a ref, to the commit that it brings in.
     pub fn ends_with_a_commit(self) -> bool {
         self.marker.ends_with("_HEAD")
-    }
-}
-
-#[derive(Debug)]
-pub struct Conflict {
-    pub path: RepoPathBuf,
-    /// Ours and theirs, as far as they exist.
-    pub sides: Vec<Entry>,
-    /// Someone has staged a resolution.
-    pub is_staged: bool,
-    /// Git merges such a file by lines, unless it is binary, and so marks the conflict in it.
-    pub is_merged_by_lines: bool,
-}
-
-#[derive(Debug, Default)]
-pub struct Uncommitted {
-    /// Where HEAD, the index and the disk do not all agree, sorted. A nested repository is one path.
-    pub paths: Vec<RepoPathBuf>,
-    /// The blobs of the index's changed entries. `None` if the index is HEAD's.
-    pub staged_blobs: Option<Vec<Id>>,
-}
-
-impl Uncommitted {
-    /// `staged` has each path's entries in the index, of which a conflict has several.
-    pub(super) fn new(
-        mut paths: Vec<RepoPathBuf>,
-        staged: impl IntoIterator<Item = (RepoPathBuf, Vec<Entry>)>,
-    ) -> Self {
-        let mut staged_blobs = None::<Vec<_>>;
-        for (path, entries) in staged {
-            paths.push(path);
-            let blobs = entries.into_iter().filter(|entry| entry.mode != Mode::Submodule);
-            staged_blobs.get_or_insert_default().extend(blobs.map(|entry| entry.id));
-        }
-        paths.sort();
-        paths.dedup();
-        Self { paths, staged_blobs }
-    }
-}
-
-/// How a path differs from HEAD. Where the index and the disk differ in two ways, the earlier variant counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FileStatus {
-    Conflicted,
-    Added,
-    Deleted,
-    Modified,
-    Untracked,
-}
-
-impl FileStatus {
-    /// Sorted by path.
-    pub(super) fn one_each(mut files: Vec<(RepoPathBuf, Self)>) -> Vec<(RepoPathBuf, Self)> {
-        files.sort();
-        files.dedup_by(|later, earlier| later.0 == earlier.0);
-        files
     }
 }
 
@@ -233,6 +196,8 @@ pub struct NewCommit<'a> {
     pub author: Option<&'a [u8]>,
     /// Of the message, if that comes from a commit that names one.
     pub encoding: Option<&'a str>,
+    /// An option of git's, such as `-S`, that overrules `commit.gpgSign`.
+    pub signing: Option<&'a str>,
     pub message: &'a [u8],
 }
 
@@ -270,31 +235,19 @@ pub enum Prediction {
     Conflicts(Vec<RepoPathBuf>),
 }
 
-pub struct Merge<'a> {
-    pub incoming: Incoming<'a>,
-    /// The merge commit's tree. `None` for a fast-forward.
-    pub tree: Option<Id>,
-    /// From HEAD to the result.
-    pub changes: &'a [Change],
-    /// Held since before the caller checked that no work is in the way.
-    pub lock: &'a IndexLock,
-    /// The files among `changes` that were on disk at that check.
-    pub checked: &'a HashMap<&'a RepoPath, Stamp>,
+/// A merge as git would leave it in the files, with the markers of its conflicts.
+pub struct MergedTree {
+    pub tree: Id,
+    pub conflicts: Vec<Conflict>,
 }
 
-/// HEAD's move to any commit, which its branch and the files follow.
-pub struct Switch<'a> {
-    pub head: &'a Head,
-    pub to: Id,
-    /// What the index has at the paths of `changes`, before and afterwards. Either may be a commit.
-    pub from_tree: Option<Id>,
-    pub to_tree: Id,
-    pub changes: &'a [Change],
-    /// These two are as for a [`Merge`].
-    pub lock: &'a IndexLock,
-    pub checked: &'a HashMap<&'a RepoPath, Stamp>,
-    /// For the reflog.
-    pub reason: &'a str,
+/// The objects of a pack.
+#[derive(Clone, Copy, Default)]
+pub struct PackContent<'a> {
+    /// These commits, with all that they need and that `beyond` lack.
+    pub tips: &'a [Id],
+    pub beyond: &'a [Id],
+    pub blobs: &'a [Id],
 }
 
 /// An entry of `.gitmodules`.
@@ -309,7 +262,7 @@ pub struct NewWorktree<'a> {
     pub branch: &'a BranchName,
     /// The branch's commit. `None` in a repository that has none yet.
     pub tip: Option<Id>,
-    pub head_start: Option<&'a dyn super::HeadStart>,
+    pub supplier: Option<&'a dyn super::FileSupplier>,
 }
 
 #[derive(Debug, Default)]

@@ -11,6 +11,7 @@ use crate::{
     fs::{RepoPath, confined::Kind, platform, special},
 };
 
+pub const ATTRIBUTES: &RepoPath = RepoPath::from_checked(b".gitattributes");
 pub const DOT_GIT: &RepoPath = RepoPath::from_checked(b".git");
 
 /// A name that git accepts for a branch, without `refs/heads/`.

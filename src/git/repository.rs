@@ -72,6 +72,11 @@ impl Repository {
         Self { held: Some(mutex.clone()), ..Self::open(self.layout, &self.call) }
     }
 
+    /// Another value for the same working tree, which holds the same lock.
+    pub fn reopened(&self, call: &Call) -> Self {
+        Self { held: self.held.clone(), ..Self::open(self.layout.clone(), call) }
+    }
+
     pub fn read_commit(&self, id: Id) -> Result<StoredCommit> {
         self.read_commits(&[id])?.pop().ok_or_else(|| error!(Internal, "The commit {id} was not read"))
     }
@@ -91,6 +96,18 @@ impl Repository {
         Cli { layout: &self.layout, call: &self.call, needed_for, held: self.held.as_deref(), config: &self.config }
     }
 
+    pub(super) fn native(&self) -> Attempt<&Native> {
+        let native = self.native.get_or_init(|| Native::open(&self.layout, &self.call, self.held.clone()));
+        native.as_ref().map_err(Stop::clone)
+    }
+
+    /// For a verb that has no route in process.
+    pub(super) fn only_git(&self, verb: &str, needed_for: &'static str) -> Result<Cli<'_>> {
+        self.call.check()?;
+        log!(self.call, "{verb} runs through git, for {needed_for}");
+        Ok(self.git(needed_for))
+    }
+
     pub(super) fn read<'a, T>(
         &'a self,
         verb: &str,
@@ -107,8 +124,7 @@ impl Repository {
         through_git: impl FnOnce(&Cli<'_>) -> Result<T>,
     ) -> Result<T> {
         self.call.check()?;
-        let native = self.native.get_or_init(|| Native::open(&self.layout, &self.call, self.held.clone()));
-        match native.as_ref().map_err(Stop::clone).and_then(|it| plan(it).map_err(|stop| it.unless_fetchable(stop))) {
+        match self.native().and_then(|it| plan(it).map_err(|stop| it.unless_fetchable(stop))) {
             Ok(plan) => {
                 log!(self.call, "{verb} runs in process");
                 plan.apply()

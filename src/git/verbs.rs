@@ -6,11 +6,10 @@
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use super::{
-    BranchName, Registration, Repository, StoredCommit,
+    BranchName, Content, Convert, IndexEdit, IndexLock, Registration, Repository, StoredCommit,
     config::Config,
     index::{drafts::Drafts, scope::Scope},
     model::*,
-    transfer::*,
 };
 use crate::{
     error::Result,
@@ -18,6 +17,16 @@ use crate::{
 };
 
 macro_rules! verbs {
+    (needs_git $reason:literal: $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
+        impl Repository {
+            $(
+                $(#[$doc])*
+                pub fn $name(&self, $($argument: $kind),*) -> Result<$output> {
+                    self.only_git(stringify!($name), $reason)?.$name($($argument),*)
+                }
+            )*
+        }
+    };
     ($route:ident: $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
         impl Repository {
             $(
@@ -65,10 +74,6 @@ verbs! { reads:
     fn text(id: Id) -> Option<Vec<u8>>;
     /// What a commit or a tree has at a path.
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
-    /// The paths that the `.gitmodules` of a commit or a tree names.
-    fn declared_submodules(tree: Id) -> Vec<Vec<u8>>;
-    /// What the working tree's `.gitmodules` names.
-    fn named_submodules() -> Vec<Submodule>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
     /// At least those of the edited text files among `changes` in which a new line has `text`, a plain word.
@@ -78,29 +83,24 @@ verbs! { reads:
 
     /// The index's paths, sorted.
     fn tracked() -> Vec<(RepoPathBuf, Mode)>;
-    fn standings(paths: &[RepoPathBuf]) -> Vec<Standing>;
+    fn classify(paths: &[RepoPathBuf]) -> Vec<PathClass>;
+    /// The paths that a checkout leaves alone: those outside a sparse checkout, or with the flag `skip-worktree`.
+    fn skipped_among(paths: &[RepoPathBuf]) -> Vec<RepoPathBuf>;
     fn unfinished() -> Option<Unfinished>;
-    /// The index's unmerged paths, and those that were unmerged until someone staged them.
-    fn conflicts() -> Vec<Conflict>;
-    /// Nothing is staged, edited or untracked. Edits that an index flag hides count too.
-    fn is_clean() -> bool;
-    /// All that keeps the working tree from being clean.
-    fn uncommitted() -> Uncommitted;
-    /// The same paths, each with how it differs.
-    fn file_statuses() -> Vec<(RepoPathBuf, FileStatus)>;
     /// From a commit to the index, as it would be with `paths` staged. Stores no object.
     fn diff_files(from: Option<Id>, paths: &[RepoPathBuf]) -> Diff;
-    /// Where the index differs from HEAD, or is unmerged.
-    fn staged_paths() -> Vec<RepoPathBuf>;
-    /// The tree that an unfinished merge wrote to the files, markers and all. An older git does not keep it.
-    fn merged_files() -> Option<Id>;
-    /// From HEAD to the index. Fails if a path is unmerged.
-    fn staged_changes() -> Vec<Change>;
     /// The paths at which something is on disk, but not the given entry.
-    fn differing(entries: &[(&RepoPath, Entry)]) -> Vec<RepoPathBuf>;
+    fn files_unlike(entries: &[(&RepoPath, Entry)]) -> Vec<RepoPathBuf>;
 
-    // These write objects, which nothing refers to yet.
+    /// The message that git would give a merge commit.
+    fn merge_message(incoming: Incoming<'_>) -> Vec<u8>;
 
+    // These write objects that nothing refers to yet, or drafts.
+
+    /// The content of each change's new side, which is a file or a link.
+    fn convert(files: &[Change], how: Convert) -> Vec<Content>;
+    /// The tree of `base`, with these paths as `git add` would find them. They are sorted.
+    fn tree_with_files(base: Id, paths: &[RepoPathBuf]) -> Id;
     fn store(kind: ObjectKind, content: &[u8]) -> Id;
     /// Signed, if the settings say so.
     fn write_commit(commit: &NewCommit<'_>) -> Id;
@@ -119,40 +119,26 @@ verbs! { writes:
     /// Writes a ref that is no branch, by its full name.
     fn set_ref(name: &str, commit: Id) -> ();
     fn delete_ref(name: &str) -> ();
+    /// Writes one of this working tree's own refs, such as ORIG_HEAD.
+    fn set_pseudo_ref(name: &str, id: Id) -> ();
+    /// Moves HEAD, and its branch with it. Fails unless it is at `from`.
+    fn move_head(from: &Head, to: Id, reason: &str) -> ();
+    /// Puts HEAD on `branch`, and that at `to`, wherever they are. Runs no hook.
+    fn reset_head(branch: &BranchName, to: Option<Id>, reason: &str) -> ();
 
     /// Registers a worktree and fills its folder. After a failure the caller clears up.
     fn check_out(worktree: &NewWorktree<'_>) -> ();
     /// Registers a folder that already has its files. It has no index yet.
     fn register(folder: &Path, branch: &BranchName) -> Registration;
-    /// Tells a submodule's git folder and its working tree where the other now is.
-    fn link_submodule(git_dir: &Path, folder: &Path) -> ();
-    /// Makes a submodule's git folder from a repository on this machine, in one step and without the network.
-    fn clone_submodule(source: &Repository, git_dir: &Path) -> ();
-    /// Fetches the HEAD and the remote branches of another copy of this repository on this machine.
-    fn fetch_copy(source: &Repository) -> ();
-    /// Copies a submodule's address into the settings, unless they have it.
-    fn init_submodule(path: &RepoPath) -> ();
-    /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
-    fn update_submodule(path: &RepoPath) -> ();
 
     /// Writes the drafts, and changes nothing else. The caller holds the index's lock.
     fn stage(head: &Head, scope: &Scope, drafts: &Drafts) -> Staged;
     /// Makes the commit and moves HEAD to it.
     fn record(commit: &Commit<'_>) -> ();
-    /// Updates the files, then the index, then HEAD. Gives the paths of conflicts that the prediction missed.
-    fn merge(merge: &Merge<'_>) -> Vec<RepoPathBuf>;
-    /// Updates the files, then the index, then HEAD.
-    fn switch(switch: &Switch<'_>) -> ();
-    /// Merges as `git merge` does, which leaves a conflict in the files and the index.
-    fn start_merge(incoming: Incoming<'_>) -> ();
-    /// Writes HEAD's version of the `missing` files, puts the whole index back to HEAD's, and forgets the merge.
-    fn give_up_merge(missing: &[RepoPathBuf]) -> ();
-    /// Forgets that a merge of `tip` is under way, if one is.
-    fn quit_merge(tip: Id) -> ();
+    /// Runs no hook.
+    fn edit_index(edit: &IndexEdit, lock: &IndexLock) -> ();
     /// Puts these index entries back to HEAD's.
     fn unstage(paths: &[RepoPathBuf]) -> ();
-    /// Overwrites these files with the index's.
-    fn restore_files(paths: &[RepoPathBuf]) -> ();
 }
 
 // Taking a working tree's state to another repository.
@@ -160,7 +146,6 @@ verbs! { writes:
 verbs! { reads:
     /// The commit of a remote branch, by its full name.
     fn remote_tip(name: &str) -> Option<Id>;
-    fn index_changes() -> IndexChanges;
     /// Those of `ids` that are no object of this kind here.
     fn missing(kind: ObjectKind, ids: &[Id]) -> Vec<Id>;
     /// Whether all is here that `tips` need and `beyond` lack.
@@ -174,8 +159,39 @@ verbs! { reads:
     fn store_unfiltered(files: &[(RepoPathBuf, Kind)]) -> Vec<Option<Id>>;
 }
 
-verbs! { writes:
-    /// Changes no file of the working tree, and runs no hook.
-    fn reset(reset: &Reset<'_>) -> ();
-    fn restore_files_without_hooks(paths: &[RepoPathBuf]) -> ();
+verbs! { needs_git "a submodule":
+    /// The paths that the `.gitmodules` of a commit or a tree names.
+    fn declared_submodules(tree: Id) -> Vec<Vec<u8>>;
+    /// Tells a submodule's git folder and its working tree where the other now is.
+    fn link_submodule(git_dir: &Path, folder: &Path) -> ();
+}
+
+verbs! { needs_git "checking a submodule out":
+    /// What the working tree's `.gitmodules` names.
+    fn named_submodules() -> Vec<Submodule>;
+    /// Makes a submodule's git folder from a repository on this machine, in one step and without the network.
+    fn clone_submodule(source: &Repository, git_dir: &Path) -> ();
+    /// Fetches the HEAD and the remote branches of another copy of this repository on this machine.
+    fn fetch_copy(source: &Repository) -> ();
+    /// Copies a submodule's address into the settings, unless they have it.
+    fn init_submodule(path: &RepoPath) -> ();
+    /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
+    fn update_submodule(path: &RepoPath) -> ();
+}
+
+verbs! { needs_git "leaving a conflict in the files":
+    fn merge_with_markers(incoming: Incoming<'_>) -> MergedTree;
+    /// Has git record the conflicts, and offer the resolutions that it knows, if it is set to.
+    fn rerere() -> ();
+}
+
+verbs! { needs_git "an unfinished merge":
+    /// The tree that an unfinished merge wrote to the files, markers and all. An older git does not keep it.
+    fn merged_files() -> Option<Id>;
+    /// Whether the attributes leave it to git to merge the file's lines, and so to mark a conflict in it.
+    fn merges_by_lines(path: &RepoPath) -> bool;
+}
+
+verbs! { needs_git "the setting merge.verifySignatures":
+    fn verify_signature(commit: Id) -> ();
 }

@@ -84,7 +84,7 @@ impl Turn {
     pub async fn finish(&mut self, call: &Call, turn_commit: &str) -> Result<Ending> {
         let Some(code) = &mut self.code else { return self.session.finish(call, turn_commit).await };
         self.session.check_folder()?;
-        code.step(call, |item| item.save(&code.saved, &code.unlisted))?;
+        code.step(call, |item| item.save(&code.saved, &code.unlisted, self.session.most_unpacked_bytes()))?;
         fault::point("turn-worktree-saved");
         let ending = self.session.finish(call, turn_commit).await?;
         match ending {

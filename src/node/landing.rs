@@ -17,7 +17,8 @@ use crate::{
     call::{Call, Place, Queue},
     error::{Result, error},
     git::FileStatus,
-    worktree::{LandRequest, Synced, Verification},
+    tree::Synced,
+    worktree::{LandRequest, Verification},
 };
 
 #[napi(object, object_from_js = false)]

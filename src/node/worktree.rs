@@ -313,7 +313,7 @@ pub async fn list_discarded(call: &NativeCall, root: String) -> Outcome<Vec<Disc
         id,
         path: record.path,
         branch: Some(record.branch.to_string()),
-        head: record.head.map(Into::into),
+        head: hex(record.head),
         discarded_at: record.discarded_at,
         files: texts(&record.files),
     };

@@ -4,21 +4,19 @@ use std::path::{Path, PathBuf};
 
 use super::{
     folder, guards,
-    lock::{LockedTree, WorktreeLock},
-    recovery,
-    steps::switch::Move,
+    journal::step::Landed,
+    locked::{LockedFolder, LockedTree},
+    steps::switch::Switch,
 };
 use crate::{
     error::{Code, Result, error},
-    git::{BranchName, GitLock, Head, Id, Layout, Repository},
+    git::{BranchName, Head, Id, IfDamaged, Layout, Repository},
 };
 
 pub struct LockedBranch {
     pub name: BranchName,
-    /// The working tree that has the branch checked out. Without one, this is the root, whose files are not ours.
-    pub locked: LockedTree,
-    pub is_checked_out: bool,
-    folder: PathBuf,
+    /// It has a working tree only if the branch is checked out there.
+    pub(super) folder: LockedFolder,
 }
 
 /// A branch, and the folder whose lock guards it.
@@ -55,7 +53,7 @@ impl<'a> Location<'a> {
     /// A branch that is nowhere gets the lock of the item's `folder`, so that nobody opens the item meanwhile.
     pub fn of_item(root: &Repository, name: &'a BranchName, folder: &Path) -> Result<Self> {
         let is_own = |tree: &Repository| tree.layout.common_dir == root.layout.common_dir;
-        let (holder, otherwise) = match Repository::at(folder, &root.call).ok().flatten().filter(is_own) {
+        let (holder, otherwise) = match Repository::at(folder, &root.call).if_damaged(None)?.filter(is_own) {
             Some(tree) if is_on(&tree, name)? => (Some(folder.to_owned()), PathBuf::new()),
             // It may even be on the base branch, and a lock cannot be taken twice.
             Some(_) => (holder(root, name)?, place_of(&root.layout, name)),
@@ -68,20 +66,19 @@ impl<'a> Location<'a> {
         Self { name, is_checked_out: holder.is_some(), folder: holder.unwrap_or(otherwise) }
     }
 
-    /// `None` if the branch has left its working tree during the wait.
-    pub fn lock(&self, root: Repository) -> Result<Option<LockedBranch>> {
-        let lock = WorktreeLock::acquire(root, &self.folder)?;
-        recovery::recover(&lock)?;
-        let branch = LockedBranch::under(&lock, self.name)?;
-        if branch.is_checked_out == self.is_checked_out {
+    /// `locked` is this location's folder. `None` if the branch has left its working tree during the wait.
+    pub(super) fn confirm(&self, locked: LockedFolder) -> Result<Option<LockedBranch>> {
+        let name = self.name;
+        let branch = LockedBranch::under(locked, name)?;
+        if branch.tree().is_some() == self.is_checked_out {
             return Ok(Some(branch));
         }
-        if !self.is_checked_out || holder(&lock.root, self.name)?.as_ref() != Some(&self.folder) {
+        if !self.is_checked_out || holder(&branch.folder.root, name)?.as_ref() != Some(&self.folder) {
             return Ok(None);
         }
         // Git counts it as checked out there, though that working tree is not on it.
-        let (name, folder) = (self.name, self.folder.display());
-        let Some(tree) = lock.tree().ok().flatten() else {
+        let Some(tree) = branch.folder.open_tree()? else {
+            let folder = self.folder.display();
             let lost = error!(NotAWorktree, "{name} is checked out in {folder}, which is gone or no longer a worktree");
             return Err(lost.advising("Repair it, or run git worktree prune"));
         };
@@ -92,19 +89,22 @@ impl<'a> Location<'a> {
 }
 
 impl LockedBranch {
-    /// As checked out in the folder of `lock`, if it is.
-    pub fn under(lock: &WorktreeLock, name: &BranchName) -> Result<Self> {
-        let own = lock.tree().ok().flatten().filter(|tree| tree.layout.common_dir == lock.root.layout.common_dir);
-        let (tree, is_checked_out) = match own {
-            Some(tree) if is_on(&tree, name)? => (tree, true),
-            _ => (lock.reopen_root()?, false),
-        };
-        let locked = LockedTree { tree, journal: lock.journal.clone() };
-        Ok(Self { name: name.clone(), locked, is_checked_out, folder: lock.folder.clone() })
+    pub(super) fn under(mut folder: LockedFolder, name: &BranchName) -> Result<Self> {
+        let is_own = |tree: &&LockedTree| tree.layout.common_dir == folder.root.layout.common_dir;
+        if !folder.tree().filter(is_own).map_or(Ok(false), |tree| is_on(tree, name))? {
+            folder.admitted = None;
+        }
+        Ok(Self { name: name.clone(), folder })
     }
 
+    /// The working tree that has the branch checked out.
+    pub fn tree(&self) -> Option<&LockedTree> {
+        self.folder.tree()
+    }
+
+    /// That working tree, or else the root, whose files are not ours.
     pub fn repository(&self) -> &Repository {
-        &self.locked.tree
+        self.tree().map_or(&self.folder.root, |tree| tree)
     }
 
     pub fn tip(&self) -> Result<Option<Id>> {
@@ -116,21 +116,22 @@ impl LockedBranch {
     }
 
     /// By compare-and-swap: `false` if someone has moved the branch, or has checked it out.
-    pub fn advance(&self, step: Move<'_>) -> Result<bool> {
-        let (repository, from) = (self.repository(), step.from.commit);
-        if self.is_checked_out {
-            return step.make(&self.locked);
+    pub fn advance(&self, switch: Switch<'_>) -> Result<bool> {
+        self.advance_for(switch, None)
+    }
+
+    pub(super) fn advance_for(&self, switch: Switch<'_>, completes: Option<&Landed>) -> Result<bool> {
+        if let Some(tree) = self.tree() {
+            return tree.switch(switch, completes);
         }
-        if holder_besides_deleted(repository, &self.name, &self.folder)?.is_some() {
+        let root = &self.folder.root;
+        let from = switch.from.commit;
+        if holder_besides_deleted(root, &self.name, &self.folder.path)?.is_some() {
             return Ok(false);
         }
-        GitLock::clear_abandoned(&repository.layout, Some(&self.name))?;
-        let Err(failure) = repository.move_branch(&self.name, from, step.to, step.reason) else { return Ok(true) };
-        if failure.code == Code::Aborted {
-            repository.call.pass_point_of_no_return();
-        }
-        match self.tip()? {
-            now if now == Some(step.to) => Ok(true),
+        let Err(failure) = root.move_branch(&self.name, from, switch.to, switch.reason) else { return Ok(true) };
+        match root.call.shielding(|| self.tip())? {
+            now if now == Some(switch.to) => Ok(true),
             now if now != from && failure.code != Code::Aborted => Ok(false),
             _ => Err(failure),
         }

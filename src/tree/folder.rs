@@ -1,16 +1,19 @@
 //! What is at a worktree's place.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::own_folders;
 use crate::{
     call::Call,
-    error::{Code, Error, IoContext, Result, error},
+    error::{Error, IoContext, Result, error},
     fs::{RepoPath, paths},
-    git::{Registration, Repository},
+    git::{Layout, Registration, Repository, failure},
 };
 
-pub enum State {
+pub enum FolderState {
     /// No folder, or an empty one.
     Missing(Option<Registration>),
     Live(Box<Repository>, Registration),
@@ -18,22 +21,23 @@ pub enum State {
     Foreign(Error),
 }
 
-pub fn of(root: &Repository, folder: &Path) -> Result<State> {
+pub fn state(root: &Repository, folder: &Path) -> Result<FolderState> {
     if is_vacant(folder)? {
-        return Ok(State::Missing(Registration::find(&root.layout, folder)?));
+        return Ok(FolderState::Missing(Registration::find(&root.layout, folder)?));
     }
     let tree = match Repository::at(folder, &root.call) {
         Ok(Some(tree)) => tree,
-        Ok(None) => return Ok(State::Foreign(not_a_worktree(folder))),
-        Err(cause) => return Ok(State::Foreign(cause)),
+        Ok(None) => return Ok(FolderState::Foreign(not_a_worktree(folder))),
+        Err(cause) if failure::is_damage(&cause) => return Ok(FolderState::Foreign(cause)),
+        Err(cause) => return Err(cause),
     };
     // A copy of a worktree points to the original's registration.
     let registration = Registration::read(&tree.layout.git_dir)?.filter(|registration| registration.folder == folder);
     Ok(match registration {
         Some(registration) if tree.layout.common_dir == root.layout.common_dir => {
-            State::Live(Box::new(tree), registration)
+            FolderState::Live(Box::new(tree), registration)
         }
-        _ => State::Foreign(
+        _ => FolderState::Foreign(
             error!(NotAWorktree, "{} is not a linked worktree of {}", folder.display(), root.top().display())
                 .advising("If either was moved, open the item or run git worktree repair"),
         ),
@@ -43,6 +47,15 @@ pub fn of(root: &Repository, folder: &Path) -> Result<State> {
 /// Git locks a worktree while it fills it, and writes the index last.
 pub fn is_half_made(tree: &Repository) -> Result<bool> {
     Ok(!tree.layout.index().exists() && Registration::read(&tree.layout.git_dir)?.is_some_and(|it| it.is_locked()))
+}
+
+/// This file says that a removal has begun to delete the checkout where it lies, to make room on a full disk.
+pub(super) fn thinned_marker(layout: &Layout) -> PathBuf {
+    layout.git_dir.join("agent-state-thinned")
+}
+
+pub(super) fn is_thinned(layout: &Layout) -> bool {
+    thinned_marker(layout).exists()
 }
 
 pub fn is_vacant(folder: &Path) -> Result<bool> {
@@ -64,17 +77,4 @@ pub fn root_around(folder: &Path, call: &Call) -> Result<Repository> {
         return Err(not_a_worktree(folder));
     }
     Ok(root)
-}
-
-/// Gives `answer` where the repository cannot be read. A failure that says nothing about the repository stays one.
-pub fn if_unreadable<T>(outcome: Result<T>, answer: T) -> Result<T> {
-    match outcome {
-        Err(cause) if !matches!(cause.code, Code::GitRequired | Code::Aborted | Code::LimitExceeded) => Ok(answer),
-        other => other,
-    }
-}
-
-/// Gives `answer` after any failure but an abort.
-pub fn if_unsure<T>(outcome: Result<T>, answer: T) -> Result<T> {
-    outcome.or_else(|cause| if cause.code == Code::Aborted { Err(cause) } else { Ok(answer) })
 }

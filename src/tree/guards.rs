@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    folder::{self, State},
+    folder::{self, FolderState},
     nested,
 };
 use crate::{
     error::{Error, Result, error, fail},
-    git::{BranchName, Id, Registration, Repository, Unfinished},
+    git::{BranchName, Id, IfDamaged, Look, Registration, Repository, Unfinished, failure},
 };
 
 pub fn require_unlocked(registration: &Registration) -> Result<()> {
@@ -30,14 +30,20 @@ pub fn require_on_branch(tree: &Repository, branch: &str) -> Result<()> {
     }
 }
 
+/// A rebase detaches HEAD, and its conflicts are what a caller that wants to commit needs to hear of.
+pub fn require_on_branch_to_work(tree: &Repository, branch: &str) -> Result<()> {
+    let Err(elsewhere) = require_on_branch(tree, branch) else { return Ok(()) };
+    let unmerged = tree.status(Look::Conflicts)?.unmerged();
+    Err(if unmerged.is_empty() { elsewhere } else { elsewhere.caused_by(failure::unmerged(unmerged)) })
+}
+
 pub fn require_nothing_unfinished(tree: &Repository) -> Result<()> {
     tree.unfinished()?.map_or(Ok(()), |unfinished| Err(in_the_middle(tree, unfinished)))
 }
 
 /// Says "unmerged" while there are conflicts, as git does.
 pub fn in_the_middle(tree: &Repository, Unfinished { command, .. }: Unfinished) -> Error {
-    let conflicts = tree.conflicts().unwrap_or_default();
-    let unmerged: Vec<_> = conflicts.iter().filter(|it| !it.is_staged).map(|it| &it.path).collect();
+    let unmerged = tree.status(Look::Conflicts).unwrap_or_default().unmerged();
     let files = if unmerged.is_empty() { "" } else { ", with unmerged files" };
     error!(MergeInProgress, "{} is in the middle of a {command}{files}", tree.top().display())
         .with_paths(unmerged)
@@ -68,10 +74,10 @@ pub fn require_nobody_inside(root: &Repository, folder: &Path) -> Result<()> {
     let is_inner = |other: &Registration| other.folder != folder && other.folder.starts_with(folder);
     for inner in Registration::all(&root.layout)?.into_iter().filter(is_inner) {
         require_unlocked(&inner)?;
-        let tree = match folder::of(root, &inner.folder)? {
-            State::Live(tree, _) => tree,
-            State::Foreign(cause) => return Err(cause),
-            State::Missing(_) => continue,
+        let tree = match folder::state(root, &inner.folder)? {
+            FolderState::Live(tree, _) => tree,
+            FolderState::Foreign(cause) => return Err(cause),
+            FolderState::Missing(_) => continue,
         };
         if !tree.is_clean()? {
             return Err(uncommitted_work(&tree));
@@ -106,16 +112,21 @@ pub fn uncommitted_work(tree: &Repository) -> Error {
 
 /// The working tree, other than `except`, that has `branch` checked out.
 pub fn holder_of(root: &Repository, branch: &BranchName, except: &Path) -> Result<Option<PathBuf>> {
-    let common_dir = &root.layout.common_dir;
     // A neighbour that is being removed has no HEAD to read.
-    let is_holder = |other: &Registration| {
-        other.will_return_to(branch) || root.registered(other).branch().is_ok_and(|it| it.as_ref() == Some(branch))
+    let is_holder = |other: &Registration| -> Result<bool> {
+        let current = root.registered(other).branch();
+        let current = if other.git_dir.join("HEAD").exists() { current.if_damaged(None)? } else { None };
+        Ok(current.as_ref() == Some(branch) || other.will_return_to(branch))
     };
-    let main = Registration { git_dir: common_dir.clone(), folder: common_dir.with_file_name("") };
+    let main = Registration { git_dir: root.layout.common_dir.clone(), folder: root.layout.main_top() };
     let is_bare = |tree: &Repository| tree.config().map(|config| config.is_true("core.bare"));
-    if is_holder(&main) && !is_bare(root)? && !is_bare(&root.registered(&main))? {
+    if is_holder(&main)? && !is_bare(root)? && !is_bare(&root.registered(&main))? {
         return Ok(Some(main.folder));
     }
-    let holder = Registration::all(&root.layout)?.into_iter().filter(|other| other.folder != except).find(is_holder);
-    root.call.check().map(|()| holder.map(|holder| holder.folder))
+    for other in Registration::all(&root.layout)?.into_iter().filter(|other| other.folder != except) {
+        if is_holder(&other)? {
+            return Ok(Some(other.folder));
+        }
+    }
+    root.call.check().map(|()| None)
 }

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, fs, path::Path};
 
-use super::folder::if_unsure;
 use crate::{
     error::{IoContext, Result},
     fs::{
@@ -10,7 +9,7 @@ use crate::{
         walk::{Listing, Lstat, Visitor, Walk},
     },
     git::{
-        Id, Repository,
+        Id, IfDamaged, Repository,
         ignore::{self, Rules},
         names::DOT_GIT,
     },
@@ -33,7 +32,7 @@ pub fn is_all_ignored(root: &Repository, folder: &Path, commit: Option<Id>) -> R
         }
     }
     let outer = root.config()?.outer_rules(&root.layout, root.call.environment())?;
-    if_unsure(Walk::new(&root.call, folder, &check).enter(RepoPath::TOP, outer), false)
+    Walk::new(&root.call, folder, &check).enter(RepoPath::TOP, outer).if_damaged(false)
 }
 
 struct Check<'a> {

@@ -1,18 +1,54 @@
-//! A working tree under its lock: the journal, the recovery after a kill, changing files, and discarded work.
+//! A working tree under its lock. Nothing outside this module changes a tree, its index or its HEAD.
+//!
+//! - [`lock`] is the only door. It waits for the tree, has `recovery` finish or undo what a killed process left, and
+//!   applies the `guards` that the call's [`Intent`] asks for.
+//! - The [`LockedFolder`] and the [`LockedTree`] that it gives offer the `steps`: commit, merge, switch, sync, reset,
+//!   create and remove. Each is noted in the `journal` while it is under way.
+//! - Every step that changes files does so through the one `update`, and so does every undo.
+//! - Whatever a step would destroy the only copy of goes to the [`discarded`] work.
+//! - Reads take no lock, and [`look`] keeps them from seeing half of a step.
 
-pub mod branch;
+mod abandoned;
+mod branch;
 pub mod discarded;
 pub mod folder;
 pub mod guards;
-pub mod journal;
+mod journal;
 pub mod leftovers;
-pub mod lock;
+mod lock;
+mod locked;
+pub mod look;
+mod mend;
 pub mod nested;
 pub mod own_folders;
 pub mod ownership;
-pub mod recovery;
-pub mod reset;
-pub mod steps;
+mod recovery;
+mod reset;
+mod steps;
 pub mod submodules;
+pub mod sync_note;
+#[cfg(test)]
+mod tests;
 pub mod trash;
-pub mod update;
+mod update;
+
+pub use branch::{Location, LockedBranch, place_of};
+pub use journal::{
+    note,
+    step::{Creation, Landed, Resetting},
+};
+pub use lock::{Intent, lock, lock_branch};
+pub use locked::{LockedFolder, LockedTree, Owner, mutex_of};
+pub use reset::{
+    state::{Listing, Spelled, WorkState, listing_of},
+    survey::Survey,
+};
+pub use steps::{
+    commit::{CommitDetails, Draft},
+    create::NewCheckout,
+    merge::Merge,
+    remove::{Recycler, Removing},
+    switch::Switch,
+    sync::Synced,
+};
+pub use update::plan::OnEdit;

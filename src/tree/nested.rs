@@ -1,11 +1,11 @@
 //! What lies in a worktree that no commit of it can hold: other repositories, and checkpoints.
 
-use std::{io::ErrorKind, path::Path};
-
-use super::{
-    folder::{self, if_unsure},
-    own_folders,
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
 };
+
+use super::{folder, own_folders};
 use crate::{
     call::Call,
     error::{IoContext, Result, error, fail},
@@ -13,7 +13,7 @@ use crate::{
         RepoPath, RepoPathBuf,
         walk::{self, Choice, Listing, Lstat, Visitor, Walk},
     },
-    git::{Mode, Registration, Repository, Standing, names::DOT_GIT},
+    git::{IfDamaged, Mode, PathClass, Registration, Repository, names::DOT_GIT},
 };
 
 pub const MODULES: &RepoPath = RepoPath::from_checked(b"modules");
@@ -71,7 +71,7 @@ impl Nested {
     pub fn unsaved(&self, call: &Call, top: &Path) -> Result<Vec<RepoPathBuf>> {
         let mut unsaved = self.checkpoints.clone();
         for path in &self.repositories {
-            unsaved.extend(if_unsure(has_own_work(call, &path.under(top)), true)?.then(|| path.clone()));
+            unsaved.extend(has_own_work(call, &path.under(top)).or_keep(true)?.then(|| path.clone()));
         }
         Ok(unsaved)
     }
@@ -90,8 +90,8 @@ impl Nested {
         }
         let is_in_submodule = |path: &&RepoPathBuf| submodules.iter().any(|submodule| path.is_within(submodule));
         let others: Vec<_> = self.repositories.iter().filter(|path| !is_in_submodule(path)).cloned().collect();
-        let standings = if others.is_empty() { Vec::new() } else { tree.standings(&others)? };
-        let visible: Vec<_> = others.iter().zip(standings).filter(|(_, it)| *it != Standing::Ignored).collect();
+        let classes = if others.is_empty() { Vec::new() } else { tree.classify(&others)? };
+        let visible: Vec<_> = others.iter().zip(classes).filter(|(_, it)| *it != PathClass::Ignored).collect();
         if !visible.is_empty() {
             let found = error!(
                 NestedRepository,
@@ -118,8 +118,19 @@ pub fn has_own_work(call: &Call, folder: &Path) -> Result<bool> {
     }
 }
 
-/// The repositories of a worktree's submodules lie in its registration, even once their folders are gone.
 pub fn require_submodules_pushed(root: &Repository, registration: &Registration) -> Result<()> {
+    let Some(git_dir) = unpushed_submodule(root, registration)? else { return Ok(()) };
+    fail!(
+        NestedRepository,
+        "A submodule of {} has unpushed commits, which only {} holds. Push them first",
+        registration.folder.display(),
+        git_dir.display()
+    )
+}
+
+/// The git folder of a submodule that has unpushed commits. Those folders lie in the worktree's registration, even once
+/// the submodules' own are gone.
+pub fn unpushed_submodule(root: &Repository, registration: &Registration) -> Result<Option<PathBuf>> {
     let is_head = |path: &RepoPath| path.name().as_bytes() == b"HEAD";
     let is_storage = |path: &RepoPath| {
         matches!(path.name().as_bytes(), b"objects" | b"refs" | b"logs")
@@ -134,13 +145,8 @@ pub fn require_submodules_pushed(root: &Repository, registration: &Registration)
         if let Some(submodule) = Repository::bare(&git_dir, &root.call)?
             && submodule.has_unpushed_commits()?
         {
-            fail!(
-                NestedRepository,
-                "A submodule of {} has unpushed commits, which only {} holds. Push them first",
-                registration.folder.display(),
-                git_dir.display()
-            );
+            return Ok(Some(git_dir));
         }
     }
-    Ok(())
+    Ok(None)
 }

@@ -2,22 +2,24 @@
 
 use std::{fs, path::Path};
 
-use super::{folder::if_unsure, nested};
+use super::nested;
 use crate::{
     error::{IoContext, Result, error, fail},
-    git::{BranchName, HeadMove, Id, Mode, Registration, Repository},
+    git::{BranchName, HeadMove, Id, IfDamaged, Mode, Registration, Repository},
 };
 
 /// In a registration: the branch that the worktree was made or last opened for.
 const OWNER_FILE: &str = "item-branch";
 
-fn owner(tree: &Repository) -> Option<BranchName> {
-    BranchName::new(fs::read_to_string(tree.layout.git_dir.join(OWNER_FILE)).ok()?.trim_end()).ok()
+fn owner(tree: &Repository) -> Result<Option<BranchName>> {
+    let file = tree.layout.git_dir.join(OWNER_FILE);
+    let text = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
+    Ok(BranchName::new(String::from_utf8_lossy(&text).trim_end()).ok())
 }
 
 pub fn record(tree: &Repository, branch: &BranchName) -> Result<()> {
     let file = tree.layout.git_dir.join(OWNER_FILE);
-    if owner(tree).as_ref() == Some(branch) {
+    if owner(tree)?.as_ref() == Some(branch) {
         Ok(())
     } else {
         fs::write(&file, format!("{branch}\n")).cannot("write", &file)
@@ -30,10 +32,10 @@ pub fn belongs_to(tree: &Repository, branch: &BranchName) -> Result<bool> {
     if current.as_ref() == Some(branch) {
         return Ok(true);
     }
-    if let Some(owner) = owner(tree) {
+    if let Some(owner) = owner(tree)? {
         return Ok(owner == *branch);
     }
-    // Git or an earlier release made it, so only the reflog can tell.
+    // Git or the original made it, so only the reflog can tell.
     let moves = tree.head_moves()?;
     let origins: Vec<_> = moves.iter().filter_map(HeadMove::origin).collect();
     Ok(origins.contains(&&**branch)
@@ -46,7 +48,7 @@ fn registration_of(tree: &Repository) -> Registration {
 }
 
 pub fn require_own(tree: &Repository, branch: &BranchName) -> Result<()> {
-    if !if_unsure(belongs_to(tree, branch), true)? {
+    if !belongs_to(tree, branch).if_damaged(true)? {
         let other = tree.branch()?.map_or_else(|| "another branch".to_owned(), |other| other.to_string());
         fail!(WrongBranch, "{} is the worktree of {other}, not of {branch}, so it was kept", tree.top().display());
     }
@@ -60,7 +62,7 @@ pub fn require_all_on_branch(
     branch: &BranchName,
     base: impl Fn() -> Result<Option<Id>>,
 ) -> Result<()> {
-    let found = Repository::at(folder, &root.call).ok().flatten();
+    let found = Repository::at(folder, &root.call).if_damaged(None)?;
     let (tree, is_live) = match found {
         Some(tree) if tree.layout.common_dir == root.layout.common_dir && tree.layout != root.layout => (tree, true),
         other => match Registration::find(&root.layout, folder)? {

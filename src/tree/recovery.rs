@@ -1,68 +1,55 @@
-//! Clearing up after a killed process. Every call that writes does this first.
+//! What the next call does about a step that a killed process left half done.
+//!
+//! | Step | It counts once | Before that | After that |
+//! | --- | --- | --- | --- |
+//! | Create | The note is gone | Undone, unless someone has begun to work there | |
+//! | Commit | The branch has moved | The drafts are deleted | The index follows |
+//! | Merge, switch | HEAD has moved | Undone | The submodules follow |
+//! | Land | The base branch has moved | Forgotten | The item follows |
+//! | Sync | Git knows of the merge | Undone | The next sync reports the conflict |
+//! | Giving a sync up, reset | It is noted | | Done again |
+//! | Remove | The folder has gone | Undone | The registration and the branch go |
 
 use super::{
-    journal::{self, Step},
-    lock::{self, WorktreeLock},
-    steps::{create, sync},
-    update::undo,
+    abandoned,
+    folder::FolderState,
+    journal::{note, step::Step},
+    locked::{LockedFolder, LockedTree},
+    steps::{checkout, commit, create, follow, remove, reset, sync},
+    update::backups::Backups,
 };
-use crate::{
-    call::log,
-    error::{Code, Result},
-    fs::{self, mutex::FileMutex},
-    git::{self, Drafts, GitLock, Layout, PrivateFile, Repository},
-    worktree::{commit, land, remove, transfer},
-};
+use crate::{call::log, error::Result};
 
 /// Completes or undoes the step that the journal names. If it can do neither, the journal stays.
-pub fn recover(lock: &WorktreeLock) -> Result<()> {
-    collect_temporary_files(lock);
-    let Some(step) = lock.journal.pending()? else { return Ok(()) };
-    log!(lock.root.call, "recovering from a step that was interrupted in {}", lock.folder.display());
-    let tree = || -> Result<Option<Repository>> {
-        let Some(tree) = lock.tree().ok().flatten() else { return Ok(None) };
-        GitLock::clear_abandoned(&tree.layout, tree.branch()?.as_ref())?;
-        Drafts::of(&tree.layout).discard_abandoned().map(|()| Some(tree))
-    };
-    match step {
-        Step::Create(creation) => create::recover(lock, &creation)?,
-        Step::Remove(removal) => remove::recover(lock, &removal)?,
-        Step::Reset(resetting) => transfer::recover(lock, tree()?, *resetting)?,
-        Step::Commit { from } => tree()?.map_or(Ok(()), |tree| commit::recover(&tree, from.map(|from| from.0)))?,
-        Step::Merge(merging) => tree()?.map_or(Ok(()), |tree| undo::recover(&tree, &merging))?,
-        Step::Switch { merging, completes } => {
-            tree()?.map_or(Ok(()), |tree| undo::recover(&tree, &merging))?;
-            completes.map_or(Ok(()), |landed| land::recover(lock, &landed))?;
-        }
-        Step::Land(landed) => tree().and_then(|_| land::recover(lock, &landed))?,
-        Step::Sync(syncing) => tree()?.map_or(Ok(()), |tree| sync::recover(&tree, &syncing))?,
+pub fn recover(locked: &LockedFolder) -> Result<()> {
+    let pending = locked.journal.pending()?;
+    abandoned::clear(locked, pending.is_some());
+    let Some(step) = pending else { return Ok(()) };
+    log!(locked.root.call, "recovering from a step that was interrupted in {}", locked.path.display());
+    let tree = locked.open_tree()?;
+    let in_tree = |work: &dyn Fn(&LockedTree) -> Result<()>| tree.as_ref().map_or(Ok(()), work);
+    match &step {
+        Step::Create(creation) => create::recover(locked, creation)?,
+        Step::Remove(removal) => remove::recover(locked, removal)?,
+        Step::Reset(resetting) => reset::recover(locked, tree.as_ref(), resetting)?,
+        Step::Commit { from } => in_tree(&|tree| commit::recover(tree, *from))?,
+        Step::Merge(merging) | Step::Switch { merging, .. } => in_tree(&|tree| checkout::recover(tree, merging))?,
+        Step::Sync(syncing) => in_tree(&|tree| sync::recover(tree, syncing))?,
+        Step::Land(_) => {}
     }
-    lock.journal.end()
+    in_tree(&|tree| Backups::of(&tree.layout).discard())?;
+    if let Step::Land(landed) | Step::Switch { completes: Some(landed), .. } = &step {
+        follow::recover(locked, landed)?;
+    }
+    locked.journal.clear()
 }
 
-/// As [`recover`], but edits made after the kill do not stand in the way: the caller is about to discard them.
-pub fn recover_to_discard(lock: &WorktreeLock) -> Result<()> {
-    recover(lock).or_else(|cause| if cause.code == Code::Interrupted { Ok(()) } else { Err(cause) })
-}
-
-/// Of every working tree, since the one that was killed may never be used again. What resists is left for later.
-fn collect_temporary_files(own: &WorktreeLock) {
-    let layout @ Layout { common_dir, .. } = &own.root.layout;
-    let own_mutex = layout.private_file(&own.folder, lock::EXTENSION);
-    for file in PrivateFile::all_in(common_dir).filter(|file| file.path != own_mutex) {
-        let mutex = file.sibling(lock::EXTENSION);
-        match file.extension.as_deref() {
-            None => git::collect_if_abandoned(&file.path),
-            // Releasing a lock deletes its file.
-            Some(lock::EXTENSION) => drop(FileMutex::try_acquire(&mutex)),
-            Some(fs::queue::EXTENSION) => fs::queue::collect(&file.path),
-            Some(journal::STAGING_EXTENSION) => {
-                let held = FileMutex::try_acquire(&mutex);
-                if mutex == own_mutex || matches!(held, Ok(Some(_))) {
-                    let _ = fs::remove::file(&file.path);
-                }
-            }
-            Some(_) => {}
-        }
+/// A killed creation is not undone if the worktree lacks only its submodules and ignored files.
+pub fn keep_finished_checkout(locked: &LockedFolder) -> Result<()> {
+    if matches!(locked.journal.pending()?, Some(Step::Create(_)))
+        && matches!(locked.state()?, FolderState::Live(tree, _) if tree.layout.git_dir.join(note::EXTRAS).exists())
+    {
+        locked.journal.clear()?;
     }
+    Ok(())
 }

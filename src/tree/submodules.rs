@@ -2,17 +2,26 @@
 
 use std::path::Path;
 
-use super::{folder, lock, nested};
+use super::{
+    folder,
+    locked::{LockedTree, mutex_of},
+    nested,
+};
 use crate::{
     call::log,
     error::{Error, Result},
     fault,
     fs::{RepoPathBuf, mutex::FileMutex, remove},
-    git::{Change, Entry, Id, Mode, Repository, Submodule, names::DOT_GIT},
+    git::{Change, Entry, Id, IfDamaged, Mode, Repository, Submodule, names::DOT_GIT},
 };
 
-/// At every depth. `original` is the root's counterpart of `tree`. A submodule that is checked out stays as it is.
-pub fn check_out(original: Option<&Repository>, tree: &Repository) -> Result<()> {
+/// At every depth. A submodule that is checked out stays as it is.
+pub fn check_out(root: &Repository, tree: &LockedTree) -> Result<()> {
+    check_out_from(Some(root), tree)
+}
+
+/// `original` is the root's counterpart of `tree`.
+fn check_out_from(original: Option<&Repository>, tree: &Repository) -> Result<()> {
     let pointers = nested::submodules(tree)?;
     if pointers.is_empty() {
         return Ok(());
@@ -33,7 +42,7 @@ pub fn check_out(original: Option<&Repository>, tree: &Repository) -> Result<()>
         }
         // The settings may tell git to leave this one out.
         if let Some(inner) = Repository::at(&folder, &tree.call)? {
-            check_out(source.as_ref(), &inner)?;
+            check_out_from(source.as_ref(), &inner)?;
         }
     }
     Ok(())
@@ -41,12 +50,12 @@ pub fn check_out(original: Option<&Repository>, tree: &Repository) -> Result<()>
 
 /// Once the item has moved between two commits, a checked-out submodule that stayed behind would count as an edit, and
 /// the next commit would take the base branch's change back. One with work of its own stays, as does one that fails.
-pub fn follow(tree: &Repository, from: Option<Id>, to: Id) {
+pub(super) fn follow(tree: &Repository, from: Option<Id>, to: Id) {
     follow_except(tree, from, to, &[]);
 }
 
 /// The commits say only which submodules move. Each goes where the index has it, also in the middle of a merge.
-pub fn follow_except(tree: &Repository, from: Option<Id>, to: Id, staying: &[RepoPathBuf]) {
+pub(super) fn follow_except(tree: &Repository, from: Option<Id>, to: Id, staying: &[RepoPathBuf]) {
     follow_from(&tree.layout.common_dir, tree, from, to, staying);
 }
 
@@ -107,12 +116,12 @@ fn copy_in(original: &Repository, submodule: &Submodule) -> Result<Option<Reposi
             return Ok(Some(found));
         }
     }
-    Ok(Repository::at(&submodule.path.under(original.top()), call).ok().flatten())
+    Repository::at(&submodule.path.under(original.top()), call).if_damaged(None)
 }
 
 /// All worktrees share the settings, and git does not wait for their lock.
 fn register(tree: &Repository, submodule: &Submodule) -> Result<()> {
     let settings = tree.layout.common_dir.join("config");
-    let _turn = FileMutex::acquire(&tree.call, &tree.layout.private_file(&settings, lock::EXTENSION))?;
+    let _turn = FileMutex::acquire(&tree.call, &mutex_of(&tree.layout, &settings))?;
     tree.init_submodule(&submodule.path)
 }

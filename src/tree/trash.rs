@@ -3,30 +3,35 @@
 
 use std::path::{Path, PathBuf};
 
-use super::lock::{self, WorktreeLock};
+use super::locked::{LockedFolder, mutex_of};
 use crate::{
     call::{Call, log},
     error::{IoContext, Result},
     fs::{mutex::FileMutex, platform, remove},
-    git::{Layout, PrivateFile},
+    git::{Layout, PrivateFile, Registration},
 };
 
-/// The second is what earlier releases called a registration on its way out.
-const EXTENSIONS: [&str; 2] = ["trash", "forgotten"];
+const EXTENSION: &str = "trash";
 
 /// The caller holds the lock of `owner`.
 pub fn new_place(layout: &Layout, owner: &Path) -> PathBuf {
-    layout.private_file(owner, &format!("{:08x}.{}", fastrand::u32(..), EXTENSIONS[0]))
+    layout.private_file(owner, &format!("{:08x}.{}", fastrand::u32(..), EXTENSION))
 }
 
 /// Takes the worktree's folder away in one step. One that cannot be moved to the git folder is renamed where it is.
-pub fn take_folder(WorktreeLock { root, folder, .. }: &WorktreeLock) -> Result<()> {
+pub(super) fn take_folder(LockedFolder { root, path: folder, .. }: &LockedFolder) -> Result<()> {
     let place = new_place(&root.layout, folder);
     let beside = folder.with_file_name(place.file_name().unwrap_or_default());
     platform::rename(folder, &place)
         .or_else(|_| platform::rename(folder, beside))
         .unless_missing("remove", folder)
         .map(drop)
+}
+
+/// Takes the folder's registration off git's list.
+pub fn forget(LockedFolder { root, path, .. }: &LockedFolder, registration: &Registration) -> Result<()> {
+    let place = new_place(&root.layout, path);
+    registration.move_to(&place).map(|()| delete(&root.call, &place))
 }
 
 pub fn delete(call: &Call, place: &Path) {
@@ -37,12 +42,11 @@ pub fn delete(call: &Call, place: &Path) {
 
 /// Deletes the trash that no other call is at work on: in the git folder, and beside `owner`, whose lock is held.
 pub fn empty(call: &Call, layout: &Layout, owner: &Path) {
-    let own_mutex = layout.private_file(owner, lock::EXTENSION);
-    let is_trash =
-        |file: &PrivateFile| file.path.extension().is_some_and(|last| EXTENSIONS.iter().any(|it| last == *it));
+    let own_mutex = mutex_of(layout, owner);
+    let is_trash = |file: &PrivateFile| file.path.extension().is_some_and(|last| last == EXTENSION);
     for file in PrivateFile::all_in(&layout.common_dir).chain(owner.parent().into_iter().flat_map(PrivateFile::all_in))
     {
-        let mutex = layout.common_dir.join(file.sibling(lock::EXTENSION).file_name().unwrap_or_default());
+        let mutex = layout.common_dir.join(file.sibling(FileMutex::EXTENSION).file_name().unwrap_or_default());
         if is_trash(&file) && (mutex == own_mutex || !FileMutex::is_held(&mutex)) {
             delete(call, &file.path);
         }

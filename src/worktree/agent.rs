@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::{
-    commit::{self, Committed, Owner},
+    commit::staging::{self, Committed},
+    item::lock_root,
     land::integrate::{self, Integration},
     open::{
         create::{self, Request, Start},
@@ -15,13 +16,8 @@ use crate::{
     call::Call,
     error::{Result, error, fail},
     fs::paths,
-    git::{BranchName, Id, Repository},
-    tree::{
-        folder::{self, if_unreadable, if_unsure},
-        guards,
-        lock::{LockedTree, WorktreeLock},
-        own_folders, recovery,
-    },
+    git::{BranchName, Id, IfDamaged, Repository},
+    tree::{self, Intent, LockedFolder, Owner, folder, guards, own_folders},
 };
 
 pub struct AgentWorktree {
@@ -37,55 +33,56 @@ impl AgentWorktree {
 
     pub fn create(&self, agent: &str) -> Result<PathBuf> {
         let branch = &BranchName::new(&branch_of(agent)?)?;
-        let lock = WorktreeLock::acquire(self.root()?, &paths::resolved(&self.folder(agent)))?;
-        recovery::recover(&lock)?;
-        let start = Start::NewBranch(lock.root.head()?.commit, "HEAD");
-        create::create(&lock, Request { branch, start, extras: &Extras::default(), recovering: None })?;
+        let locked = self.lock(self.root()?, agent, Intent::Create)?;
+        let start = Start::NewBranch(locked.root.head()?.commit, "HEAD");
+        create::create(&locked, Request { branch, start, extras: &Extras::default(), recovering: None })?;
         Ok(paths::normalized(&self.folder(agent)))
     }
 
     /// Whether there was anything to merge.
     pub fn merge(&self, agent: &str) -> Result<bool> {
-        let Some((lock, branch)) = self.lock(agent)? else { return Ok(false) };
-        recovery::recover(&lock)?;
-        let find_clean = || {
-            let target = Target::find(&lock, &branch)?;
-            target.require_clean(&target.require_committable()?).map(|ignored_work| (target, ignored_work))
+        let Some((root, branch)) = self.root_and_branch(agent)? else { return Ok(false) };
+        let branch = &branch;
+        let mut locked = self.lock(root, agent, Intent::Evict(branch))?;
+        let require_clean = |locked: &LockedFolder| {
+            let target = Target { locked, branch };
+            target.require_clean(&target.require_committable()?)
         };
-        find_clean()?;
+        require_clean(&locked)?;
         let (outcome, merged_into) = {
-            let locked = LockedTree::acquire(|| self.root())?;
-            (integrate::integrate(&locked, &branch, None)?, locked.tree.head()?.commit)
+            let root = lock_root(self.root()?)?;
+            (integrate::integrate(&root, branch, None)?, root.head()?.commit)
         };
         if let Integration::Conflict(paths) = outcome {
             let conflict = error!(MergeConflict, "Merging {branch} would leave conflicts in these unmerged files");
             return Err(conflict.with_paths(paths).advising("The branch and its worktree are kept"));
         }
         // The agent may have gone on working meanwhile.
-        let (target, ignored_work) = find_clean()?;
-        if let Some(tip) = lock.root.branch_tip(&branch)?
-            && lock.root.count_commits(tip, merged_into.as_slice())? > 0
+        locked.admit(Intent::Evict(branch))?;
+        let ignored_work = require_clean(&locked)?;
+        if let Some(tip) = locked.root.branch_tip(branch)?
+            && locked.root.count_commits(tip, merged_into.as_slice())? > 0
         {
             fail!(FileChanged, "{branch} gained commits while it was being merged. Merge it again");
         }
-        target.remove(Branch::Delete, merged_into.as_slice(), Some(ignored_work))?;
+        Target { locked: &locked, branch }.remove(Branch::Delete, merged_into.as_slice(), Some(ignored_work))?;
         Ok(matches!(outcome, Integration::Merged(_)))
     }
 
     pub fn cleanup(&self, agent: &str, unsaved: Unsaved) -> Result<()> {
-        let Some((lock, branch)) = self.lock(agent)? else { return Ok(()) };
-        recovery::recover_to_discard(&lock)?;
-        let merged = if_unsure(guards::lasting_head(&lock.root, Some(&branch)), None)?;
-        Target::find(&lock, &branch)?.discard(Branch::Delete, merged.as_slice(), unsaved)
+        let Some((root, branch)) = self.root_and_branch(agent)? else { return Ok(()) };
+        let locked = &self.lock(root, agent, Intent::Discard(&branch))?;
+        let merged = guards::lasting_head(&locked.root, Some(&branch)).if_damaged(None)?;
+        Target { locked, branch: &branch }.discard(Branch::Delete, merged.as_slice(), unsaved)
     }
 
     pub fn commit(&self, message: &str, paths: &[String]) -> Result<Committed> {
-        commit::require_message(message)?;
-        commit::paths(&LockedTree::acquire(|| self.root())?, &self.cwd, Owner::User, message, paths)
+        staging::require_message(message)?;
+        staging::commit_paths(&lock_root(self.root()?)?, &self.cwd, Owner::User, message, paths)
     }
 
     pub fn head(&self) -> Result<Option<Id>> {
-        if_unreadable(self.root().and_then(|root| root.head()).map(|head| head.commit), None)
+        self.root().and_then(|root| root.head()).map(|head| head.commit).if_damaged(None)
     }
 
     fn root(&self) -> Result<Repository> {
@@ -93,10 +90,13 @@ impl AgentWorktree {
     }
 
     /// `None` where no such agent can exist.
-    fn lock(&self, agent: &str) -> Result<Option<(WorktreeLock, BranchName)>> {
+    fn root_and_branch(&self, agent: &str) -> Result<Option<(Repository, BranchName)>> {
         let branch = BranchName::new(&branch_of(agent)?).ok();
-        let Some((root, branch)) = Repository::containing(&self.cwd, &self.call)?.zip(branch) else { return Ok(None) };
-        Ok(Some((WorktreeLock::acquire(root, &paths::resolved(&self.folder(agent)))?, branch)))
+        Ok(Repository::containing(&self.cwd, &self.call)?.zip(branch))
+    }
+
+    fn lock(&self, root: Repository, agent: &str, intent: Intent<'_>) -> Result<LockedFolder> {
+        tree::lock(root, &paths::resolved(&self.folder(agent)), intent)
     }
 }
 

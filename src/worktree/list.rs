@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::status;
 use crate::{
     call::Call,
     error::Result,
-    git::{Head, Id, Registration, Repository},
+    git::{Head, Id, IfDamaged, Registration, Repository},
     tree::{
-        folder::{self, State, if_unreadable},
-        journal::{Journal, Step},
+        folder::{self, FolderState},
+        look,
     },
 };
 
@@ -56,30 +55,27 @@ fn describe_settled(
 ) -> Result<Option<WorktreeInfo>> {
     let mut looks = 0;
     loop {
-        let info = describe(root, root_head, registration)?;
-        let is_changing = status::is_coming_or_going(root, &registration.folder);
+        // A worktree that is going can fail a look in any way.
+        let info = describe(root, root_head, registration);
+        let is_changing = look::is_coming_or_going(root, &registration.folder)?;
         if is_changing || Registration::read(&registration.git_dir)?.is_none_or(|now| now.folder != registration.folder)
         {
             return Ok(None);
         }
         looks += 1;
-        if info.condition != Condition::Broken || looks == LOOKS {
-            return Ok(Some(info));
+        if info.as_ref().is_ok_and(|info| info.condition != Condition::Broken) || looks == LOOKS {
+            return info.map(Some);
         }
     }
 }
 
-fn pending_step(root: &Repository, folder: &Path) -> Option<Step> {
-    Journal::of(&root.layout, folder).pending().ok().flatten()
-}
-
 fn describe(root: &Repository, root_head: Option<Id>, registration: &Registration) -> Result<WorktreeInfo> {
-    let head = if_unreadable(root.registered(registration).head(), NOWHERE)?;
+    let head = root.registered(registration).head().if_damaged(NOWHERE)?;
     let count = head.commit.map_or(Ok(0), |commit| root.count_commits(commit, root_head.as_slice()));
-    let unmerged_commits = if_unreadable(count.map(Some), None)?.filter(|_| head != NOWHERE);
+    let unmerged_commits = count.map(Some).if_damaged(None)?.filter(|_| head != NOWHERE);
     let condition = unmerged_commits.map_or(Ok(Condition::Broken), |_| condition(root, &registration.folder));
     Ok(WorktreeInfo {
-        condition: if_unreadable(condition, Condition::Broken)?,
+        condition: condition.if_damaged(Condition::Broken)?,
         is_locked: registration.is_locked(),
         unmerged_commits,
         head,
@@ -88,13 +84,11 @@ fn describe(root: &Repository, root_head: Option<Id>, registration: &Registratio
 }
 
 fn condition(root: &Repository, folder: &Path) -> Result<Condition> {
-    let is_being_created = matches!(pending_step(root, folder), Some(Step::Create(_)));
-    Ok(match folder::of(root, folder)? {
-        State::Missing(_) => Condition::Missing,
-        State::Foreign(_) => Condition::Broken,
-        State::Live(tree, _) if is_being_created && !tree.layout.index().exists() => Condition::Broken,
-        State::Live(tree, _) if folder::is_half_made(&tree)? => Condition::Broken,
-        State::Live(tree, _) if tree.is_clean()? => Condition::Clean,
-        State::Live(..) => Condition::Dirty,
+    Ok(match folder::state(root, folder)? {
+        FolderState::Missing(_) => Condition::Missing,
+        FolderState::Foreign(_) => Condition::Broken,
+        FolderState::Live(tree, _) if look::is_half_checked_out(&tree)? => Condition::Broken,
+        FolderState::Live(tree, _) if look::status(&tree)?.is_clean() => Condition::Clean,
+        FolderState::Live(..) => Condition::Dirty,
     })
 }

@@ -1,28 +1,32 @@
-//! The life of an agent's worktree, with its guards, written once over git's verbs.
+//! The life of an agent's worktree, written once over git's verbs and the [locked tree](crate::tree).
 //!
-//! A call that writes takes its working tree's [`lock`], and notes in a [`journal`] any step that a kill could leave
-//! half done. The next such call on that tree first completes or undoes that step. Reads take no lock. Whatever a
-//! removal would destroy the only copy of goes to the [`discarded`] work.
+//! `item` and `agent` are the two classes that callers have. Each feature adds its methods to the first: `open`,
+//! `commit`, `status`, `sync`, `land`, `remove`, and [`transfer`] to another clone. A feature decides what is to be
+//! done, takes the tree's lock for that [`Intent`](crate::tree::Intent), and asks for one of its steps.
 
 mod agent;
-pub mod commit;
-mod isolated;
-pub mod land;
+mod commit;
+mod item;
+mod land;
 mod list;
-pub mod open;
-pub mod remove;
+mod open;
+mod remove;
 pub mod spares;
 mod status;
+mod sync;
 pub mod transfer;
 
-pub use crate::tree::steps::sync::Synced;
 pub use agent::AgentWorktree;
-pub use commit::Committed;
-pub use isolated::{IsolatedWorktree, Opened, Setup};
+pub use commit::staging::Committed;
+pub use item::IsolatedWorktree;
 pub use land::{
-    Request as LandRequest, Verification,
     integrate::{Integration, Preview},
+    request::Request as LandRequest,
+    verify::Verification,
 };
 pub use list::{Condition, WorktreeInfo, list};
-pub use open::extras::Extras;
+pub use open::{
+    extras::Extras,
+    item::{Opened, Setup},
+};
 pub use remove::Unsaved;

@@ -1,23 +1,20 @@
-//! What an item's agent is doing right now. Nothing here takes a lock, or writes to the repository.
+//! What an item holds, and what its agent is doing right now. Nothing here takes a lock, or writes to the repository.
 
-use std::{fs, path::Path};
+use std::fs;
 
+use super::item::IsolatedWorktree;
 use crate::{
     error::{Code, Result},
     fs::RepoPathBuf,
-    git::{BranchName, Diff, FileStatus, Head, Id, Repository, Standing, Unfinished, names::DOT_GIT},
+    git::{Diff, FileStatus, Head, Id, IfDamaged, OnDisk, PathClass, PathStatus, Repository, Unfinished},
     tree::{
-        folder::{self, State},
-        journal::{Journal, Step},
-        lock::WorktreeLock,
+        folder::{self, not_a_worktree},
+        look,
     },
 };
 
-/// A file can vanish while it is read, and the whole worktree too.
-const LOOKS: usize = 3;
-
 #[derive(Default)]
-pub struct Status {
+pub struct ItemStatus {
     /// `None` without a worktree.
     pub head: Option<Head>,
     pub ahead: usize,
@@ -28,38 +25,71 @@ pub struct Status {
     pub files: Vec<(RepoPathBuf, FileStatus)>,
 }
 
-/// Whether a call is making or removing the worktree.
-pub fn is_coming_or_going(root: &Repository, folder: &Path) -> bool {
-    matches!(Journal::of(&root.layout, folder).pending(), Ok(Some(Step::Create(_) | Step::Remove(_))))
-        && WorktreeLock::is_held(&root.layout, folder)
+impl IsolatedWorktree {
+    pub fn head(&self) -> Result<Option<Id>> {
+        self.tree().and_then(|tree| tree.head()).map(|head| head.commit).if_damaged(None)
+    }
+
+    /// By the contract, a worktree that cannot be read counts as dirty, whatever the cause.
+    pub fn is_clean(&self) -> Result<bool> {
+        let is_clean = || Ok(folder::is_vacant(&self.resolved_folder())? || look::status(&self.tree()?)?.is_clean());
+        self.call.step("status", is_clean).or_else(|failure| match failure.code {
+            Code::Aborted | Code::GitRequired | Code::LimitExceeded => Err(failure),
+            _ => Ok(false),
+        })
+    }
+
+    /// Without its base branch, every commit of the item's counts.
+    pub fn has_commits(&self) -> Result<bool> {
+        let Some((root, branch)) = self.root_and_branch()? else { return Ok(false) };
+        let Some(tip) = root.branch_tip(branch)? else { return Ok(false) };
+        Ok(root.count_commits(tip, self.base_commit(&root)?.as_slice())? > 0)
+    }
+
+    pub fn diff(&self) -> Result<Diff> {
+        let diff = || {
+            let root = self.root()?;
+            let Some(tip) = root.branch_tip(self.branch()?)? else { return Ok(Diff::default()) };
+            self.base_commit(&root)?.map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
+        };
+        self.call.step("diff", diff).if_damaged(Diff::default())
+    }
+
+    /// Without a worktree, the branch has all that there is.
+    pub fn diff_with_uncommitted(&self) -> Result<Diff> {
+        let diff = || {
+            let root = self.root()?;
+            let base = self.base_commit(&root)?;
+            look::at(&root, &self.resolved_folder(), |tree| diff_to_files(tree, base))
+        };
+        self.call.step("diff", diff).if_damaged(Some(Diff::default()))?.map_or_else(|| self.diff(), Ok)
+    }
+
+    /// Without a worktree, the commits are counted on the item's branch.
+    pub fn status(&self) -> Result<ItemStatus> {
+        let folder = self.resolved_folder();
+        let Some(root) = self.root_if_any()? else {
+            return if folder::is_vacant(&folder)? { Ok(ItemStatus::default()) } else { Err(not_a_worktree(&folder)) };
+        };
+        let base = self.base_commit(&root)?;
+        self.call.step("status", || {
+            let seen = look::at(&root, &folder, status_of)?.unwrap_or_default();
+            let tip = match (&seen.head, &self.branch) {
+                (Some(head), _) => head.commit,
+                (None, Ok(branch)) => root.branch_tip(branch)?,
+                (None, Err(_)) => None,
+            };
+            let Some(tip) = tip else { return Ok(seen) };
+            let behind = base.map_or(Ok(0), |base| root.count_commits(base, &[tip]))?;
+            Ok(ItemStatus { ahead: root.count_commits(tip, base.as_slice())?, behind, ..seen })
+        })
+    }
 }
 
-/// What `read` makes of the worktree. `None` if there is no whole one, and the folder holds nobody's work.
-fn look<T>(root: &Repository, folder: &Path, read: impl Fn(&Repository) -> Result<T>) -> Result<Option<T>> {
-    let attempt = || match folder::of(root, folder)? {
-        _ if is_coming_or_going(root, folder) => Ok(None),
-        State::Missing(_) => Ok(None),
-        State::Foreign(cause) => Err(cause),
-        // In a folder that was moved away meanwhile, every file looks deleted.
-        State::Live(tree, _) => read(&tree).map(|seen| DOT_GIT.under(folder).exists().then_some(seen)),
-    };
-    (1..LOOKS).fold(attempt(), |seen, _| seen.or_else(|it| if it.code == Code::Aborted { Err(it) } else { attempt() }))
-}
-
-/// Without a worktree, the commits are counted on `branch`.
-pub fn status(root: &Repository, folder: &Path, branch: Option<&BranchName>, base: Option<Id>) -> Result<Status> {
-    let read = |tree: &Repository| {
-        let (head, unfinished) = (Some(tree.head()?), tree.unfinished()?.map(|it| command_of(tree, it)));
-        Ok(Status { head, unfinished, files: tree.file_statuses()?, ..Status::default() })
-    };
-    let seen = look(root, folder, read)?.unwrap_or_default();
-    let tip = match (&seen.head, branch) {
-        (Some(head), _) => head.commit,
-        (None, branch) => branch.map(|branch| root.branch_tip(branch)).transpose()?.flatten(),
-    };
-    let Some(tip) = tip else { return Ok(seen) };
-    let behind = base.map_or(Ok(0), |base| root.count_commits(base, &[tip]))?;
-    Ok(Status { ahead: root.count_commits(tip, base.as_slice())?, behind, ..seen })
+fn status_of(tree: &Repository) -> Result<ItemStatus> {
+    let files = look::status(tree)?.paths.iter().map(|listed| (listed.path.clone(), listed.summary())).collect();
+    let unfinished = look::unfinished(tree)?.map(|unfinished| command_of(tree, unfinished));
+    Ok(ItemStatus { head: Some(tree.head()?), unfinished, files, ..ItemStatus::default() })
 }
 
 fn command_of(tree: &Repository, unfinished: Unfinished) -> &'static str {
@@ -68,26 +98,23 @@ fn command_of(tree: &Repository, unfinished: Unfinished) -> &'static str {
     match () {
         () if unfinished.is_rebase() => "rebase",
         () if unfinished.ends_with_a_commit() => unfinished.command,
-        // Between two commits of a series.
+        // A series has stopped between two of its commits.
         () if is_reverting() => "revert",
         () => "cherry-pick",
     }
 }
 
-/// From the merge base, or without a base from HEAD, to the files as they are. `None` without a worktree.
-pub fn diff(root: &Repository, folder: &Path, base: Option<Id>) -> Result<Option<Diff>> {
-    look(root, folder, |tree| {
-        let from = match (base, tree.head()?.commit) {
-            (Some(base), Some(head)) => tree.merge_bases(base, head)?.first().copied(),
-            (_, head) => head,
-        };
-        let mut paths = tree.uncommitted()?.paths;
-        let mut standings = if paths.is_empty() { Vec::new() } else { tree.standings(&paths)? }.into_iter();
-        // No commit would hold a nested repository, nor an ignored file that has just been untracked.
-        paths.retain(|path| match standings.next() {
-            Some(Standing::Tracked) => true,
-            standing => standing == Some(Standing::Other) && !path.join(DOT_GIT).under(tree.top()).exists(),
-        });
-        tree.diff_files(from, &paths)
-    })
+/// From the merge base, or without a base from HEAD, to the files as they are.
+fn diff_to_files(tree: &Repository, base: Option<Id>) -> Result<Diff> {
+    let status = look::status(tree)?;
+    let from = match (base, tree.head()?.commit) {
+        (Some(base), Some(head)) => tree.merge_bases(base, head)?.first().copied(),
+        (_, head) => head,
+    };
+    // No commit would hold a nested repository, nor an ignored file that has just been untracked.
+    let is_repository = |listed: &PathStatus| listed.disk == OnDisk::Untracked && listed.is_folder();
+    let mut paths: Vec<_> = status.paths.iter().filter(|it| !is_repository(it)).map(|it| it.path.clone()).collect();
+    let mut classes = if paths.is_empty() { Vec::new() } else { tree.classify(&paths)? }.into_iter();
+    paths.retain(|_| matches!(classes.next(), Some(PathClass::Tracked | PathClass::Other)));
+    tree.diff_files(from, &paths)
 }

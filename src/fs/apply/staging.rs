@@ -53,6 +53,28 @@ pub struct Staged {
 }
 
 impl Staged {
+    /// Also gives the free name beside `path`.
+    fn make_room(top: &Path, path: &RepoPath, staging_name: &str) -> Result<(Self, PathBuf)> {
+        let folder = path.parent();
+        if !folder.is_top() && !confined::inspect(top, folder)?.is_some_and(|found| found.is_dir()) {
+            return Err(changed(folder));
+        }
+        let place = path.under(top);
+        let staging = place.with_file_name(staging_name);
+        // A leftover could be a link, which opening it would follow.
+        let _ = fs::remove_file(&staging);
+        Ok((Self { staging: Some(staging.clone()), place, hasher: blake3::Hasher::new() }, staging))
+    }
+
+    /// Another name for the file or link at `original`.
+    pub fn link(top: &Path, path: &RepoPath, staging_name: &str, original: &Path) -> Result<Self> {
+        let (mut staged, staging) = Self::make_room(top, path, staging_name)?;
+        fs::hard_link(original, &staging).cannot("write", &staged.place)?;
+        let kind = if staging.is_symlink() { Kind::Symlink } else { Kind::File };
+        staged.hasher = hash(&staging, kind)?;
+        Ok(staged)
+    }
+
     /// The new file gets the owner of `replaced`, where we may say so.
     pub fn write(
         top: &Path,
@@ -62,15 +84,7 @@ impl Staged {
         replaced: Option<&Metadata>,
         read: impl FnOnce(Sink) -> Result<()>,
     ) -> Result<Self> {
-        let folder = path.parent();
-        if !folder.is_top() && !confined::inspect(top, folder)?.is_some_and(|found| found.is_dir()) {
-            return Err(changed(folder));
-        }
-        let place = path.under(top);
-        let staging = place.with_file_name(staging_name);
-        // A leftover could be a link, which opening it would follow.
-        let _ = fs::remove_file(&staging);
-        let mut staged = Self { staging: Some(staging.clone()), place, hasher: blake3::Hasher::new() };
+        let (mut staged, staging) = Self::make_room(top, path, staging_name)?;
         let Self { place, hasher, .. } = &mut staged;
         if kind == Kind::Symlink {
             let mut target = Vec::new();
@@ -97,6 +111,10 @@ impl Staged {
         Ok(staged)
     }
 
+    pub fn metadata(&self) -> Result<Metadata> {
+        fs::symlink_metadata(self.staging.as_ref().unwrap_or(&self.place)).cannot("inspect", &self.place)
+    }
+
     /// Gives the hash of the content.
     pub fn rename(mut self) -> Result<blake3::Hash> {
         self.staging
@@ -117,13 +135,18 @@ impl Drop for Staged {
 /// The kind and the hash of the file or link at `path`, if one is there.
 pub fn content_at(top: &Path, path: &RepoPath) -> Result<Option<(Kind, blake3::Hash)>> {
     let Some(kind) = confined::inspect(top, path)?.as_ref().and_then(Kind::of) else { return Ok(None) };
-    let full = path.under(top);
-    let hash = match kind {
-        Kind::Symlink => confined::read(&full, kind).map(|target| blake3::hash(&target)),
-        _ => (platform::without_following(File::options().read(true)).open(&full))
-            .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize())),
-    };
-    Ok(Some((kind, hash.cannot("read", &full)?)))
+    Ok(Some((kind, hash(&path.under(top), kind)?.finalize())))
+}
+
+fn hash(full: &Path, kind: Kind) -> Result<blake3::Hasher> {
+    let mut hasher = blake3::Hasher::new();
+    if kind == Kind::Symlink {
+        hasher.update(&confined::read(full, kind).cannot("read", full)?);
+    } else {
+        let file = platform::without_following(File::options().read(true)).open(full);
+        file.and_then(|file| hasher.update_reader(file).map(drop)).cannot("read", full)?;
+    }
+    Ok(hasher)
 }
 
 #[cfg(test)]

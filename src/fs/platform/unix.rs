@@ -185,9 +185,3 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
 pub fn open_file_limit() -> u64 {
     process::getrlimit(process::Resource::Nofile).current.unwrap_or(u64::MAX)
 }
-
-/// Ends this process at once, as `kill -9` does.
-#[cfg(feature = "fault-points")]
-pub fn die() {
-    let _ = process::kill_process(process::getpid(), process::Signal::KILL);
-}

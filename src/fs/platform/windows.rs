@@ -260,12 +260,3 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
 pub fn open_file_limit() -> u64 {
     u64::MAX
 }
-
-/// With the status that a shell gives for `kill -9`.
-#[cfg(feature = "fault-points")]
-#[expect(unsafe_code, reason = "the standard library's exit runs handlers")]
-pub fn die() {
-    use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
-    // SAFETY: neither call takes a pointer.
-    unsafe { TerminateProcess(GetCurrentProcess(), 137) };
-}

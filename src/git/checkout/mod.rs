@@ -3,7 +3,6 @@
 pub mod registry;
 pub mod reuse;
 pub mod supplier;
-pub mod update;
 
 use std::{collections::BTreeMap, fs, io::Write, path::Path};
 
@@ -16,7 +15,7 @@ use super::{
         attributes::{self, Attributes, Conversion},
         eol::Endings,
     },
-    index::{Index, Update},
+    index::{EntryUpdate, Index},
     layout::Layout,
     model::*,
     names,
@@ -77,7 +76,7 @@ impl Native {
     }
 
     pub fn check_out<'a>(&'a self, worktree: &NewWorktree<'a>) -> Attempt<Plan<'a>> {
-        let &NewWorktree { folder, branch, tip, head_start } = worktree;
+        let &NewWorktree { folder, branch, tip, supplier } = worktree;
         self.allow_without_hooks(&["post-index-change"], &[])?;
         self.allow_hooks(&["post-checkout"], &[])?;
         self.allow_writing_refs()?;
@@ -90,7 +89,7 @@ impl Native {
         windows::allow_checking_out(&linked.config, &changes)?;
         let mut index = Index::empty(&linked.config);
         linked.allow_spellings(&index, changes.iter().map(|change| &*change.path))?;
-        index.apply(changes.iter().map(Update::pending));
+        index.apply(changes.iter().map(EntryUpdate::pending));
         let files = linked.sort_out(&index, &changes)?;
         tip.map(|tip| linked.objects.tree_of(tip).and_then(|tree| index.learn_trees(tree))).transpose()?;
 
@@ -99,15 +98,15 @@ impl Native {
             linked.layout.git_dir = Registration::create(&self.layout, folder, branch, settings.as_deref())?.git_dir;
             fault::point("worktree-registered");
             let phase = self.call.phase("checkout", Some(changes.len() as u64));
-            let written = match head_start {
-                Some(head_start) => linked.fill_with(head_start, &index, files, &phase)?,
+            let written = match supplier {
+                Some(supplier) => linked.fill_with(supplier, &index, files, &phase)?,
                 None => linked.fill(&index, &files, &phase)?,
             };
             index.apply(written);
             phase.finish();
             tip.map(|tip| log_entry.append(&linked.layout.git_dir.join("logs/HEAD"), None, tip)).transpose()?;
             linked.publish(&index)?;
-            head_start.map_or(Ok(()), |it| it.before_hook())?;
+            supplier.map_or(Ok(()), |it| it.before_hook())?;
             tip.map_or(Ok(()), |tip| self.hooks()?.after_checkout(folder, tip))
         })
     }
@@ -131,7 +130,12 @@ impl Native {
     }
 
     /// Gives each file's `stat` data, for the index.
-    pub fn fill(&self, index: &Index, Files { by_folder, filtered }: &Files, phase: &Phase) -> Result<Vec<Update>> {
+    pub fn fill(
+        &self,
+        index: &Index,
+        Files { by_folder, filtered }: &Files,
+        phase: &Phase,
+    ) -> Result<Vec<EntryUpdate>> {
         let top = &self.layout.top;
         let written = self.map(by_folder, by_folder.iter().map(Vec::len).sum(), |objects, files| {
             files.iter().try_for_each(|(path, entry, _)| names::require_safe_path(path, entry.mode))?;
@@ -145,18 +149,19 @@ impl Native {
                     _ => fs::create_dir(&full).cannot("create", &full).map(|()| None)?,
                 };
                 fault::point("file-checked-out");
-                phase.advance(1).map(|()| Update { path: path.clone(), entry: Some(*entry), stamp })
+                phase.advance(1).map(|()| EntryUpdate { path: path.clone(), entry: Some(*entry), stamp })
             };
             files.iter().map(write).collect::<Result<Vec<_>>>()
         })?;
         // Last, since git then finds the attributes on disk, and a filter the scripts and settings that it may need.
         let stamped = |change: &Change| {
             let found = confined::inspect(top, &change.path)?;
-            phase.advance(1).map(|()| Update { stamp: found.as_ref().map(Stamp::of), ..Update::pending(change) })
+            phase
+                .advance(1)
+                .map(|()| EntryUpdate { stamp: found.as_ref().map(Stamp::of), ..EntryUpdate::pending(change) })
         };
-        self.smudge(filtered, top, || {
-            written.into_iter().flatten().map(Ok).chain(filtered.iter().map(stamped)).collect()
-        })
+        self.smudge(filtered, top)?;
+        written.into_iter().flatten().map(Ok).chain(filtered.iter().map(stamped)).collect()
     }
 }
 

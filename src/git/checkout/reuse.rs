@@ -1,4 +1,4 @@
-//! Filling a folder that a [`HeadStart`] supplies with most of its files.
+//! Filling a folder that a [`FileSupplier`] supplies with most of its files.
 
 use std::path::Path;
 
@@ -8,13 +8,13 @@ use crate::{
     error::Result,
     fs::RepoPath,
     git::{
-        HeadStart, Recipe, Reusable,
+        FileSupplier, Recipe, Reusable,
         config::{Config, settings},
         convert::{
             attributes::{self, AttributeState, Values},
             eol::Endings,
         },
-        index::{Index, Update},
+        index::{EntryUpdate, Index},
         layout::Layout,
         model::*,
         native::{Attempt, Native, OWN_SETTINGS, Plan, allow::Topic},
@@ -27,7 +27,7 @@ impl Native {
         &'a self,
         folder: &Path,
         tip: Id,
-        head_start: &'a dyn HeadStart,
+        supplier: &'a dyn FileSupplier,
     ) -> Attempt<Plan<'a>> {
         let common_dir = self.layout.common_dir.clone();
         let layout = Layout { top: folder.to_owned(), git_dir: common_dir.join("worktrees/spare"), common_dir };
@@ -39,22 +39,22 @@ impl Native {
         linked.allow_reading(&changes)?;
         let mut index = Index::empty(&linked.config);
         linked.allow_spellings(&index, changes.iter().map(|change| &*change.path))?;
-        index.apply(changes.iter().map(Update::pending));
+        index.apply(changes.iter().map(EntryUpdate::pending));
         let files = Files { filtered: Vec::new(), ..linked.sort_out(&index, &changes)? };
         Plan::to(move || {
             let phase = self.call.phase("checkout", Some(changes.len() as u64));
-            linked.fill_with(head_start, &index, files, &phase).map(|_| phase.finish())
+            linked.fill_with(supplier, &index, files, &phase).map(|_| phase.finish())
         })
     }
 
-    /// As `fill`, but writes only what `head_start` lacks.
+    /// As `fill`, but writes only what `supplier` lacks.
     pub fn fill_with(
         &self,
-        head_start: &dyn HeadStart,
+        supplier: &dyn FileSupplier,
         index: &Index,
         Files { by_folder, filtered }: Files,
         phase: &Phase,
-    ) -> Result<Vec<Update>> {
+    ) -> Result<Vec<EntryUpdate>> {
         let (mut places, mut rest) = (Vec::new(), vec![Vec::new(); by_folder.len()]);
         for (folder, files) in by_folder.iter().enumerate() {
             for file @ (path, entry, endings) in files {
@@ -67,10 +67,10 @@ impl Native {
         places.sort_by_key(|(file, _)| file.path);
         let (files, places): (Vec<_>, Vec<_>) = places.into_iter().unzip();
 
-        let (mut stamps, mut updates) = (head_start.supply(&files)?, Vec::with_capacity(files.len()));
+        let (mut stamps, mut updates) = (supplier.supply(&files)?, Vec::with_capacity(files.len()));
         for (&stamp, (folder, file @ (path, entry, _))) in stamps.iter().zip(places) {
             match stamp {
-                Some(_) => updates.push(Update { path: path.clone(), entry: Some(*entry), stamp }),
+                Some(_) => updates.push(EntryUpdate { path: path.clone(), entry: Some(*entry), stamp }),
                 None => rest[folder].push(file.clone()),
             }
         }
@@ -82,7 +82,7 @@ impl Native {
             }
             updates.push(written);
         }
-        head_start.remember(&files, &stamps).map(|()| updates)
+        supplier.remember(&files, &stamps).map(|()| updates)
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Reusable<'a> {
 }
 
 /// A checkout calls these in their order. The files are sorted by path, and the stamps are in the files' order.
-pub trait HeadStart {
+pub trait FileSupplier {
     /// Puts those of the files that it has into the checkout's folder, and nothing else.
     fn supply(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>>;
 
@@ -46,7 +46,7 @@ pub trait HeadStart {
 
 impl Repository {
     /// Otherwise only `git worktree add` as a whole gives the right result.
-    pub fn allows_head_start(&self) -> Result<bool> {
+    pub fn allows_supplied_files(&self) -> Result<bool> {
         let config = self.config()?;
         Ok(!["core.sparsecheckout", "core.splitindex", "core.ignorestat"].iter().any(|key| config.is_true(key))
             && config.get("extensions.objectformat").is_none_or(|format| format == "sha1")
@@ -54,11 +54,11 @@ impl Repository {
     }
 
     /// Writes a commit's reusable files into `folder`, which exists. It registers nothing, and runs no hook or filter.
-    pub fn check_out_unregistered(&self, folder: &Path, tip: Id, head_start: &dyn HeadStart) -> Result<()> {
+    pub fn check_out_unregistered(&self, folder: &Path, tip: Id, supplier: &dyn FileSupplier) -> Result<()> {
         self.write(
             "check_out_unregistered",
-            |native| native.check_out_unregistered(folder, tip, head_start),
-            |git| git.check_out_unregistered(folder, tip, head_start),
+            |native| native.check_out_unregistered(folder, tip, supplier),
+            |git| git.check_out_unregistered(folder, tip, supplier),
         )
     }
 }

@@ -60,7 +60,7 @@ pub fn find_git(environment: &Environment) -> Option<PathBuf> {
 
 pub struct Git<'a> {
     cli: &'a Cli<'a>,
-    verb: &'static str,
+    verb: String,
     command: Command,
     input: Vec<u8>,
 }
@@ -73,12 +73,16 @@ pub struct Output {
 
 impl<'a> Cli<'a> {
     /// `words` is the command and its fixed options, split at spaces.
-    pub(super) fn git(&'a self, words: &'static str) -> Result<Git<'a>> {
+    pub(super) fn git(&'a self, words: &str) -> Result<Git<'a>> {
         self.git_with("", words)
     }
 
+    pub(super) fn without_hooks(&'a self, words: &str) -> Result<Git<'a>> {
+        self.git_with("core.hooksPath=/dev/null", words)
+    }
+
     /// With one more setting, as `key=value`.
-    pub(super) fn git_with(&'a self, setting: &str, words: &'static str) -> Result<Git<'a>> {
+    pub(super) fn git_with(&'a self, setting: &str, words: &str) -> Result<Git<'a>> {
         let program = find_git(self.call.environment()).ok_or_else(|| {
             let (top, feature) = (self.layout.top.display(), self.needed_for);
             error!(GitRequired, "{top} needs the git executable for {feature}, and it is not on the PATH")
@@ -108,7 +112,7 @@ impl<'a> Cli<'a> {
         let words: Vec<_> = words.split(' ').collect();
         let verb = words.iter().position(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
         command.args(&words[..verb]).arg("-C").arg(&self.layout.top).args(&words[verb..]);
-        Ok(Git { cli: self, verb: words[verb], command, input: Vec::new() })
+        Ok(Git { cli: self, verb: words[verb].to_owned(), command, input: Vec::new() })
     }
 }
 
@@ -213,7 +217,7 @@ impl Git<'_> {
                 !hooks.is_empty() && self.cli.hooks().map_or(true, |all| hooks.iter().any(|name| all.would_run(name)));
             let failure = GitFailure { status: output.status, stderr: output.stderr.to_str_lossy().into(), has_hooks };
             if !failure.is_collision() || Instant::now() > deadline {
-                return Err(failure.into_error(self.verb, &layout.top));
+                return Err(failure.into_error(&self.verb, &layout.top));
             }
             call.pause("another git command, to retry", Duration::from_millis(fastrand::u64(5..50)))?;
         }

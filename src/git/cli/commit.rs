@@ -43,16 +43,12 @@ impl Cli<'_> {
         self.unstage_in(&self.layout.index(), paths)
     }
 
-    pub fn restore_files(&self, paths: &[RepoPathBuf]) -> Result<()> {
-        self.git("checkout-index --force --index -z --stdin")?.records(paths).read().map(drop)
-    }
-
     /// `git add` is no use here: it fails on a path that matches nothing, and on a tracked file in an ignored folder.
     pub fn stage(&self, head: &Head, scope: &Scope, drafts: &Drafts) -> Result<Staged> {
         let next = &drafts.next;
         copy_index(&self.layout.index(), next)?;
         if scope.with_hidden_edits {
-            let hidden = self.hidden_edits()?;
+            let hidden: Vec<_> = self.hidden_edits(&[])?.into_iter().map(|(path, _)| path).collect();
             for reveal in ["--no-assume-unchanged", "--no-skip-worktree"] {
                 self.update_index(next, &[reveal], &hidden)?;
             }
@@ -86,7 +82,8 @@ impl Cli<'_> {
         for (name, value) in commit.author.into_iter().flat_map(identity::author_variables) {
             command = command.env(name, value);
         }
-        let signing = if self.config()?.is_true("commit.gpgsign") { "-S" } else { "--no-gpg-sign" };
+        let by_setting = if self.config()?.is_true("commit.gpgsign") { "-S" } else { "--no-gpg-sign" };
+        let signing = commit.signing.unwrap_or(by_setting);
         let parents = commit.parents.iter().flat_map(|parent| ["-p".to_owned(), parent.to_string()]);
         output::id(&command.arg(signing).args(parents).arg(commit.tree.to_string()).input(commit.message).read()?)
     }

@@ -1,14 +1,22 @@
-//! Having git convert single files, for the other route. One command takes them all, so a filter starts once.
+//! Having git convert files, on their way into the repository or out of it. One command takes them all, so a filter starts once.
 
 use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::{Cli, output};
+use super::{Cli, output, scratch::Scratch};
 use crate::{
-    error::Result,
-    fs::{RepoPath, platform},
-    git::model::Id,
+    error::{IoContext, Result},
+    fs::{
+        RepoPath, RepoPathBuf,
+        confined::{self, Kind},
+        platform,
+    },
+    git::{
+        Content, Convert, Drafts,
+        convert::to_disk,
+        model::{Change, Entry, Id},
+    },
 };
 
 impl Cli<'_> {
@@ -22,6 +30,73 @@ impl Cli<'_> {
         let listed = command.input(&paths.iter().flat_map(quoted).collect::<Vec<_>>()).read()?;
         let ids = listed.lines().map(output::id).collect::<Result<Vec<_>>>()?;
         if ids.len() == paths.len() { Ok(ids) } else { Err(output::unexpected(&listed)) }
+    }
+
+    pub fn files_unlike(&self, entries: &[(&RepoPath, Entry)]) -> Result<Vec<RepoPathBuf>> {
+        let mut present = Vec::new();
+        for &(path, entry) in entries {
+            present.extend(self.is_on_disk(path)?.then_some((path, entry)));
+        }
+        self.unlike_their_entries(&present)
+    }
+
+    /// An index without `stat` data makes git read each file, through its filters. A missing file is unlike any entry.
+    pub(super) fn unlike_their_entries(&self, entries: &[(&RepoPath, Entry)]) -> Result<Vec<RepoPathBuf>> {
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let scratch = self.scratch_with(entries.iter().copied())?;
+        output::paths(&self.on_scratch_index("ls-files -z --modified", &scratch.index())?.read()?)
+    }
+
+    pub fn tree_with_files(&self, base: Id, paths: &[RepoPathBuf]) -> Result<Id> {
+        let scratch = self.scratch()?;
+        let git = |words| self.on_scratch_index(words, &scratch.index());
+        let (mut present, mut gone) = (Vec::new(), Vec::new());
+        for path in paths {
+            let is_file = confined::inspect(&self.layout.top, path)?.is_some_and(|found| !found.is_dir());
+            if is_file { &mut present } else { &mut gone }.push(path);
+        }
+        git("read-tree")?.arg(base.to_string()).read()?;
+        git("update-index --force-remove -z --stdin")?.records(gone).read()?;
+        git("update-index --add --remove --replace -z --stdin")?.records(present).read()?;
+        output::id(&git("write-tree")?.read()?)
+    }
+
+    pub fn convert(&self, files: &[Change], how: Convert) -> Result<Vec<Content>> {
+        let config = self.config()?;
+        let folder = Drafts::of(self.layout).converted;
+        let blobs: Vec<_> = to_disk::blobs(files).collect();
+        if how == Convert::Verbatim {
+            let ids: Vec<_> = blobs.iter().map(|(_, entry, _)| entry.id).collect();
+            confined::make_folder(&folder)?;
+            self.each_blob(&ids, &|position, content| {
+                let (Change { path, .. }, _, kind) = blobs[position];
+                let file = path.under(&folder);
+                confined::make_parents(&folder, path)?;
+                confined::create(&file, config.kind_on_disk(kind), content).map(drop).cannot("write", &file)
+            })?;
+        } else {
+            let scratch = self.scratch_with(blobs.iter().map(|(file, entry, _)| (&*file.path, *entry)))?;
+            if config.is_partial_clone() {
+                // A diff fetches all of its missing blobs at once, which `checkout-index` would fetch one by one.
+                let diff = self.on_scratch_index("diff-index --cached --shortstat", &scratch.index())?;
+                diff.arg(self.tree_or_empty(None)?.to_string()).read()?;
+            }
+            self.check_out_all(&scratch.index(), &folder)?;
+        }
+        let content = |&(file, _, kind): &(&Change, Entry, Kind)| {
+            Content::in_file(file.path.under(&folder), config.kind_on_disk(kind))
+        };
+        Ok(blobs.iter().map(content).collect())
+    }
+
+    /// A scratch index that has only these entries.
+    fn scratch_with<'a>(&self, entries: impl Iterator<Item = (&'a RepoPath, Entry)>) -> Result<Scratch> {
+        let scratch = self.scratch()?;
+        let lines = entries.map(|(path, entry)| output::index_line(path, entry, 0));
+        self.on_scratch_index("update-index -z --index-info", &scratch.index())?.records(lines).read()?;
+        Ok(scratch)
     }
 
     /// Writes all the files of `index` below `folder`, where none of them is yet.

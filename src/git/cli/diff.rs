@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use bstr::ByteSlice;
-
-use super::{Cli, ScratchIndex, output};
+use super::{Cli, output};
 use crate::{
     error::{IoContext, Result},
     fs::{RepoPathBuf, platform},
@@ -12,31 +10,10 @@ use crate::{
 };
 
 impl Cli<'_> {
-    pub fn file_statuses(&self) -> Result<Vec<(RepoPathBuf, FileStatus)>> {
-        let mut files = Vec::new();
-        for path in self.hidden_edits()? {
-            let status = if self.is_on_disk(&path)? { FileStatus::Modified } else { FileStatus::Deleted };
-            files.push((path, status));
-        }
-        for record in output::records(&self.status("--untracked-files=all")?) {
-            // The number of fields before the path depends on the kind of record.
-            let (status, fields) = match record {
-                [b'1', _, b'A', ..] | [b'1', _, _, b'A', ..] => (FileStatus::Added, 8),
-                [b'1', _, b'D', ..] | [b'1', _, _, b'D', ..] => (FileStatus::Deleted, 8),
-                [b'1', ..] => (FileStatus::Modified, 8),
-                [b'u', ..] => (FileStatus::Conflicted, 10),
-                [b'?', ..] => (FileStatus::Untracked, 1),
-                _ => continue,
-            };
-            let name = record.splitn_str(fields + 1, " ").nth(fields).ok_or_else(|| output::unexpected(record))?;
-            files.push((output::path(name)?, status));
-        }
-        Ok(FileStatus::one_each(files))
-    }
-
     pub fn diff_files(&self, from: Option<Id>, paths: &[RepoPathBuf]) -> Result<Diff> {
-        let scratch = ScratchIndex::new()?;
-        let (index, objects) = (scratch.path(), scratch.folder.path().join("objects"));
+        let scratch = self.scratch()?;
+        let index = scratch.index();
+        let objects = scratch.path().join("objects");
         let (info, real) = (objects.join("info"), self.layout.common_dir.join("objects"));
         let borrow = || fs::write(info.join("alternates"), platform::to_bytes(&real));
         fs::create_dir_all(&info).and_then(|()| borrow()).cannot("create", &info)?;
@@ -52,7 +29,8 @@ impl Cli<'_> {
                 command.args(options).args(["-z", "--stdin"]).records(paths).read().map(drop)
             }
         };
-        let (hidden, mut present, mut gone) = (self.hidden_edits()?, Vec::new(), Vec::new());
+        let hidden: Vec<_> = self.hidden_edits(&[])?.into_iter().map(|(path, _)| path).collect();
+        let (mut present, mut gone) = (Vec::new(), Vec::new());
         for path in paths {
             if self.is_on_disk(path)? { &mut present } else { &mut gone }.push(path.clone());
         }

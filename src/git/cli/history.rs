@@ -12,11 +12,15 @@ use crate::{
 };
 
 impl Cli<'_> {
-    pub fn head(&self) -> Result<Head> {
+    pub(super) fn head_branch(&self) -> Result<Option<BranchName>> {
         // Git will not name a branch whose ref is damaged, and only it can read a reftable.
-        let branch = crate::git::refs::head_branch(self.layout).or_else(|_| -> Result<_> {
+        crate::git::refs::head_branch(self.layout).or_else(|_| -> Result<_> {
             Ok(BranchName::of_ref(&output::text(&self.git("symbolic-ref --quiet HEAD")?.answer(&[0, 1])?.stdout)))
-        })?;
+        })
+    }
+
+    pub fn head(&self) -> Result<Head> {
+        let branch = self.head_branch()?;
         let commit = branch.as_ref().map_or_else(|| self.id_of("HEAD"), |branch| self.branch_tip(branch))?;
         Ok(Head { branch, commit })
     }

@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use super::{Cli, command::Git};
 use crate::{
     error::{IoContext, Result, fail},
-    fs::platform,
+    fs::{RepoPath, paths, platform, remove},
     git::{config::Config, model::*, names},
 };
 
@@ -44,6 +44,18 @@ impl<'a> Cli<'a> {
 impl Hooks<'_> {
     pub fn would_run(&self, name: &str) -> bool {
         self.config.declares_hook(name) || platform::is_program(&self.folder.join(name))
+    }
+
+    /// One of these hooks that may run once `changes` have been checked out. Those may bring a hook, where the hooks'
+    /// folder is tracked.
+    pub fn first_that_may_run<'n>(&self, names: &[&'n str], changes: &[Change]) -> Option<&'n str> {
+        let folder = RepoPath::within(&self.git.layout.top, &paths::normalized(&self.folder));
+        let is_brought = |folder: &RepoPath, name: &str| {
+            let is_hook = |path: &RepoPath| path.parent() == folder && path.name().as_bytes() == name.as_bytes();
+            changes.iter().any(|change| folder.is_within(&change.path) || is_hook(&change.path))
+        };
+        let may_run = |name: &&str| self.would_run(name) || folder.as_ref().is_some_and(|it| is_brought(it, name));
+        names.iter().copied().find(may_run)
     }
 
     pub fn with(mut self, variable: impl Into<String>, value: impl Into<OsString>) -> Self {
@@ -96,8 +108,13 @@ impl Hooks<'_> {
         self.clean_up(self.offer_message(name, message, source, verify)?, source)
     }
 
-    /// As [`edit_message`](Self::edit_message), without the clean-up.
-    pub fn offer_message(&self, name: &str, message: &[u8], source: &str, verify: Verify) -> Result<Vec<u8>> {
+    /// As [`edit_message`](Self::edit_message), without the clean-up, in a file that is deleted afterwards.
+    pub fn offer_own_message(&self, name: &str, message: &[u8], source: &str, verify: Verify) -> Result<Vec<u8>> {
+        let edited = self.offer_message(name, message, source, verify);
+        remove::file(&self.git.layout.git_dir.join(name)).and(edited)
+    }
+
+    fn offer_message(&self, name: &str, message: &[u8], source: &str, verify: Verify) -> Result<Vec<u8>> {
         let (file, spelled) = (self.git.layout.git_dir.join(name), self.as_git_spells(name));
         fs::write(&file, message).cannot("write", &file)?;
         self.run("prepare-commit-msg", &[spelled.as_ref(), source.as_ref()])?;
@@ -108,10 +125,14 @@ impl Hooks<'_> {
     }
 
     pub fn clean_up(&self, mut edited: Vec<u8>, source: &str) -> Result<Vec<u8>> {
+        let comment = self.config.comment_prefix();
         if source == "message" && self.config.is_true("commit.verbose") {
-            let comment = self.config.get("core.commentstring").or(self.config.get("core.commentchar"));
-            let line = ["\n", comment.filter(|it| *it != "auto").unwrap_or("#"), SCISSORS].concat();
+            let line = ["\n", comment, SCISSORS].concat();
             edited.truncate([b"\n", &edited[..]].concat().find(line).unwrap_or(edited.len()));
+        }
+        if source == "merge" && self.config.get("commit.cleanup") == Some("strip") {
+            let kept = edited.lines_with_terminator().filter(|line| !line.starts_with_str(comment));
+            edited = kept.flatten().copied().collect();
         }
         let edited = names::strip_space(&edited);
         if edited.lines().all(|line| line.is_empty() || line.starts_with(b"Signed-off-by: ")) {

@@ -1,111 +1,164 @@
-//! Predicting and making a merge with git.
+//! Having git work a merge out, without a change to the working tree or its index.
 
 use std::fs;
 
 use bstr::ByteSlice;
 
-use super::{Cli, REF_HOOK, ScratchIndex, USAGE, command::Git, output};
+use super::{Cli, USAGE, output};
 use crate::{
     error::{IoContext, Result},
-    fs::RepoPathBuf,
-    git::{config::FastForward, model::*},
+    fs::confined,
+    git::{BranchName, model::*, stand_in_commit},
 };
-
-/// Those that can refuse a merge.
-pub(super) const MERGE_HOOKS: [&str; 4] = ["pre-merge-commit", "prepare-commit-msg", "commit-msg", REF_HOOK];
 
 impl Cli<'_> {
     pub fn predict_merge(&self, incoming: Incoming<'_>) -> Result<Prediction> {
-        let config = self.config()?;
-        let options: Vec<_> = config.merge_options(incoming.head.branch.as_deref()).collect();
-        let strategy = values(&options, "-s", "--strategy").last().copied().or(config.get("pull.twohead"));
-        if strategy == Some("ours") {
-            let tree = self.git("rev-parse")?.arg(incoming.ours() + "^{tree}").read()?;
-            return Ok(Prediction::Clean { tree: output::id(&tree)? });
+        let MergedTree { tree, conflicts } = self.merge_with_markers(incoming)?;
+        if conflicts.is_empty() {
+            return Ok(Prediction::Clean { tree });
         }
-        let tuning = values(&options, "-X", "--strategy-option");
+        Ok(Prediction::Conflicts(conflicts.into_iter().map(|conflict| conflict.path).collect()))
+    }
+
+    pub fn merge_with_markers(&self, incoming: Incoming<'_>) -> Result<MergedTree> {
+        let config = self.config()?;
+        let options = config.merge_options(incoming.head.branch.as_deref());
+        let strategy = options.strategy().unwrap_or("ort");
+        if strategy == "ours" {
+            let tree = self.git("rev-parse")?.arg(incoming.ours() + "^{tree}").read()?;
+            return Ok(MergedTree { tree: output::id(&tree)?, conflicts: Vec::new() });
+        }
+        // Only `git merge` reads this setting, and not the commands below.
+        let algorithm = config.get("diff.algorithm").map(|name| format!("diff-algorithm={name}"));
+        let algorithm = algorithm.as_deref().filter(|_| matches!(strategy, "ort" | "recursive"));
+        let tuning: Vec<_> = algorithm.into_iter().chain(options.values("-X", "--strategy-option")).collect();
         let name = self.name_of(incoming)?;
-        // `merge-tree` knows only the default strategy, which also ignores this setting.
-        if strategy == Some("recursive") {
-            let algorithm = config.get("diff.algorithm").map(|name| format!("diff-algorithm={name}"));
-            let tuning: Vec<_> = algorithm.as_deref().into_iter().chain(tuning).collect();
-            return self.predict_in_scratch_tree(incoming, &name, &tuning);
+        if strategy != "ort" {
+            return self.merge_in_scratch_tree(incoming, &name, strategy, &tuning);
         }
         let merged = self
-            .git("merge-tree --write-tree -z --name-only --no-messages")?
+            .git("merge-tree --write-tree -z --no-messages")?
             .args(tuning.iter().map(|option| format!("-X{option}")))
-            .args(options.iter().filter(|option| **option == "--allow-unrelated-histories"))
+            .args(options.words.iter().filter(|word| **word == "--allow-unrelated-histories"))
             .args([&incoming.ours(), &name])
             .answer(&[0, 1, USAGE])?;
-        let mut records = output::records(&merged.stdout);
-        match (merged.status, records.next()) {
-            (Some(0), Some(tree)) => Ok(Prediction::Clean { tree: output::id(tree)? }),
-            (Some(1), Some(_)) => Ok(Prediction::Conflicts(records.map(output::path).collect::<Result<_>>()?)),
-            (Some(USAGE), _) => self.predict_in_scratch_tree(incoming, &name, &tuning),
-            _ => Err(output::unexpected(&merged.stderr)),
+        // Git before 2.38 has no `--write-tree`, and before 2.43 no `-X`.
+        if merged.status == Some(USAGE) {
+            return self.merge_in_scratch_tree(incoming, &name, "recursive", &tuning);
         }
+        let (tree, stages) = merged.stdout.split_once_str("\0").ok_or_else(|| output::unexpected(&merged.stderr))?;
+        let conflicts = output::conflicts(stages)?;
+        if conflicts.is_empty() && merged.status != Some(0) {
+            return Err(conflict_without_files(incoming));
+        }
+        Ok(MergedTree { tree: output::id(tree)?, conflicts })
     }
 
-    /// Also for git before 2.38, which has no `merge-tree --write-tree`, and before 2.43, where that takes no `-X`.
-    fn predict_in_scratch_tree(&self, incoming: Incoming<'_>, name: &str, tuning: &[&str]) -> Result<Prediction> {
-        let index = ScratchIndex::new()?;
-        let files = index.folder.path().join("files");
+    fn merge_in_scratch_tree(
+        &self,
+        incoming: Incoming<'_>,
+        name: &str,
+        strategy: &str,
+        tuning: &[&str],
+    ) -> Result<MergedTree> {
+        let scratch = self.scratch()?;
+        let files = scratch.path().join("files");
         fs::create_dir(&files).cannot("create", &files)?;
-        let git = |words| Ok(self.git(words)?.on_index(&index.path()).env("GIT_WORK_TREE", &files));
-        let bases =
-            incoming.head.commit.map(|head| self.merge_bases(head, incoming.tip)).transpose()?.unwrap_or_default();
+        let git = |words| Ok(self.on_scratch_index(words, &scratch.index())?.env("GIT_WORK_TREE", &files));
         let ours = incoming.ours();
+        let bases = incoming.head.commit.map(|head| self.merge_bases(head, incoming.tip)).transpose()?;
         git("read-tree")?.arg(&ours).read()?;
-        let merge = git("merge-recursive")?.args(tuning.iter().map(|option| format!("--{option}")));
-        if merge.args(bases.iter().map(Id::to_string)).args(["--", &ours, name]).answer(&[0, 1])?.status == Some(0) {
-            return Ok(Prediction::Clean { tree: output::id(&git("write-tree")?.read()?)? });
+
+        let merge = self.on_scratch_index(&format!("merge-{strategy}"), &scratch.index())?.env("GIT_WORK_TREE", &files);
+        let merge = merge.args(tuning.iter().map(|option| format!("--{option}")));
+        let merged = merge.args(bases.iter().flatten().map(Id::to_string)).args(["--", &ours, name]).answer(&[0, 1])?;
+        let conflicts = output::conflicts(&git("ls-files -z --unmerged")?.read()?)?;
+        if conflicts.is_empty() && merged.status != Some(0) {
+            return Err(conflict_without_files(incoming));
         }
-        Ok(Prediction::Conflicts(unmerged(&git("ls-files -z --unmerged")?.read()?)?))
+        if !conflicts.is_empty() {
+            git("update-index --add --remove -z --stdin")?.records(conflicts.iter().map(|it| &it.path)).read()?;
+            // A strategy does not write a file that is to stay as we have it.
+            let mut unwritten = Vec::new();
+            for conflict in &conflicts {
+                if let Some(ours) = conflict.stages.iter().find(|stage| stage.number == 2)
+                    && confined::inspect(&files, &conflict.path)?.is_none()
+                {
+                    unwritten.push(output::index_line(&conflict.path, ours.entry, 0));
+                }
+            }
+            git("update-index -z --index-info")?.records(unwritten).read()?;
+        }
+        Ok(MergedTree { tree: output::id(&git("write-tree")?.read()?)?, conflicts })
     }
 
-    /// Whatever the settings say, the merge is either committed or not made, and nothing else is moved.
-    pub(super) fn merge_command(&self, incoming: Incoming<'_>, options: &[&str]) -> Result<Git<'_>> {
-        let name = self.name_of(incoming)?;
-        let mut command =
-            self.git("merge --quiet --commit --no-squash --no-edit --no-autostash --no-overwrite-ignore")?;
-        if name != **incoming.branch || incoming.message.is_some() {
-            command = command.arg("--message").arg(incoming.message());
-        }
-        Ok(command.args(options).arg(name))
-    }
-
-    pub fn merge(&self, Merge { incoming, tree, lock, .. }: &Merge<'_>) -> Result<Vec<RepoPathBuf>> {
-        let overrides_setting = match self.config()?.fast_forward(incoming.head.branch.as_deref()) {
-            FastForward::Only => tree.is_some(),
-            FastForward::Never => tree.is_none(),
-            _ => false,
+    /// Git's merge finds the ancestor by itself. So each tree gets a commit, in a history of just these three.
+    pub fn merge_trees(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Prediction> {
+        let printed =
+            self.git("rev-parse")?.args([ancestor, ours, theirs].map(|id| format!("{id}^{{tree}}"))).read()?;
+        let [ancestor, ours, theirs] = printed.lines().map(output::id).collect::<Result<Vec<_>>>()?[..] else {
+            return Err(output::unexpected(&printed));
         };
-        let command = self.merge_command(*incoming, overrides_setting.then_some("--ff").as_slice())?;
-        lock.release();
-        let merge = || command.run(&MERGE_HOOKS).or_else(|failure| self.unless_head_moved(incoming.head, failure));
-        let outcome = self.call.step("merge", merge);
-        self.call.pass_point_of_no_return();
-        // Git forgets the merge only after post-merge, in which an abort may have ended it.
-        let Err(refusal) = outcome else { return self.quit_merge(incoming.tip).map(|()| Vec::new()) };
-        if self.resolve("MERGE_HEAD")? != Some(incoming.tip) {
-            return Err(refusal);
+        let commit = |tree, parents: &[Id], name| self.store(ObjectKind::Commit, &stand_in_commit(tree, parents, name));
+        let root = [commit(ancestor, &[], "ancestor")?];
+        self.predict_merge(Incoming {
+            head: &Head { branch: None, commit: Some(commit(ours, &root, "ours")?) },
+            branch: &BranchName::new("theirs")?,
+            tip: commit(theirs, &root, "theirs")?,
+            is_checked_out: false,
+            message: None,
+        })
+    }
+
+    pub fn merge_message(&self, incoming: Incoming<'_>) -> Result<Vec<u8>> {
+        let config = self.config()?;
+        let log = config.merge_options(incoming.head.branch.as_deref()).log();
+        let settings = ["merge.log", "merge.summary", "merge.suppressdest"];
+        if log.is_none() && settings.iter().all(|key| config.get(key).is_none()) {
+            return Ok(incoming.message().into());
         }
-        let conflicts = unmerged(&self.git("ls-files -z --unmerged")?.read()?)?;
-        self.abort_merge();
-        if conflicts.is_empty() { Err(refusal) } else { Ok(conflicts) }
+        let title = incoming.message.map(|_| ["--message".to_owned(), incoming.message()]);
+        let merged = format!("{}\t\tbranch '{}' of .\n", incoming.tip, incoming.branch);
+        let message = self.git("fmt-merge-msg")?.args(log).args(title.into_iter().flatten());
+        let message = message.input(merged.as_bytes()).read()?;
+        // `git merge` names the authors only for an editor, which drops these comments.
+        let is_credit = |line: &&[u8]| line.starts_with(b"# By ") || line.starts_with(b"# Via ");
+        Ok(message.lines_with_terminator().filter(|line| !is_credit(line)).flatten().copied().collect())
     }
 
-    /// Should this fail, the caller's own undo follows.
-    pub fn abort_merge(&self) {
-        let _ = self.git("merge --abort").and_then(|command| command.run(&[]));
+    pub fn verify_signature(&self, commit: Id) -> Result<()> {
+        // Unlike `git verify-commit`, a merge by default wants a key that is trusted.
+        let has_level = self.config()?.get("gpg.mintrustlevel").is_some();
+        let level = if has_level { "" } else { "gpg.minTrustLevel=marginal" };
+        let verified = self.git_with(level, "verify-commit")?.arg(commit.to_string()).read();
+        let summary = format!("The commit {commit} has no good signature, which git is set to require for a merge");
+        verified.map(drop).map_err(|cause| cause.context(summary))
     }
 
-    pub fn quit_merge(&self, tip: Id) -> Result<()> {
-        let is_under_way = self.layout.git_dir.join("MERGE_HEAD").exists() && self.resolve("MERGE_HEAD")? == Some(tip);
-        if is_under_way { self.git("merge --quit")?.run(&[]) } else { Ok(()) }
+    pub fn merged_files(&self) -> Result<Option<Id>> {
+        self.id_of("AUTO_MERGE^{tree}")
     }
 
-    /// The branch's name, for git's messages, unless a tag or a later commit has given it another meaning.
+    pub fn merges_by_lines(&self, path: &crate::fs::RepoPath) -> Result<bool> {
+        let answer = self.git("check-attr -z --stdin merge")?.records([path]).read()?;
+        Ok(matches!(answer.split_str("\0").nth(2), Some(b"unspecified" | b"set" | b"text")))
+    }
+
+    /// Rerere may offer a resolution in the files, but stages none: the agent has the last word.
+    pub fn rerere(&self) -> Result<()> {
+        let config = self.config()?;
+        let has_cache = !config.is_false("rerere.enabled") && self.layout.common_dir.join("rr-cache").is_dir();
+        if has_cache || config.is_true("rerere.enabled") {
+            self.git("rerere --no-rerere-autoupdate")?.run(&[])?;
+        }
+        Ok(())
+    }
+
+    pub fn quit_merge(&self) -> Result<()> {
+        self.git("merge --quit")?.run(&[])
+    }
+
+    /// The branch's name, for the markers of a conflict, unless a tag or a later commit has given it another meaning.
     fn name_of(&self, Incoming { branch, tip, .. }: Incoming<'_>) -> Result<String> {
         let meaning =
             self.git("rev-parse")?.args([branch, "--symbolic-full-name", &**branch, "--"]).answer(&[0, 128])?.stdout;
@@ -114,27 +167,7 @@ impl Cli<'_> {
     }
 }
 
-/// A path comes once for each of its sides.
-fn unmerged(listed: &[u8]) -> Result<Vec<RepoPathBuf>> {
-    output::records(listed).filter_map(|record| Some(output::path(record.split_once_str("\t")?.1))).collect()
-}
-
-/// The values of an option that is spelled `-Xa`, `-X a`, `--long=a` or `--long a`.
-fn values<'a>(options: &[&'a str], short: &str, long: &str) -> Vec<&'a str> {
-    let value_at = |(position, option): (usize, &&'a str)| match *option {
-        flag if flag == short || flag == long => options.get(position + 1).copied(),
-        joined => joined.strip_prefix(short).or_else(|| joined.strip_prefix(long)?.strip_prefix('=')),
-    };
-    options.iter().enumerate().filter_map(value_at).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_option_is_found_under_each_spelling() {
-        let options = ["-Xa", "-X", "b", "--strategy-option=c", "--strategy-option", "d", "--no-ff"];
-        assert_eq!(values(&options, "-X", "--strategy-option"), ["a", "b", "c", "d"]);
-    }
+/// As when a folder was split into several, and git cannot tell where a new file belongs.
+fn conflict_without_files(Incoming { branch, .. }: Incoming<'_>) -> crate::error::Error {
+    crate::error::error!(MergeConflict, "Merging {branch} has a conflict that is in no one file. Merge it with git")
 }

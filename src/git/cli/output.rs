@@ -5,7 +5,11 @@ use bstr::ByteSlice;
 use crate::{
     error::{Error, Result, error},
     fs::{RepoPath, RepoPathBuf},
-    git::{failure::unmerged, model::*},
+    git::{
+        failure::unmerged,
+        model::*,
+        status::{Conflict, OnDisk, Stage, StatusBuilder},
+    },
 };
 
 pub fn unexpected(output: &[u8]) -> Error {
@@ -57,27 +61,41 @@ pub struct IndexEntry {
     pub entry: Entry,
     pub is_assumed_unchanged: bool,
     pub skips_worktree: bool,
-    /// This line is there because of `--modified`.
-    pub is_modified: bool,
     /// 0 unless it is a side of a conflict: 1 for the base, 2 for ours and 3 for theirs.
     pub stage: u8,
     /// It is such a side, remembered after someone staged a resolution.
     pub is_resolved: bool,
 }
 
-/// From `ls-files --stage -v -z`.
+/// For `update-index --index-info`.
+pub fn index_line(path: &RepoPath, Entry { mode, id }: Entry, stage: u8) -> Vec<u8> {
+    [format!("{:o} {id} {stage}\t", mode.bits()).as_bytes(), path.as_bytes()].concat()
+}
+
+/// From a listing of stages, as [`index_entries`] reads it.
+pub fn conflicts(output: &[u8]) -> Result<Vec<Conflict>> {
+    let conflict = |lines: &[IndexEntry]| Conflict {
+        path: lines[0].path.clone(),
+        stages: lines.iter().map(|line| Stage { number: line.stage, entry: line.entry }).collect(),
+        is_resolved: lines[0].is_resolved,
+    };
+    let lines = index_entries(output)?;
+    Ok(lines.chunk_by(|a, b| a.path == b.path && a.is_resolved == b.is_resolved).map(conflict).collect())
+}
+
+/// From `ls-files --stage -z`, with or without the tags of `-v`.
 pub fn index_entries(output: &[u8]) -> Result<Vec<IndexEntry>> {
     let parse = |record: &[u8]| {
         let (summary, name) = record.split_once_str("\t").ok_or_else(|| unexpected(record))?;
-        let [&[tag], mode, hex, &[stage @ b'0'..=b'3']] = summary.fields().collect::<Vec<_>>()[..] else {
+        let [ref tag @ .., mode, hex, &[stage @ b'0'..=b'3']] = summary.fields().collect::<Vec<_>>()[..] else {
             return Err(unexpected(record));
         };
+        let tag = tag.first().map_or(b'H', |tag| tag[0]);
         Ok(IndexEntry {
             path: path(name)?,
             entry: entry(mode, hex)?.ok_or_else(|| unexpected(record))?,
             is_assumed_unchanged: tag.is_ascii_lowercase(),
             skips_worktree: tag.eq_ignore_ascii_case(&b'S'),
-            is_modified: tag == b'C',
             stage: stage - b'0',
             is_resolved: tag == b'U',
         })
@@ -109,47 +127,62 @@ pub fn diff(mut whole: Vec<u8>) -> Result<Diff> {
     Ok(Diff { files, stat, patch: whole })
 }
 
-/// From `status --porcelain=2 -z --no-renames`. `paths` are the edits that it does not show.
-pub fn uncommitted(output: &[u8], mut paths: Vec<RepoPathBuf>) -> Result<Uncommitted> {
-    let mut staged = Vec::new();
+/// From `status --porcelain=2 -z --no-renames`.
+pub fn status(output: &[u8], found: &mut StatusBuilder) -> Result<()> {
     for record in records(output) {
         let fields = |count| record.splitn_str(count, " ").collect::<Vec<_>>();
         match record[0] {
-            b'1' => match fields(9)[..] {
-                [_, [b'.', _], .., name] => paths.push(path(name)?),
-                [_, _, _, _, mode, _, _, id, name] => staged.push((path(name)?, Vec::from_iter(entry(mode, id)?))),
-                _ => return Err(unexpected(record)),
-            },
+            b'1' => {
+                let [_, &[_, on_disk], _, head_mode, index_mode, _, head_id, index_id, name] = fields(9)[..] else {
+                    return Err(unexpected(record));
+                };
+                let disk = match on_disk {
+                    b'.' => OnDisk::Unchanged,
+                    b'A' => OnDisk::Intended,
+                    b'D' => OnDisk::Deleted,
+                    _ => OnDisk::Modified,
+                };
+                let indexed = entry(index_mode, index_id)?;
+                found.add_staged(Change { path: path(name)?, old: entry(head_mode, head_id)?, new: indexed });
+                found.add_file(path(name)?, indexed, disk, None);
+            }
             b'u' => {
                 let [_, _, _, m1, m2, m3, _, h1, h2, h3, name] = fields(11)[..] else { return Err(unexpected(record)) };
-                staged.push((
-                    path(name)?,
-                    [entry(m1, h1)?, entry(m2, h2)?, entry(m3, h3)?].into_iter().flatten().collect(),
-                ));
+                let numbered = (1..).zip([entry(m1, h1)?, entry(m2, h2)?, entry(m3, h3)?]);
+                let stages = numbered.filter_map(|(number, entry)| Some(Stage { number, entry: entry? })).collect();
+                found.add_conflict(Conflict { path: path(name)?, stages, is_resolved: false });
             }
-            b'?' => paths.push(path(record.get(2..).unwrap_or_default())?),
+            b'?' => found.add_file(path(record.get(2..).unwrap_or_default())?, None, OnDisk::Untracked, None),
             _ => {}
         }
     }
-    Ok(Uncommitted::new(paths, staged))
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::git::FileStatus;
 
     #[test]
-    fn a_status_gives_every_path_and_only_the_staged_blobs() {
+    fn a_status_gives_every_path_once_and_only_the_staged_blobs() {
         let [a, b, none] = ["a", "b", "0"].map(|digit| digit.repeat(40));
-        let status = format!(
-            "1 .M N... 100644 100644 100644 {a} {a} two words\0? app/\0# stash 1\0\
+        let printed = format!(
+            "1 .M N... 100644 100644 100644 {a} {a} two words\0? app/\0# stash 1\0? gone\0\
              1 A. N... 000000 100644 100644 {none} {b} new\x001 D. N... 100644 000000 000000 {a} {none} gone\0"
         );
-        let found = uncommitted(status.as_bytes(), Vec::new()).unwrap();
+        let mut found = StatusBuilder::default();
+        status(printed.as_bytes(), &mut found).unwrap();
+        let found = found.finish(tempfile::tempdir().unwrap().path()).unwrap();
         assert_eq!(
-            found.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            ["app", "gone", "new", "two words"]
+            found.paths.iter().map(|listed| (listed.path.to_string(), listed.summary())).collect::<Vec<_>>(),
+            [
+                ("app".into(), FileStatus::Untracked),
+                ("gone".into(), FileStatus::Deleted),
+                ("new".into(), FileStatus::Added),
+                ("two words".into(), FileStatus::Modified)
+            ]
         );
-        assert_eq!(found.staged_blobs, Some(vec![id(b.as_bytes()).unwrap()]));
+        assert_eq!(found.staged_blobs(), Some(vec![id(b.as_bytes()).unwrap()]));
     }
 }

@@ -1,51 +1,27 @@
-//! Moving a branch to a commit that is already written, and merges that stop at their conflicts.
+//! Writing refs with git.
 
-use bstr::ByteSlice;
-
-use super::{Cli, REF_HOOK, ScratchIndex, merge::MERGE_HOOKS, output};
+use super::{Cli, REF_HOOK};
 use crate::{
-    error::{Code, Result},
-    fs::RepoPathBuf,
-    git::{BranchName, StoredCommit, model::*, stand_in_commit},
+    error::{Result, fail},
+    git::{BranchName, model::*},
 };
 
 impl Cli<'_> {
-    pub fn read_commits(&self, ids: &[Id]) -> Result<Vec<StoredCommit>> {
-        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
-        let printed = self.git("cat-file --batch")?.input(lines.as_bytes()).read()?;
-        let mut rest = &printed[..];
-        let mut next = || {
-            let (header, after) = rest.split_once_str("\n")?;
-            let (content, after) =
-                after.split_at_checked(header.split_once_str(" commit ")?.1.to_str().ok()?.parse().ok()?)?;
-            rest = after.get(1..)?;
-            Some(content)
-        };
-        ids.iter().map(|id| StoredCommit::parse(*id, next().unwrap_or_default())).collect()
+    pub fn create_branch(&self, branch: &BranchName, tip: Id, start: &str) -> Result<()> {
+        let reason = format!("branch: Created from {start}");
+        self.git("update-ref -m")?.args([&reason, &branch.full_name(), &tip.to_string(), ""]).run(&[REF_HOOK])
     }
 
-    /// Git's merge finds the ancestor by itself. So each tree gets a commit, in a history of just these three.
-    pub fn merge_trees(&self, ancestor: Id, ours: Id, theirs: Id) -> Result<Prediction> {
-        let printed =
-            self.git("rev-parse")?.args([ancestor, ours, theirs].map(|id| format!("{id}^{{tree}}"))).read()?;
-        let [ancestor, ours, theirs] = printed.lines().map(output::id).collect::<Result<Vec<_>>>()?[..] else {
-            return Err(output::unexpected(&printed));
-        };
-        let commit = |tree, parents: &[Id], name| self.store(ObjectKind::Commit, &stand_in_commit(tree, parents, name));
-        let root = [commit(ancestor, &[], "ancestor")?];
-        let (head, tip) =
-            (&Head { branch: None, commit: Some(commit(ours, &root, "ours")?) }, commit(theirs, &root, "theirs")?);
-        self.predict_merge(Incoming {
-            head,
-            branch: &BranchName::new("theirs")?,
-            tip,
-            is_checked_out: false,
-            message: None,
-        })
+    pub fn delete_branch(&self, branch: &BranchName) -> Result<()> {
+        self.git("branch --quiet -D --")?.arg(&**branch).run(&[REF_HOOK])
     }
 
-    pub fn require_executable(&self) -> Result<()> {
-        self.git("version").map(drop)
+    pub fn set_ref(&self, name: &str, commit: Id) -> Result<()> {
+        self.git("update-ref")?.args([name, &commit.to_string()]).run(&[REF_HOOK])
+    }
+
+    pub fn delete_ref(&self, name: &str) -> Result<()> {
+        self.git("update-ref -d")?.arg(name).run(&[REF_HOOK])
     }
 
     fn swap_ref(&self, name: &str, from: Option<Id>, to: Id, reason: &str) -> Result<()> {
@@ -57,47 +33,32 @@ impl Cli<'_> {
         self.swap_ref(&branch.full_name(), from, to, reason)
     }
 
-    pub fn switch(
-        &self,
-        &Switch { head, to, from_tree, to_tree, changes, lock, reason, .. }: &Switch<'_>,
-    ) -> Result<()> {
-        if !changes.is_empty() {
-            let trees = [self.tree_or_empty(from_tree)?, to_tree].map(|tree| tree.to_string());
-            lock.release();
-            self.call.step("checkout", || {
-                // `read-tree` takes a file whose times have changed for an edited one.
-                self.git("update-index -q --ignore-submodules --refresh")?.run(&[])?;
-                self.git("read-tree -m -u --no-recurse-submodules")?.args(trees).run(&[])
-            })?;
+    pub fn move_head(&self, from: &Head, to: Id, reason: &str) -> Result<()> {
+        if self.head_branch()? != from.branch {
+            fail!(FileChanged, "cannot lock ref 'HEAD': another program moved it in {}", self.layout.top.display());
         }
-        head.commit.map_or(Ok(()), |origin| self.set_ref("ORIG_HEAD", origin))?;
-        self.swap_ref("HEAD", head.commit, to, reason).or_else(|failure| self.unless_head_moved(head, failure))
+        self.swap_ref("HEAD", from.commit, to, reason).or_else(|failure| self.unless_head_moved(from, failure))
     }
 
-    pub fn start_merge(&self, incoming: Incoming<'_>) -> Result<()> {
-        // Rerere may offer a resolution, but the agent has the last word.
-        match self.merge_command(incoming, &["--no-ff", "--no-rerere-autoupdate"])?.run(&MERGE_HOOKS) {
-            Err(stop) if stop.code != Code::Aborted && !self.git("ls-files --unmerged")?.read()?.is_empty() => Ok(()),
-            outcome => outcome.or_else(|failure| self.unless_head_moved(incoming.head, failure)),
+    pub fn set_pseudo_ref(&self, name: &str, id: Id) -> Result<()> {
+        self.set_ref(name, id)
+    }
+
+    pub fn reset_head(&self, branch: &BranchName, to: Option<Id>, reason: &str) -> Result<()> {
+        let name = branch.full_name();
+        if self.head_branch()?.as_ref() != Some(branch) {
+            self.without_hooks("symbolic-ref HEAD")?.arg(&name).run(&[])?;
+        }
+        match to {
+            _ if self.branch_tip(branch)? == to => Ok(()),
+            Some(commit) => self.without_hooks("update-ref -m")?.args([reason, &name, &commit.to_string()]).run(&[]),
+            None => self.write_ref_without_hooks(&name, None),
         }
     }
 
-    pub fn merged_files(&self) -> Result<Option<Id>> {
-        self.id_of("AUTO_MERGE^{tree}")
-    }
-
-    pub fn staged_paths(&self) -> Result<Vec<RepoPathBuf>> {
-        output::paths(
-            &self.git("diff-index --cached -z --name-only --no-renames --ignore-submodules=none HEAD --")?.read()?,
-        )
-    }
-
-    pub fn give_up_merge(&self, missing: &[RepoPathBuf]) -> Result<()> {
-        let head = ScratchIndex::new()?;
-        self.git("-c core.splitIndex=false read-tree --no-sparse-checkout HEAD")?.on_index(&head.path()).read()?;
-        self.git("checkout-index -z --stdin")?.on_index(&head.path()).records(missing).read()?;
-        self.await_index()?;
-        // Also forgets the merge, and the sides of its conflicts.
-        self.git("reset --quiet --mixed --no-recurse-submodules")?.run(&[REF_HOOK])
+    /// `None` deletes the ref.
+    pub fn write_ref_without_hooks(&self, name: &str, id: Option<Id>) -> Result<()> {
+        let command = self.without_hooks(if id.is_some() { "update-ref" } else { "update-ref -d" })?;
+        command.arg(name).args(id.map(|id| id.to_string())).run(&[])
     }
 }

@@ -8,10 +8,16 @@ use super::{Cli, REF_HOOK, output};
 use crate::{
     error::{IoContext, Result},
     fs::{RepoPath, platform, remove},
-    git::{Repository, layout::Layout, model::*, names},
+    git::{Repository, checkout::registry, layout::Layout, model::*, names},
 };
 
 impl Cli<'_> {
+    pub fn link_submodule(&self, git_dir: &Path, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).cannot("create", folder)?;
+        self.git("config --file")?.arg(git_dir.join("config")).arg("core.worktree").arg(folder).read()?;
+        registry::write_git_file(folder, git_dir)
+    }
+
     pub fn named_submodules(&self) -> Result<Vec<Submodule>> {
         let command = self.git("config -z --file .gitmodules --get-regexp")?.arg(r"^submodule\..*\.path$");
         let parse = |record: &[u8]| {

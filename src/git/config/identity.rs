@@ -60,6 +60,12 @@ impl Identities {
         self
     }
 
+    /// The line that `git merge --signoff` adds.
+    pub fn sign_off(&self) -> String {
+        let Identity { name, email, .. } = &self.committer;
+        format!("Signed-off-by: {} <{}>\n", name.as_deref().unwrap_or_default(), email.as_deref().unwrap_or_default())
+    }
+
     /// With an address, git can take the name from the user's account.
     pub fn are_known(&self) -> bool {
         self.author.email.is_some() && self.committer.email.is_some()

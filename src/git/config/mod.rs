@@ -11,19 +11,12 @@ use super::{ignore::Rules, layout::Layout, objects::hash::HashKind};
 use crate::{
     call::Environment,
     error::{IoContext, Result},
-    fs::RepoPath,
+    fs::{RepoPath, confined::Kind},
 };
 
 /// Keys are spelled as `git config --list` prints them. A key without a value holds `true`.
 #[derive(Debug, Default)]
 pub struct Config(pub(in crate::git) Vec<(String, String)>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FastForward {
-    IfPossible,
-    Never,
-    Only,
-}
 
 impl Config {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -64,24 +57,20 @@ impl Config {
         self.0.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
     }
 
-    /// The words of `branch.<name>.mergeOptions`.
-    pub fn merge_options(&self, branch: Option<&str>) -> impl DoubleEndedIterator<Item = &str> {
-        let options = branch.and_then(|branch| self.get(&format!("branch.{branch}.mergeoptions")));
-        options.unwrap_or_default().split_whitespace().map(|word| word.trim_matches(['"', '\'']))
+    /// What starts a comment in a commit's message.
+    pub fn comment_prefix(&self) -> &str {
+        let chosen = self.get("core.commentstring").or(self.get("core.commentchar"));
+        chosen.filter(|prefix| *prefix != "auto").unwrap_or("#")
     }
 
-    pub fn fast_forward(&self, branch: Option<&str>) -> FastForward {
-        let chosen = self.merge_options(branch).rev().find_map(|option| match option {
-            "--ff" => Some(FastForward::IfPossible),
-            "--no-ff" => Some(FastForward::Never),
-            "--ff-only" => Some(FastForward::Only),
-            _ => None,
-        });
-        chosen.unwrap_or(match self.get("merge.ff") {
-            Some("only") => FastForward::Only,
-            _ if self.is_false("merge.ff") => FastForward::Never,
-            _ => FastForward::IfPossible,
-        })
+    /// What a checkout makes of an entry of this kind.
+    pub fn kind_on_disk(&self, kind: Kind) -> Kind {
+        if kind == Kind::Symlink && self.is_false("core.symlinks") { Kind::File } else { kind }
+    }
+
+    pub(in crate::git) fn is_partial_clone(&self) -> bool {
+        let is_promise = |key: &str| key.starts_with("remote.") && key.ends_with(".promisor");
+        self.0.iter().any(|(key, _)| is_promise(key) || key == "extensions.partialclone")
     }
 
     /// A setting that names a file or a folder. A relative one starts at the top.
@@ -143,18 +132,5 @@ pub(in crate::git) fn is_true(value: Option<&str>) -> bool {
 impl Config {
     pub(in crate::git) fn of(settings: &[(&str, &str)]) -> Self {
         Self(settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_branchs_last_merge_option_beats_the_general_setting() {
-        let config = Config::of(&[("merge.ff", "only"), ("branch.main.mergeoptions", "--ff '--no-ff'")]);
-        assert_eq!(config.fast_forward(Some("main")), FastForward::Never);
-        assert_eq!(config.fast_forward(Some("other")), FastForward::Only);
-        assert_eq!(Config::of(&[("merge.ff", "no"), ("merge.ff", "yes")]).fast_forward(None), FastForward::IfPossible);
     }
 }

@@ -4,14 +4,14 @@ use std::{fs, path::Path};
 
 use super::{
     attributes::Attributes,
-    content::{Blobs, FileOnDisk},
     eol::Endings,
+    to_repository::{Blobs, FileOnDisk},
 };
 use crate::{
     error::{IoContext, Result},
-    fs::{RepoPath, remove},
+    fs::RepoPath,
     git::{
-        index::{Index, Update, drafts::Drafts},
+        index::{EntryUpdate, Index},
         model::*,
         native::{Attempt, Native, decline},
     },
@@ -52,22 +52,16 @@ impl Native {
         Ok(self.git(NEED).hash_files(&paths, blobs == Blobs::Store)?)
     }
 
-    /// Has git write `files` below `folder`, and then runs `then`. The caller holds the index's lock.
-    pub fn smudge<T>(&self, files: &[Change], folder: &Path, then: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Has git write `files` below `folder`.
+    pub fn smudge(&self, files: &[Change], folder: &Path) -> Result<()> {
         if files.is_empty() {
-            return then();
+            return Ok(());
         }
-        let scratch = Drafts::of(&self.layout).filtered;
-        let write = || {
-            let (mut index, file) = (Index::empty(&self.config), scratch.join("index"));
-            index.apply(files.iter().map(Update::pending));
-            remove::tree(&scratch)?;
-            fs::create_dir(&scratch).cannot("create", &scratch)?;
-            fs::write(&file, index.encode()?).cannot("write", &file)?;
-            self.git(NEED).check_out_all(&file, folder)
-        };
-        let outcome = write().and_then(|()| then());
-        remove::as_much_as_possible(&scratch);
-        outcome
+        let git = self.git(NEED);
+        let scratch = git.scratch()?;
+        let mut index = Index::empty(&self.config);
+        index.apply(files.iter().map(EntryUpdate::pending));
+        fs::write(scratch.index(), index.encode()?).cannot("write", &scratch.index())?;
+        git.check_out_all(&scratch.index(), folder)
     }
 }

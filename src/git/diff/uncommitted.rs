@@ -9,7 +9,7 @@ use crate::{
     git::{
         convert::attributes::{Attributes, Conversion},
         diff,
-        index::{Index, Update},
+        index::{EntryUpdate, Index},
         model::*,
         native::{Attempt, Native, decline},
     },
@@ -19,36 +19,12 @@ use crate::{
 const MOST_BYTES: u64 = 64 << 20;
 
 impl Native {
-    pub fn file_statuses(&self) -> Attempt<Vec<(RepoPathBuf, FileStatus)>> {
-        let Uncommitted { paths, staged_blobs } = self.uncommitted()?;
-        let staged = if staged_blobs.is_some() { self.staged_changes()? } else { Vec::new() };
-        let of_staged = |change: Change| match change {
-            Change { path, old: None, .. } => (path, FileStatus::Added),
-            Change { path, new: None, .. } => (path, FileStatus::Deleted),
-            Change { path, .. } => (path, FileStatus::Modified),
-        };
-        let mut files: Vec<_> = staged.into_iter().map(of_staged).collect();
-        self.with_index(|index| {
-            for path in paths {
-                let tracked = index.find(&path).map(|at| index.entry(at));
-                let status = match tracked.map(|_| confined::inspect(&self.layout.top, &path)).transpose()? {
-                    None => FileStatus::Untracked,
-                    Some(Some(found)) if !found.is_dir() => FileStatus::Modified,
-                    Some(Some(_)) if tracked.is_some_and(|it| it.mode == Mode::Submodule) => FileStatus::Modified,
-                    Some(_) => FileStatus::Deleted,
-                };
-                files.push((path, status));
-            }
-            Ok(FileStatus::one_each(files))
-        })
-    }
-
     pub fn diff_files(&self, from: Option<Id>, paths: &[RepoPathBuf]) -> Attempt<Diff> {
         let mut index = self.with_index(|index| Ok(index.clone()))?;
         let (attributes, mut bytes) = (Attributes::on_disk(self)?, 0);
         let update = |path: &RepoPathBuf| {
             self.call.check()?;
-            Ok(Update {
+            Ok(EntryUpdate {
                 path: path.clone(),
                 entry: self.imagine_file(&index, &attributes, path, &mut bytes)?,
                 stamp: None,

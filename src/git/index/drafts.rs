@@ -22,17 +22,17 @@ pub struct Drafts {
     /// The paths of such a commit, when git is to pick them from the real index.
     pub(in crate::git) paths: PathBuf,
     previous: PathBuf,
-    /// A folder for what git's filters make of some files, on its way into the working tree.
-    pub(in crate::git) filtered: PathBuf,
+    /// A folder for the files that git has converted, on their way into the working tree.
+    pub(in crate::git) converted: PathBuf,
 }
 
 impl Drafts {
     pub fn of(layout: &Layout) -> Self {
         // Git's complaints about a draft then name an `index.lock`, as those about the real index do.
-        let [next, partial, paths, previous, filtered] =
+        let [next, partial, paths, previous, converted] =
             ["next-index", "partial-index", "paths", "previous", "filtered"]
                 .map(|name| layout.git_dir.join(format!("agent-state-{name}")));
-        Self { index: layout.index(), next, partial, paths, previous, filtered }
+        Self { index: layout.index(), next, partial, paths, previous, converted }
     }
 
     /// For a program that needs the draft even where the index needs no change.
@@ -65,12 +65,8 @@ impl Drafts {
         drafts.into_iter().chain(&locks).try_for_each(|file| remove::file(file))
     }
 
-    /// As [`discard`](Self::discard), after a kill, which may have hit a release that named its drafts otherwise.
-    pub fn discard_abandoned(&self) -> Result<()> {
-        remove::tree(&self.filtered)?;
-        let older = |name| self.index.with_file_name(name);
-        let (next, partial) = (older("agent-state-next"), older("agent-state-partial"));
-        Self { next, partial, ..self.clone() }.discard().and_then(|()| self.discard())
+    pub fn discard_converted(&self) -> Result<()> {
+        remove::tree(&self.converted)
     }
 }
 

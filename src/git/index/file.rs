@@ -111,7 +111,7 @@ mod tests {
     use super::*;
     use crate::{
         fs::testing::path,
-        git::{index::Update, model::*},
+        git::{index::EntryUpdate, model::*},
     };
 
     #[test]
@@ -122,7 +122,7 @@ mod tests {
             let (config, file) = (Config::of(&[("index.version", version)]), tempfile::NamedTempFile::new().unwrap());
             let (mut index, entry) =
                 (Index::empty(&config), Some(Entry { mode: Mode::Submodule, id: Id::Sha1([7; 20]) }));
-            index.apply(names.iter().map(|name| Update { path: path(name).to_owned(), entry, stamp: None }));
+            index.apply(names.iter().map(|name| EntryUpdate { path: path(name).to_owned(), entry, stamp: None }));
             std::fs::write(&file, index.encode().unwrap()).unwrap();
             let read = Index::load(file.path(), &config, None).unwrap();
             assert_eq!(read.all().map(|at| read.path(at).to_string()).collect::<Vec<_>>(), names);

@@ -1,6 +1,7 @@
 //! The index's entries: finding them, comparing them with files, and editing them.
 
 pub mod drafts;
+pub mod edit;
 mod file;
 pub mod scope;
 pub mod stage;
@@ -45,7 +46,8 @@ pub enum Child {
     Folder(Range<usize>),
 }
 
-pub struct Update {
+#[derive(Clone)]
+pub struct EntryUpdate {
     pub path: RepoPathBuf,
     /// `None` removes the path.
     pub entry: Option<Entry>,
@@ -53,7 +55,7 @@ pub struct Update {
     pub stamp: Option<Stamp>,
 }
 
-impl Update {
+impl EntryUpdate {
     /// The index's side of a change, before its file is written.
     pub fn pending(change: &Change) -> Self {
         Self { path: change.path.clone(), entry: change.new, stamp: None }
@@ -176,9 +178,9 @@ impl Index {
     }
 
     /// A file takes the place of any file above it. The caller removes the files below it.
-    pub fn apply(&mut self, updates: impl IntoIterator<Item = Update>) {
+    pub fn apply(&mut self, updates: impl IntoIterator<Item = EntryUpdate>) {
         let (mut added, mut removed) = (Vec::new(), HashSet::new());
-        for Update { path, entry, stamp } in updates {
+        for EntryUpdate { path, entry, stamp } in updates {
             let (at, stat) = (self.find(&path), stamp.as_ref().map(stat_of).unwrap_or_default());
             if at.map(|at| self.entry(at)) != entry {
                 forget_trees(&mut self.trees, &path);

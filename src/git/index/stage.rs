@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use super::{
-    Index, Update,
+    EntryUpdate, Index,
     drafts::{Drafts, unwritable},
     scope::Scope,
 };
@@ -15,7 +15,7 @@ use crate::{
         stamp::Stamp,
     },
     git::{
-        convert::content::{Blobs, FileOnDisk},
+        convert::to_repository::{Blobs, FileOnDisk},
         lock::IndexLock,
         model::*,
         names,
@@ -61,7 +61,7 @@ impl Native {
         Plan::to(move || {
             if staged.is_partial {
                 let mut partial = index.clone();
-                partial.apply(outside.into_iter().map(Update::undoing));
+                partial.apply(outside.into_iter().map(EntryUpdate::undoing));
                 staged.tree = self.write_tree(&mut partial)?;
                 write_draft(&partial, &drafts.partial)?;
             }
@@ -72,14 +72,14 @@ impl Native {
         })
     }
 
-    fn read_changed_files(&self, index: &Index, scope: &Scope) -> Attempt<Vec<Update>> {
+    fn read_changed_files(&self, index: &Index, scope: &Scope) -> Attempt<Vec<EntryUpdate>> {
         let suspects = self.scan(index, scope)?;
         let (mut files, mut updates) = (Vec::new(), Vec::new());
         for suspect in &suspects {
             let known = suspect.tracked.map(|at| index.entry(at));
             match &suspect.found {
                 Some(metadata) => files.push(FileOnDisk { path: &suspect.path, metadata, known }),
-                None => updates.push(Update { path: suspect.path.clone(), entry: None, stamp: None }),
+                None => updates.push(EntryUpdate { path: suspect.path.clone(), entry: None, stamp: None }),
             }
         }
         for (file, entry) in files.iter().zip(self.entries_for(index, &files, Blobs::Store)?) {
@@ -87,7 +87,7 @@ impl Native {
                 decline!("the file name {:?}", file.path);
             }
             let stamp = Some(Stamp::of(file.metadata));
-            updates.push(Update { path: file.path.to_owned(), entry: Some(entry), stamp });
+            updates.push(EntryUpdate { path: file.path.to_owned(), entry: Some(entry), stamp });
         }
         Ok(updates)
     }
@@ -97,7 +97,7 @@ impl Native {
         let (mut index, scope) = (self.take_index_to_write()?, Scope::of(paths.to_vec()));
         let staged = self.staged_in(&index, self.head()?.commit)?;
         self.settle(&mut index, |_| false)?;
-        index.apply(staged.into_iter().filter(|change| scope.contains(&change.path)).map(Update::undoing));
+        index.apply(staged.into_iter().filter(|change| scope.contains(&change.path)).map(EntryUpdate::undoing));
         Plan::to(move || {
             let _lock = lock;
             self.publish(&index)

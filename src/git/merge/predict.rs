@@ -14,10 +14,10 @@ use crate::{
     },
 };
 
-pub fn allow_merge(native: &Native, head: &Head) -> Attempt<()> {
+fn allow_merge(native: &Native, head: &Head) -> Attempt<()> {
     native.allow(&[Topic::Merge, Topic::History])?;
     let is_known = |option: &&str| matches!(*option, "--ff" | "--no-ff" | "--ff-only" | "--no-edit");
-    match native.config.merge_options(head.branch.as_deref()).find(|option| !is_known(option)) {
+    match native.config.merge_options(head.branch.as_deref()).words.into_iter().find(|option| !is_known(option)) {
         Some(option) => decline!("the merge option {option}"),
         None => Ok(()),
     }
@@ -154,6 +154,11 @@ fn merge_file(
 impl Native {
     pub fn predict_merge(&self, incoming: Incoming<'_>) -> Attempt<Prediction> {
         predict(self, incoming)
+    }
+
+    pub fn merge_message(&self, incoming: Incoming<'_>) -> Attempt<Vec<u8>> {
+        allow_merge(self, incoming.head)?;
+        Ok(incoming.message().into())
     }
 
     pub fn merge_trees(&self, ancestor: Id, ours: Id, theirs: Id) -> Attempt<Prediction> {

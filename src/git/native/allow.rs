@@ -144,15 +144,10 @@ impl Native {
         Ok(())
     }
 
-    fn is_partial_clone(&self) -> bool {
-        let is_promise = |key: &str| key.starts_with("remote.") && key.ends_with(".promisor");
-        self.config.0.iter().any(|(key, _)| is_promise(key) || key == "extensions.partialclone")
-    }
-
     /// In a partial clone, an object that cannot be read may only be missing, and git fetches it.
     pub fn unless_fetchable(&self, stop: Stop) -> Stop {
         match stop {
-            Stop::Failed(cause) if cause.code == Code::GitFailed && self.is_partial_clone() => {
+            Stop::Failed(cause) if cause.code == Code::GitFailed && self.config.is_partial_clone() => {
                 Stop::Declined(MISSING.to_owned())
             }
             other => other,
@@ -162,7 +157,7 @@ impl Native {
     /// For a plan that will read the new side of `changes`, when it can no longer decline.
     pub fn allow_reading(&self, changes: &[Change]) -> Attempt<()> {
         let mut blobs = changes.iter().filter_map(|change| change.new).filter(|entry| entry.mode != Mode::Submodule);
-        if self.is_partial_clone() && !blobs.all(|entry| self.objects.has(entry.id)) {
+        if self.config.is_partial_clone() && !blobs.all(|entry| self.objects.has(entry.id)) {
             decline!("{MISSING}");
         }
         Ok(())

@@ -11,7 +11,6 @@ pub mod windows;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    path::Path,
     sync::Arc,
 };
 
@@ -120,15 +119,5 @@ impl Native {
 
     pub fn config(&self) -> Attempt<Arc<Config>> {
         Ok(self.config.clone())
-    }
-
-    // The verbs that are always left to git.
-
-    pub fn declared_submodules(&self, _: Id) -> Attempt<Vec<Vec<u8>>> {
-        decline!("a submodule")
-    }
-
-    pub fn link_submodule(&self, _: &Path, _: &Path) -> Attempt<Plan<'_>> {
-        decline!("a submodule")
     }
 }

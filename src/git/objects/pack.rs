@@ -9,12 +9,8 @@ use crate::{
     fs::{RepoPathBuf, body::Body, confined::Kind, remove},
     git::{
         failure,
-        index::Update,
-        lock::IndexLock,
         model::*,
-        native::{Attempt, Native, Plan, allow::Topic, decline},
-        refs::HeadUpdate,
-        transfer::*,
+        native::{Attempt, Native, allow::Topic},
     },
 };
 
@@ -38,12 +34,6 @@ impl Native {
 
     pub fn remote_tip(&self, name: &str) -> Attempt<Option<Id>> {
         self.read_ref(name)
-    }
-
-    pub fn index_changes(&self) -> Attempt<IndexChanges> {
-        // An index with sides or intended files is declined.
-        self.conflicts()?;
-        Ok(IndexChanges { staged: self.staged_changes()?, ..IndexChanges::default() })
     }
 
     pub fn missing(&self, kind: ObjectKind, ids: &[Id]) -> Attempt<Vec<Id>> {
@@ -135,34 +125,5 @@ impl Native {
 
     pub fn each_blob(&self, ids: &[Id], take: &dyn Fn(usize, &[u8]) -> Result<()>) -> Attempt<()> {
         Ok(ids.iter().enumerate().try_for_each(|(position, id)| take(position, &self.objects.blob(*id)?))?)
-    }
-
-    pub fn reset<'a>(&'a self, reset: &'a Reset<'a>) -> Attempt<Plan<'a>> {
-        let head = self.head()?;
-        let is_plain = reset.sides.is_empty() && reset.intended.is_empty() && reset.unfinished.is_none();
-        if !is_plain || self.unfinished()?.is_some() {
-            decline!("an unfinished merge, or a file that is only intended");
-        }
-        if head.branch.as_ref() != Some(reset.branch) || reset.commit.is_none() && head.commit.is_some() {
-            decline!("switching or deleting a branch");
-        }
-        HeadUpdate::allow(self)?;
-        let lock = IndexLock::acquire(&self.call, &self.layout)?;
-        let mut index = self.take_index_to_write()?;
-        self.settle(&mut index, |_| false)?;
-        index.apply(reset.entries.iter().cloned().map(|(path, entry)| Update { path, entry, stamp: None }));
-        Plan::to(move || {
-            let _lock = lock;
-            let moving = reset.commit.filter(|commit| head.commit != Some(*commit));
-            let update = moving.map(|_| HeadUpdate::lock(self, &head, Reset::REASON));
-            let update = update.transpose().map_err(super::Stop::too_late)?;
-            self.publish(&index)?;
-            update.zip(moving).map_or(Ok(()), |(update, commit)| update.commit(commit))
-        })
-    }
-
-    /// An index that a hook watches is declined.
-    pub fn restore_files_without_hooks(&self, paths: &[RepoPathBuf]) -> Attempt<Plan<'_>> {
-        self.restore_files(paths)
     }
 }

@@ -116,11 +116,6 @@ impl Native {
             .map_err(unwritable(name))
     }
 
-    /// Lets the user undo a merge with `git reset ORIG_HEAD`.
-    pub fn remember_origin(&self, from: &Head) -> Result<()> {
-        from.commit.map_or(Ok(()), |id| self.write_ref(&self.layout.git_dir, "ORIG_HEAD", id))
-    }
-
     pub fn create_branch(&self, branch: &BranchName, tip: Id, start: &str) -> Attempt<Plan<'_>> {
         self.allow_writing_refs()?;
         let entry = LogEntry::new(self, &format!("branch: Created from {start}"))?;

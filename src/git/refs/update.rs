@@ -4,13 +4,10 @@ use super::{HeadUpdate, reflog::LogEntry};
 use crate::{
     error::{Result, fail},
     fault,
-    fs::RepoPathBuf,
     git::{
         BranchName, StoredCommit,
-        checkout::update::FileUpdate,
-        index::Update,
         model::*,
-        native::{Attempt, Native, Plan, allow::Topic, decline},
+        native::{Attempt, Native, Plan, Stop, allow::Topic, decline},
     },
 };
 
@@ -38,41 +35,24 @@ impl Native {
         })
     }
 
-    pub fn switch<'a>(&'a self, switch: &Switch<'a>) -> Attempt<Plan<'a>> {
-        let &Switch { head, to, to_tree, changes, checked, reason, .. } = switch;
-        self.allow_without_hooks(&["post-index-change", "reference-transaction"], changes)?;
-        let plan_files = || -> Attempt<_> {
-            let mut index = self.take_index_to_write()?;
-            self.settle(&mut index, |_| false)?;
-            index.apply(changes.iter().map(Update::pending));
-            index.learn_trees(self.objects.tree_of(to_tree)?)?;
-            Ok((FileUpdate::new(self, &index, changes, checked.clone())?, index))
-        };
-        let files = (!changes.is_empty()).then(plan_files).transpose()?;
-        let update = HeadUpdate::lock(self, head, reason)?;
-        Plan::to(move || {
-            let move_head = || self.remember_origin(head).and_then(|()| update.commit(to));
-            let Some((files, index)) = files else { return move_head() };
-            let phase = self.call.phase("checkout", Some(changes.len() as u64));
-            files.apply(self, index, &phase, move_head).map(|()| phase.finish())
-        })
+    pub fn move_head<'a>(&'a self, from: &'a Head, to: Id, reason: &str) -> Attempt<Plan<'a>> {
+        let update = HeadUpdate::lock(self, from, reason)?;
+        Plan::to(move || update.commit(to))
     }
 
-    // Only git reads and writes an index with unmerged paths.
-
-    pub fn start_merge(&self, _: Incoming<'_>) -> Attempt<Plan<'_>> {
-        decline!("leaving a conflict in the files")
+    pub fn reset_head(&self, branch: &BranchName, to: Option<Id>, reason: &str) -> Attempt<Plan<'_>> {
+        let head = self.head()?;
+        if head.branch.as_ref() != Some(branch) || to.is_none() && head.commit.is_some() {
+            decline!("switching or deleting a branch");
+        }
+        let Some(to) = to.filter(|to| head.commit != Some(*to)) else { return Ok(Plan::Done(())) };
+        HeadUpdate::allow(self)?;
+        let reason = reason.to_owned();
+        Plan::to(move || HeadUpdate::lock(self, &head, &reason).map_err(Stop::too_late)?.commit(to))
     }
 
-    pub fn merged_files(&self) -> Attempt<Option<Id>> {
-        decline!("an unfinished merge")
-    }
-
-    pub fn staged_paths(&self) -> Attempt<Vec<RepoPathBuf>> {
-        decline!("an unfinished merge")
-    }
-
-    pub fn give_up_merge(&self, _: &[RepoPathBuf]) -> Attempt<Plan<'_>> {
-        decline!("an unfinished merge")
+    pub fn set_pseudo_ref<'a>(&'a self, name: &'a str, id: Id) -> Attempt<Plan<'a>> {
+        self.allow_writing_refs()?;
+        Plan::to(move || self.write_ref(&self.layout.git_dir, name, id))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Look;
 use crate::{
     fs::RepoPath,
     git::{
@@ -30,7 +31,7 @@ impl Native {
 
     pub fn has_changes_inside(&self, path: &RepoPath) -> Attempt<bool> {
         let submodule = self.submodule(path)?;
-        if submodule.is_clean()? {
+        if submodule.status(Look::Everything)?.is_clean() {
             return Ok(false);
         }
         if submodule.config.get("status.showuntrackedfiles").is_some() || submodule.may_ignore_submodules() {

@@ -9,9 +9,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Record;
+use super::record::Record;
 use crate::{
-    call::Call,
+    call::{Call, log},
     error::{IoContext, Result},
     fault,
     fs::{
@@ -23,10 +23,10 @@ use crate::{
         stamp::Stamp,
         walk::{self, Choice},
     },
-    git::{Id, Layout, Mode, ObjectKind, Registration, Repository, names, stand_in_commit},
+    git::{Id, IfDamaged, Layout, Mode, ObjectKind, Registration, Repository, names, stand_in_commit},
     timestamp,
     tree::{
-        lock::{self, WorktreeLock},
+        locked::{self, LockedFolder},
         trash,
     },
 };
@@ -35,7 +35,7 @@ const FILES: &str = "files";
 const REGISTRATION: &str = "git";
 
 /// Locked for as long as this value lives.
-pub struct Entry {
+pub struct DiscardedEntry {
     pub id: String,
     pub record: Record,
     path: PathBuf,
@@ -63,20 +63,21 @@ fn is_id(text: &str) -> bool {
 }
 
 fn mutex_of(layout: &Layout, id: &str) -> PathBuf {
-    layout.private_file(&folder(layout).join(id), lock::EXTENSION)
+    locked::mutex_of(layout, &folder(layout).join(id))
 }
 
 fn is_complete(path: &Path, record: &Record) -> bool {
     record.files.is_empty() || path.join(FILES).exists()
 }
 
-/// Newest first. One whose record cannot be read is left out, and so is never deleted.
+/// Newest first. One whose record is damaged is left out, and so is never deleted.
 pub fn all(root: &Repository) -> Result<Vec<(String, Record)>> {
     let (folder, mut found) = (folder(&root.layout), Vec::new());
     for listed in fs::read_dir(&folder).unless_missing("list", &folder)?.into_iter().flatten() {
         root.call.check()?;
         let listed = listed.cannot("list", &folder)?;
-        let record = Record::read(&listed.path()).ok().flatten().filter(|record| is_complete(&listed.path(), record));
+        let record =
+            Record::read(&listed.path()).if_damaged(None)?.filter(|record| is_complete(&listed.path(), record));
         found.extend(listed.file_name().into_string().ok().filter(|id| is_id(id)).zip(record));
     }
     found.sort_by(|(a, one), (b, other)| (&other.discarded_at, b).cmp(&(&one.discarded_at, a)));
@@ -86,6 +87,23 @@ pub fn all(root: &Repository) -> Result<Vec<(String, Record)>> {
 pub fn delete(root: &Repository, id: &str) -> Result<()> {
     let _lock = FileMutex::acquire(&root.call, &mutex_of(&root.layout, id))?;
     delete_locked(root, id).map(drop)
+}
+
+/// Deletes the entries that a killed process had begun, and that hold no file yet. The caller holds the mutexes that
+/// such processes have `abandoned`.
+pub fn delete_unfinished(root: &Repository, abandoned: &[&Path]) -> Result<()> {
+    let folder = folder(&root.layout);
+    for listed in fs::read_dir(&folder).unless_missing("list", &folder)?.into_iter().flatten() {
+        let listed = listed.cannot("list", &folder)?;
+        let id = listed.file_name().to_string_lossy().into_owned();
+        if abandoned.contains(&&*mutex_of(&root.layout, &id))
+            && !listed.path().join(FILES).exists()
+            && Record::read(&listed.path())?.is_none_or(|record| !is_complete(&listed.path(), &record))
+        {
+            delete_locked(root, &id)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether this call deleted it.
@@ -106,7 +124,7 @@ fn delete_locked(root: &Repository, id: &str) -> Result<bool> {
     ref_deleted.or_else(|_| root.delete_ref(&ref_name(id))).map(|()| was_there)
 }
 
-impl Entry {
+impl DiscardedEntry {
     /// Nothing is written yet.
     pub fn new(root: &Repository, record: Record, incoming: Option<Id>, staged_blobs: Vec<Id>) -> Result<Self> {
         let seconds: String = timestamp::now().chars().filter(char::is_ascii_digit).take(14).collect();
@@ -145,13 +163,13 @@ impl Entry {
         self.path.join(REGISTRATION)
     }
 
-    /// Writes the ref and the record.
+    /// Writes the ref and the record. The folder comes first, so that no kill leaves a ref that nothing leads to.
     pub fn write(&self, root: &Repository) -> Result<()> {
-        self.anchor(root)?.map_or(Ok(()), |commit| root.set_ref(&ref_name(&self.id), commit))?;
-        fault::point("discarded-ref-written");
         // Twice, since someone may delete the folder for all entries in between.
         let create = || fs::create_dir_all(&self.path);
         create().or_else(|_| create()).cannot("create", &self.path)?;
+        self.anchor(root)?.map_or(Ok(()), |commit| root.set_ref(&ref_name(&self.id), commit))?;
+        fault::point("discarded-ref-written");
         self.rewrite()
     }
 
@@ -162,7 +180,7 @@ impl Entry {
     /// One commit that reaches all the objects which the entry needs. Usually that is its head.
     fn anchor(&self, root: &Repository) -> Result<Option<Id>> {
         let Record { head, other_commits, branch, .. } = &self.record;
-        let commits: Vec<_> = head.iter().chain(other_commits).map(|commit| commit.0).chain(self.incoming).collect();
+        let commits: Vec<_> = head.iter().chain(other_commits).copied().chain(self.incoming).collect();
         if commits.len() <= 1 && self.staged_blobs.is_empty() {
             return Ok(commits.first().copied());
         }
@@ -182,19 +200,26 @@ impl Entry {
         }
         match platform::rename(folder, self.files()) {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::CrossesDevices | io::ErrorKind::PermissionDenied) => {
-                self.copy_from(call, folder).map(|()| false)
+                self.copy_files(call, folder).map(|()| false)
             }
             moved => moved.cannot("remove", folder).map(|()| true),
         }
     }
 
-    pub fn copy_from(&self, call: &Call, folder: &Path) -> Result<()> {
-        let (staging, phase) = (self.files().with_extension("new"), call.phase("keep", None));
-        fs::create_dir(&staging).cannot("create", &staging)?;
-        let copier = Copier { call, from: folder, to: &staging, original: Original::Goes, phase: &phase };
-        self.record.files.iter().try_for_each(|path| copier.copy(path))?;
-        phase.finish();
-        platform::rename(&staging, self.files()).cannot("create", &self.files())
+    /// The originals, below `folder`, are about to be replaced or deleted.
+    pub fn copy_files(&self, call: &Call, folder: &Path) -> Result<()> {
+        copy(call, folder, &self.record.files, Original::Goes, &self.files())
+    }
+
+    /// Keeps the index of a worktree that stays, with the files beside it.
+    pub fn copy_registration(&self, tree: &Repository) -> Result<()> {
+        if !self.record.has_index {
+            return Ok(());
+        }
+        let git_dir = &tree.layout.git_dir;
+        let choose = |_: &RepoPath, is_folder| if is_folder { Choice::Skip } else { Choice::Take };
+        let files = walk::paths(&tree.call, git_dir, RepoPath::TOP, choose)?;
+        copy(&tree.call, git_dir, &files, Original::StaysInUse, &self.registration())
     }
 
     pub fn needs_registration(&self) -> bool {
@@ -215,7 +240,7 @@ impl Entry {
     }
 
     /// Moves all that is not kept to the trash.
-    pub fn tidy(&self, WorktreeLock { root, folder, .. }: &WorktreeLock) {
+    pub fn tidy(&self, LockedFolder { root, path: folder, .. }: &LockedFolder) {
         let (files, place) = (self.files(), trash::new_place(&root.layout, folder));
         let _ = fs::create_dir(&place);
         for (number, path) in not_kept(&root.call, &files, &self.record.files).iter().enumerate() {
@@ -226,24 +251,24 @@ impl Entry {
         }
     }
 
-    /// Frees space on a full disk, by deleting what is not kept where it lies.
-    pub fn make_room(&self, WorktreeLock { root, folder, .. }: &WorktreeLock, tree: Option<&Repository>) {
-        trash::empty(&root.call, &root.layout, folder);
-        // After a kill, a worktree without an index gets its missing files back.
-        let _ = tree.filter(|_| !self.record.has_index).map(|tree| remove::file(&tree.layout.index()));
-        for path in not_kept(&root.call, folder, &self.record.files).iter().filter(|path| ***path != *names::DOT_GIT) {
+    /// Deletes what is not kept from the worktree, where it lies.
+    pub(in crate::tree) fn delete_the_rest_in(&self, call: &Call, folder: &Path) {
+        for path in not_kept(call, folder, &self.record.files).iter().filter(|path| ***path != *names::DOT_GIT) {
             remove::as_much_as_possible(&path.under(folder));
         }
     }
 
-    pub fn delete(self, root: &Repository) -> Result<()> {
-        delete_locked(root, &self.id).map(drop)
+    /// Deletes an entry whose work is where it belongs. No abort keeps it from that.
+    pub fn withdraw(self, root: &Repository) {
+        if let Err(cause) = root.call.shielding(|| delete_locked(root, &self.id)) {
+            log!(root.call, "the discarded work {} stays, for {}", self.id, cause.code.as_str());
+        }
     }
 
     /// Ends an entry whose files and head have been brought back. Further commits stay, as an entry of their own.
     pub fn consume(mut self, root: &Repository) {
         if self.record.other_commits.is_empty() {
-            return drop(self.delete(root));
+            return self.withdraw(root);
         }
         let mut rest = Record::new(Path::new(&self.record.path), &self.record.branch);
         rest.head = Some(self.record.other_commits.remove(0));
@@ -252,6 +277,20 @@ impl Entry {
             [self.files(), self.registration()].iter().for_each(|folder| trash::delete(&root.call, folder));
         }
     }
+}
+
+/// Makes the folder `to` in one step, unless there are no paths.
+fn copy(call: &Call, from: &Path, paths: &[RepoPathBuf], original: Original, to: &Path) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let staging = to.with_extension("new");
+    fs::create_dir(&staging).cannot("create", &staging)?;
+    let phase = call.phase("keep", None);
+    let copier = Copier { call, from, to: &staging, original, phase: &phase };
+    paths.iter().try_for_each(|path| copier.copy(path))?;
+    phase.finish();
+    platform::rename(&staging, to).cannot("create", to)
 }
 
 /// The outermost paths that neither are kept nor lead to something that is. None if the folder cannot be read.

@@ -1,8 +1,9 @@
-//! Discarded work: what a removal would have destroyed the only copy of.
+//! Discarded work: what a removal, an undo or a rollback would have destroyed the only copy of.
 //!
 //! Files are moved, not hashed. That costs only what was changed, runs no filter, puts no untracked secret into the
 //! object store, and leaves plain files that a person can read. A ref holds the commits against `git gc`.
 
+mod displace;
 mod entry;
 mod record;
 mod restore;
@@ -16,9 +17,12 @@ use crate::{
     error::Result,
     git::Repository,
 };
-pub use entry::{Entry, delete, files_of};
+pub(super) use displace::{displace, keep_files};
+pub use displace::{put_leftovers_back, set_leftovers_aside};
+pub use entry::DiscardedEntry;
+pub(super) use entry::{delete, delete_unfinished, files_of};
 pub use record::Record;
-pub use restore::{awaiting, bring_back, keep_copies, put_leftovers_back, set_leftovers_aside};
+pub use restore::{awaiting, bring_back};
 pub use survey::{Files, Work};
 
 /// Git's own grace for unreachable objects.

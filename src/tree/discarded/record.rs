@@ -10,9 +10,8 @@ use crate::{
         RepoPathBuf,
         atomic::{self, Survives},
     },
-    git::BranchName,
+    git::{BranchName, Id, hex},
     timestamp,
-    tree::journal::Hex,
 };
 
 const FORMAT: u32 = 1;
@@ -25,14 +24,16 @@ pub struct Record {
     pub path: String,
     pub branch: BranchName,
     /// The commit that the files go with.
-    pub head: Option<Hex>,
+    #[serde(default, with = "hex")]
+    pub head: Option<Id>,
     pub discarded_at: String,
     /// Sorted, and none lies within another.
     pub files: Vec<RepoPathBuf>,
     /// The commit's files that had been deleted.
     pub deleted: Vec<RepoPathBuf>,
     /// The tips of further commits, which `head` lacks.
-    pub other_commits: Vec<Hex>,
+    #[serde(with = "hex")]
+    pub other_commits: Vec<Id>,
     /// Something was staged, so the index is kept.
     pub has_index: bool,
     pub has_submodules: bool,
@@ -56,6 +57,11 @@ impl Record {
             has_submodules: false,
             awaits_open: false,
         }
+    }
+
+    /// One for some of a working tree's files, which go with the commit `head`.
+    pub fn of_files(folder: &Path, branch: &BranchName, head: Option<Id>, files: Vec<RepoPathBuf>) -> Self {
+        Self { head, files, ..Self::new(folder, branch) }
     }
 
     pub fn read(entry: &Path) -> Result<Option<Self>> {

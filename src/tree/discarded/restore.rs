@@ -4,7 +4,11 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::{Entry, Record, entry, survey};
+use super::{
+    entry::{self, DiscardedEntry},
+    record::Record,
+    survey,
+};
 use crate::{
     call::{Phase, log},
     error::Result,
@@ -13,13 +17,10 @@ use crate::{
         copy::{Copier, Original},
         platform,
     },
-    git::{BranchName, Registration, Repository},
+    git::{BranchName, IfDamaged, Registration, Repository},
     tree::{
-        folder::if_unsure,
-        journal::Hex,
-        lock::WorktreeLock,
+        locked::LockedTree,
         nested::{self, Nested},
-        trash,
     },
 };
 
@@ -27,12 +28,17 @@ use crate::{
 const WITH_THE_INDEX: [&str; 6] = ["index", "sharedindex.", "MERGE_HEAD", "MERGE_M", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
 /// The entries that come back with `branch`, oldest first. A new branch is not the one that was evicted under its name.
-pub fn awaiting(root: &Repository, branch: &BranchName, is_new: bool, except: Option<&Entry>) -> Result<Vec<Entry>> {
+pub fn awaiting(
+    root: &Repository,
+    branch: &BranchName,
+    is_new: bool,
+    except: Option<&DiscardedEntry>,
+) -> Result<Vec<DiscardedEntry>> {
     let mut entries = Vec::new();
     for (id, record) in entry::all(root)?.iter().rev() {
         if record.awaits(branch)
             && except.is_none_or(|except| except.id != *id)
-            && let Some(mut entry) = Entry::lock(root, id)?
+            && let Some(mut entry) = DiscardedEntry::lock(root, id)?
         {
             if is_new && record.head.is_some() {
                 entry.record.awaits_open = false;
@@ -46,13 +52,17 @@ pub fn awaiting(root: &Repository, branch: &BranchName, is_new: bool, except: Op
 }
 
 /// Gives the entries that are back. One that was not asked for, and cannot be copied, stays where it is.
-pub fn bring_back(tree: &Repository, asked_for: Option<Entry>, awaiting: Vec<Entry>) -> Result<Vec<Entry>> {
+pub fn bring_back(
+    tree: &LockedTree,
+    asked_for: Option<DiscardedEntry>,
+    awaiting: Vec<DiscardedEntry>,
+) -> Result<Vec<DiscardedEntry>> {
     if asked_for.is_none() && awaiting.is_empty() {
         return Ok(Vec::new());
     }
     let (phase, mut returned) = (tree.call.phase("recover", None), Vec::new());
     for entry in awaiting {
-        if if_unsure(restore(tree, &entry, &phase).map(|()| true), false)? {
+        if restore(tree, &entry, &phase).map(|()| true).or_keep(false)? {
             returned.push(entry);
         } else {
             log!(tree.call, "the ignored files in {} cannot be brought back", entry.id);
@@ -66,7 +76,7 @@ pub fn bring_back(tree: &Repository, asked_for: Option<Entry>, awaiting: Vec<Ent
     Ok(returned)
 }
 
-fn restore(tree: &Repository, entry: &Entry, phase: &Phase) -> Result<()> {
+fn restore(tree: &Repository, entry: &DiscardedEntry, phase: &Phase) -> Result<()> {
     let (Record { files, deleted, has_index, has_submodules, .. }, call) = (&entry.record, &tree.call);
     let copy = |from: &Path, to: &Path, paths: &[RepoPathBuf]| {
         paths.iter().try_for_each(|path| Copier { call, from, to, original: Original::Goes, phase }.copy(path))
@@ -92,7 +102,7 @@ fn restore(tree: &Repository, entry: &Entry, phase: &Phase) -> Result<()> {
 /// A submodule's `.git` file still names the old worktree's registration.
 fn link_submodules(tree: &Repository) -> Result<()> {
     for folder in Nested::find(&tree.call, tree.top())?.repositories.iter().map(|path| path.under(tree.top())) {
-        let Some(old) = Registration::named_by(&folder).ok().flatten().filter(|old| !old.exists()) else { continue };
+        let Some(old) = Registration::named_by(&folder).if_damaged(None)?.filter(|old| !old.exists()) else { continue };
         let old = platform::to_bytes(&old);
         let below = old.find_iter("/modules/").filter_map(|start| RepoPath::new(&old[start + 1..]).ok());
         if let Some(git_dir) = below.map(|below| below.under(&tree.layout.git_dir)).find(|git_dir| git_dir.exists()) {
@@ -100,54 +110,4 @@ fn link_submodules(tree: &Repository) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Clears the way for a checkout, after which the files come back. Gives the entry's id.
-pub fn set_leftovers_aside(lock: &WorktreeLock, branch: &BranchName) -> Result<String> {
-    let WorktreeLock { root, folder, .. } = lock;
-    let mut record = Record::new(folder, branch);
-    (record.files, record.awaits_open) = (survey::everything_in(&root.call, folder)?, true);
-    keep(root, record, |entry| {
-        if !entry.take_folder(&root.call, folder)? {
-            trash::take_folder(lock)?;
-            trash::empty(&root.call, &root.layout, folder);
-        }
-        Ok(entry.id.clone())
-    })
-}
-
-/// After a checkout that failed. If they cannot be moved, they wait for the next one.
-pub fn put_leftovers_back(WorktreeLock { root, folder, .. }: &WorktreeLock, id: &str) {
-    root.call.pass_point_of_no_return();
-    if let Ok(Some(entry)) = Entry::lock(root, id)
-        && platform::rename(entry.files(), folder).is_ok()
-    {
-        let _ = entry.delete(root);
-    }
-}
-
-/// Keeps some files of a worktree, which the caller is about to delete. They go with the commit `head`.
-pub fn keep_copies(
-    root: &Repository,
-    folder: &Path,
-    branch: &BranchName,
-    head: Option<Hex>,
-    files: Vec<RepoPathBuf>,
-) -> Result<()> {
-    if files.is_empty() {
-        return Ok(());
-    }
-    let mut record = Record::new(folder, branch);
-    (record.head, record.files) = (head, files);
-    keep(root, record, |entry| entry.copy_from(&root.call, folder))
-}
-
-fn keep<T>(root: &Repository, record: Record, fill: impl FnOnce(&Entry) -> Result<T>) -> Result<T> {
-    let entry = Entry::new(root, record, None, Vec::new())?;
-    let filled = entry.write(root).and_then(|()| fill(&entry));
-    if filled.is_err() {
-        root.call.pass_point_of_no_return();
-        let _ = entry.delete(root);
-    }
-    filled
 }

@@ -1,21 +1,23 @@
 //! Finding what a worktree holds the only copy of. When in doubt, it is kept.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
-use super::{Entry, Record, entry};
+use super::{
+    entry::{self, DiscardedEntry},
+    record::Record,
+};
 use crate::{
     call::{Call, log},
-    error::{Code, Error, Result, fail},
+    error::{Result, fail},
     fs::{
-        RepoPath, RepoPathBuf, confined,
+        RepoPath, RepoPathBuf,
         walk::{self, Choice},
     },
-    git::{BranchName, HeadMove, Id, Registration, Repository, Scope, Uncommitted, names::DOT_GIT},
+    git::{BranchName, HeadMove, Id, IfDamaged, Look, Registration, Repository, Scope, Status, names::DOT_GIT},
     timestamp,
     tree::{
-        folder::{self, if_unsure},
-        journal::Hex,
-        lock::WorktreeLock,
+        folder,
+        locked::LockedFolder,
         nested::{self, Nested},
     },
 };
@@ -39,33 +41,38 @@ impl Files {
     }
 
     /// Keeps all of a folder that git cannot make sense of.
-    pub fn survey(call: &Call, folder: &Path, tree: Option<&Repository>) -> Result<Self> {
-        let attempt = || {
-            let mut files = tree.map_or_else(|| Ok(Self::default()), Self::uncommitted)?;
-            files.kept.extend(Nested::find(call, folder)?.unsaved(call, folder)?);
-            Ok(files)
-        };
-        attempt().or_else(|cause: Error| {
-            if cause.code == Code::Aborted {
-                return Err(cause);
+    pub fn survey(locked: &LockedFolder) -> Result<Self> {
+        let LockedFolder { root: Repository { call, .. }, path, .. } = locked;
+        let uncommitted = |tree: &Repository| {
+            if !tree.layout.index().exists() {
+                fail!(GitFailed, "{} has no index", tree.top().display());
             }
-            log!(call, "all of {} is kept, for {}", folder.display(), cause.code.as_str());
-            everything_in(call, folder).map(Self::only)
-        })
+            Self::uncommitted(tree, &tree.status(Look::Everything)?)
+        };
+        let attempt = || {
+            let files = locked.tree().map_or_else(|| Ok(Self::default()), |tree| uncommitted(tree))?;
+            Ok(Some(files.and(Nested::find(call, path)?.unsaved(call, path)?)))
+        };
+        if let Some(files) = attempt().or_keep(None)? {
+            return Ok(files);
+        }
+        log!(call, "all of {} is kept, since its status cannot be read", path.display());
+        everything_in(call, path).map(Self::only)
     }
 
-    pub fn uncommitted(tree: &Repository) -> Result<Self> {
-        if !tree.layout.index().exists() {
-            fail!(GitFailed, "{} has no index", tree.top().display());
-        }
-        let Uncommitted { paths, staged_blobs } = tree.uncommitted()?;
-        let mut files = Self { staged_blobs, ..Self::default() };
+    pub(in crate::tree) fn uncommitted(tree: &Repository, status: &Status) -> Result<Self> {
+        let mut files = Self { staged_blobs: status.staged_blobs(), ..Self::default() };
         let submodules = nested::submodules(tree)?;
-        for path in paths {
-            let is_repository = || path.join(DOT_GIT).under(tree.top()).exists();
-            match confined::inspect(tree.top(), &path)? {
-                Some(found) if !found.is_dir() || is_repository() => files.kept.push(path),
+        // The files that a removal has deleted to make room are none of the agent's deletions.
+        let is_thinned = folder::is_thinned(&tree.layout);
+        for listed in &status.paths {
+            let path = listed.path.clone();
+            match &listed.metadata {
+                Some(found) if !found.is_dir() || path.join(DOT_GIT).under(tree.top()).exists() => {
+                    files.kept.push(path)
+                }
                 Some(_) if submodules.contains(&path) => {}
+                None if is_thinned => {}
                 // The files of a folder that took a file's place are listed on their own.
                 _ => files.deleted.push(path),
             }
@@ -79,6 +86,11 @@ impl Files {
             files.incoming = tree.resolve(unfinished.marker)?;
         }
         Ok(files)
+    }
+
+    pub(in crate::tree) fn keeping(mut self, is_kept: impl Fn(&RepoPathBuf) -> bool) -> Self {
+        self.kept.retain(is_kept);
+        self
     }
 
     pub fn and(mut self, more: impl IntoIterator<Item = RepoPathBuf>) -> Self {
@@ -109,12 +121,12 @@ pub struct Work<'a> {
 
 impl Work<'_> {
     /// Writes nothing yet. `None` if all of it exists elsewhere.
-    pub fn into_entry(self, lock: &WorktreeLock, is_eviction: bool) -> Result<Option<Entry>> {
+    pub fn into_entry(self, lock: &LockedFolder, is_eviction: bool) -> Result<Option<DiscardedEntry>> {
         let root = &lock.root;
         let (head, mut unsaved) = self.commits(root)?;
         let modules = self.registration.filter(|it| nested::MODULES.under(&it.git_dir).exists());
         let has_unpushed = modules
-            .map_or(Ok(false), |it| if_unsure(nested::require_submodules_pushed(root, it).map(|()| false), true))?;
+            .map_or(Ok(false), |it| nested::unpushed_submodule(root, it).map(|found| found.is_some()).or_keep(true))?;
         if self.files.is_empty() && !has_unpushed && (unsaved.is_empty() || self.renews_eviction(root, &unsaved)?) {
             return Ok(None);
         }
@@ -123,21 +135,21 @@ impl Work<'_> {
         unsaved.retain(|commit| Some(*commit) != head);
         let awaits_open = is_eviction && !self.files.is_empty();
         let Files { kept, deleted, staged_blobs, incoming } = self.files;
-        let mut record = Record::new(&lock.folder, self.branch);
-        record.head = head.map(Hex);
+        let mut record = Record::new(&lock.path, self.branch);
+        record.head = head;
         record.files = Scope::of(kept).paths().to_vec();
         record.deleted = deleted;
-        record.other_commits = unsaved.into_iter().map(Hex).collect();
+        record.other_commits = unsaved;
         (record.has_index, record.has_submodules) = (staged_blobs.is_some(), modules.is_some() && !is_eviction);
         record.awaits_open = awaits_open;
-        Entry::new(root, record, incoming, staged_blobs.unwrap_or_default()).map(Some)
+        DiscardedEntry::new(root, record, incoming, staged_blobs.unwrap_or_default()).map(Some)
     }
 
     /// The commit that the worktree is at, and the tips that only it holds, of which none holds another.
     fn commits(&self, root: &Repository) -> Result<(Option<Id>, Vec<Id>)> {
         let tree = self.registration.map(|registration| root.registered(registration));
-        let head = tree.as_ref().map(|tree| if_unsure(tree.head().map(Some), None)).transpose()?.flatten();
-        let moves = tree.as_ref().map(|tree| if_unsure(tree.head_moves(), Vec::new()));
+        let head = tree.as_ref().map(|tree| tree.head().map(Some).or_keep(None)).transpose()?.flatten();
+        let moves = tree.as_ref().map(|tree| tree.head_moves().or_keep(Vec::new()));
         let is_on_other_branch =
             head.as_ref().is_some_and(|head| head.branch.as_ref().is_some_and(|it| it != self.branch));
         let is_detached = head.as_ref().is_some_and(|head| head.branch.is_none());
@@ -148,11 +160,14 @@ impl Work<'_> {
         let mut unsaved =
             Vec::from_iter(head.filter(|_| is_detached).into_iter().chain(self.tip.filter(|_| self.is_doomed)));
         unsaved.extend(moves.transpose()?.unwrap_or_default().iter().rev().filter_map(HeadMove::left_behind));
-        let stashed = |file| fs::read_to_string(self.registration?.git_dir.join(file)).ok()?.trim().parse::<Id>().ok();
-        unsaved.extend(AUTOSTASHES.into_iter().filter_map(stashed));
+        if let Some(tree) = &tree {
+            for file in AUTOSTASHES {
+                unsaved.extend(tree.commits_in(file)?);
+            }
+        }
         for at in (0..unsaved.len()).rev() {
             let commit = unsaved.remove(at);
-            if if_unsure(root.count_commits(commit, &[&safe[..], &unsaved].concat()), 1)? > 0 {
+            if root.count_commits(commit, &[&safe[..], &unsaved].concat()).or_keep(1)? > 0 {
                 unsaved.insert(at, commit);
             }
         }
@@ -161,10 +176,9 @@ impl Work<'_> {
 
     /// An evicted item's entry already holds its commits, with its checkpoints, and so stands for its removal too.
     fn renews_eviction(&self, root: &Repository, unsaved: &[Id]) -> Result<bool> {
-        let is_same =
-            |record: &Record| record.awaits(self.branch) && record.head.is_some_and(|head| [head.0] == unsaved);
+        let is_same = |record: &Record| record.awaits(self.branch) && record.head.is_some_and(|head| [head] == unsaved);
         let Some((id, _)) = entry::all(root)?.into_iter().find(|(_, record)| is_same(record)) else { return Ok(false) };
-        let Some(mut entry) = Entry::lock(root, &id)? else { return Ok(false) };
+        let Some(mut entry) = DiscardedEntry::lock(root, &id)? else { return Ok(false) };
         entry.record.discarded_at = timestamp::now();
         entry.rewrite().map(|()| true)
     }

@@ -1,4 +1,7 @@
-//! Bringing a worktree to a state that a turn has saved.
+//! What a worktree holds, and how to bring it to something else that a turn has saved.
+//!
+//! A `survey` reads the worktree's `state`. A `plan` is the update from there to another state, and `keep` makes
+//! discarded work of what that update would lose.
 
 pub mod keep;
 pub mod plan;

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, confined::Kind},
-    git::{Entry, Id, Mode, Repository, Unfinished, names},
-    tree::journal::Hex,
+    git::{Entry, Id, Mode, Repository, Unfinished, hex, names},
 };
 
 /// All the files of a commit, an index or a folder.
@@ -16,8 +15,9 @@ pub type Listing = BTreeMap<RepoPathBuf, Entry>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct State {
-    pub head: Option<Hex>,
+pub struct WorkState {
+    #[serde(default, with = "hex")]
+    pub head: Option<Id>,
     pub staged: Vec<Line>,
     pub conflicts: Vec<ConflictSide>,
     pub intent_to_add: Vec<RepoPathBuf>,
@@ -59,7 +59,8 @@ pub struct ConflictSide {
 #[serde(rename_all = "camelCase")]
 pub struct Operation {
     pub marker: String,
-    pub commits: Vec<Hex>,
+    #[serde(with = "hex")]
+    pub commits: Vec<Id>,
     pub message: String,
     /// Only if it is the item's sync: the paths that were uncommitted before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,8 +91,8 @@ impl From<Spelled> for String {
     }
 }
 
-pub fn listing_of(repository: &Repository, commit: Option<Hex>) -> Result<Listing> {
-    let changes = commit.map(|commit| repository.changes(None, commit.0)).transpose()?.unwrap_or_default();
+pub fn listing_of(repository: &Repository, commit: Option<Id>) -> Result<Listing> {
+    let changes = commit.map(|commit| repository.changes(None, commit)).transpose()?.unwrap_or_default();
     Ok(changes.into_iter().filter_map(|change| Some((change.path, change.new?))).collect())
 }
 
@@ -105,7 +106,7 @@ fn overlay(mut listing: Listing, lines: &[Line]) -> Listing {
     listing
 }
 
-impl State {
+impl WorkState {
     pub fn file(&self, path: &RepoPathBuf) -> Option<&Line> {
         self.files.binary_search_by(|line| line.path.cmp(path)).ok().map(|position| &self.files[position])
     }
@@ -116,13 +117,7 @@ impl State {
 
     /// The commits that it needs, with their ancestors.
     pub fn tips(&self) -> Vec<Id> {
-        self.head.iter().chain(self.unfinished.iter().flat_map(|it| &it.commits)).map(|commit| commit.0).collect()
-    }
-
-    /// An unfinished sync's own commit, its incoming one, and what was uncommitted before it.
-    pub fn sync(&self) -> Option<(Hex, Hex, &[RepoPathBuf])> {
-        let Operation { commits, edited_before, .. } = self.unfinished.as_ref()?;
-        Some((self.head?, *commits.first()?, edited_before.as_ref()?))
+        self.head.iter().chain(self.unfinished.iter().flat_map(|it| &it.commits)).copied().collect()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
@@ -186,7 +181,7 @@ mod tests {
         let committed = Listing::from([(path("link").to_owned(), entry(Kind::Symlink))]);
         let check = |files: &[(&str, Option<Kind>)]| {
             let files = files.iter().map(|(name, kind)| Line::new(path(name).to_owned(), kind.map(entry))).collect();
-            State { files, ..State::default() }.listings(&committed).map(drop).map_err(|error| error.code)
+            WorkState { files, ..WorkState::default() }.listings(&committed).map(drop).map_err(|error| error.code)
         };
         for forged in [(".git", None), ("", None), ("a/.GIT/config", Some(Kind::File)), ("link/a", Some(Kind::File))] {
             assert_eq!(check(&[forged]), Err(Code::UnsafePath), "{forged:?}");

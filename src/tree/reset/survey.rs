@@ -1,8 +1,8 @@
-//! Reading a worktree's [`State`]. It costs one status, and reads only the files that have changed since the last.
+//! Reading a worktree's [`WorkState`]. It costs one status, and reads only the files that have changed since the last.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fs::{self, Metadata},
+    fs::Metadata,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
     time::SystemTime,
@@ -10,7 +10,7 @@ use std::{
 
 use bstr::ByteSlice;
 
-use super::state::{ConflictSide, Line, Operation, Spelled, State};
+use super::state::{ConflictSide, Line, Operation, Spelled, WorkState};
 use crate::{
     call::Call,
     error::{IoContext, Result, error},
@@ -21,9 +21,12 @@ use crate::{
         platform, special,
         stamp::Stamp,
     },
-    git::{BranchName, Config, Entry, Id, IndexChanges, Mode, ObjectKind, Repository, Unfinished, names::DOT_GIT},
+    git::{
+        BranchName, Entry, HashKind, Id, Look, Mode, ObjectKind, OnDisk, Repository, Status, Unfinished, id_of_body,
+        names::DOT_GIT,
+    },
     parallel,
-    tree::{journal::Hex, nested, steps::sync},
+    tree::{nested, sync_note::SyncNote},
 };
 
 type Hashes = HashMap<RepoPathBuf, (Stamp, Id)>;
@@ -34,9 +37,10 @@ const MOST_WORKTREES: usize = 256;
 const FILES_WORTH_THREADS: usize = 16;
 
 pub struct Survey {
-    pub state: State,
-    /// The paths that the status shows, sorted.
-    pub listed: Vec<RepoPathBuf>,
+    pub state: WorkState,
+    pub status: Status,
+    /// Of the state's files, from before they were read.
+    pub stamps: HashMap<RepoPathBuf, Stamp>,
     // No state can hold any of the following.
     /// Untracked repositories, and submodules with work of their own.
     pub repositories: Vec<RepoPathBuf>,
@@ -48,14 +52,16 @@ pub struct Survey {
 impl Survey {
     /// `also` counts as uncommitted, whatever the status says.
     pub fn of<'a>(tree: &Repository, branch: &BranchName, also: impl Iterator<Item = &'a RepoPathBuf>) -> Result<Self> {
-        let (head, unfinished) = (tree.head()?, tree.unfinished()?);
-        let listed = tree.call.step("status", || tree.uncommitted())?.paths;
+        let head = tree.head()?;
+        let unfinished = tree.unfinished()?;
+        let status = tree.call.step("status", || tree.status(Look::Everything))?;
         let series = unfinished.filter(|it| !it.ends_with_a_commit() || tree.layout.git_dir.join("sequencer").exists());
         let unfinished = unfinished.filter(|_| series.is_none()).map(|kind| operation(tree, kind)).transpose()?;
-        let state = State { head: head.commit.map(Hex), unfinished, ..State::default() };
+        let state = WorkState { head: head.commit, unfinished, ..WorkState::default() };
         let is_off_branch = head.branch.as_ref() != Some(branch);
-        let mut survey = Self { state, listed, repositories: Vec::new(), is_off_branch, series };
-        let paths: BTreeSet<_> = survey.listed.iter().cloned().chain(also.cloned()).collect();
+        let mut survey =
+            Self { state, status, stamps: HashMap::new(), repositories: Vec::new(), is_off_branch, series };
+        let paths: BTreeSet<_> = survey.status.uncommitted().into_iter().chain(also.cloned()).collect();
         if !paths.is_empty() {
             survey.read_files(tree, paths)?;
             survey.read_index(tree)?;
@@ -63,26 +69,25 @@ impl Survey {
         Ok(survey)
     }
 
-    pub fn is_exactly(&self, state: &State) -> bool {
+    pub fn is_exactly(&self, state: &WorkState) -> bool {
         self.state == *state && self.repositories.is_empty() && !self.is_off_branch && self.series.is_none()
     }
 
     fn read_index(&mut self, tree: &Repository) -> Result<()> {
-        let (state, IndexChanges { staged, sides, mut intended }) = (&mut self.state, tree.index_changes()?);
-        state.staged = staged.into_iter().map(|change| Line::new(change.path, change.new)).collect();
-        state.staged.sort_by(|a, b| a.path.cmp(&b.path));
+        let Self { state, status, .. } = self;
+        state.staged = status.staged().into_iter().map(|change| Line::new(change.path, change.new)).collect();
         // Git remembers a resolved conflict for long after it has ceased to matter.
-        let sides = sides.into_iter().filter(|side| !side.is_resolved || state.unfinished.is_some());
-        state.conflicts = sides
-            .map(|it| ConflictSide {
-                path: it.path,
-                stage: it.stage,
-                entry: Spelled(it.entry),
-                is_resolved: it.is_resolved,
-            })
-            .collect();
-        intended.retain(|path| state.file(path).is_some_and(|line| line.entry.is_some()));
-        state.intent_to_add = intended;
+        let with_resolved = state.unfinished.as_ref().map(|_| tree.status(Look::Conflicts)).transpose()?;
+        for conflict in &with_resolved.as_ref().unwrap_or(status).conflicts {
+            state.conflicts.extend(conflict.stages.iter().map(|stage| ConflictSide {
+                path: conflict.path.clone(),
+                stage: stage.number,
+                entry: Spelled(stage.entry),
+                is_resolved: conflict.is_resolved,
+            }));
+        }
+        let intended = status.paths.iter().filter(|listed| listed.disk == OnDisk::Intended).map(|it| it.path.clone());
+        state.intent_to_add = intended.filter(|path| state.file(path).is_some_and(|it| it.entry.is_some())).collect();
         Ok(())
     }
 
@@ -90,17 +95,17 @@ impl Survey {
         let (top, config, now) = (tree.top(), tree.config()?, SystemTime::now());
         let found = paths.into_iter().map(|path| Ok((confined::inspect(top, &path)?, path)));
         let found = found.collect::<Result<Vec<_>>>()?;
-        let (has_modes, has_links) =
-            (platform::HAS_POSIX_MODES && !config.is_false("core.filemode"), has_links(&config));
+        let has_modes = platform::HAS_POSIX_MODES && !config.is_false("core.filemode");
+        let has_links = config.kind_on_disk(Kind::Symlink) == Kind::Symlink;
         let needs_index = !has_modes || !has_links || found.iter().flat_map(|(found, _)| found).any(Metadata::is_dir);
         let tracked: HashMap<_, _> = if needs_index { tree.tracked()? } else { Vec::new() }.into_iter().collect();
 
         let files = found.iter().filter_map(|(found, path)| Some((path, Kind::of(found.as_ref()?)?, found.as_ref()?)));
-        let ids = hash_files(tree, hash_kind(&config), now, files.collect())?;
+        let ids = hash_files(tree, config.hash_kind(), now, files.collect())?;
         for (found, path) in found {
             let tracked = tracked.get(&path).copied();
             if found.as_ref().is_some_and(Metadata::is_dir) {
-                let is_listed = self.listed.binary_search(&path).is_ok();
+                let is_listed = self.status.get(&path).is_some();
                 if tracked == Some(Mode::Submodule) {
                     let has_work = nested::has_own_work(&tree.call, &path.under(top))?;
                     self.repositories.extend(has_work.then_some(path));
@@ -110,6 +115,7 @@ impl Survey {
                     self.repositories.push(path.clone());
                 }
             }
+            self.stamps.extend(found.iter().filter(|found| !found.is_dir()).map(|it| (path.clone(), Stamp::of(it))));
             // As git does, where the disk cannot be believed.
             let mode = found.as_ref().and_then(Kind::of).map(|kind| match (kind, tracked) {
                 (Kind::Symlink, _) => Mode::Blob(kind),
@@ -127,36 +133,22 @@ impl Survey {
     }
 }
 
-pub fn has_links(config: &Config) -> bool {
-    !config.is_false("core.symlinks")
-}
-
-pub fn hash_kind(config: &Config) -> gix_hash::Kind {
-    match config.get("extensions.objectformat") {
-        Some("sha256") => gix_hash::Kind::Sha256,
-        _ => gix_hash::Kind::Sha1,
-    }
-}
-
 fn operation(tree: &Repository, Unfinished { marker, .. }: Unfinished) -> Result<Operation> {
-    let read = |name| -> Result<_> {
-        let file = tree.layout.git_dir.join(name);
-        Ok(fs::read(&file).unless_missing("read", &file)?.unwrap_or_default())
-    };
-    // A merge may have several, and a reftable keeps the others among the refs.
-    let mut commits: Vec<_> = read(marker)?.fields().filter_map(|id| Id::from_hex(id).ok()).map(Hex).collect();
+    // A merge may have several commits, and a reftable keeps the other markers among the refs.
+    let mut commits = tree.commits_in(marker)?;
     if commits.is_empty() {
         let damaged = || error!(GitFailed, "{marker} of {} names no commit", tree.top().display());
-        commits.push(Hex(tree.resolve(marker)?.ok_or_else(damaged)?));
+        commits.push(tree.resolve(marker)?.ok_or_else(damaged)?);
     }
-    let message = read("MERGE_MSG")?.to_str_lossy().into_owned();
-    Ok(Operation { marker: marker.to_owned(), commits, message, edited_before: sync::edited_before(tree)? })
+    let message = tree.merge_message_so_far()?.to_str_lossy().into_owned();
+    let edited_before = SyncNote::under_way(tree)?.map(|note| note.edited_before);
+    Ok(Operation { marker: marker.to_owned(), commits, message, edited_before })
 }
 
 /// Leaves out a file that has gone meanwhile. `now` is from before the files were looked at.
 fn hash_files(
     tree: &Repository,
-    hash_kind: gix_hash::Kind,
+    hash_kind: HashKind,
     now: SystemTime,
     files: Vec<(&RepoPathBuf, Kind, &Metadata)>,
 ) -> Result<HashMap<RepoPathBuf, Id>> {
@@ -190,13 +182,7 @@ fn hash_files(
 }
 
 /// A file that is being written gives an id that nothing else has. It is read again when it is stored.
-fn blob_id(call: &Call, hash_kind: gix_hash::Kind, full: &Path, kind: Kind) -> Result<Option<Id>> {
+fn blob_id(call: &Call, hash_kind: HashKind, full: &Path, kind: Kind) -> Result<Option<Id>> {
     let Some(body) = Body::open(full, kind).unless_missing("read", full)? else { return Ok(None) };
-    let mut hasher = gix_hash::hasher(hash_kind);
-    hasher.update(&gix_object::encode::loose_header(ObjectKind::Blob, body.size));
-    body.read(call, &mut |piece| {
-        hasher.update(piece);
-        Ok(())
-    })?;
-    hasher.try_finalize().map(Some).map_err(|cause| error!(GitFailed, "Cannot hash {}: {cause}", full.display()))
+    id_of_body(call, hash_kind, ObjectKind::Blob, &body).map(Some)
 }

@@ -1,27 +1,111 @@
-//! Taking back a worktree whose making failed or was killed.
+//! Making a worktree, and taking it back if that fails or is killed.
 
-use std::{collections::HashMap, fs, path::PathBuf};
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
+use super::remove;
 use crate::{
-    error::{IoContext, Result, error},
+    error::{Code, Error, IoContext, Result, error},
+    fault,
     fs::{
         RepoPath, RepoPathBuf,
-        confined::{self, STAGING_NAME},
+        confined::{self, Kind, STAGING_NAME},
         copy::is_copy,
         walk,
     },
-    git::{GitLock, names::DOT_GIT},
-    tree::{discarded, folder::if_unreadable, journal::Creation, lock::WorktreeLock, trash, update::overwrite},
-    worktree::remove,
+    git::{BranchName, Entry, FileSupplier, Id, NewWorktree, Repository, names::DOT_GIT},
+    tree::{
+        discarded::{self, Record},
+        folder::not_a_worktree,
+        journal::step::{Creation, Step},
+        locked::{LockedFolder, LockedTree},
+        trash,
+        update::plan::files,
+    },
 };
 
+pub struct NewCheckout<'a> {
+    pub branch: &'a BranchName,
+    /// `None` in a repository without commits.
+    pub tip: Option<Id>,
+    /// What the reflog calls the start of a new branch. `None` for a branch that exists.
+    pub start: Option<&'a str>,
+    pub supplier: Option<&'a dyn FileSupplier>,
+    /// The ids of the discarded work that is brought back.
+    pub discarded: Vec<String>,
+    /// A post-checkout hook that always fails must not keep anyone from work that they already have.
+    pub outlives_its_hook: bool,
+}
+
+impl LockedFolder {
+    /// Checks the branch out, and then runs `fill`. Also gives the failure of a hook that the worktree has outlived.
+    pub fn create<T>(
+        &self,
+        NewCheckout { branch, tip, start, supplier, discarded, outlives_its_hook }: NewCheckout<'_>,
+        fill: impl FnOnce(&LockedTree) -> Result<T>,
+    ) -> Result<(T, Option<Error>)> {
+        let Self { root, path: folder, .. } = self;
+        // A repository without commits has no ref to write.
+        let new_branch = tip.zip(start);
+        let mut creation = Creation {
+            branch: branch.clone(),
+            tip,
+            is_new_branch: new_branch.is_some(),
+            is_new_folder: !folder.exists(),
+            root: root.top().to_string_lossy().into_owned(),
+            discarded,
+            inherited: Vec::new(),
+        };
+        let new_parents: Vec<_> = folder.ancestors().skip(1).take_while(|parent| !parent.exists()).collect();
+        let guard = self.journal.begin(&root.call, &Step::Create(creation.clone()))?;
+        let branched = new_branch.map_or(Ok(()), |(tip, start)| root.create_branch(branch, tip, start));
+        // After any failure but an abort, a branch of that name is someone else's.
+        creation.is_new_branch &= branched.as_ref().err().is_none_or(|cause| cause.code == Code::Aborted);
+        let filled = branched.and_then(|()| {
+            fault::point("branch-created");
+            let hook_failure = match root.check_out(&NewWorktree { folder, branch, tip, supplier }) {
+                Err(cause) if outlives_its_hook && cause.code == Code::GitFailed && is_checked_out(self)? => {
+                    Some(cause)
+                }
+                other => other.map(|()| None)?,
+            };
+            fault::point("worktree-filled");
+            let tree = Repository::at(folder, &root.call)?.ok_or_else(|| not_a_worktree(folder))?;
+            Ok((fill(&self.hold(tree))?, hook_failure))
+        });
+        match filled {
+            Ok(filled) => guard.commit_part(|| Ok(filled)),
+            Err(failure) => Err(guard.roll_back(failure, || {
+                undo(self, &creation)?;
+                let _ = new_parents.iter().try_for_each(fs::remove_dir);
+                Ok(None)
+            })),
+        }
+    }
+
+    /// Tells the creation that is under way which ignored paths a spare passes on.
+    pub fn note_inherited(&self, inherited: &[RepoPathBuf]) -> Result<()> {
+        let Some(Step::Create(creation)) = self.journal.pending()? else { return Ok(()) };
+        self.journal.write(&Step::Create(Creation { inherited: inherited.to_vec(), ..creation }))
+    }
+}
+
+/// Whether the file holds the start of `entry`, as a checkout leaves it that is killed or meets a full disk.
+fn is_cut_short(repository: &Repository, file: &Path, entry: Entry) -> Result<bool> {
+    let Ok(start) = confined::read(file, Kind::File) else { return Ok(false) };
+    Ok(entry.mode.is_regular_file() && repository.blob(entry.id)?.starts_with(&start))
+}
+
 /// The index is written after the files.
-pub fn is_checked_out(lock: &WorktreeLock) -> Result<bool> {
+fn is_checked_out(lock: &LockedFolder) -> Result<bool> {
     Ok(lock.registration()?.is_some_and(|registration| registration.git_dir.join("index").exists()))
 }
 
-pub fn undo(lock: &WorktreeLock, Creation { branch, tip, is_new_branch, is_new_folder, .. }: &Creation) -> Result<()> {
-    let WorktreeLock { root, folder, .. } = lock;
+fn undo(lock: &LockedFolder, Creation { branch, tip, is_new_branch, is_new_folder, .. }: &Creation) -> Result<()> {
+    let LockedFolder { root, path: folder, .. } = lock;
     if *is_new_folder {
         trash::take_folder(lock)?;
     } else {
@@ -31,47 +115,50 @@ pub fn undo(lock: &WorktreeLock, Creation { branch, tip, is_new_branch, is_new_f
         entries.sort_by_key(|entry: &fs::DirEntry| entry.file_name() == ".git");
         entries.iter().try_for_each(|entry| crate::fs::remove::tree(&entry.path()))?;
     }
-    lock.registration()?.map_or(Ok(()), |registration| lock.forget(&registration))?;
+    lock.registration()?.map_or(Ok(()), |registration| trash::forget(lock, &registration))?;
     trash::empty(&root.call, &root.layout, folder);
-    tip.filter(|_| *is_new_branch).map_or(Ok(()), |tip| remove::delete_branch(lock, branch, tip.0))
+    tip.filter(|_| *is_new_branch).map_or(Ok(()), |tip| remove::delete_branch(lock, branch, tip))
 }
 
 /// Undoes a creation that was killed, unless someone has since begun to work in the folder.
-pub fn recover(lock: &WorktreeLock, creation: &Creation) -> Result<()> {
-    GitLock::clear_abandoned(&lock.root.layout, Some(&creation.branch))?;
+pub fn recover(lock: &LockedFolder, creation: &Creation) -> Result<()> {
     // Git locks a worktree while it fills it.
     lock.registration()?.map_or(Ok(()), |registration| registration.unlock())?;
     let mut strangers = files_of_others(lock, creation)?;
     let has_new_commits =
-        lock.root.branch_tip(&creation.branch)?.is_some_and(|now| creation.tip.is_none_or(|tip| tip.0 != now));
+        lock.root.branch_tip(&creation.branch)?.is_some_and(|now| creation.tip.is_none_or(|tip| tip != now));
     if is_checked_out(lock)? && (has_new_commits || !strangers.is_empty()) {
         return Ok(());
     }
     let mut cut_short = Vec::new();
     for path in std::mem::take(&mut strangers) {
-        let entry = creation.tip.map(|tip| lock.root.entry_at(tip.0, &path)).transpose()?.flatten();
-        match entry.map(|entry| overwrite::is_cut_short(&lock.root, &path.under(&lock.folder), entry)).transpose()? {
-            _ if confined::inspect(&lock.folder, &path)?.is_none_or(|found| found.len() == 0) => {}
+        let entry = creation.tip.map(|tip| lock.root.entry_at(tip, &path)).transpose()?.flatten();
+        match entry.map(|entry| is_cut_short(&lock.root, &path.under(&lock.path), entry)).transpose()? {
+            _ if confined::inspect(&lock.path, &path)?.is_none_or(|found| found.len() == 0) => {}
             Some(true) => cut_short.push(path),
             _ => strangers.push(path),
         }
     }
     if !strangers.is_empty() {
-        let folder = lock.folder.display();
+        let folder = lock.path.display();
         let edited =
             error!(Interrupted, "Creating {folder} stopped half-way, and it now holds files that are not the commit's");
         return Err(edited.with_paths(strangers).advising("Move them away, then call again"));
     }
     // Most likely the kill did that, but a person's edit can look the same.
-    discarded::keep_copies(&lock.root, &lock.folder, &creation.branch, creation.tip, cut_short)?;
+    discarded::keep_files(
+        &lock.root,
+        &lock.path,
+        Record::of_files(&lock.path, &creation.branch, creation.tip, cut_short),
+    )?;
     undo(lock, creation)
 }
 
 /// The files in the folder that are neither the commit's, nor copies, nor a spare's.
-fn files_of_others(lock: &WorktreeLock, creation: &Creation) -> Result<Vec<RepoPathBuf>> {
-    let WorktreeLock { root, folder, .. } = lock;
-    let commit = creation.tip.map(|tip| root.changes(None, tip.0)).transpose()?.unwrap_or_default();
-    let entries: HashMap<_, _> = overwrite::files(&commit, |change| change.new).into_iter().collect();
+fn files_of_others(lock: &LockedFolder, creation: &Creation) -> Result<Vec<RepoPathBuf>> {
+    let LockedFolder { root, path: folder, .. } = lock;
+    let commit = creation.tip.map(|tip| root.changes(None, tip)).transpose()?.unwrap_or_default();
+    let entries: HashMap<_, _> = files(&commit, |change| change.new).into_iter().collect();
     let (mut strangers, mut tracked) = (Vec::new(), Vec::new());
     for path in walk::files(&root.call, folder, RepoPath::TOP)? {
         match entries.get_key_value(&*path) {
@@ -80,8 +167,8 @@ fn files_of_others(lock: &WorktreeLock, creation: &Creation) -> Result<Vec<RepoP
             None => strangers.push(path),
         }
     }
-    match if_unreadable(lock.tree(), None)? {
-        Some(tree) if !tracked.is_empty() => strangers.extend(tree.differing(&tracked)?),
+    match lock.open_tree()? {
+        Some(tree) if !tracked.is_empty() => strangers.extend(tree.files_unlike(&tracked)?),
         _ => strangers.extend(tracked.iter().map(|(path, _)| (*path).to_owned())),
     }
     let kept: Vec<_> = creation.discarded.iter().map(|id| discarded::files_of(&root.layout, id)).collect();

@@ -1,25 +1,34 @@
-//! Merging the base branch into an item, where a conflict stays for the agent to resolve, and giving that up again.
+//! A merge into an item that stops at its conflicts, as git's would, and giving that merge up again.
 
-use std::{collections::HashSet, fs, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fs,
+};
 
-use filetime::FileTime;
-use serde::{Deserialize, Serialize};
-
+use super::{
+    checkout::Checkout,
+    merge::{Merge, require_signature},
+};
 use crate::{
-    error::{IoContext, Result, fail},
+    call::log,
+    error::{IoContext, Result},
     fault,
-    fs::{RepoPathBuf, confined, remove},
-    git::{BranchName, Change, Conflict, FileStatus, Id, IndexLock, Prediction, Repository, Unfinished},
+    fs::{RepoPathBuf, remove},
+    git::{Change, FileStatus, Id, Incoming, IndexEdit, IndexLock, Look, MergedTree, OnDisk, Repository},
     tree::{
-        discarded, guards,
-        journal::{self, Hex, Step, Syncing},
-        lock::LockedTree,
-        own_folders, submodules,
-        update::overwrite,
-    },
-    worktree::{
-        commit::Owner,
-        land::integrate::{Integration, MergePlan, sorted},
+        guards,
+        journal::step::{Step, Syncing},
+        locked::{LockedTree, Owner},
+        own_folders,
+        reset::state::listing_of,
+        submodules,
+        sync_note::{self, SyncNote},
+        update::{
+            apply::despite_saves,
+            backups::Backups,
+            plan::{Edits, OnEdit, Update, files, stamps_of},
+            undo::{holding, restore_from},
+        },
     },
 };
 
@@ -30,239 +39,208 @@ pub enum Synced {
     Conflict(Vec<RepoPathBuf>),
 }
 
-/// Lies in the registration while a sync's conflict is open.
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Note {
-    from: Hex,
-    tip: Hex,
-    /// What was uncommitted before, and so stays if the sync is given up.
-    edited_before: Vec<RepoPathBuf>,
-}
-
-fn note_of(tree: &Repository) -> PathBuf {
-    tree.layout.git_dir.join("item-sync.json")
-}
-
-/// Says that a sync was killed before it could tell of its conflicts.
-fn reminder_of(tree: &Repository) -> PathBuf {
-    tree.layout.git_dir.join("item-sync-untold")
-}
-
-/// The commit that an unfinished merge brings in.
-fn incoming(tree: &Repository) -> Result<Option<Id>> {
-    if tree.unfinished()? == Some(Unfinished::MERGE) { tree.resolve(Unfinished::MERGE.marker) } else { Ok(None) }
-}
-
-/// `None` unless the unfinished merge is a sync's, and not one that the agent began with git.
-fn under_way(tree: &Repository) -> Result<Option<Note>> {
-    let Some(note) = journal::read_note::<Note>(&note_of(tree))? else { return Ok(None) };
-    Ok((incoming(tree)? == Some(note.tip.0) && tree.head()?.commit == Some(note.from.0)).then_some(note))
-}
-
-/// The unmerged paths of an unfinished sync, sorted. `None` if there is no such sync.
-pub fn conflicts(tree: &Repository) -> Result<Option<Vec<RepoPathBuf>>> {
-    under_way(tree)?.map(|_| unmerged(tree)).transpose()
-}
-
-/// What was uncommitted before an unfinished sync. `None` if there is no such sync.
-pub fn edited_before(tree: &Repository) -> Result<Option<Vec<RepoPathBuf>>> {
-    Ok(under_way(tree)?.map(|note| note.edited_before))
-}
-
-/// The submodules that could not follow an unfinished sync. To stage one would take the base branch's change back.
-pub fn lagging_submodules(tree: &Repository, conflicts: &[Conflict]) -> Result<Vec<RepoPathBuf>> {
-    let Some(Note { from, tip, .. }) = under_way(tree)? else { return Ok(Vec::new()) };
-    let mut lagging = submodules::lagging(tree, from.0, tip.0)?;
-    lagging.retain(|path| conflicts.iter().all(|it| it.is_staged || it.path != *path));
-    Ok(lagging)
-}
-
-/// Notes a sync of `tip` into `from` that began on another clone, or else forgets any. Its files are written afterwards.
-pub fn take_over(tree: &Repository, sync: Option<(Hex, Hex, &[RepoPathBuf])>) -> Result<()> {
-    let file = note_of(tree);
-    let Some((from, tip, edited_before)) = sync else { return remove::file(&file) };
-    let note = Note { from, tip, edited_before: edited_before.to_vec() };
-    if journal::read_note(&file).ok().flatten().as_ref() == Some(&note) {
-        return Ok(());
+impl LockedTree {
+    /// The conflicts of a sync that was killed before it could report them. They are given only once.
+    pub fn take_untold_conflicts(&self) -> Result<Vec<RepoPathBuf>> {
+        let reminder = sync_note::reminder(self);
+        if !reminder.exists() {
+            return Ok(Vec::new());
+        }
+        let is_open = SyncNote::under_way(self)?.is_some();
+        let untold = if is_open { self.status(Look::Conflicts)?.unmerged() } else { Vec::new() };
+        remove::file(&reminder).map(|()| untold)
     }
-    journal::write_note(&file, &note)?;
-    // Those files must count as newer, however coarse the clock is.
-    let earlier = FileTime::from_unix_time(FileTime::now().unix_seconds() - 2, 0);
-    filetime::set_file_mtime(&file, earlier).cannot("write", &file)
-}
 
-fn unmerged(tree: &Repository) -> Result<Vec<RepoPathBuf>> {
-    Ok(sorted(tree.conflicts()?.into_iter().filter(|it| !it.is_staged).map(|it| it.path).collect()))
-}
+    /// Leaves `merged` in the files and the index. `false` if HEAD has moved since it was worked out.
+    pub fn leave_conflicts(&self, incoming: Incoming<'_>, from: Id, merged: &MergedTree) -> Result<bool> {
+        let mut changes = self.changes(Some(from), merged.tree)?;
+        let changed: HashSet<_> = changes.iter().map(|change| change.path.clone()).collect();
+        // A conflict whose file stays as it is must not hold an edit either.
+        for conflict in merged.conflicts.iter().filter(|conflict| !changed.contains(&conflict.path)) {
+            let entry = self.entry_at(from, &conflict.path)?;
+            changes.push(Change { path: conflict.path.clone(), old: entry, new: entry });
+        }
+        let merge = Merge { incoming, tree: Some(merged.tree), changes: &changes, owner: Owner::Item };
+        despite_saves(|| self.leave_conflicts_once(&merge, from, merged))
+    }
 
-/// Follows a commit, which has concluded the sync if one was under way.
-pub fn conclude(tree: &Repository) -> Result<()> {
-    let Some(Note { from, .. }) = journal::read_note(&note_of(tree))? else { return Ok(()) };
-    tree.head()?.commit.inspect(|now| submodules::follow(tree, Some(from.0), *now));
-    remove::file(&note_of(tree))
-}
+    fn leave_conflicts_once(&self, merge: &Merge<'_>, from: Id, merged: &MergedTree) -> Result<bool> {
+        let Incoming { head, tip, .. } = merge.incoming;
+        let Some(mut checkout) = Checkout::prepare(self, &merge.destination())? else { return Ok(false) };
+        require_signature(self, merge.incoming)?;
+        let unmerged: BTreeSet<_> = merged.conflicts.iter().map(|conflict| &conflict.path).collect();
+        let index = &mut checkout.update.index;
+        index.entries.iter_mut().filter(|it| unmerged.contains(&it.path)).for_each(|it| it.entry = None);
+        index.conflicts.clone_from(&merged.conflicts);
 
-/// It fast-forwards when it can and merges otherwise. `merge.ff` is for the history of the branch that others share.
-pub fn sync(locked: &LockedTree, base: &BranchName, tip: Id) -> Result<Synced> {
-    let tree = &locked.tree;
-    if reminder_of(tree).exists() {
-        let untold = conflicts(tree)?.unwrap_or_default();
-        remove::file(&reminder_of(tree))?;
-        if !untold.is_empty() {
-            return Ok(Synced::Conflict(untold));
+        let note = SyncNote { from, tip, edited_before: self.status(Look::Everything)?.uncommitted() };
+        let paths = merge.changes.iter().map(|change| change.path.clone()).collect();
+        let message = conflict_message(self, merge.incoming, &unmerged)?;
+        note.write(self)?;
+        let begun = checkout.begin(&Step::Merge(checkout.merging.clone()), "merge", || {
+            self.remember_origin(head)?;
+            self.set_pseudo_ref("AUTO_MERGE", merged.tree)?;
+            self.journal.write(&Step::Sync(Syncing { from, tip, paths, is_given_up: false }))?;
+            fault::point("sync-noted");
+            self.call.check()?;
+            self.note_merge(tip, &message, true)
+        });
+        checkout.lock.release();
+        let (guard, ()) = begun.inspect_err(|_| drop(SyncNote::forget(self)))?;
+        guard.commit(|| {
+            fault::point("sync-merged");
+            complete(self, from, tip).map(|()| true)
+        })
+    }
+
+    /// Follows a commit, which has concluded the sync if one was under way.
+    pub(super) fn conclude_sync(&self) -> Result<()> {
+        let Some(SyncNote { from, .. }) = SyncNote::read(self)? else { return Ok(()) };
+        self.head()?.commit.inspect(|now| submodules::follow(self, Some(from), *now));
+        SyncNote::forget(self)
+    }
+
+    /// Gives up any unfinished merge. If the agent began it, only the merge's own files go back, as under git.
+    pub fn abort_sync(&self) -> Result<()> {
+        let (Some(tip), Some(from)) = (self.merge_head()?, self.head()?.commit) else {
+            return guards::require_nothing_unfinished(self);
+        };
+        let lock = IndexLock::acquire(&self.call, &self.layout)?;
+        let paths = SyncNote::under_way(self)?.map(|note| edited_since(self, &note)).transpose()?.unwrap_or_default();
+        let syncing = Syncing { from, tip, paths, is_given_up: true };
+        let guard = self.journal.begin(&self.call, &Step::Sync(syncing.clone()))?;
+        match take_back(self, &syncing, &lock) {
+            Ok(update) => guard.commit(|| finish_taking_back(self, &syncing, Some(&update), lock)),
+            // With half of the merge in the files, the note stays. A commit would drop the base branch's other changes.
+            Err(failure) if Backups::of(&self.layout).folder().exists() => Err(failure),
+            Err(failure) => Err(guard.roll_back(failure, || Ok(None))),
         }
     }
-    guards::require_nothing_unfinished(tree)?;
-    let lock = IndexLock::acquire(&tree.call, &tree.layout);
-    let Some(plan) = MergePlan::new(tree, tree.head()?, base, tip)? else { return Ok(Synced::Current) };
-    let (lock, from, staged) = (lock?, plan.head.commit, plan.require_ready(tree)?);
-    let merged = match plan.predict(tree)? {
-        Prediction::Clean { tree: to } => {
-            plan.apply(locked, Owner::Item, &lock, &staged, to, &tree.changes(from, to)?)?
-        }
-        Prediction::Conflicts(paths) => Integration::Conflict(paths),
-    };
-    match (merged, from) {
-        (Integration::Merged(commit), _) => Ok(Synced::Updated(commit)),
-        (_, Some(from)) => leave_conflict(locked, &lock, &plan, from),
-        (_, None) => fail!(Internal, "A branch without commits has a conflict"),
+}
+
+/// What `git commit` will offer, should the agent conclude the merge with git.
+fn conflict_message(tree: &Repository, incoming: Incoming<'_>, paths: &BTreeSet<&RepoPathBuf>) -> Result<Vec<u8>> {
+    let config = tree.config()?;
+    let comment = config.comment_prefix();
+    let list: String =
+        paths.iter().map(|path| format!("{comment}\t{}\n", path.to_string().replace('\n', " "))).collect();
+    Ok([tree.merge_message(incoming)?, format!("\n{comment} Conflicts:\n{list}").into()].concat())
+}
+
+/// What is left to do once git knows of the merge.
+fn complete(tree: &Repository, from: Id, tip: Id) -> Result<()> {
+    Backups::of(&tree.layout).hand_to(&Backups::of_sync(&tree.layout))?;
+    submodules::follow(tree, Some(from), tip);
+    if let Err(cause) = tree.rerere() {
+        log!(tree.call, "rerere offers no resolution, for {}", cause.code.as_str());
     }
+    Ok(())
 }
 
-fn leave_conflict(
-    LockedTree { tree, journal }: &LockedTree,
-    lock: &IndexLock,
-    plan: &MergePlan,
-    from: Id,
-) -> Result<Synced> {
-    tree.require_git("leaving a conflict in the files")?;
-    let mut changes = tree.changes(Some(from), plan.tip)?;
-    let paths = overwrite::overlapping(&tree.changes(plan.bases.first().copied(), plan.tip)?, &changes);
-    let touched: HashSet<_> = paths.iter().collect();
-    changes.retain(|change| touched.contains(&change.path));
-    // Git would overwrite an ignored file.
-    overwrite::require_none(tree, &changes, &[])?;
-
-    let note = Note { from: Hex(from), tip: Hex(plan.tip), edited_before: tree.uncommitted()?.paths };
-    let syncing = Syncing { from: note.from, tip: note.tip, paths, is_given_up: false };
-    let work = || {
-        journal::write_note(&note_of(tree), &note)?;
-        fault::point("sync-noted");
-        lock.release();
-        tree.call.step("merge", || tree.start_merge(plan.incoming()))?;
-        tree.call.pass_point_of_no_return();
-        fault::point("sync-merged");
-        submodules::follow(tree, Some(from), plan.tip);
-        match tree.head()?.commit.filter(|now| *now != from) {
-            Some(merged) => remove::file(&note_of(tree)).map(|()| Synced::Updated(merged)),
-            None => unmerged(tree).map(Synced::Conflict),
-        }
-    };
-    journal.journaled(&tree.call, Step::Sync(syncing.clone()), work, || {
-        lock.release();
-        take_back(tree, &syncing)
-    })
-}
-
-/// Gives up any unfinished merge. Of one that the agent began, only the merge's own files go back, as under git.
-pub fn abort(LockedTree { tree, journal }: &LockedTree) -> Result<()> {
-    let (Some(tip), Some(from)) = (incoming(tree)?, tree.head()?.commit) else {
-        return guards::require_nothing_unfinished(tree);
-    };
-    // The undo takes the lock several times. Another program that holds it must stop this call before the first.
-    IndexLock::acquire(&tree.call, &tree.layout)?.release();
-    let paths = match under_way(tree)? {
-        Some(note) => edited_since(tree, &note)?,
-        None => Vec::new(),
-    };
-    let syncing = Syncing { from: Hex(from), tip: Hex(tip), paths, is_given_up: true };
-    tree.call.check()?;
-    tree.call.pass_point_of_no_return();
-    // After a failure the note stays, since a commit of half of the merge would drop the base branch's other changes.
-    journal.begin(Step::Sync(syncing.clone()))?;
-    tree.call.step("restore", || take_back(tree, &syncing))?;
-    journal.end()
-}
-
-fn edited_since(tree: &Repository, note: &Note) -> Result<Vec<RepoPathBuf>> {
-    let written = |file: &PathBuf| fs::symlink_metadata(file).and_then(|found| found.modified());
-    let (before, file) = (HashSet::<_>::from_iter(&note.edited_before), note_of(tree));
-    let began = written(&file).cannot("inspect", &file)?;
-    // An older untracked file was ignored until the merge changed the rules.
-    let is_new = |path: &RepoPathBuf| {
-        !path.is_within(own_folders::BOOKKEEPING) && written(&path.under(tree.top())).is_ok_and(|time| time > began)
-    };
-    let files = tree.file_statuses()?.into_iter().filter(|(path, _)| !before.contains(path));
-    Ok(files.filter(|(path, status)| *status != FileStatus::Untracked || is_new(path)).map(|(path, _)| path).collect())
+fn edited_since(tree: &Repository, note: &SyncNote) -> Result<Vec<RepoPathBuf>> {
+    let before = HashSet::<_>::from_iter(&note.edited_before);
+    let began = SyncNote::written_at(tree)?;
+    let mut status = tree.status(Look::Everything)?;
+    status.paths.retain(|listed| {
+        // An older untracked file was ignored until the merge changed the rules.
+        let is_new = || listed.metadata.as_ref().and_then(|it| it.modified().ok()).is_some_and(|time| time > began);
+        !before.contains(&listed.path)
+            && (listed.summary() != FileStatus::Untracked
+                || is_new() && !listed.path.is_within(own_folders::BOOKKEEPING))
+    });
+    Ok(status.uncommitted())
 }
 
 /// After a kill, and perhaps after more work. A merge that got as far as leaving its conflicts stays.
-pub fn recover(tree: &Repository, syncing: &Syncing) -> Result<()> {
-    match (incoming(tree)? == Some(syncing.tip.0), syncing.is_given_up) {
-        (true, true) => take_back(tree, syncing),
-        (true, false) => {
-            submodules::follow(tree, Some(syncing.from.0), syncing.tip.0);
-            fs::write(reminder_of(tree), "").cannot("write", &reminder_of(tree))
-        }
-        (false, false) if has_traces(tree, syncing)? => take_back(tree, syncing),
-        // Where nothing of the merge is left, an edit is simply the agent's.
-        (false, false) => conclude(tree),
-        (false, true) => finish_taking_back(tree, syncing),
+pub fn recover(tree: &LockedTree, syncing: &Syncing) -> Result<()> {
+    let is_under_way = tree.merge_head()? == Some(syncing.tip);
+    if tree.head()?.commit != Some(syncing.from) {
+        return tree.conclude_sync();
     }
+    if is_under_way && !syncing.is_given_up {
+        complete(tree, syncing.from, syncing.tip)?;
+        return fs::write(sync_note::reminder(tree), "").cannot("write", &sync_note::reminder(tree));
+    }
+    let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
+    let update = if is_under_way || !syncing.is_given_up && has_traces(tree, syncing)? {
+        if !syncing.is_given_up && !Backups::of_sync(&tree.layout).folder().exists() {
+            Backups::of(&tree.layout).hand_to(&Backups::of_sync(&tree.layout))?;
+        }
+        Some(take_back(tree, syncing, &lock)?)
+    } else {
+        // Where nothing of the merge is left, an edit is simply the agent's.
+        None
+    };
+    finish_taking_back(tree, syncing, update.as_ref(), lock)
 }
 
 fn has_traces(tree: &Repository, Syncing { from, tip, paths, .. }: &Syncing) -> Result<bool> {
-    let (mut theirs, paths) = (tree.changes(Some(from.0), tip.0)?, HashSet::<_>::from_iter(paths));
-    theirs.retain(|change| paths.contains(&change.path) && change.path.under(tree.top()).exists());
-    Ok(tree.unfinished()?.is_none() && !(holding(tree, &theirs)?.is_empty() && unmerged(tree)?.is_empty()))
+    let paths = HashSet::<_>::from_iter(paths);
+    let mut theirs = tree.changes(Some(*from), *tip)?;
+    theirs.retain(|change| paths.contains(&change.path));
+    let stamps = stamps_of(tree, theirs.iter().map(|change| &*change.path))?;
+    Ok(tree.unfinished()?.is_none()
+        && !(holding(tree, &stamps, files(&theirs, |change| change.new))?.is_empty()
+            && tree.status(Look::Conflicts)?.unmerged().is_empty()))
 }
 
-/// The paths at which no file differs from the change's new side.
-fn holding(tree: &Repository, changes: &[Change]) -> Result<HashSet<RepoPathBuf>> {
-    let files = overwrite::files(changes, |change| change.new);
-    let unlike: HashSet<_> = tree.differing(&files)?.into_iter().collect();
-    Ok(files.into_iter().map(|(path, _)| path.to_owned()).filter(|path| !unlike.contains(path)).collect())
+/// Puts the noted paths and the staged ones back to HEAD's. What is not as the merge left it becomes discarded work.
+fn take_back(tree: &LockedTree, syncing: &Syncing, lock: &IndexLock) -> Result<Update> {
+    despite_saves(|| {
+        let update = plan_taking_back(tree, syncing)?;
+        tree.update(&update, lock, "restore").map_err(|failure| failure.cause)?;
+        Ok(update)
+    })
 }
 
-/// Puts the noted paths and the staged ones back to HEAD's, and ends the merge. Can be repeated from any point.
-fn take_back(tree: &Repository, syncing @ Syncing { from, paths, .. }: &Syncing) -> Result<()> {
-    let head = tree.head()?;
-    let (Some(branch), true) = (&head.branch, head.commit == Some(from.0)) else { return Ok(()) };
-    let before = HashSet::<_>::from_iter(staying(tree, syncing)?);
-    let staged = tree.staged_paths()?;
-    let paths: HashSet<_> = paths.iter().chain(&staged).filter(|path| !before.contains(*path)).collect();
-    let entries_in = |tree_id| -> Result<Vec<_>> {
-        Ok(tree.changes(None, tree_id)?.into_iter().filter(|file| paths.contains(&file.path)).collect())
+fn plan_taking_back(tree: &Repository, syncing: &Syncing) -> Result<Update> {
+    let status = tree.status(Look::INDEX)?;
+    let in_index = status.paths.iter().filter(|listed| listed.is_staged() || listed.disk == OnDisk::Intended);
+    let in_index: Vec<_> = in_index.map(|listed| &listed.path).collect();
+    let staying = HashSet::<_>::from_iter(edited_before(tree, syncing)?);
+    let paths = syncing.paths.iter().chain(in_index.iter().copied()).filter(|path| !staying.contains(*path));
+
+    let committed = listing_of(tree, Some(syncing.from))?;
+    let merged_tree = tree.merged_files()?;
+    let merged: HashMap<_, _> = listing_of(tree, merged_tree)?.into_iter().collect();
+    let change = |path: &RepoPathBuf| Change {
+        path: path.clone(),
+        old: merged.get(path).copied(),
+        new: committed.get(path).copied(),
     };
-    let (committed, merged) =
-        (entries_in(from.0)?, tree.merged_files()?.map(entries_in).transpose()?.unwrap_or_default());
-    let (as_committed, as_merged) = (holding(tree, &committed)?, holding(tree, &merged)?);
+    let mut changes: Vec<_> = BTreeSet::from_iter(paths).into_iter().map(change).collect();
+    let stamps = stamps_of(tree, changes.iter().map(|change| &*change.path))?;
+    let as_committed = holding(tree, &stamps, files(&changes, |change| change.new))?;
+    changes.retain(|change| !as_committed.contains(&change.path));
+    let as_merged = holding(tree, &stamps, files(&changes, |change| change.old))?;
+    let is_edited = |path: &&RepoPathBuf| stamps.contains_key(*path) && !as_merged.contains(*path);
+    let modified = changes.iter().map(|change| &change.path).filter(is_edited).cloned().collect();
+    // A file that is missing is written again, even where the merge did not change it.
+    changes.iter_mut().filter(|it| !stamps.contains_key(&it.path) && it.old == it.new).for_each(|it| it.old = None);
 
-    let mut doomed = Vec::new();
-    for path in paths.iter().filter(|path| !as_committed.contains(**path)) {
-        doomed.extend(confined::inspect(tree.top(), path)?.filter(|found| !found.is_dir()).map(|_| (*path).clone()));
+    let edits = Edits { stamps, modified, deleted: BTreeSet::new() };
+    let mut update = Update::plan(tree, (merged_tree, syncing.from), &changes, edits, OnEdit::Keep)?;
+    if SyncNote::read(tree)?.is_some_and(|note| note.from == syncing.from && note.tip == syncing.tip) {
+        restore_from(&mut update, &changes, &Backups::of_sync(&tree.layout))?;
     }
-    let edited = sorted(doomed.iter().filter(|path| !as_merged.contains(*path)).cloned().collect());
-    discarded::keep_copies(tree, tree.top(), branch, Some(*from), edited)?;
-    fault::point("sync-edits-kept");
-    doomed.iter().try_for_each(|path| confined::delete(tree.top(), path))?;
-    fault::point("sync-files-deleted");
-    // The files come before the index, so that a repetition still finds the staged paths.
-    let is_missing = |path: &RepoPathBuf| fs::symlink_metadata(path.under(tree.top())).is_err();
-    let missing = overwrite::files(&committed, |file| file.new).into_iter().map(|(path, _)| path.to_owned());
-    tree.give_up_merge(&missing.filter(is_missing).collect::<Vec<_>>())?;
-    fault::point("sync-given-up");
-    finish_taking_back(tree, syncing)
+    let unstaged: Vec<_> = in_index.into_iter().map(change).collect();
+    update.index = IndexEdit { ends_conflicts: true, ..IndexEdit::of(&unstaged) };
+    Ok(update)
 }
 
-fn finish_taking_back(tree: &Repository, syncing: &Syncing) -> Result<()> {
-    submodules::follow_except(tree, Some(syncing.tip.0), syncing.from.0, &staying(tree, syncing)?);
-    remove::file(&note_of(tree))
+fn finish_taking_back(tree: &LockedTree, syncing: &Syncing, update: Option<&Update>, lock: IndexLock) -> Result<()> {
+    if let Some(update) = update {
+        tree.release_backups(update);
+        tree.forget_merge()?;
+    }
+    lock.release();
+    fault::point("sync-given-up");
+    submodules::follow_except(tree, Some(syncing.tip), syncing.from, &edited_before(tree, syncing)?);
+    SyncNote::forget(tree)
 }
 
 /// What was uncommitted before the merge, if that is a sync's.
-fn staying(tree: &Repository, Syncing { from, tip, .. }: &Syncing) -> Result<Vec<RepoPathBuf>> {
-    let note = journal::read_note::<Note>(&note_of(tree))?.filter(|note| (note.from, note.tip) == (*from, *tip));
+fn edited_before(tree: &Repository, Syncing { from, tip, .. }: &Syncing) -> Result<Vec<RepoPathBuf>> {
+    let note = SyncNote::read(tree)?.filter(|note| note.from == *from && note.tip == *tip);
     Ok(note.map(|note| note.edited_before).unwrap_or_default())
 }

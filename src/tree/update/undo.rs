@@ -1,176 +1,179 @@
-//! Taking back a merge that failed or was killed while it was changing the root's files.
+//! Taking back an update whose step failed, or was killed, before HEAD had moved.
 
-use std::{collections::HashSet, fs};
+use std::collections::{HashMap, HashSet};
 
-use super::overwrite::{self, files};
+use super::{
+    apply::despite_saves,
+    backups::Backups,
+    plan::{Edits, FileSource, OnEdit, Stamps, Update, files, stamps_of},
+};
 use crate::{
-    error::{Code, Error, IoContext, Result, error},
+    error::Result,
     fs::{
         RepoPath, RepoPathBuf,
-        confined::{self, STAGING_NAME},
-        platform,
+        confined::{self, Kind, STAGING_NAME},
     },
-    git::{Change, Entry, Id, Mode, Repository, Unfinished},
-    timestamp,
-    tree::{journal::Merging, submodules},
+    git::{Change, Entry, EntryUpdate, Id, IndexEdit, IndexLock, Look, Repository},
+    tree::{
+        journal::{guard::Displaced, step::Merging},
+        locked::LockedTree,
+    },
 };
 
-/// What to make of a file that holds only the start of its merged content.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum CutShort {
-    /// Git has only just failed, and nobody has had the time to edit.
-    ByGit,
-    MayBeAnEdit,
+/// A larger file is not read a second time, to see whether it is its blob byte for byte.
+const MOST_COMPARED_BYTES: u64 = 16 << 20;
+
+/// When the undo runs.
+#[derive(Clone, Copy)]
+pub enum After<'a> {
+    /// At once, while we still know what the index had. An edit in the way is kept as discarded work.
+    Failure { index: &'a [EntryUpdate] },
+    /// In a later call, when the user may have edited, committed, or put the files back.
+    Kill(OnEdit),
 }
 
-/// What has become of the files that a merge changes.
-#[derive(Default)]
-struct Damage {
-    to_delete: Vec<RepoPathBuf>,
-    to_restore: Vec<RepoPathBuf>,
-    /// They hold neither their old nor their merged content.
-    edited: Vec<RepoPathBuf>,
-}
+impl LockedTree {
+    /// Can be repeated from any point.
+    pub(in crate::tree) fn undo(&self, merging: &Merging, after: After<'_>) -> Result<Displaced> {
+        let lock = IndexLock::acquire(&self.call, &self.layout)?;
+        let mut file_changes = self.changes(merging.files_from(), merging.to)?;
+        let mut index_changes = self.changes(merging.from, merging.index_to())?;
+        if let Some(now) = self.head()?.commit.filter(|now| merging.from != Some(*now)) {
+            let committed: HashSet<_> = self.changes(merging.from, now)?.into_iter().map(|it| it.path).collect();
+            file_changes.retain(|change| !committed.contains(&change.path));
+            index_changes.retain(|change| !committed.contains(&change.path));
+        }
+        let staging = RepoPath::new(STAGING_NAME.as_bytes())?;
+        for folder in file_changes.iter().map(|change| change.path.parent()).collect::<HashSet<_>>() {
+            confined::delete(self.top(), &folder.join(staging))?;
+        }
+        let displaced = despite_saves(|| match self.plan_undo(merging, &file_changes, &index_changes, after)? {
+            Some(update) => self.apply(&update, &lock, "restore", None).map_err(|failure| failure.cause),
+            None => Ok(None),
+        })?;
+        Backups::of(&self.layout).discard().map(|()| displaced)
+    }
 
-fn assess(root: &Repository, merging: &Merging, changes: &[Change], cut_short: CutShort) -> Result<Damage> {
-    let unlike_old: HashSet<_> = root.differing(&files(changes, |change| change.old))?.into_iter().collect();
-    let unlike_new: HashSet<_> = root.differing(&files(changes, |change| change.new))?.into_iter().collect();
-    let absent: HashSet<_> = merging.absent.iter().collect();
-    let mut damage = Damage::default();
-    for Change { path, old, new } in changes {
-        let belongs = old.is_some_and(|old| old.mode != Mode::Submodule) && !absent.contains(&path.to_string());
-        let is_merged = || match *new {
-            Some(_) if !unlike_new.contains(path) => Ok(true),
-            Some(new) if cut_short == CutShort::ByGit => overwrite::is_cut_short(root, &path.under(root.top()), new),
-            _ => Ok(false),
+    /// `None` if nothing of the update is left, so that any edit is simply the user's.
+    fn plan_undo(
+        &self,
+        merging: &Merging,
+        file_changes: &[Change],
+        index_changes: &[Change],
+        after: After<'_>,
+    ) -> Result<Option<Update>> {
+        let backups = Backups::of(&self.layout);
+        let (back, edits) = changes_back(self, merging, file_changes, &backups)?;
+        let status = self.status(Look::INDEX)?;
+        let ours: HashMap<_, _> = index_changes.iter().map(|change| (&change.path, change.new)).collect();
+        let is_staged = status.staged().iter().any(|staged| ours.get(&staged.path) == Some(&staged.new));
+        let is_written = files(&back, |change| change.old.or(change.new)).len() > edits.modified.len();
+        // A conflict is a sync's, unless git knows of a merge that the user began.
+        let is_users_merge = self.merge_head()?.is_some_and(|tip| tip != merging.tip);
+        let on_edit = match after {
+            _ if is_users_merge => return Ok(None),
+            After::Kill(_) if !is_staged && !is_written && status.conflicts.is_empty() => return Ok(None),
+            After::Kill(on_edit) => on_edit,
+            After::Failure { .. } => OnEdit::Keep,
         };
-        match confined::inspect(root.top(), path)?.filter(|found| !found.is_dir()) {
-            Some(_) if old.is_some() && !unlike_old.contains(path) => continue,
-            Some(_) if is_merged()? => damage.to_delete.push(path.clone()),
-            Some(_) => {
-                damage.edited.push(path.clone());
-                continue;
-            }
-            None => {}
+
+        let start = merging.files_from().map_or_else(|| self.empty_tree(), Ok)?;
+        let mut update = Update::plan(self, (Some(merging.to), start), &back, edits, on_edit)?;
+        restore_from(&mut update, &back, &backups)?;
+        let mut entries: Vec<_> = index_changes.iter().map(|change| EntryUpdate::pending(&change.reversed())).collect();
+        for path in status.unmerged().into_iter().filter(|path| !ours.contains_key(path)) {
+            let entry = merging.from.map(|from| self.entry_at(from, &path)).transpose()?.flatten();
+            entries.push(EntryUpdate { path, entry, stamp: None });
         }
-        damage.to_restore.extend(belongs.then(|| path.clone()));
+        if let After::Failure { index } = after {
+            let staged_before: HashMap<_, _> = index.iter().map(|staged| (&staged.path, staged.entry)).collect();
+            entries.iter_mut().for_each(|it| it.entry = staged_before.get(&it.path).copied().unwrap_or(it.entry));
+        }
+        let ends_conflicts = !status.conflicts.is_empty();
+        update.index = IndexEdit { entries, ends_conflicts, tree: merging.from, ..IndexEdit::default() };
+        Ok(Some(update))
     }
-    Ok(damage)
-}
 
-/// A hook that edits merged files and then refuses, as formatters do, keeps git from aborting. Those files are moved
-/// into the git folder, so that the merge can be undone. Gives `refusal`, with their place added.
-pub fn set_edits_aside(root: &Repository, merging: &Merging, refusal: Error) -> Error {
-    let place = root.layout.git_dir.join(format!("refused-merge-{}", timestamp::now_for_file_name()));
-    let mut moved = Vec::new();
-    let mut attempt = || -> Result<()> {
-        let is_ours =
-            root.unfinished()? == Some(Unfinished::MERGE) && root.resolve("MERGE_HEAD")? == Some(merging.tip.0);
-        // An abort can end git in the hook, before it has noted the merge.
-        if !is_ours && refusal.code != Code::Aborted {
-            return Ok(());
-        }
-        let changes = root.changes(merging.from.map(|from| from.0), merging.to.0)?;
-        if !is_ours && !is_staged(root, &changes) {
-            return Ok(());
-        }
-        for path in assess(root, merging, &changes, CutShort::MayBeAnEdit)?.edited {
-            let (from, to) = (path.under(root.top()), path.under(&place));
-            fs::create_dir_all(to.with_file_name(""))
-                .and_then(|()| platform::rename(&from, &to))
-                .cannot("move", &from)?;
-            moved.push(path);
-        }
-        Ok(())
-    };
-    // What cannot be moved stops the undo, which then names it.
-    let _ = attempt();
-    if moved.is_empty() {
-        return refusal;
+    fn empty_tree(&self) -> Result<Id> {
+        Ok(Id::empty_tree(self.config()?.hash_kind()))
     }
-    refusal.advising(format!("The files that were edited during the merge are kept in {}", place.display()))
 }
 
-fn is_staged(root: &Repository, changes: &[Change]) -> bool {
-    root.staged_changes().map_or(true, |staged| !overwrite::overlapping(changes, &staged).is_empty())
-}
-
-/// Follows a failure at once.
-pub fn undo(root: &Repository, merging: &Merging) -> Result<()> {
-    take_back(root, merging, CutShort::ByGit)
-}
-
-/// Follows a kill, after which the user may have edited, committed or switched branches.
-pub fn recover(root: &Repository, merging: &Merging) -> Result<()> {
-    take_back(root, merging, CutShort::MayBeAnEdit)
-}
-
-/// What is left to do once HEAD has moved to `now`.
-pub fn complete(root: &Repository, merging: &Merging, now: Id) -> Result<()> {
-    unstage_edits(root, merging)?;
-    if merging.with_submodules {
-        submodules::follow(root, merging.from.map(|from| from.0), now);
+/// Has the files that go back to what `changes` lead to come from their backups, as far as there are any.
+pub fn restore_from(update: &mut Update, changes: &[Change], backups: &Backups) -> Result<()> {
+    let wanted: HashMap<_, _> = files(changes, |change| change.new).into_iter().collect();
+    for file in update.files.iter_mut().filter(|file| file.to.is_some() && wanted.get(&*file.path) == file.to.as_ref())
+    {
+        if let Some(backup) = backups.find(&file.path)? {
+            file.source = FileSource::Backup(backup);
+        }
     }
     Ok(())
 }
 
-/// Edits are staged only for the time that they are being carried to another commit.
-fn unstage_edits(root: &Repository, Merging { from, tip, to, edited, .. }: &Merging) -> Result<()> {
-    let Some(edited) = edited else { return Ok(()) };
-    let (before, after) = (root.changes(from.map(|from| from.0), edited.0)?, root.changes(Some(tip.0), to.0)?);
-    root.unstage(&before.into_iter().chain(after).map(|change| change.path).collect::<Vec<_>>())
-}
+/// The reverse of those changes that may have reached the disk, and which of their files have been edited since.
+fn changes_back(
+    tree: &Repository,
+    merging: &Merging,
+    changes: &[Change],
+    backups: &Backups,
+) -> Result<(Vec<Change>, Edits)> {
+    let stamps = stamps_of(tree, changes.iter().map(|change| &*change.path))?;
+    let as_before = holding(tree, &stamps, files(changes, |change| change.old))?;
+    let as_updated = holding(tree, &stamps, files(changes, |change| change.new))?;
+    let absent: HashSet<_> = merging.absent.iter().collect();
+    // With backups, we know which files were replaced.
+    let has_backups = backups.folder().exists();
 
-/// Writes those of `missing` that held a carried edit, which the index will not have, and takes them off the list.
-fn restore_edits(root: &Repository, merging: &Merging, missing: &mut Vec<RepoPathBuf>) -> Result<()> {
-    let Some(edited) = merging.edited else { return Ok(()) };
-    for Change { path, new, .. } in root.changes(merging.from.map(|from| from.0), edited.0)? {
-        if let Some(Entry { mode: Mode::Blob(kind), id }) = new
-            && missing.extract_if(.., |other| *other == path).count() > 0
-        {
-            let content = root.blob(id)?;
-            confined::make_parents(root.top(), &path)?;
-            confined::replace_with(root.top(), &path, |staging| confined::create(staging, kind, &content).map(drop))?;
+    let mut back = Vec::new();
+    let mut edits = Edits { stamps: Stamps::new(), modified: Default::default(), deleted: Default::default() };
+    for Change { path, old, new } in changes {
+        let old = old.filter(|_| !absent.contains(&path.to_string()));
+        let is_replaced = backups.find(path)?.is_some();
+        let is_untouched = match (old.is_some_and(|old| old.is_blob()), stamps.contains_key(path)) {
+            (true, _) if has_backups && !is_replaced => true,
+            // Two versions may be the same to git, and still have other bytes or permissions.
+            (true, true) => as_before.contains(path) && !(is_replaced && as_updated.contains(path)),
+            (false, false) => [old, *new].iter().flatten().all(Entry::is_blob),
+            (false, true) => !new.is_some_and(|new| new.is_blob()),
+            (true, false) => false,
+        };
+        if is_untouched {
+            continue;
+        }
+        back.push(Change { path: path.clone(), old: *new, new: old });
+        if let Some(stamp) = stamps.get(path) {
+            edits.stamps.insert(path.clone(), *stamp);
+            edits.modified.extend((!as_updated.contains(path)).then(|| path.clone()));
         }
     }
-    unstage_edits(root, merging)
+    Ok((back, edits))
 }
 
-/// Only files that hold what the merge wrote are touched.
-fn take_back(root: &Repository, merging: &Merging, cut_short: CutShort) -> Result<()> {
-    let (from, tip) = (merging.from.map(|from| from.0), merging.tip.0);
-    let mut changes = root.changes(merging.edited.map(|edited| edited.0).or(from), merging.to.0)?;
-    if let Some(now) = root.head()?.commit.filter(|now| from != Some(*now)) {
-        // A merge moves HEAD last, so one that has done so is complete.
-        if root.count_commits(tip, &[now])? == 0 {
-            return complete(root, merging, now).and_then(|()| root.quit_merge(tip));
+/// The paths whose files hold these entries.
+pub fn holding(
+    tree: &Repository,
+    stamps: &Stamps,
+    mut entries: Vec<(&RepoPath, Entry)>,
+) -> Result<HashSet<RepoPathBuf>> {
+    entries.retain(|(path, _)| stamps.contains_key(*path));
+    let unlike: HashSet<_> = tree.files_unlike(&entries)?.into_iter().collect();
+    let mut found = HashSet::new();
+    for (path, entry) in entries {
+        // A blob that was committed against its attributes looks edited as soon as it is checked out.
+        let is_verbatim = || -> Result<bool> {
+            let kind = confined::inspect(tree.top(), path)?.as_ref().and_then(Kind::of);
+            let is_comparable =
+                stamps[path].size <= MOST_COMPARED_BYTES && kind.map(crate::git::Mode::Blob) == Some(entry.mode);
+            let content =
+                kind.filter(|_| is_comparable).and_then(|kind| confined::read(&path.under(tree.top()), kind).ok());
+            Ok(content.is_some_and(|content| {
+                crate::git::id_of(entry.id.kind(), crate::git::ObjectKind::Blob, &content) == entry.id
+            }))
+        };
+        if !unlike.contains(path) || is_verbatim()? {
+            found.insert(path.to_owned());
         }
-        let committed_since: HashSet<_> = root.changes(from, now)?.into_iter().map(|change| change.path).collect();
-        changes.retain(|change| !committed_since.contains(&change.path));
     }
-    let Damage { to_delete, mut to_restore, edited } = assess(root, merging, &changes, cut_short)?;
-    let is_staged = is_staged(root, &changes);
-    // Where nothing of the merge is left, an edit is simply the user's.
-    if !edited.is_empty() && (is_staged || !to_delete.is_empty() || !to_restore.is_empty()) {
-        let top = root.top().display();
-        let stuck = error!(
-            Interrupted,
-            "A merge into {top} stopped half-way, and these files now hold neither their old nor their merged content"
-        );
-        return Err(stuck.with_paths(edited).advising("Move them away, then call again to have the merge undone"));
-    }
-
-    let staging = RepoPath::new(STAGING_NAME.as_bytes())?;
-    for folder in changes.iter().map(|change| change.path.parent()).collect::<HashSet<_>>() {
-        confined::delete(root.top(), &folder.join(staging))?;
-    }
-    to_delete.iter().try_for_each(|path| confined::delete(root.top(), path))?;
-    restore_edits(root, merging, &mut to_restore)?;
-    if is_staged || !to_restore.is_empty() {
-        root.unstage(&changes.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
-    }
-    if !to_restore.is_empty() {
-        root.restore_files(&to_restore)?;
-    }
-    root.quit_merge(tip)
+    Ok(found)
 }

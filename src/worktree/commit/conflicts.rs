@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 
-use super::EVICTION_MESSAGE;
 use crate::{
     error::Result,
     fs::{RepoPath, RepoPathBuf},
-    git::{Change, CommitSummary, Conflict, Entry, Id, Repository, Scope},
+    git::{Change, CommitSummary, Conflict, Entry, Id, Repository},
 };
 
+pub const EVICTION_MESSAGE: &str = "preserve uncommitted work at kept-cap eviction";
 /// Starts the lines of an eviction's message that name the conflicts in it.
 const TRAILER: &str = "Unmerged: ";
 /// Git's default. An attribute can ask for longer ones.
@@ -45,19 +45,15 @@ fn has_new_markers(repository: &Repository, entry: Option<Entry>, sides: &[Entry
 
 /// Git marks no conflict in a binary or deleted file. Until someone changes or stages it, nobody has decided.
 fn is_undecided(tree: &Repository, conflict: &Conflict, entry: Option<Entry>) -> Result<bool> {
-    if conflict.is_staged || !entry.is_some_and(|entry| conflict.sides.contains(&entry)) {
+    let sides = conflict.sides();
+    if conflict.is_resolved || !entry.is_some_and(|entry| sides.contains(&entry)) {
         return Ok(false);
     }
-    let mut is_marked = conflict.is_merged_by_lines;
-    for side in &conflict.sides {
-        is_marked = is_marked && tree.text(side.id)?.is_some();
+    let mut is_marked = sides.len() == 2;
+    for side in &sides {
+        is_marked = is_marked && side.mode.is_regular_file() && tree.text(side.id)?.is_some();
     }
-    Ok(!is_marked)
-}
-
-/// The unmerged paths that a commit of `scope` would not even look at.
-pub fn outside<'a>(conflicts: &'a [Conflict], scope: &Scope) -> Vec<&'a RepoPath> {
-    conflicts.iter().filter(|it| !it.is_staged && !scope.contains(&it.path)).map(|it| &*it.path).collect()
+    Ok(!(is_marked && tree.merges_by_lines(&conflict.path)?))
 }
 
 pub struct Open {
@@ -71,12 +67,12 @@ pub fn still_open(tree: &Repository, conflicts: &[Conflict], head: Option<Id>, s
     for conflict in conflicts {
         // Git goes on remembering a conflict after its resolution has been committed.
         let committed =
-            head.filter(|_| conflict.is_staged).map(|head| tree.entry_at(head, &conflict.path)).transpose()?;
-        if committed.flatten().is_some_and(|entry| !conflict.sides.contains(&entry)) {
+            head.filter(|_| conflict.is_resolved).map(|head| tree.entry_at(head, &conflict.path)).transpose()?;
+        if committed.flatten().is_some_and(|entry| !conflict.sides().contains(&entry)) {
             continue;
         }
         let entry = tree.entry_at(staged, &conflict.path)?;
-        let has_markers = has_new_markers(tree, entry, &conflict.sides)?;
+        let has_markers = has_new_markers(tree, entry, &conflict.sides())?;
         if has_markers || is_undecided(tree, conflict, entry)? {
             open.push(Open { path: conflict.path.clone(), has_markers });
         }

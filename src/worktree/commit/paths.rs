@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, confined, paths, spelling},
-    git::{Mode, Repository, Scope, Standing, names, respell_as_tracked},
+    git::{Mode, PathClass, Repository, Scope, names, respell_as_tracked},
     tree::own_folders::BOOKKEEPING,
 };
 
@@ -23,21 +23,21 @@ pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, 
             located.push(path);
         }
     }
-    let mut standings = tree.standings(&located)?;
-    if standings.iter().any(|it| *it != Standing::Tracked) && tree.layout.folds_names() {
+    let mut classes = tree.classify(&located)?;
+    if classes.iter().any(|it| *it != PathClass::Tracked) && tree.layout.folds_names() {
         located = located.iter().map(|path| spelling::as_listed(tree.top(), path)).collect::<Result<_>>()?;
         respell_as_tracked(&mut located, &tree.tracked()?);
-        standings = tree.standings(&located)?;
+        classes = tree.classify(&located)?;
     }
     let (mut kept, mut ignored) = (Vec::new(), Vec::new());
-    for ((standing, path), spelling) in standings.into_iter().zip(located).zip(spellings) {
-        match standing {
-            Standing::Ignored => ignored.push(spelling.clone()),
-            Standing::Tracked => kept.push(path),
-            Standing::InSubmodule if fs::symlink_metadata(path.under(tree.top())).is_err() => {}
-            Standing::InSubmodule => fail!(NestedRepository, "{spelling} lies in a submodule. Commit it there"),
+    for ((class, path), spelling) in classes.into_iter().zip(located).zip(spellings) {
+        match class {
+            PathClass::Ignored => ignored.push(spelling.clone()),
+            PathClass::Tracked => kept.push(path),
+            PathClass::InSubmodule if fs::symlink_metadata(path.under(tree.top())).is_err() => {}
+            PathClass::InSubmodule => fail!(NestedRepository, "{spelling} lies in a submodule. Commit it there"),
             // One that does not exist may still be a deletion that is already staged.
-            Standing::Other => kept.extend(is_committable(tree, &path)?.then_some(path)),
+            PathClass::Other => kept.extend(is_committable(tree, &path)?.then_some(path)),
         }
     }
     Ok((Scope::of(kept), ignored))

@@ -1,16 +1,17 @@
 //! What would land: worked out from commits alone, before any hook runs or any ref moves.
 
 use super::{
-    Request, Strategy,
-    integrate::{MergePlan, Outlook},
-    rebase, squash,
+    plan::{MergeOutcome, MergePlan},
+    rebase,
+    request::{Request, Strategy},
+    squash,
     writer::Writer,
 };
 use crate::{
     error::Result,
     fs::RepoPathBuf,
-    git::{Change, Id, NewCommit, Prediction, Repository, Verify},
-    tree::branch::LockedBranch,
+    git::{Change, Id, Identities, NewCommit, Prediction, Repository, Verify},
+    tree::LockedBranch,
     worktree::commit::unwanted::Unwanted,
 };
 
@@ -31,20 +32,21 @@ pub enum Form {
     Rebase(Vec<rebase::Pick>),
 }
 
-pub enum Prospect {
-    Lands(Box<Candidate>),
+/// What the search for a candidate comes to.
+pub enum Search {
+    Found(Box<Candidate>),
     Conflict(Vec<RepoPathBuf>),
     /// The base branch has the changes already, under other commits.
     Redundant,
 }
 
 impl Candidate {
-    pub fn find(repository: &Repository, mut plan: MergePlan, request: &Request) -> Result<Prospect> {
+    pub fn find(repository: &Repository, mut plan: MergePlan, request: &Request) -> Result<Search> {
         plan.message.clone_from(&request.message);
         let settings = if request.strategy == Strategy::Merge { plan.follow_settings() } else { Ok(()) };
         let mut prediction = plan.predict(repository)?;
         if rebase::is_redundant(repository, &plan, &prediction)? {
-            return Ok(Prospect::Redundant);
+            return Ok(Search::Redundant);
         }
         let form = match request.strategy {
             Strategy::Merge if plan.is_fast_forward => settings.map(|()| Form::Written(plan.tip))?,
@@ -62,24 +64,28 @@ impl Candidate {
         if plan.is_fast_forward {
             prediction = Prediction::Clean { tree: repository.read_commit(plan.tip)?.tree };
         }
-        Ok(match plan.outlook(repository, prediction)? {
-            Outlook::Conflicts(paths) => Prospect::Conflict(paths),
-            Outlook::Clean { changes, .. } if changes.is_empty() => Prospect::Redundant,
-            Outlook::Clean { to: tree, changes } => {
+        Ok(match plan.outcome(repository, prediction)? {
+            MergeOutcome::Conflicts(paths) => Search::Conflict(paths),
+            MergeOutcome::Clean { changes, .. } if changes.is_empty() => Search::Redundant,
+            MergeOutcome::Clean { to: tree, changes } => {
                 Unwanted::among(repository, &changes, tree)?.refuse(&plan.branch)?;
-                Prospect::Lands(Box::new(Self { plan, tree, changes, form }))
+                Search::Found(Box::new(Self { plan, tree, changes, form }))
             }
         })
     }
 
     /// Runs the message hooks and the signer, and gives the commit that the base branch is to move to.
     pub fn write(&self, base: &LockedBranch) -> Result<Id> {
-        let (Self { plan, tree, form, .. }, repository) = (self, base.repository());
-        let (writer, onto) = (&Writer::new(base, &plan.config), plan.head.commit.as_slice());
+        let Self { plan, tree, form, .. } = self;
+        let repository = base.repository();
+        let writer = &Writer::new(base, &plan.config);
+        let onto = plan.head.commit.as_slice();
         let write = || match form {
             Form::Written(commit) => Ok(*commit),
             Form::Merge => {
-                let (identities, message) = (&plan.merge_identities(repository)?, plan.incoming().message());
+                plan.require_identity(repository)?;
+                let identities = &Identities::configured(&plan.config, repository.call.environment());
+                let message = plan.incoming().message();
                 let parents = [onto, &[plan.tip]].concat();
                 let merge = NewCommit { identities, ..writer.commit(*tree, &parents, message.as_bytes()) };
                 writer.write_with_hooks(merge, "merge", Verify::WithHooks)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bstr::ByteSlice;
 
-use super::{history, integrate::MergePlan, writer::Writer};
+use super::{plan::MergePlan, writer::Writer};
 use crate::{
     error::{Result, fail},
     fs::RepoPathBuf,
@@ -22,7 +22,7 @@ pub struct Pick {
 
 /// The item's commits, oldest first.
 pub fn line_of(repository: &Repository, plan: &MergePlan) -> Result<Vec<StoredCommit>> {
-    let commits = history(repository, plan)?;
+    let commits = plan.history(repository)?;
     if let Some(merge) = commits.iter().find(|commit| commit.parents.len() > 1) {
         fail!(
             InvalidArgument,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bstr::ByteSlice;
 use encoding_rs::Encoding;
 
-use super::{history, integrate::MergePlan, writer::Writer};
+use super::{plan::MergePlan, writer::Writer};
 use crate::{
     error::Result,
     git::{Id, NewCommit, StoredCommit, Verify, names},
@@ -14,7 +14,7 @@ use crate::{
 const CREDIT: &str = "Co-authored-by: ";
 
 pub fn write(writer: &Writer<'_>, plan: &MergePlan, tree: Id) -> Result<Id> {
-    let mut commits = history(writer.repository, plan)?;
+    let mut commits = plan.history(writer.repository)?;
     // A merge that brought the item up to date is nobody's work.
     if commits.iter().any(|commit| commit.parents.len() <= 1) {
         commits.retain(|commit| commit.parents.len() <= 1);

@@ -4,23 +4,21 @@
 //! The item stands on a trial commit meanwhile, which has all of its own commits behind it. So a kill loses nothing.
 
 use super::{
-    Landing, Request, base_branch,
     candidate::{Candidate, Form},
-    keeps_moving,
+    integrate::Integration,
+    landing::{Landing, base_branch},
+    plan::keeps_moving,
+    request::Request,
     writer::Writer,
 };
 use crate::{
     call::log,
     error::{Result, error, fail},
     fault,
-    fs::{paths, queue},
-    git::{FileStatus, Head, Id, Incoming, Repository},
-    tree::{
-        branch::{self, Location},
-        folder, guards, lock,
-        steps::switch::{Edits, Move},
-    },
-    worktree::{Integration, IsolatedWorktree, commit::Owner},
+    fs::queue,
+    git::{FileStatus, Head, Id, Incoming, Look, Repository},
+    tree::{Intent, Location, OnEdit, Owner, Switch, folder, guards, lock_branch, mutex_of, place_of},
+    worktree::item::IsolatedWorktree,
 };
 
 const MOST_RUNS: usize = 4;
@@ -43,8 +41,8 @@ impl Verification {
     /// Joins the line of verified landings on the base branch. Outside a repository there is no line.
     pub fn join_queue(item: &IsolatedWorktree) -> Result<Option<queue::Ticket>> {
         let draw = |(Repository { layout, .. }, _)| {
-            let queue = branch::place_of(&layout, &base_branch(item)?).join("queue");
-            queue::Ticket::draw(&layout.private_file(&queue, lock::EXTENSION))
+            let queue = place_of(&layout, &base_branch(item)?).join("queue");
+            queue::Ticket::draw(&mutex_of(&layout, &queue))
         };
         item.root_and_branch()?.map(draw).transpose()
     }
@@ -64,7 +62,7 @@ impl Verification {
             };
         };
         let tree = landing.item.repository();
-        if !landing.item.is_checked_out || tree.top() != paths::resolved(&item.folder) {
+        if landing.item.tree().is_none() || tree.top() != item.resolved_folder() {
             guards::require_on_branch(&item.tree()?, &landing.item.name)?;
             return Err(folder::not_a_worktree(&item.folder));
         }
@@ -80,14 +78,14 @@ impl Verification {
                 candidate.plan.tip
             }
         };
-        let mut candidate = match landing.prospect(tip)? {
+        let mut candidate = match landing.candidate(tip)? {
             Ok(_) if self.runs == MOST_RUNS => return Err(keeps_moving(&item.base)),
             Ok(candidate) => candidate,
             Err(outcome) => return Ok(Some(outcome)),
         };
         let commit = trial_commit(&landing, &mut candidate)?;
         let (from, reason) = (&landing.item.at(Some(landing.at)), "land: to verify");
-        let step = Move { from, to: commit, owner: Owner::Item, edits: Edits::Refuse, reason, completes: None };
+        let step = Switch { from, to: commit, owner: Owner::Item, on_edit: OnEdit::Refuse, reason };
         let is_there = commit == landing.at || landing.item.advance(step)?;
         self.trial = Some(Trial { candidate, commit });
         fault::point("trial-checked-out");
@@ -106,12 +104,13 @@ impl Verification {
         };
         let (name, to) = (&candidate.plan.branch, candidate.plan.tip);
         let attempt = || {
-            let root = folder::root_around(&item.root, &item.call)?;
-            let Some(own) = Location::of_item(&root, name, &paths::resolved(&item.folder))?.lock(root)? else {
+            let root = item.root()?;
+            let location = Location::of_item(&root, name, &item.resolved_folder())?;
+            let Some(own) = lock_branch(&root, &location, Intent::Export(name))? else {
                 return Ok(false);
             };
             let (from, reason) = (&own.at(Some(commit)), "land: not landed");
-            own.advance(Move { from, to, owner: Owner::Item, edits: Edits::Carry, reason, completes: None })
+            own.advance(Switch { from, to, owner: Owner::Item, on_edit: OnEdit::Carry, reason })
         };
         if let Err(cause) = attempt() {
             log!(item.call, "{name} stays up to date with the base, for {}", cause.code.as_str());
@@ -138,7 +137,7 @@ fn trial_commit(Landing { base, .. }: &Landing<'_>, candidate: &mut Candidate) -
 }
 
 fn require_clean(tree: &Repository) -> Result<()> {
-    let paths = tree.call.step("status", || tree.uncommitted())?.paths;
+    let paths = tree.call.step("status", || tree.status(Look::Everything))?.uncommitted();
     if !paths.is_empty() {
         let top = tree.top().display();
         let dirty =
@@ -154,8 +153,9 @@ fn require_untouched(tree: &Repository, is_on_trial_commit: bool) -> Result<()> 
     if !is_on_trial_commit {
         fail!(FileChanged, "The branch in {top} moved while it was being verified, so nothing has landed");
     }
-    let files = tree.file_statuses()?;
-    let changed: Vec<_> = files.iter().filter(|(_, it)| *it != FileStatus::Untracked).map(|(path, _)| path).collect();
+    let status = tree.status(Look::Everything)?;
+    let tracked = status.paths.iter().filter(|listed| listed.summary() != FileStatus::Untracked);
+    let changed: Vec<_> = tracked.map(|listed| &listed.path).collect();
     if !changed.is_empty() {
         let changed =
             error!(FileChanged, "Tracked files in {top} changed while it was being verified").with_paths(changed);

@@ -2,10 +2,9 @@
 
 use crate::{
     error::Result,
-    fs::remove,
     git::{BranchName, Config, Id, Identities, NewCommit, ObjectKind, Repository, Verify},
-    tree::branch::{self, LockedBranch},
-    worktree::commit::FALLBACK_IDENTITY,
+    tree::{LockedBranch, place_of},
+    worktree::commit::staging::FALLBACK_IDENTITY,
 };
 
 pub struct Writer<'a> {
@@ -25,7 +24,7 @@ impl<'a> Writer<'a> {
     /// By the caller, with a message in UTF-8 whatever the settings say of those that people type.
     pub fn commit<'b>(&'b self, tree: Id, parents: &'b [Id], message: &'b [u8]) -> NewCommit<'b> {
         let encoding = self.config.get("i18n.commitencoding").map(|_| "UTF-8");
-        NewCommit { tree, parents, identities: &self.identities, author: None, encoding, message }
+        NewCommit { tree, parents, identities: &self.identities, author: None, encoding, signing: None, message }
     }
 
     /// `source` is what prepare-commit-msg is told. A message that no hook changes stays byte for byte as it is.
@@ -35,11 +34,9 @@ impl<'a> Writer<'a> {
             return self.write(commit);
         }
         // Not COMMIT_EDITMSG, which the user may have open. The base branch's lock makes this file ours.
-        let file = layout.private_file(&branch::place_of(layout, self.base), "message");
+        let file = layout.private_file(&place_of(layout, self.base), "message");
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let edited = hooks.offer_message(&name, commit.message, source, verify);
-        remove::file(&layout.git_dir.join(&*name))?;
-        match edited? {
+        match hooks.offer_own_message(&name, commit.message, source, verify)? {
             edited if edited == commit.message => self.write(commit),
             edited => self.write(NewCommit { message: &hooks.clean_up(edited, source)?, ..commit }),
         }

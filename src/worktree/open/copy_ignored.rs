@@ -9,7 +9,7 @@ use crate::{
         copy::{Copier, Original, is_copy},
         walk::{Entry, Listing, Lstat, Visitor, Walk},
     },
-    git::{Registration, Repository, Standing, ignore::Rules, names::DOT_GIT},
+    git::{PathClass, Registration, Repository, ignore::Rules, names::DOT_GIT},
 };
 
 /// Copies the root's ignored files that `patterns` match, in gitignore syntax. The worktree's own files win, so doing
@@ -31,9 +31,9 @@ pub fn copy(root: &Repository, tree: &Repository, patterns: &[String], original:
     while !matches.is_empty() {
         let mut ignored = Vec::new();
         let mut mixed = Vec::new();
-        for (standing, found) in standings(root, matches)? {
-            match (standing, found.is_folder) {
-                (Standing::Ignored, _) => ignored.push(found),
+        for (class, found) in classes(root, matches)? {
+            match (class, found.is_folder) {
+                (PathClass::Ignored, _) => ignored.push(found),
                 (_, true) => mixed.push((found.path, true)),
                 (_, false) => {}
             }
@@ -47,12 +47,12 @@ pub fn copy(root: &Repository, tree: &Repository, patterns: &[String], original:
         }
         // The worktree's own rules may not cover a copy, and its next commit would then take in what may be a secret.
         let mut whole = Vec::new();
-        for (standing, Match { path, is_folder }) in standings(tree, ignored)? {
-            if standing == Standing::Other && (is_folder || is_copy(from, to, &path)) {
+        for (class, Match { path, is_folder }) in classes(tree, ignored)? {
+            if class == PathClass::Other && (is_folder || is_copy(from, to, &path)) {
                 confined::delete(to, &path)?;
             }
-            match standing {
-                Standing::Ignored if is_folder => whole.push((path, ())),
+            match class {
+                PathClass::Ignored if is_folder => whole.push((path, ())),
                 _ if is_folder => mixed.push((path, true)),
                 _ => {}
             }
@@ -69,9 +69,9 @@ struct Match {
     is_folder: bool,
 }
 
-fn standings(tree: &Repository, matches: Vec<Match>) -> Result<impl Iterator<Item = (Standing, Match)>> {
+fn classes(tree: &Repository, matches: Vec<Match>) -> Result<impl Iterator<Item = (PathClass, Match)>> {
     let paths: Vec<_> = matches.iter().map(|found| found.path.clone()).collect();
-    Ok(if paths.is_empty() { Vec::new() } else { tree.standings(&paths)? }.into_iter().zip(matches))
+    Ok(if paths.is_empty() { Vec::new() } else { tree.classify(&paths)? }.into_iter().zip(matches))
 }
 
 /// Whether the folder is another repository or worktree.

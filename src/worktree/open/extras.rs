@@ -3,21 +3,16 @@
 //! That can take far longer than the checkout. So a note in the registration says what was asked for, and after a kill
 //! the work goes on from where it stopped.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::copy_ignored;
 use crate::{
     error::Result,
-    fs::{copy::Original, remove},
+    fs::copy::Original,
     git::Repository,
-    tree::{
-        folder::State,
-        journal::{self, Step},
-        lock::WorktreeLock,
-        submodules,
-    },
+    tree::{LockedTree, note, submodules},
 };
 
 #[derive(Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,50 +25,40 @@ pub struct Extras {
 }
 
 fn note_of(tree: &Repository) -> PathBuf {
-    tree.layout.git_dir.join("item-extras.json")
+    tree.layout.git_dir.join(note::EXTRAS)
 }
 
-/// This one stays.
+/// This note stays for as long as the worktree does.
 fn note_of_links(tree: &Repository) -> PathBuf {
     tree.layout.git_dir.join("item-links.json")
 }
 
 impl Extras {
     /// The checkout is complete.
-    pub fn add(&self, root: &Repository, tree: &Repository) -> Result<()> {
+    pub fn add(&self, root: &Repository, tree: &LockedTree) -> Result<()> {
         if *self == Self::default() {
             return Ok(());
         }
-        journal::write_note(&note_of(tree), self)?;
+        note::write(&note_of(tree), self)?;
         if !self.link_ignored.is_empty() {
-            journal::write_note(&note_of_links(tree), self)?;
+            note::write(&note_of_links(tree), self)?;
         }
         if self.submodules {
-            tree.call.step("submodules", || submodules::check_out(Some(root), tree))?;
+            tree.call.step("submodules", || submodules::check_out(root, tree))?;
         }
         // What is there stays, so a file that both lists match is a copy.
         copy_ignored::copy(root, tree, &self.copy_ignored, Original::StaysInUse)?;
         copy_ignored::copy(root, tree, &self.link_ignored, Original::IsShared)?;
-        remove::file(&note_of(tree))
+        note::delete(&note_of(tree))
     }
 
     /// The patterns of the files that the worktree shares with the root.
     pub fn linked_in(tree: &Repository) -> Result<Vec<String>> {
-        Ok(journal::read_note::<Self>(&note_of_links(tree))?.unwrap_or_default().link_ignored)
+        Ok(note::read::<Self>(&note_of_links(tree))?.unwrap_or_default().link_ignored)
     }
 
     /// Adds what a killed call was adding, if anything.
-    pub fn finish(root: &Repository, tree: &Repository) -> Result<()> {
-        journal::read_note::<Self>(&note_of(tree))?.map_or(Ok(()), |extras| extras.add(root, tree))
-    }
-
-    /// Spares a killed creation its undo if it lacks nothing but extras.
-    pub fn spare_creation(lock: &WorktreeLock) -> Result<()> {
-        if matches!(lock.journal.pending()?, Some(Step::Create(_)))
-            && matches!(lock.state()?, State::Live(tree, _) if fs::exists(note_of(&tree)).unwrap_or(false))
-        {
-            lock.journal.end()?;
-        }
-        Ok(())
+    pub fn finish(root: &Repository, tree: &LockedTree) -> Result<()> {
+        note::read::<Self>(&note_of(tree))?.map_or(Ok(()), |extras| extras.add(root, tree))
     }
 }

@@ -1,6 +1,8 @@
-//! Making a worktree, or taking one up again.
+//! Making a worktree, or taking one up again. `item` decides which, `create` makes room and checks out, and `extras`
+//! adds the submodules and the ignored files.
 
-pub mod copy_ignored;
+#[expect(clippy::disallowed_methods, reason = "it only adds ignored files, and deletes only its own copies")]
+mod copy_ignored;
 pub mod create;
 pub mod extras;
-pub mod repair;
+pub mod item;

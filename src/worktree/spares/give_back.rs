@@ -5,8 +5,8 @@ use std::{fs, time::SystemTime};
 use super::{
     ignored::{self, Patterns, Stock},
     inventory::Inventory,
-    optional,
-    pool::{Pool, Spare, State},
+    optional::optional,
+    pool::{Pool, Spare, SpareState},
     prune, upkeep,
 };
 use crate::{
@@ -15,13 +15,13 @@ use crate::{
     fault,
     fs::{in_use, platform, remove},
     git::{Repository, names::DOT_GIT},
-    tree::{discarded::Entry, lock::WorktreeLock},
+    tree::{LockedFolder, Recycler, discarded::DiscardedEntry},
     worktree::open::extras::Extras,
 };
 
 /// The pool's part in one removal.
 pub struct Return<'a> {
-    lock: &'a WorktreeLock,
+    lock: &'a LockedFolder,
     pool: Pool,
     count: usize,
     /// `None` if the folder has nothing to give.
@@ -38,51 +38,33 @@ struct Offer {
 
 impl<'a> Return<'a> {
     /// `None` unless the repository keeps spares. The worktree is still in its place.
-    pub fn prepare(lock: &'a WorktreeLock, tree: Option<&Repository>, entry: Option<&Entry>) -> Result<Option<Self>> {
+    pub fn prepare(lock: &'a LockedFolder, entry: Option<&DiscardedEntry>) -> Result<Option<Self>> {
         let (call, pool) = (&lock.root.call, Pool::of(&lock.root.layout));
         let Some(settings) = upkeep::settings_in_force(&lock.root, &pool)? else { return Ok(None) };
         let offer = |tree: &Repository| {
             let mut stock = Stock::find(tree, &Patterns::new(&settings.keep_ignored))?;
             // What the discarded work takes a part of would no longer be whole.
             stock.paths.retain(|path| !entry.is_some_and(|entry| ignored::overlaps(path, &entry.record.files)));
-            if stock.paths.is_empty() && !pool.inventory_of(&lock.folder).exists() {
+            if stock.paths.is_empty() && !pool.inventory_of(&lock.path).exists() {
                 return Ok(None);
             }
-            let dot_git = DOT_GIT.under(&lock.folder);
+            let dot_git = DOT_GIT.under(&lock.path);
             let made_at = fs::metadata(&dot_git).and_then(|found| found.modified()).cannot("inspect", &dot_git)?;
             let linked = Patterns::new(&Extras::linked_in(tree)?);
             Ok(Some(Offer { spare: pool.add(call)?, stock, linked, made_at }))
         };
-        let offer = optional(call, "the folder does not become a spare", tree.map_or(Ok(None), offer))?.flatten();
+        let offer =
+            optional(call, "the folder does not become a spare", lock.tree().map_or(Ok(None), |tree| offer(tree)))?
+                .flatten();
         Ok(Some(Self { lock, pool, count: settings.count, offer }))
     }
 
-    /// Takes the worktree's folder away in one step, if it can.
-    pub fn take_folder(&self) -> bool {
-        self.offer.as_ref().is_some_and(|offer| platform::rename(&self.lock.folder, offer.spare.files()).is_ok())
-    }
-
-    /// The folder has left its place: for the spare, for the discarded work `entry`, or for the trash.
-    pub fn complete(mut self, entry: Option<&Entry>) {
-        let (call, inventory) = (&self.lock.root.call, self.pool.inventory_of(&self.lock.folder));
-        if let Some(mut offer) = self.offer.take() {
-            let _ = platform::rename(&inventory, offer.spare.inventory());
-            match optional(call, "the folder does not become a spare", self.shelve(&mut offer, entry)) {
-                Ok(Some(true)) => log!(call, "the folder is now the spare {}", offer.spare.name()),
-                _ => offer.spare.delete(),
-            }
-        }
-        let _ = remove::file(&inventory);
-        self.pool.trim(self.count);
-        self.pool.sweep_lightly();
-        // A program that never lives long enough for the upkeep must not fill the disk.
-        if self.pool.rubbish().count() > self.count {
-            self.pool.sweep();
-        }
-    }
-
     /// Whether the spare is ready.
-    fn shelve(&self, Offer { spare, stock, linked, made_at }: &mut Offer, entry: Option<&Entry>) -> Result<bool> {
+    fn shelve(
+        &self,
+        Offer { spare, stock, linked, made_at }: &mut Offer,
+        entry: Option<&DiscardedEntry>,
+    ) -> Result<bool> {
         let (root, call, top) = (&self.lock.root, &self.lock.root.call, spare.files());
         if let Some(entry) = entry.filter(|_| !top.exists()) {
             entry.move_the_rest(call, &top)?;
@@ -105,7 +87,31 @@ impl<'a> Return<'a> {
         }
         found.delete_strangers(call, &top)?;
         fault::point("spare-pruned");
-        spare.set(if is_stocked { State::Stocked } else { State::Ready }).map(|()| true)
+        spare.set(if is_stocked { SpareState::Stocked } else { SpareState::Ready }).map(|()| true)
+    }
+}
+
+impl Recycler for Return<'_> {
+    fn take_folder(&self) -> bool {
+        self.offer.as_ref().is_some_and(|offer| platform::rename(&self.lock.path, offer.spare.files()).is_ok())
+    }
+
+    fn complete(mut self, entry: Option<&DiscardedEntry>) {
+        let (call, inventory) = (&self.lock.root.call, self.pool.inventory_of(&self.lock.path));
+        if let Some(mut offer) = self.offer.take() {
+            let _ = platform::rename(&inventory, offer.spare.inventory());
+            match optional(call, "the folder does not become a spare", self.shelve(&mut offer, entry)) {
+                Ok(Some(true)) => log!(call, "the folder is now the spare {}", offer.spare.name()),
+                _ => offer.spare.delete(),
+            }
+        }
+        let _ = remove::file(&inventory);
+        self.pool.trim(self.count);
+        self.pool.sweep_lightly();
+        // A program that never lives long enough for the upkeep must not fill the disk.
+        if self.pool.rubbish().count() > self.count {
+            self.pool.sweep();
+        }
     }
 }
 

@@ -17,11 +17,11 @@ use crate::{
         walk::{self, Choice},
     },
     git::{
-        Repository, Standing,
+        PathClass, Repository,
         ignore::{self, Rules},
         names::DOT_GIT,
     },
-    tree::journal,
+    tree::note,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -59,14 +59,14 @@ fn is_folder(full: &Path) -> bool {
 }
 
 /// A virtual environment or a cache may have no rule but its own.
-fn is_ignored(top: &Path, path: &RepoPath, standing: Standing) -> bool {
+fn is_ignored(top: &Path, path: &RepoPath, class: PathClass) -> bool {
     let ignores_all = |text: Vec<u8>| {
         let mut rules = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end);
         rules.clone().any(|rule| rule == b"*") && !rules.any(|rule| rule.starts_with(b"!"))
     };
     let own_rules = || ignore::read_rule_file(top, path, ignore::FILE_NAME).ok().flatten();
-    standing == Standing::Ignored
-        || standing == Standing::Other && is_folder(&path.under(top)) && own_rules().is_some_and(ignores_all)
+    class == PathClass::Ignored
+        || class == PathClass::Other && is_folder(&path.under(top)) && own_rules().is_some_and(ignores_all)
 }
 
 fn list_of(spare: &Spare) -> PathBuf {
@@ -83,11 +83,11 @@ impl Stock {
         let (call, top, mut paths) = (&tree.call, tree.top(), Vec::new());
         let mut matches = wanted.find(call, top, RepoPath::TOP)?;
         while !matches.is_empty() {
-            let standings = tree.standings(&matches)?;
-            for (path, standing) in std::mem::take(&mut matches).into_iter().zip(standings) {
-                if is_ignored(top, &path, standing) {
+            let classes = tree.classify(&matches)?;
+            for (path, class) in std::mem::take(&mut matches).into_iter().zip(classes) {
+                if is_ignored(top, &path, class) {
                     paths.push(path);
-                } else if standing != Standing::InSubmodule && is_folder(&path.under(top)) {
+                } else if class != PathClass::InSubmodule && is_folder(&path.under(top)) {
                     matches.extend(wanted.find(call, top, &path)?);
                 }
             }
@@ -96,7 +96,7 @@ impl Stock {
     }
 
     pub fn read(spare: &Spare) -> Self {
-        journal::read_note(&list_of(spare)).ok().flatten().unwrap_or_default()
+        note::read(&list_of(spare)).ok().flatten().unwrap_or_default()
     }
 
     /// Moves the paths out of the spare's checkout, and says whether there was any.
@@ -106,7 +106,7 @@ impl Stock {
             let is_there = confined::inspect(&files, path)?.is_some();
             has_any |= is_there && platform::rename(path.under(&files), place_of(spare, number)).is_ok();
         }
-        if has_any { journal::write_note(&list_of(spare), self).map(|()| true) } else { Ok(false) }
+        if has_any { note::write(&list_of(spare), self).map(|()| true) } else { Ok(false) }
     }
 
     /// Moves into `tree` those paths that it lacks and ignores, that `wanted` still covers, and that overlap none of
@@ -139,10 +139,10 @@ impl Stock {
         }
         // Only what is on disk can be asked about. What this commit does not ignore would end up in the next one.
         let paths: Vec<_> = moved.iter().map(|(path, _)| path.clone()).collect();
-        let standings = if paths.is_empty() { Vec::new() } else { tree.standings(&paths)? };
+        let classes = if paths.is_empty() { Vec::new() } else { tree.classify(&paths)? };
         let mut passed = Self::default();
-        for ((path, place), standing) in moved.into_iter().zip(standings) {
-            if is_ignored(top, &path, standing) {
+        for ((path, place), class) in moved.into_iter().zip(classes) {
+            if is_ignored(top, &path, class) {
                 passed.paths.push(path);
             } else {
                 platform::rename(path.under(top), place).or_else(|_| remove::tree(&path.under(top)))?;

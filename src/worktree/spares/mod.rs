@@ -8,22 +8,13 @@
 mod give_back;
 mod ignored;
 mod inventory;
+mod optional;
 mod pool;
 mod prune;
 mod take;
 mod upkeep;
 
-use crate::{
-    call::{Call, log},
-    error::Result,
-    tree::folder::if_unsure,
-};
 pub use give_back::Return;
 pub use pool::Settings;
-pub use take::Handout;
+pub use take::SpareCheckout;
 pub use upkeep::keep;
-
-/// `None` after a failure, which is logged. An abort stays one.
-fn optional<T>(call: &Call, what: &str, outcome: Result<T>) -> Result<Option<T>> {
-    if_unsure(outcome.inspect_err(|cause| log!(call, "{what}, for {}", cause.code.as_str())).map(Some), None)
-}

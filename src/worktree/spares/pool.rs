@@ -21,7 +21,7 @@ use crate::{
         walk::{self, Choice},
     },
     git::Layout,
-    tree::{journal, lock, trash},
+    tree::{mutex_of, note, trash},
 };
 
 /// Deleting this many takes a few milliseconds.
@@ -37,7 +37,7 @@ pub struct Settings {
 
 /// From the least useful to the most. A spare never returns to a state that it has left.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
+pub enum SpareState {
     /// Being taken by whoever holds its lock. If nobody does, it is rubbish.
     Retired,
     /// Being made or given back, or else rubbish likewise.
@@ -47,7 +47,7 @@ pub enum State {
     Stocked,
 }
 
-impl State {
+impl SpareState {
     fn extension(self) -> &'static str {
         match self {
             Self::Retired => "retired",
@@ -68,7 +68,7 @@ pub struct Pool {
 pub struct Listed {
     /// Without the extension.
     stem: PathBuf,
-    pub state: State,
+    pub state: SpareState,
 }
 
 /// Locked for as long as this value lives.
@@ -102,17 +102,17 @@ impl Pool {
 
     /// Held while spares are made or the settings change.
     pub fn mutex(&self) -> PathBuf {
-        self.layout.private_file(&self.folder, lock::EXTENSION)
+        mutex_of(&self.layout, &self.folder)
     }
 
     /// `None` if spares are off, or the settings cannot be read.
     pub fn settings(&self) -> Option<Settings> {
-        journal::read_note(&self.settings_file()).ok()?.filter(|settings: &Settings| settings.count > 0)
+        note::read(&self.settings_file()).ok()?.filter(|settings: &Settings| settings.count > 0)
     }
 
     pub fn set_up(&self, settings: &Settings) -> Result<()> {
         confined::make_folder(&self.folder)?;
-        journal::write_note(&self.settings_file(), settings)
+        note::write(&self.settings_file(), settings)
     }
 
     /// Brings back the folders that someone has deleted.
@@ -138,8 +138,10 @@ impl Pool {
     pub fn list(&self) -> Vec<Listed> {
         let parse = |entry: fs::DirEntry| {
             let path = entry.path();
-            let is_named = |state: &State| path.extension().is_some_and(|it| it == state.extension());
-            let state = [State::Retired, State::Unready, State::Ready, State::Stocked].into_iter().find(is_named)?;
+            let is_named = |state: &SpareState| path.extension().is_some_and(|it| it == state.extension());
+            let state = [SpareState::Retired, SpareState::Unready, SpareState::Ready, SpareState::Stocked]
+                .into_iter()
+                .find(is_named)?;
             Some(Listed { stem: path.with_extension(""), state })
         };
         let mut all: Vec<_> = fs::read_dir(self.shelf()).into_iter().flatten().flatten().filter_map(parse).collect();
@@ -148,11 +150,13 @@ impl Pool {
     }
 
     pub fn ready(&self) -> impl Iterator<Item = Listed> + use<> {
-        self.list().into_iter().filter(|listed| listed.state >= State::Ready)
+        self.list().into_iter().filter(|listed| listed.state >= SpareState::Ready)
     }
 
     pub fn rubbish(&self) -> impl Iterator<Item = Listed> + use<> {
-        self.list().into_iter().filter(|listed| listed.state < State::Ready && !FileMutex::is_held(&listed.mutex()))
+        self.list()
+            .into_iter()
+            .filter(|listed| listed.state < SpareState::Ready && !FileMutex::is_held(&listed.mutex()))
     }
 
     /// An empty one, which is unready.
@@ -160,7 +164,7 @@ impl Pool {
         self.make_folders()?;
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let stem = self.shelf().join(format!("{now:014}-{:08x}", fastrand::u32(..)));
-        let listed = Listed { stem, state: State::Unready };
+        let listed = Listed { stem, state: SpareState::Unready };
         let _lock = FileMutex::acquire(call, &listed.mutex())?;
         fs::create_dir(listed.path()).cannot("create", &listed.path())?;
         Ok(Spare { listed, _lock })
@@ -169,7 +173,7 @@ impl Pool {
     /// Makes rubbish of all but the `count` most useful.
     pub fn trim(&self, count: usize) {
         for mut spare in self.ready().skip(count).filter_map(Listed::lock) {
-            let _ = spare.set(State::Retired);
+            let _ = spare.set(SpareState::Retired);
         }
     }
 
@@ -183,7 +187,7 @@ impl Pool {
     pub fn sweep(&self) {
         self.rubbish().for_each(Listed::delete);
         let files = fs::read_dir(self.shelf()).into_iter().flatten().flatten().map(|entry| entry.path());
-        for mutex in files.filter(|file| file.extension().is_some_and(|it| it == lock::EXTENSION)) {
+        for mutex in files.filter(|file| file.extension().is_some_and(|it| it == FileMutex::EXTENSION)) {
             drop(FileMutex::try_acquire(&mutex));
         }
     }
@@ -195,7 +199,7 @@ impl Listed {
     }
 
     fn mutex(&self) -> PathBuf {
-        self.stem.with_extension(lock::EXTENSION)
+        self.stem.with_extension(FileMutex::EXTENSION)
     }
 
     fn is_small(&self) -> bool {
@@ -244,7 +248,7 @@ impl Spare {
         [self.path(), self.files()].iter().try_for_each(|folder| confined::make_folder(folder))
     }
 
-    pub fn set(&mut self, state: State) -> Result<()> {
+    pub fn set(&mut self, state: SpareState) -> Result<()> {
         let path = self.path();
         platform::rename(&path, path.with_extension(state.extension())).cannot("rename", &path)?;
         self.listed.state = state;

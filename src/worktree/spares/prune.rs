@@ -2,7 +2,10 @@
 
 use std::{fs, ops::Range, path::Path};
 
-use super::inventory::{Inventory, Permissions, fingerprint};
+use super::{
+    inventory::{Inventory, Permissions, fingerprint},
+    pool::Spare,
+};
 use crate::{
     call::Call,
     error::{IoContext, Result, fail},
@@ -12,6 +15,7 @@ use crate::{
         stamp::Stamp,
         walk::{Listing, Lstat, Visitor, Walk},
     },
+    git::Reusable,
     parallel,
 };
 
@@ -27,6 +31,33 @@ pub fn compare(call: &Call, top: &Path, inventory: &Inventory<'_>) -> Result<Fin
     let walk = Walk::new(call, top, inventory);
     let compare = || walk.enter(RepoPath::TOP, 0..inventory.lines.len());
     if inventory.lines.len() > 500 { parallel::run(compare) } else { compare() }
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Effort {
+    IfItPays,
+    Any,
+}
+
+/// Leaves only those of `files` in the spare that it holds intact, and gives their stamps.
+pub fn fit(
+    call: &Call,
+    spare: &Spare,
+    files: &[Reusable<'_>],
+    permissions: Permissions,
+    effort: Effort,
+) -> Result<Option<Vec<Option<Stamp>>>> {
+    let (top, file) = (spare.files(), spare.inventory());
+    let bytes = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
+    let inventory = Inventory::parse(&bytes);
+    let (shared, places) = inventory.shared_with(files, permissions);
+    if effort == Effort::IfItPays && !inventory.is_worth_keeping(places.len()) {
+        return Ok(None);
+    }
+    let (found, mut stamps) = (compare(call, &top, &shared)?, vec![None; files.len()]);
+    found.delete_strangers(call, &top)?;
+    found.intact.into_iter().for_each(|(line, stamp)| stamps[places[line]] = Some(stamp));
+    Ok(Some(stamps))
 }
 
 impl Findings {

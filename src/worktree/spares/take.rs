@@ -9,28 +9,25 @@ use std::{
 
 use super::{
     ignored::{Patterns, Stock},
-    inventory::{self, Inventory, Permissions},
-    optional,
-    pool::{Listed, Pool, Settings, Spare, State},
-    prune, upkeep,
+    inventory::{self, Permissions},
+    optional::optional,
+    pool::{Listed, Pool, Settings, Spare, SpareState},
+    prune::{Effort, fit},
+    upkeep,
 };
 use crate::{
-    call::{Call, log},
-    error::{IoContext, Result},
+    call::log,
+    error::Result,
     fault,
     fs::{RepoPath, RepoPathBuf, confined::STAGING_NAME, in_use, platform, stamp::Stamp},
-    git::{HeadStart, Reusable},
-    tree::{
-        folder::not_a_worktree,
-        journal::{Creation, Step},
-        lock::WorktreeLock,
-    },
+    git::{FileSupplier, Repository, Reusable},
+    tree::{LockedFolder, folder::not_a_worktree},
     worktree::open::extras::Extras,
 };
 
 /// The pool's part in one creation. Without a spare, it still notes what was written, so that the folder can come back.
-pub struct Handout<'a> {
-    lock: &'a WorktreeLock,
+pub struct SpareCheckout<'a> {
+    lock: &'a LockedFolder,
     pool: Pool,
     settings: Settings,
     extras: &'a Extras,
@@ -40,10 +37,10 @@ pub struct Handout<'a> {
     spare: RefCell<Option<Spare>>,
 }
 
-impl<'a> Handout<'a> {
+impl<'a> SpareCheckout<'a> {
     /// `None` unless the repository keeps spares.
     pub fn offered(
-        lock: &'a WorktreeLock,
+        lock: &'a LockedFolder,
         extras: &'a Extras,
         reserved: impl Iterator<Item = RepoPathBuf>,
     ) -> Result<Option<Self>> {
@@ -54,7 +51,7 @@ impl<'a> Handout<'a> {
     }
 
     fn take(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>> {
-        let (call, folder) = (&self.lock.root.call, &self.lock.folder);
+        let (call, folder) = (&self.lock.root.call, &self.lock.path);
         let probe = folder.join(STAGING_NAME);
         let permissions = Permissions::by_making(&probe)?;
         self.permissions.set(Some(permissions));
@@ -80,26 +77,25 @@ impl<'a> Handout<'a> {
     fn claim(&self, probe: &Path) -> Option<Spare> {
         self.pool.ready().filter_map(Listed::lock).find_map(|mut spare| {
             if spare.require_real_folders().is_err() || in_use::is_visited(&spare.name(), spare.added_at()) {
-                let _ = spare.set(State::Retired);
+                let _ = spare.set(SpareState::Retired);
                 return None;
             }
             let landed = spare.path().join(STAGING_NAME);
             platform::rename(probe, &landed).and_then(|()| platform::rename(&landed, probe)).ok()?;
-            spare.set(State::Retired).ok().map(|()| spare)
+            spare.set(SpareState::Retired).ok().map(|()| spare)
         })
     }
 
     fn pass_on_ignored(&self, spare: &Spare) -> Result<()> {
-        let (WorktreeLock { root, folder, journal, .. }, stock) = (self.lock, Stock::read(spare));
-        let Some(Step::Create(creation)) = journal.pending()?.filter(|_| !stock.paths.is_empty()) else {
+        let LockedFolder { root, path: folder, .. } = self.lock;
+        let stock = Stock::read(spare);
+        if stock.paths.is_empty() {
             return Ok(());
-        };
-        let note =
-            |it: &Stock| journal.begin(Step::Create(Creation { inherited: it.paths.clone(), ..creation.clone() }));
-        note(&stock)?;
-        let tree = self.lock.tree()?.ok_or_else(|| not_a_worktree(folder))?;
+        }
+        self.lock.note_inherited(&stock.paths)?;
+        let tree = Repository::at(folder, &root.call)?.ok_or_else(|| not_a_worktree(folder))?;
         let passed = stock.pass_on(spare, &tree, &Patterns::new(&self.settings.keep_ignored), &self.reserved)?;
-        note(&passed)?;
+        self.lock.note_inherited(&passed.paths)?;
         // Copies fill only what is missing, and the caller has asked for the root's.
         [&self.extras.copy_ignored, &self.extras.link_ignored]
             .into_iter()
@@ -107,7 +103,7 @@ impl<'a> Handout<'a> {
     }
 }
 
-impl HeadStart for Handout<'_> {
+impl FileSupplier for SpareCheckout<'_> {
     fn supply(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>> {
         let taken = optional(&self.lock.root.call, "no spare is used", self.take(files))?;
         Ok(taken.unwrap_or_else(|| vec![None; files.len()]))
@@ -115,7 +111,7 @@ impl HeadStart for Handout<'_> {
 
     fn remember(&self, files: &[Reusable<'_>], stamps: &[Option<Stamp>]) -> Result<()> {
         let Some(permissions) = self.permissions.get() else { return Ok(()) };
-        let write = |()| inventory::write(&self.pool.inventory_of(&self.lock.folder), permissions, files, stamps);
+        let write = |()| inventory::write(&self.pool.inventory_of(&self.lock.path), permissions, files, stamps);
         let written = self.pool.make_folders().and_then(write);
         optional(&self.lock.root.call, "the worktree gets no inventory", written).map(drop)
     }
@@ -125,39 +121,12 @@ impl HeadStart for Handout<'_> {
     }
 }
 
-impl Drop for Handout<'_> {
+impl Drop for SpareCheckout<'_> {
     fn drop(&mut self) {
         self.spare.take();
         self.pool.sweep_lightly();
         upkeep::schedule(&self.lock.root);
     }
-}
-
-#[derive(PartialEq, Eq)]
-pub enum Effort {
-    IfItPays,
-    Any,
-}
-
-/// Leaves only those of `files` in the spare that it holds intact, and gives their stamps.
-pub fn fit(
-    call: &Call,
-    spare: &Spare,
-    files: &[Reusable<'_>],
-    permissions: Permissions,
-    effort: Effort,
-) -> Result<Option<Vec<Option<Stamp>>>> {
-    let (top, file) = (spare.files(), spare.inventory());
-    let bytes = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
-    let inventory = Inventory::parse(&bytes);
-    let (shared, places) = inventory.shared_with(files, permissions);
-    if effort == Effort::IfItPays && !inventory.is_worth_keeping(places.len()) {
-        return Ok(None);
-    }
-    let (found, mut stamps) = (prune::compare(call, &top, &shared)?, vec![None; files.len()]);
-    found.delete_strangers(call, &top)?;
-    found.intact.into_iter().for_each(|(line, stamp)| stamps[places[line]] = Some(stamp));
-    Ok(Some(stamps))
 }
 
 /// Moves what lies at the top, one by one, so the worktree's own folder is as new as any. What stays loses its stamp.

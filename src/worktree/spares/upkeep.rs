@@ -13,17 +13,18 @@ use std::{
 
 use super::{
     inventory::{self, Permissions},
-    pool::{Listed, Pool, Settings, Spare, State},
-    take::{Effort, fit},
+    optional::optional,
+    pool::{Listed, Pool, Settings, Spare, SpareState},
+    prune::{Effort, fit},
 };
 use crate::{
     call::{Call, log},
     error::Result,
     fault,
     fs::{confined::STAGING_NAME, mutex::FileMutex, remove, stamp::Stamp},
-    git::{HeadStart, Id, Layout, PrivateFile, Registration, Repository, Reusable},
+    git::{FileSupplier, Id, Layout, PrivateFile, Registration, Repository, Reusable},
     parallel,
-    tree::{folder, lock, trash},
+    tree::{folder, trash},
 };
 
 /// For how long no call may have written in the repository before a spare is made.
@@ -45,8 +46,8 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
     let fill = || {
         let Some(tip) = tip_for_spares(&root)? else { return Ok(()) };
         for mut spare in pool.ready().take(settings.count).filter_map(Listed::lock) {
-            if folder::if_unsure(bring_to(&root, &spare, tip).map(|()| false), true)? {
-                spare.set(State::Retired)?;
+            if optional(call, "a spare is made anew", bring_to(&root, &spare, tip))?.is_none() {
+                spare.set(SpareState::Retired)?;
             }
         }
         pool.sweep();
@@ -66,11 +67,12 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
 /// `None` unless this call is to use spares.
 pub fn settings_in_force(root: &Repository, pool: &Pool) -> Result<Option<Settings>> {
     let Some(settings) = pool.settings() else { return Ok(None) };
-    Ok(folder::if_unsure(root.allows_head_start(), false)?.then_some(settings))
+    let is_allowed = optional(&root.call, "spares are not used", root.allows_supplied_files())?;
+    Ok((is_allowed == Some(true)).then_some(settings))
 }
 
 fn tip_for_spares(root: &Repository) -> Result<Option<Id>> {
-    if root.allows_head_start()? {
+    if root.allows_supplied_files()? {
         return Ok(root.head()?.commit);
     }
     log!(root.call, "this repository's settings leave no use for spares");
@@ -83,7 +85,7 @@ fn make_missing(root: &Repository, pool: &Pool, count: usize, tip: Id) -> Result
         let mut spare = pool.add(&root.call)?;
         bring_to(root, &spare, tip)?;
         fault::point("spare-made");
-        spare.set(State::Ready)?;
+        spare.set(SpareState::Ready)?;
     }
     Ok(())
 }
@@ -104,7 +106,7 @@ struct InPlace<'a> {
     permissions: Permissions,
 }
 
-impl HeadStart for InPlace<'_> {
+impl FileSupplier for InPlace<'_> {
     fn supply(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>> {
         fit(self.call, self.spare, files, self.permissions, Effort::Any).map(Option::unwrap_or_default)
     }
@@ -159,8 +161,7 @@ fn serve(layout: &Layout) {
 }
 
 fn is_any_lock_held(layout: &Layout) -> bool {
-    let is_held =
-        |file: PrivateFile| file.extension.as_deref() == Some(lock::EXTENSION) && FileMutex::is_held(&file.path);
+    let is_held = |file: PrivateFile| file.is_mutex() && FileMutex::is_held(&file.path);
     PrivateFile::all_in(&layout.common_dir).any(is_held)
 }
 

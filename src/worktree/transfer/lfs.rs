@@ -9,10 +9,9 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Saved, saved::damaged};
+use super::saved::{Oid, Saved, damaged};
 use crate::{
     call::Call,
     error::{IoContext, Result},
@@ -22,29 +21,11 @@ use crate::{
 
 const MOST_POINTER_BYTES: usize = 1024;
 
-/// The SHA-256 of a content.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Oid(String);
-
-impl TryFrom<String> for Oid {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_oid = text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        is_oid.then_some(Self(text)).ok_or("not a SHA-256")
-    }
-}
-
 impl Oid {
     fn of_pointer(blob: &[u8]) -> Option<Self> {
         let is_pointer = blob.len() < MOST_POINTER_BYTES && blob.starts_with(b"version ");
         let named = is_pointer.then(|| blob.lines().find_map(|line| line.strip_prefix(b"oid sha256:")))??;
         named.to_str().ok()?.to_owned().try_into().ok()
-    }
-
-    pub fn path_in(&self, Saved(folder): &Saved) -> PathBuf {
-        folder.join(format!("{}.lfs", self.0))
     }
 
     fn path_under(&self, storage: &Path) -> PathBuf {
@@ -74,8 +55,13 @@ fn storage(repository: &Repository) -> Result<PathBuf> {
     Ok(repository.layout.common_dir.join(repository.config()?.get("lfs.storage").unwrap_or("lfs")))
 }
 
-/// Saves the contents that a pack's pointers name, as far as this clone has them.
-pub fn save(tree: &Repository, saved: &Saved, content: PackContent<'_>) -> Result<Vec<Oid>> {
+/// Saves the contents that a pack's pointers name, as far as this clone has them. `spend` may refuse each size.
+pub fn save(
+    tree: &Repository,
+    saved: &Saved,
+    content: PackContent<'_>,
+    spend: impl Fn(u64) -> Result<()>,
+) -> Result<Vec<Oid>> {
     let storage = storage(tree)?;
     if !storage.join("objects").exists() {
         return Ok(Vec::new());
@@ -87,7 +73,9 @@ pub fn save(tree: &Repository, saved: &Saved, content: PackContent<'_>) -> Resul
     })?;
     let present: Vec<_> = named.take().into_iter().filter(|oid| oid.path_under(&storage).is_file()).collect();
     for oid in present.iter().filter(|oid| !saved.has_content(oid)) {
-        oid.copy(&tree.call, &oid.path_under(&storage), &saved.staging(), &oid.path_in(saved))?;
+        let stored = oid.path_under(&storage);
+        spend(fs::metadata(&stored).cannot("inspect", &stored)?.len())?;
+        oid.copy(&tree.call, &stored, &saved.staging(), &saved.content_path(oid))?;
     }
     Ok(present)
 }
@@ -119,10 +107,15 @@ pub fn import(root: &Repository, saved: &Saved, oid: &Oid) -> Result<()> {
         return Ok(());
     }
     if !saved.has_content(oid) {
-        return Err(damaged(format!("{} is missing", oid.path_in(saved).display())));
+        return Err(damaged(format!("{} is missing", saved.content_path(oid).display())));
     }
     for folder in place.parent().into_iter().chain([&*temporary]) {
         fs::create_dir_all(folder).cannot("create", folder)?;
     }
-    oid.copy(&root.call, &oid.path_in(saved), &temporary.join(format!("{}-{:08x}", oid.0, fastrand::u32(..))), &place)
+    oid.copy(
+        &root.call,
+        &saved.content_path(oid),
+        &temporary.join(format!("{}-{:08x}", oid.0, fastrand::u32(..))),
+        &place,
+    )
 }

@@ -1,29 +1,23 @@
 //! Saving a state. A pack that is still needed is left as it is, so a store with a history sends only the new ones.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet, HashSet},
+};
 
 use super::{
-    Manifest, Saved, State, Unlisted, lfs,
-    saved::{Pack, ids},
+    lfs,
+    saved::{Manifest, Pack, Saved},
 };
 use crate::{
-    error::{Result, error},
+    error::{Result, error, fail},
     fs::{
         RepoPathBuf,
         confined::{self, Kind},
     },
     git::{BranchName, Entry, Id, PackContent, Repository},
-    tree::{
-        folder::root_around,
-        guards,
-        journal::Hex,
-        lock::LockedTree,
-        reset::{
-            state::{Spelled, listing_of},
-            survey::Survey,
-        },
-    },
-    worktree::{IsolatedWorktree, land::integrate, open::repair},
+    tree::{Intent, Spelled, Survey, WorkState, guards, listing_of},
+    worktree::item::IsolatedWorktree,
 };
 
 /// A smaller pack is merged into the next one, which bounds their number.
@@ -31,19 +25,28 @@ const WORTH_KEEPING: u64 = 64 << 10;
 /// An uncommitted file of this size has a pack to itself, so that an edit to another does not send it again.
 const LARGE_FILE: u64 = 256 << 10;
 
+/// Restored files that this clone ignores. Its status does not show them, but they are still the item's work.
+#[derive(Default)]
+pub struct Unlisted(pub(super) Vec<RepoPathBuf>);
+
 impl IsolatedWorktree {
-    /// Writes nothing if `saved` already has this state. Rejects work that a state cannot hold.
-    pub fn save(&self, saved: &Saved, unlisted: &Unlisted) -> Result<()> {
-        let locked = LockedTree::acquire(|| self.tree())?;
-        repair::mend_index(&locked.tree)?;
-        self.save_locked(&locked.tree, saved, unlisted)
+    /// Writes nothing if `saved` already has this state. Rejects work that a state cannot hold, and before it stores
+    /// anything, work that would take more than `most_bytes`.
+    pub fn save(&self, saved: &Saved, unlisted: &Unlisted, most_bytes: u64) -> Result<()> {
+        self.save_locked(&*self.lock_tree(Intent::Export(self.branch()?))?, saved, unlisted, most_bytes)
     }
 
-    pub(super) fn save_locked(&self, tree: &Repository, saved: &Saved, Unlisted(unlisted): &Unlisted) -> Result<()> {
+    pub(super) fn save_locked(
+        &self,
+        tree: &Repository,
+        saved: &Saved,
+        Unlisted(unlisted): &Unlisted,
+        most_bytes: u64,
+    ) -> Result<()> {
         let branch = self.branch()?;
         let is_there =
             |path: &&RepoPathBuf| confined::inspect(tree.top(), path).is_ok_and(|it| it.is_some_and(|it| !it.is_dir()));
-        let Survey { mut state, repositories, series, .. } =
+        let Survey { mut state, stamps, repositories, series, .. } =
             Survey::of(tree, branch, unlisted.iter().filter(is_there))?;
         series.map_or(Ok(()), |series| Err(guards::in_the_middle(tree, series)))?;
         guards::require_on_branch(tree, branch)?;
@@ -53,7 +56,7 @@ impl IsolatedWorktree {
             return Err(found.with_paths(repositories).advising("Ignore it, or commit and push a submodule's work"));
         }
         // The turn's body may have cleared its folder.
-        let previous = saved.manifest().ok().flatten().filter(|it| it.packs.iter().all(|pack| saved.has(pack)));
+        let previous = saved.manifest_if_sound()?.filter(|it| it.packs.iter().all(|pack| saved.has(pack)));
         if previous.as_ref().is_some_and(|previous| previous.state == state) {
             return Ok(());
         }
@@ -64,7 +67,8 @@ impl IsolatedWorktree {
         for incoming in state.unfinished.iter().flat_map(|operation| &operation.commits) {
             in_commits.extend(listing_of(tree, Some(*incoming))?.into_values().map(|entry| entry.id));
         }
-        let packer = Packer { tree, saved, previous };
+        let packer = Packer { tree, saved, previous, most_bytes, spent: Cell::new(0) };
+        packer.require_room(stamps.values().map(|stamp| stamp.size).sum())?;
         saved.prepare()?;
         let (requires, mut packs) = packer.commits(&state.tips(), self.upstream(tree)?)?;
         packs.extend(packer.blobs(&mut state, in_commits)?);
@@ -96,8 +100,7 @@ impl IsolatedWorktree {
         if self.base == **self.branch()? {
             return Ok(None);
         }
-        let root = root_around(&self.root, &self.call)?;
-        integrate::base_commit(&root, &self.base)
+        self.base_commit(&self.root()?)
     }
 }
 
@@ -105,16 +108,34 @@ struct Packer<'a> {
     tree: &'a Repository,
     saved: &'a Saved,
     previous: Manifest,
+    most_bytes: u64,
+    /// What has been written to the saved folder so far.
+    spent: Cell<u64>,
 }
 
 impl Packer<'_> {
     fn add(&self, content: PackContent<'_>) -> Result<Pack> {
-        let contents = lfs::save(self.tree, self.saved, content)?;
-        self.saved.add(&self.tree.pack(content)?, content.tips, content.blobs, contents)
+        let contents = lfs::save(self.tree, self.saved, content, |bytes| self.spend(bytes))?;
+        let pack = self.tree.pack(content)?;
+        self.spend(pack.len() as u64)?;
+        self.saved.add(&pack, content.tips, content.blobs, contents)
+    }
+
+    fn spend(&self, bytes: u64) -> Result<()> {
+        self.spent.set(self.spent.get().saturating_add(bytes));
+        self.require_room(self.spent.get())
+    }
+
+    fn require_room(&self, bytes: u64) -> Result<()> {
+        if bytes > self.most_bytes {
+            let top = self.tree.top().display();
+            fail!(LimitExceeded, "The work in {top} passes the limit of {} bytes (maxUnpackedBytes)", self.most_bytes);
+        }
+        Ok(())
     }
 
     /// Also gives the commits that the packs build on.
-    fn commits(&self, tips: &[Id], upstream: Option<Id>) -> Result<(Vec<Hex>, Vec<Pack>)> {
+    fn commits(&self, tips: &[Id], upstream: Option<Id>) -> Result<(Vec<Id>, Vec<Pack>)> {
         let (mut own, mut named) = (HashSet::new(), BTreeSet::from_iter(tips.iter().copied()));
         for tip in tips {
             for commit in self.tree.commits(*tip, upstream.as_slice())? {
@@ -122,33 +143,33 @@ impl Packer<'_> {
                 named.extend(commit.parents);
             }
         }
-        let requires: Vec<_> = named.into_iter().filter(|commit| !own.contains(commit)).map(Hex).collect();
+        let requires: Vec<_> = named.into_iter().filter(|commit| !own.contains(commit)).collect();
         let has_same_start = self.previous.requires.iter().all(|commit| requires.contains(commit));
-        let is_needed = |pack: &&Pack| has_same_start && pack.commits.iter().all(|commit| own.contains(&commit.0));
+        let is_needed = |pack: &&Pack| has_same_start && pack.commits.iter().all(|commit| own.contains(commit));
         let with_commits = self.previous.packs.iter().filter(|pack| !pack.commits.is_empty());
         let mut packs: Vec<_> = with_commits.take_while(is_needed).cloned().collect();
 
-        let packed = |packs: &[Pack]| packs.iter().flat_map(|pack| ids(&pack.commits)).collect::<Vec<_>>();
+        let packed = |packs: &[Pack]| packs.iter().flat_map(|pack| pack.commits.clone()).collect::<Vec<_>>();
         let lacking = |packs: &[Pack]| {
             let packed = packed(packs);
             tips.iter().copied().filter(|tip| own.contains(tip) && !packed.contains(tip)).collect::<Vec<_>>()
         };
         if !lacking(&packs).is_empty() {
             packs.pop_if(|last| last.size < WORTH_KEEPING);
-            let (tips, beyond) = (lacking(&packs), [ids(&requires), packed(&packs)].concat());
+            let (tips, beyond) = (lacking(&packs), [requires.clone(), packed(&packs)].concat());
             packs.push(self.add(PackContent { tips: &tips, beyond: &beyond, blobs: &[] })?);
         }
         Ok((requires, packs))
     }
 
     /// `covered` are the blobs that the commits bring. A file that has changed since the survey gets its new id.
-    fn blobs(&self, state: &mut State, mut covered: HashSet<Id>) -> Result<Vec<Pack>> {
+    fn blobs(&self, state: &mut WorkState, mut covered: HashSet<Id>) -> Result<Vec<Pack>> {
         let needed = state.blobs();
-        let is_needed = |blob: &Hex| needed.contains(&blob.0) && !covered.contains(&blob.0);
+        let is_needed = |blob: &Id| needed.contains(blob) && !covered.contains(blob);
         let is_kept =
             |pack: &&Pack| pack.commits.is_empty() && pack.size >= WORTH_KEEPING && pack.blobs.iter().all(is_needed);
         let mut packs: Vec<_> = self.previous.packs.iter().filter(is_kept).cloned().collect();
-        covered.extend(packs.iter().flat_map(|pack| ids(&pack.blobs)));
+        covered.extend(packs.iter().flat_map(|pack| pack.blobs.clone()));
 
         let (mut lines, mut files, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
         for line in state.files.iter_mut().filter(|line| line.entry().is_some_and(|it| !covered.contains(&it.id))) {
@@ -172,7 +193,7 @@ impl Packer<'_> {
         state.intent_to_add.retain(|path| present.contains(path));
 
         // What has outlived one turn is likely to outlive the next, so it is packed apart from what is new.
-        let earlier: HashSet<_> = self.previous.packs.iter().flat_map(|pack| ids(&pack.blobs)).collect();
+        let earlier: HashSet<_> = self.previous.packs.iter().flat_map(|pack| pack.blobs.clone()).collect();
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for blob in state.blobs().into_iter().filter(|blob| !covered.contains(blob)) {
             groups.entry((large.contains(&blob).then_some(blob), earlier.contains(&blob))).or_default().push(blob);

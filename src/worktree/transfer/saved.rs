@@ -10,17 +10,16 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{State, lfs::Oid};
 use crate::{
-    error::{Error, IoContext, Result, error, fail},
+    error::{Code, Error, IoContext, Result, error, fail},
     fault,
     fs::{
         atomic::{self, Survives},
         confined::{self, Kind},
         remove,
     },
-    git::Id,
-    tree::journal::Hex,
+    git::{Id, hex},
+    tree::WorkState,
 };
 
 const FORMAT: u32 = 1;
@@ -32,9 +31,10 @@ const NAME_DIGITS: usize = 32;
 pub struct Manifest {
     format: u32,
     #[serde(flatten)]
-    pub state: State,
+    pub state: WorkState,
     /// The commits that the packs build on, and that a clone must have.
-    pub requires: Vec<Hex>,
+    #[serde(with = "hex")]
+    pub requires: Vec<Id>,
     pub packs: Vec<Pack>,
 }
 
@@ -45,15 +45,27 @@ pub struct Pack {
     name: String,
     pub size: u64,
     /// With all that they need, but for what `requires` and the packs before this one have.
-    pub commits: Vec<Hex>,
-    pub blobs: Vec<Hex>,
+    #[serde(with = "hex")]
+    pub commits: Vec<Id>,
+    #[serde(with = "hex")]
+    pub blobs: Vec<Id>,
     /// The contents that go with its Git LFS pointers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lfs: Vec<Oid>,
 }
 
-pub fn ids(stored: &[Hex]) -> Vec<Id> {
-    stored.iter().map(|id| id.0).collect()
+/// The SHA-256 of a content.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Oid(pub(super) String);
+
+impl TryFrom<String> for Oid {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_oid = text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        is_oid.then_some(Self(text)).ok_or("not a SHA-256")
+    }
 }
 
 fn name_of(pack: &[u8]) -> String {
@@ -65,7 +77,7 @@ pub fn damaged(flaw: impl std::fmt::Display) -> Error {
 }
 
 impl Manifest {
-    pub fn new(state: State, requires: Vec<Hex>, packs: Vec<Pack>) -> Self {
+    pub fn new(state: WorkState, requires: Vec<Id>, packs: Vec<Pack>) -> Self {
         Self { format: FORMAT, state, requires, packs }
     }
 
@@ -91,7 +103,7 @@ impl Manifest {
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         let packed = self.packs.iter().flat_map(|pack| pack.commits.iter().chain(&pack.blobs));
         let named = self.state.tips().into_iter().chain(self.state.entries().map(|entry| entry.id));
-        named.chain(self.requires.iter().chain(packed).map(|id| id.0))
+        named.chain(self.requires.iter().chain(packed).copied())
     }
 }
 
@@ -112,6 +124,14 @@ impl Saved {
         Manifest::parse(&confined::read(&file, Kind::File).cannot("read", &file)?).map(Some)
     }
 
+    /// `None` also if it is damaged.
+    pub(super) fn manifest_if_sound(&self) -> Result<Option<Manifest>> {
+        match self.manifest() {
+            Err(flaw) if matches!(flaw.code, Code::SnapshotDamaged | Code::UnsupportedFormat) => Ok(None),
+            other => other,
+        }
+    }
+
     fn path_of(&self, name: &str) -> PathBuf {
         self.0.join(format!("{name}.pack"))
     }
@@ -120,8 +140,12 @@ impl Saved {
         size_of_file(&self.path_of(&pack.name)) == Some(pack.size) && pack.lfs.iter().all(|oid| self.has_content(oid))
     }
 
+    pub fn content_path(&self, Oid(name): &Oid) -> PathBuf {
+        self.0.join(format!("{name}.lfs"))
+    }
+
     pub fn has_content(&self, oid: &Oid) -> bool {
-        size_of_file(&oid.path_in(self)).is_some()
+        size_of_file(&self.content_path(oid)).is_some()
     }
 
     pub fn staging(&self) -> PathBuf {
@@ -135,18 +159,22 @@ impl Saved {
         sound.ok_or_else(|| damaged(format!("{} is missing or has other content", file.display())))
     }
 
+    pub(super) fn delete(&self) -> Result<()> {
+        remove::tree(&self.0)
+    }
+
     /// Makes the folder, in the place of anything else.
     pub fn prepare(&self) -> Result<()> {
         if fs::symlink_metadata(&self.0).is_ok_and(|found| !found.is_dir()) {
             remove::file(&self.0)?;
         }
-        confined::make_folder(&self.0)?;
+        fs::create_dir_all(&self.0).cannot("create", &self.0)?;
         remove::as_much_as_possible(&self.staging());
         Ok(())
     }
 
     pub fn add(&self, bytes: &[u8], commits: &[Id], blobs: &[Id], lfs: Vec<Oid>) -> Result<Pack> {
-        let [commits, blobs] = [commits, blobs].map(|ids| ids.iter().copied().map(Hex).collect());
+        let [commits, blobs] = [commits, blobs].map(<[Id]>::to_vec);
         let pack = Pack { name: name_of(bytes), size: bytes.len() as u64, commits, blobs, lfs };
         self.write(&self.path_of(&pack.name), bytes)?;
         fault::point("worktree-packed");
@@ -161,7 +189,7 @@ impl Saved {
             fail!(LimitExceeded, "The list of the worktree's uncommitted files passes {MOST_MANIFEST_BYTES} bytes");
         }
         self.write(&file, &text)?;
-        let contents = manifest.packs.iter().flat_map(|pack| &pack.lfs).map(|oid| oid.path_in(self));
+        let contents = manifest.packs.iter().flat_map(|pack| &pack.lfs).map(|oid| self.content_path(oid));
         let packs = manifest.packs.iter().map(|pack| self.path_of(&pack.name));
         let named: HashSet<_> = packs.chain(contents).chain([file]).collect();
         let listed = fs::read_dir(&self.0).cannot("list", &self.0)?.flatten().map(|entry| entry.path());

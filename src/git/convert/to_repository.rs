@@ -13,19 +13,20 @@ use crate::{
     call::Call,
     error::{IoContext, Result, fail},
     fs::{
-        RepoPath,
+        RepoPath, RepoPathBuf,
         body::Body,
         confined::{self, Kind},
         stamp::Stamp,
     },
     git::{
         ignore,
-        index::{Index, Update},
+        index::{EntryUpdate, Index},
         model::*,
         native::{Attempt, Native, decline},
         objects::{
             Objects,
             hash::{ObjectHasher, id_of},
+            tree,
         },
     },
 };
@@ -97,6 +98,25 @@ impl Native {
         Ok(entries)
     }
 
+    pub fn tree_with_files(&self, base: Id, paths: &[RepoPathBuf]) -> Attempt<Id> {
+        let mut found = Vec::new();
+        for path in paths {
+            let metadata = confined::inspect(&self.layout.top, path)?.filter(|found| !found.is_dir());
+            found.push((path, metadata, self.entry_at(base, path)?.filter(Entry::is_blob)));
+        }
+        let files: Vec<_> = (found.iter())
+            .filter_map(|(path, metadata, known)| {
+                Some(FileOnDisk { path, metadata: metadata.as_ref()?, known: *known })
+            })
+            .collect();
+        let mut stored = self.with_index(|index| self.entries_for(index, &files, Blobs::Store))?.into_iter();
+        let changes = found.iter().map(|(path, metadata, known)| {
+            let new = metadata.as_ref().and_then(|_| stored.next());
+            Change { path: (*path).clone(), old: *known, new }
+        });
+        Ok(tree::patched(&self.objects, base, &changes.filter(|change| change.old != change.new).collect::<Vec<_>>())?)
+    }
+
     pub fn indexed_attributes(&self, index: &Index, folder: &RepoPath) -> Result<Option<Vec<u8>>> {
         let entry = index.find(&folder.join(attributes::FILE)).map(|at| index.entry(at));
         // Git skips a byte order mark only in a file on disk. After a blank line, so does our parser.
@@ -120,7 +140,7 @@ impl Native {
             .collect();
         // If they cannot be read here, git will read them when it next looks.
         let actual = self.entries_for(settled, &files, Blobs::OnlyHash).unwrap_or_default();
-        let update = |(position, file): (usize, &FileOnDisk<'_>)| Update {
+        let update = |(position, file): (usize, &FileOnDisk<'_>)| EntryUpdate {
             path: file.path.to_owned(),
             entry: file.known,
             stamp: (actual.get(position) == file.known.as_ref()).then(|| Stamp::of(file.metadata)),

@@ -1,20 +1,34 @@
-//! Joining a folder and its repository again. Nothing here changes a file of the checkout that is there.
+//! Giving a worktree back what it has lost: its link to the repository, its index, or files that a removal deleted.
+//! Nothing here changes a file of the checkout that is there.
 
 use std::{fs, io::ErrorKind, path::Path};
 
+use super::{
+    folder::{self, is_thinned, thinned_marker},
+    guards,
+    locked::{LockedFolder, LockedTree},
+    nested, ownership,
+    reset::state::listing_of,
+    update::plan::{FileChange, Update},
+};
 use crate::{
     call::log,
-    error::{Result, fail},
+    error::{IoContext, Result, fail},
     fs::{RepoPathBuf, paths, remove},
-    git::{BranchName, Mode, Registration, Repository, names::DOT_GIT},
-    tree::{folder, guards, lock::WorktreeLock, nested, ownership},
+    git::{BranchName, EntryUpdate, IfDamaged, IndexLock, Layout, Look, Registration, Repository, names::DOT_GIT},
 };
 
-/// Makes the folder the worktree of `branch`, if it evidently was that. Gives `None` for any other folder.
-pub fn relink(lock: &WorktreeLock, branch: &BranchName) -> Result<Option<Repository>> {
-    let WorktreeLock { root, folder, .. } = lock;
+impl LockedFolder {
+    /// Makes the folder the worktree of `branch`, if it evidently was that. `false` for any other folder.
+    pub fn relink(&self, branch: &BranchName) -> Result<bool> {
+        relink(self, branch)
+    }
+}
+
+fn relink(lock: &LockedFolder, branch: &BranchName) -> Result<bool> {
+    let LockedFolder { root, path: folder, .. } = lock;
     if !folder.is_dir() || DOT_GIT.under(folder).is_dir() {
-        return Ok(None);
+        return Ok(false);
     }
     let named = Registration::named_by(folder)?;
     let named = named.as_deref().filter(|git_dir| git_dir.parent().is_some_and(|list| list.ends_with("worktrees")));
@@ -22,7 +36,7 @@ pub fn relink(lock: &WorktreeLock, branch: &BranchName) -> Result<Option<Reposit
         && is_linked(&Registration { git_dir: git_dir.to_owned(), folder: folder.clone() })?
     {
         // It is a worktree of another repository, such as the one that this is a copy of.
-        return Ok(None);
+        return Ok(false);
     }
     let moved = || named.map_or(Ok(None), |git_dir| orphaned_namesake(root, git_dir));
     if let Some(Registration { git_dir, .. }) = lock.registration()?.map_or_else(moved, |known| Ok(Some(known)))? {
@@ -31,32 +45,32 @@ pub fn relink(lock: &WorktreeLock, branch: &BranchName) -> Result<Option<Reposit
             fail!(WrongBranch, "{} was not the worktree of {branch} when it lost its link to git", folder.display());
         }
         log!(root.call, "linking {} to its registration again", folder.display());
-        return registration.link().and_then(|()| lock.tree());
+        return registration.link().map(|()| true);
     }
 
     let repository = named.and_then(|git_dir| git_dir.ancestors().nth(2));
     let was_pruned = repository.is_some_and(|named| named == root.layout.common_dir || !named.exists());
     if !was_pruned || root.branch_tip(branch)?.is_none() || guards::holder_of(root, branch, folder)?.is_some() {
-        return Ok(None);
+        return Ok(false);
     }
     log!(root.call, "registering {} again", folder.display());
     root.call.pass_point_of_no_return();
     root.register(folder, branch)?;
-    let Some(tree) = lock.tree()? else { return Ok(None) };
+    let Some(tree) = lock.open_tree()? else { return Ok(false) };
     // The checkout was whole, so a missing file is one that the agent deleted.
     tree.unstage(&[RepoPathBuf::default()])?;
     // The submodules' repositories went with the registration, and git stops at a pointer to one that is gone.
     for submodule in nested::submodules(&tree)?.iter().map(|path| path.under(folder)) {
-        if Registration::named_by(&submodule).ok().flatten().is_some_and(|git_dir| !git_dir.exists()) {
+        if Registration::named_by(&submodule).if_damaged(None)?.is_some_and(|git_dir| !git_dir.exists()) {
             remove::file(&DOT_GIT.under(&submodule))?;
         }
     }
-    Ok(Some(tree))
+    Ok(true)
 }
 
 fn is_linked(Registration { git_dir, folder }: &Registration) -> Result<bool> {
     Ok(Registration::read(git_dir)?.is_some_and(|read| read.folder == *folder)
-        && Registration::named_by(folder).ok().flatten() == Some(paths::resolved(git_dir)))
+        && Registration::named_by(folder).if_damaged(None)? == Some(paths::resolved(git_dir)))
 }
 
 /// This repository's registration of that name, unless it has a folder of its own.
@@ -66,8 +80,18 @@ fn orphaned_namesake(root: &Repository, named: &Path) -> Result<Option<Registrat
     Ok((!is_linked(&registration)?).then_some(registration))
 }
 
-/// Without an index, a commit would take every missing or ignored file for deleted. So both are brought back.
-pub fn mend_index(tree: &Repository) -> Result<()> {
+/// An empty file needs no space.
+pub fn mark_thinned(layout: &Layout) -> Result<()> {
+    fs::write(thinned_marker(layout), "").cannot("write", &thinned_marker(layout))
+}
+
+/// Brings back a lost index, and then or after a failed removal the missing files, except those of `deleted`. The next
+/// commit would otherwise take them all for deleted.
+pub fn restore_lost(tree: &LockedTree, deleted: &[RepoPathBuf]) -> Result<()> {
+    let has_index = tree.layout.index().exists();
+    if has_index && !is_thinned(&tree.layout) {
+        return Ok(());
+    }
     if folder::is_half_made(tree)? {
         fail!(
             Interrupted,
@@ -75,18 +99,28 @@ pub fn mend_index(tree: &Repository) -> Result<()> {
             tree.top().display()
         );
     }
-    if tree.layout.index().exists() {
-        return Ok(());
+    let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
+    let mut entries = listing_of(tree, tree.head()?.commit)?;
+    if has_index {
+        // A file with anything staged is among those that a removal keeps.
+        let status = tree.status(Look::INDEX)?;
+        entries.retain(|path, _| !deleted.contains(path) && !status.get(path).is_some_and(|it| it.is_staged()));
     }
-    // With the index but without its files, the next commit would delete them.
-    tree.call.pass_point_of_no_return();
-    tree.unstage(&[RepoPathBuf::default()])?;
-    let is_free = |path: &RepoPathBuf| {
-        // Also where a folder is missing, but not where a file or a link has taken its place.
+    let is_missing = |path: &RepoPathBuf| {
+        // So is one whose folder is missing, but not where a file or a link has taken that folder's place.
         fs::symlink_metadata(path.under(tree.top())).is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
             && !path.parents().any(|above| above.under(tree.top()).is_symlink())
     };
-    let files = tree.tracked()?.into_iter().filter(|(_, mode)| *mode != Mode::Submodule);
-    let missing: Vec<_> = files.map(|(path, _)| path).filter(is_free).collect();
-    if missing.is_empty() { Ok(()) } else { tree.restore_files(&missing) }
+    let mut update = Update::default();
+    for (path, entry) in entries {
+        let is_missing = is_missing(&path);
+        update.files.extend(is_missing.then(|| FileChange::checkout(path.clone(), Some(entry))));
+        update.index.entries.extend((is_missing || !has_index).then_some(EntryUpdate {
+            path,
+            entry: Some(entry),
+            stamp: None,
+        }));
+    }
+    tree.update(&update, &lock, "restore").map_err(|failure| failure.cause)?;
+    remove::file(&thinned_marker(&tree.layout))
 }

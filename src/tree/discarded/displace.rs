@@ -1,0 +1,65 @@
+//! Keeping files that are in a step's way.
+
+use std::path::Path;
+
+use super::{entry::DiscardedEntry, record::Record, survey};
+use crate::{
+    error::Result,
+    fs::{RepoPathBuf, platform},
+    git::{BranchName, Repository},
+    tree::{locked::LockedFolder, trash},
+};
+
+/// Stands for the branch of a working tree that is on none.
+const DETACHED: &str = "detached-head";
+
+/// Keeps the edits that an update is about to replace. They lie below `from`, and go with the tree's commit.
+pub fn displace(tree: &Repository, from: &Path, files: Vec<RepoPathBuf>) -> Result<Option<DiscardedEntry>> {
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let head = tree.head()?;
+    let branch = head.branch.map_or_else(|| BranchName::new(DETACHED), Ok)?;
+    keep_files(tree, from, Record::of_files(tree.top(), &branch, head.commit, files))
+}
+
+/// Keeps the record's files, which lie below `from` and are about to be replaced or deleted. `None` if it has none.
+pub fn keep_files(root: &Repository, from: &Path, mut record: Record) -> Result<Option<DiscardedEntry>> {
+    record.files.sort();
+    (!record.files.is_empty()).then(|| keep(root, record, |entry| entry.copy_files(&root.call, from))).transpose()
+}
+
+/// Clears the way for a checkout, after which the files come back. Gives the entry's id.
+pub fn set_leftovers_aside(locked: &LockedFolder, branch: &BranchName) -> Result<String> {
+    let LockedFolder { root, path, .. } = locked;
+    let mut record = Record::of_files(path, branch, None, survey::everything_in(&root.call, path)?);
+    record.awaits_open = true;
+    let entry = keep(root, record, |entry| {
+        if !entry.take_folder(&root.call, path)? {
+            trash::take_folder(locked)?;
+            trash::empty(&root.call, &root.layout, path);
+        }
+        Ok(())
+    })?;
+    Ok(entry.id)
+}
+
+/// Follows a checkout that failed. If the files cannot be moved, they wait for the next one.
+pub fn put_leftovers_back(LockedFolder { root, path, .. }: &LockedFolder, id: &str) {
+    if let Ok(Some(entry)) = root.call.shielding(|| DiscardedEntry::lock(root, id))
+        && platform::rename(entry.files(), path).is_ok()
+    {
+        entry.withdraw(root);
+    }
+}
+
+fn keep(root: &Repository, record: Record, fill: impl FnOnce(&DiscardedEntry) -> Result<()>) -> Result<DiscardedEntry> {
+    let entry = DiscardedEntry::new(root, record, None, Vec::new())?;
+    match entry.write(root).and_then(|()| fill(&entry)) {
+        Ok(()) => Ok(entry),
+        Err(failure) => {
+            entry.withdraw(root);
+            Err(failure)
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Removing a worktree. The folder leaves its place in one step, so nobody ever sees half of it.
+//!
+//! A failure before that step rejects, and leaves the worktree. After it the call resolves, whatever cannot be deleted.
+
+use std::fs;
+
+use crate::{
+    call::log,
+    error::{Code, Error, Result},
+    fault,
+    fs::stamp::Stamp,
+    git::{BranchName, GitLock, Id},
+    tree::{
+        discarded::{self, DiscardedEntry},
+        folder::{FolderState, is_thinned},
+        guards,
+        journal::{
+            guard::Guard,
+            step::{DoomedBranch, Removal, Step},
+        },
+        locked::LockedFolder,
+        mend, trash,
+    },
+};
+
+/// Takes a worktree's folder to use it again.
+pub trait Recycler {
+    /// Whether it has taken the folder away, in one step.
+    fn take_folder(&self) -> bool;
+
+    /// The folder has left its place: for the recycler, for the discarded work `entry`, or for the trash.
+    fn complete(self, entry: Option<&DiscardedEntry>);
+}
+
+pub struct Removing<'a, R> {
+    /// What is kept of the worktree. Nothing of it is written yet.
+    pub entry: Option<DiscardedEntry>,
+    /// The branch that goes too, unless it has moved on from this commit.
+    pub branch: Option<(&'a BranchName, Id)>,
+    pub recycler: Option<R>,
+}
+
+impl LockedFolder {
+    pub fn remove(&self, Removing { entry, branch, recycler }: Removing<'_, impl Recycler>) -> Result<()> {
+        let removal = Removal {
+            discarded: entry.as_ref().map(|entry| entry.id.clone()),
+            branch: branch.map(|(name, tip)| DoomedBranch { name: name.clone(), tip }),
+        };
+        // On a full disk the note may have to wait, or be done without.
+        let guard: Guard<'_> = self.journal.resume(&self.root.call);
+        let taken = self.note_removal(&removal, entry.as_ref()).and_then(|()| {
+            fault::point("removal-noted");
+            self.root.call.check()?;
+            let is_kept = entry.as_ref().map_or(Ok(false), |entry| entry.take_folder(&self.root.call, &self.path))?;
+            if is_kept || recycler.as_ref().is_some_and(Recycler::take_folder) {
+                return Ok(());
+            }
+            trash::take_folder(self)
+        });
+        if let Err(failure) = taken {
+            return Err(guard.roll_back(failure, || {
+                let deleted_before = entry.as_ref().map(|entry| entry.record.deleted.clone()).unwrap_or_default();
+                entry.into_iter().for_each(|entry| entry.withdraw(&self.root));
+                let thinned = self.tree().filter(|tree| is_thinned(&tree.layout));
+                thinned.map_or(Ok(()), |tree| mend::restore_lost(tree, &deleted_before)).map(|()| None)
+            }));
+        }
+        let finished = guard.commit(|| {
+            fault::point("folder-moved");
+            let phase = self.root.call.phase("remove", Some(1));
+            recycler.into_iter().for_each(|recycler| recycler.complete(entry.as_ref()));
+            finish(self, &removal, entry);
+            phase.finish();
+            Ok(())
+        });
+        if let Err(cause) = finished {
+            log!(self.root.call, "the note of the removal stays, for {}", cause.code.as_str());
+        }
+        Ok(())
+    }
+
+    fn note_removal(&self, removal: &Removal, entry: Option<&DiscardedEntry>) -> Result<()> {
+        let note = || {
+            self.journal.write(&Step::Remove(removal.clone()))?;
+            entry.map_or(Ok(()), |entry| entry.write(&self.root))
+        };
+        let is_disk_full = |cause: &Error| matches!(cause.code, Code::NoSpace | Code::QuotaExceeded);
+        match (note(), entry) {
+            // Without the note, a kill leaves only what the next removal clears anyway.
+            (Err(cause), None) if is_disk_full(&cause) => Ok(()),
+            (Err(cause), Some(entry)) if is_disk_full(&cause) => {
+                self.make_room(entry)?;
+                note().map_err(|cause| cause.advising("Free some space, or pass keepDiscarded: false"))
+            }
+            (noted, _) => noted,
+        }
+    }
+
+    /// Empties the trash, and deletes what is not kept where it lies, if that frees space in the git folder.
+    fn make_room(&self, entry: &DiscardedEntry) -> Result<()> {
+        let root = &self.root;
+        trash::empty(&root.call, &root.layout, &self.path);
+        let device = |folder| fs::metadata(folder).ok().map(|found| Stamp::of(&found).device);
+        if device(&self.path) != device(&root.layout.common_dir) {
+            return Ok(());
+        }
+        log!(root.call, "the disk is full, so what is not kept is deleted first");
+        root.call.check()?;
+        root.call.pass_point_of_no_return();
+        self.tree().map_or(Ok(()), |tree| mend::mark_thinned(&tree.layout))?;
+        entry.delete_the_rest_in(&root.call, &self.path);
+        fault::point("room-made");
+        Ok(())
+    }
+}
+
+/// Completes a removal that was killed once the folder had gone, and otherwise undoes it.
+pub fn recover(locked: &LockedFolder, removal: &Removal) -> Result<()> {
+    let root = &locked.root;
+    let entry = removal.discarded.as_ref().map(|id| DiscardedEntry::lock(root, id)).transpose()?.flatten();
+    let is_unkept = removal.discarded.is_some() && !entry.as_ref().is_some_and(DiscardedEntry::is_complete);
+    if is_unkept || matches!(locked.state()?, FolderState::Live(..)) {
+        drop(entry);
+        return removal.discarded.as_ref().map_or(Ok(()), |id| discarded::delete(root, id));
+    }
+    finish(locked, removal, entry);
+    root.call.check()
+}
+
+fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry>) {
+    let root = &locked.root;
+    let forget = || match (locked.registration()?, &entry) {
+        (Some(registration), Some(entry)) if entry.needs_registration() => entry.take_registration(&registration),
+        (registration, _) => registration.map_or(Ok(()), |registration| trash::forget(locked, &registration)),
+    };
+    let forgotten = forget();
+    fault::point("worktree-forgotten");
+    entry.inspect(|entry| entry.tidy(locked));
+    discarded::sweep(root);
+    trash::empty(&root.call, &root.layout, &locked.path);
+    // The branch goes last, since on a full disk that needs the space.
+    let deleted = removal.branch.as_ref().map_or(Ok(()), |branch| delete_branch(locked, &branch.name, branch.tip));
+    if let Err(cause) = forgotten.and(deleted) {
+        log!(root.call, "the registration or the branch stays, for {}", cause.code.as_str());
+    }
+}
+
+/// Leaves a branch that has moved on from `tip`, or that some working tree is on.
+pub fn delete_branch(LockedFolder { root, path, .. }: &LockedFolder, branch: &BranchName, tip: Id) -> Result<()> {
+    if root.branch_tip(branch)? != Some(tip) || guards::holder_of(root, branch, path)?.is_some() {
+        return Ok(());
+    }
+    GitLock::clear_abandoned(&root.layout, Some(branch))?;
+    root.delete_branch(branch)
+}

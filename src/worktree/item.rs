@@ -1,0 +1,97 @@
+//! One work item's worktree: a folder and a branch of the caller's choice, which integrate into a base branch.
+
+use std::path::PathBuf;
+
+use crate::{
+    call::Call,
+    error::{Result, fail},
+    fs::paths,
+    git::{BranchName, Id, IfDamaged, Repository},
+    tree::{
+        self, Intent, LockedFolder, LockedTree,
+        folder::{self, not_a_worktree},
+    },
+};
+
+#[derive(Clone)]
+pub struct IsolatedWorktree {
+    /// Absolute, like `folder`.
+    pub root: PathBuf,
+    pub folder: PathBuf,
+    /// An invalid name fails only the calls that would write under it.
+    pub branch: Result<BranchName>,
+    /// A branch, or any other revision.
+    pub base: String,
+    pub call: Call,
+}
+
+impl IsolatedWorktree {
+    /// The item's folder, which need not exist.
+    pub(super) fn lock(&self, intent: Intent<'_>) -> Result<LockedFolder> {
+        tree::lock(self.root()?, &self.resolved_folder(), intent)
+    }
+
+    /// The item's worktree, which needs no root to be worked in.
+    pub(super) fn lock_tree(&self, intent: Intent<'_>) -> Result<LockedTree> {
+        let found = self.tree()?;
+        if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != found.layout.common_dir) {
+            fail!(NotAWorktree, "{} belongs to another repository than {}", self.folder.display(), self.root.display());
+        }
+        let top = found.top().to_owned();
+        tree::lock(found, &top, intent)?.into_tree()
+    }
+
+    pub(super) fn branch(&self) -> Result<&BranchName> {
+        self.branch.as_ref().map_err(Clone::clone)
+    }
+
+    pub(super) fn resolved_folder(&self) -> PathBuf {
+        paths::resolved(&self.folder)
+    }
+
+    pub(super) fn tree(&self) -> Result<Repository> {
+        Repository::at(&self.folder, &self.call)?.ok_or_else(|| not_a_worktree(&self.folder))
+    }
+
+    pub(super) fn root(&self) -> Result<Repository> {
+        folder::root_around(&self.root, &self.call)
+    }
+
+    pub(super) fn root_if_any(&self) -> Result<Option<Repository>> {
+        Repository::containing(&self.root, &self.call)
+    }
+
+    /// `None` where the item can have no commits.
+    pub(super) fn root_and_branch(&self) -> Result<Option<(Repository, &BranchName)>> {
+        Ok(self.root_if_any()?.zip(self.branch.as_ref().ok()))
+    }
+
+    pub(super) fn base_commit(&self, root: &Repository) -> Result<Option<Id>> {
+        commit_named(root, &self.base)
+    }
+
+    /// The commits of the base branch and of the root's branch, which outlive the item.
+    pub(super) fn safe_commits(&self, root: &Repository) -> Result<Vec<Id>> {
+        let base = BranchName::new(&self.base).ok();
+        let roots = root.branch().if_damaged(None)?.filter(|branch| Some(branch) != base.as_ref());
+        let mut commits = Vec::new();
+        for branch in base.iter().chain(&roots) {
+            commits.extend(root.branch_tip(branch).if_damaged(None)?);
+        }
+        Ok(commits)
+    }
+}
+
+/// The user's own working tree.
+pub fn lock_root(root: Repository) -> Result<LockedTree> {
+    let top = root.top().to_owned();
+    tree::lock(root, &top, Intent::Change)?.into_tree()
+}
+
+/// A branch by that name wins over any other meaning.
+pub fn commit_named(root: &Repository, name: &str) -> Result<Option<Id>> {
+    match BranchName::new(name).ok().map(|branch| root.branch_tip(&branch)).transpose()?.flatten() {
+        None if root.branch()?.as_deref() != Some(name) => root.resolve(name),
+        tip => Ok(tip),
+    }
+}

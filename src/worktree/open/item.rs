@@ -1,0 +1,110 @@
+//! An item's ways to get its worktree: to create it, to open whatever is there, and to recover discarded work.
+
+use super::{
+    create::{self, Request, Start},
+    extras::Extras,
+};
+use crate::{
+    error::{Result, fail},
+    git::{BranchName, Repository},
+    tree::{
+        Intent, LockedFolder, LockedTree, discarded::DiscardedEntry, folder::FolderState, leftovers, own_folders,
+        ownership,
+    },
+    worktree::item::{IsolatedWorktree, commit_named},
+};
+
+#[derive(Default)]
+pub struct Setup {
+    /// Any revision, at which a new branch starts.
+    pub start_point: Option<String>,
+    pub extras: Extras,
+}
+
+pub enum Opened {
+    Created,
+    Adopted,
+    Restored,
+}
+
+impl Setup {
+    /// `None` if the caller has not chosen one.
+    fn start(&self, root: &Repository) -> Result<Option<Start<'_>>> {
+        let Some(name) = self.start_point.as_deref() else { return Ok(None) };
+        match commit_named(root, name)? {
+            None => fail!(InvalidArgument, "The startPoint {name:?} names no commit in {}", root.top().display()),
+            commit => Ok(Some(Start::NewBranch(commit, name))),
+        }
+    }
+}
+
+impl IsolatedWorktree {
+    pub fn create(&self, setup: &Setup) -> Result<()> {
+        let branch = self.branch()?;
+        let locked = self.lock(Intent::Create)?;
+        let start = setup.start(&locked.root)?.unwrap_or(Start::NewBranch(locked.root.head()?.commit, "HEAD"));
+        create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: None })
+    }
+
+    pub fn open(&self, setup: &Setup) -> Result<Opened> {
+        let branch = self.branch()?;
+        let mut locked = self.lock(Intent::Open(branch))?;
+        if let Some(tree) = locked.tree() {
+            return adopt(&locked, tree, branch);
+        }
+        let existing = locked.root.branch_tip(branch)?;
+        let (start, opened) = match existing {
+            None => (self.start_point(&locked.root, setup)?, Opened::Created),
+            Some(_) => (Start::ExistingBranch, Opened::Restored),
+        };
+        if let FolderState::Foreign(refusal) = locked.state()?
+            && !leftovers::is_all_ignored(&locked.root, &locked.path, start.commit(existing))?
+        {
+            if locked.relink(branch)? {
+                locked.admit(Intent::Open(branch))?;
+            }
+            return adopt(&locked, locked.tree().ok_or(refusal)?, branch);
+        }
+        create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: None }).map(|()| opened)
+    }
+
+    pub fn recover(&self, id: &str, setup: &Setup) -> Result<()> {
+        let branch = self.branch()?;
+        let locked = self.lock(Intent::Create)?;
+        let Some(entry) = DiscardedEntry::lock(&locked.root, id)?.filter(DiscardedEntry::is_complete) else {
+            fail!(InvalidArgument, "{} has no discarded work with the id {id:?}", locked.root.top().display());
+        };
+        let start = match (entry.record.head, locked.root.branch_tip(branch)?) {
+            (head, tip @ Some(_)) if head.is_none() || head == tip => Start::ExistingBranch,
+            (None, _) => self.start_point(&locked.root, setup)?,
+            (head, _) => Start::NewBranch(head, id),
+        };
+        create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: Some(entry) })
+    }
+
+    /// By default the base branch, since the root may be on another, whose commits would land with the item's. A fresh
+    /// clone may have it only as a remote branch.
+    fn start_point<'a>(&'a self, root: &Repository, setup: &'a Setup) -> Result<Start<'a>> {
+        if let Some(chosen) = setup.start(root)? {
+            return Ok(chosen);
+        }
+        let base = match self.base_commit(root)? {
+            None if root.branch()?.as_deref() != Some(&self.base) => {
+                root.resolve(&format!("refs/remotes/origin/{}", self.base))?
+            }
+            local => local,
+        };
+        Ok(match base {
+            Some(_) => Start::NewBranch(base, &self.base),
+            None => Start::NewBranch(root.head()?.commit, "HEAD"),
+        })
+    }
+}
+
+fn adopt(locked: &LockedFolder, tree: &LockedTree, branch: &BranchName) -> Result<Opened> {
+    Extras::finish(&locked.root, tree)?;
+    // This fails if git cannot use the folder.
+    tree.call.step("status", || tree.is_clean())?;
+    ownership::record(tree, branch)?;
+    own_folders::ignore_around(tree.top()).map(|()| Opened::Adopted)
+}
