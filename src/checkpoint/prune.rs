@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Folder,
-    capture::{Needed, Store},
+    capture::{needed::NeededObjects, store::Store},
     conversation::{
-        folder,
-        listing::{self, Entry},
-        shared::{Footprint, Logs},
+        folder::{self, Folder},
+        listing::{self, ListedFile},
+        shared::{logs::Logs, usage::MessageUsage},
         summary::{self, Summary},
     },
+    restore::undo::is_undo,
 };
 use crate::{
     call::Call,
@@ -44,21 +44,22 @@ pub fn prune(call: &Call, folder: &Folder, limits: &Limits) -> Result<Vec<String
     let entries = listing::read(call, folder)?;
     let pruning = Pruning { call, folder, store: store.as_ref(), limits };
     let (mut kept, mut candidates): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| pruning.spares(entry));
-    let doomed = candidates.split_off(pruning.room(&kept, &candidates)?);
+    let doomed = candidates.split_off(pruning.how_many_may_stay(&kept, &candidates)?);
     kept.extend(candidates);
     let needed = pruning.needed(&kept)?;
 
     let logs = Logs::lock_existing(call, folder)?;
-    // The point of no return.
+    // This is the point of no return.
     call.check()?;
     let mut deleted = Vec::new();
     for entry in doomed.into_iter().rev() {
-        deleted
-            .extend(folder.delete_file(&entry.file)?.then(|| folder::id_of(&entry.file)).flatten().map(str::to_owned));
+        if folder.delete_file(&entry.file)? {
+            deleted.extend(folder::id_of(&entry.file).map(str::to_owned));
+        }
     }
     deleted.reverse();
     folder.collect_leftovers();
-    // Or a power loss could bring back a checkpoint without its contents.
+    // Without this, a power loss could bring back a checkpoint without its contents.
     atomic::sync_folder(folder.path())?;
     fault::point("prune-deleted");
     call.shielded().step("free", || {
@@ -79,8 +80,8 @@ struct Pruning<'a> {
 }
 
 impl<'a> Pruning<'a> {
-    /// Whether a file is neither counted nor deleted. A damaged one is not, nor a copy under a name of the user's.
-    fn spares(&self, entry: &Entry) -> bool {
+    /// Whether a file is neither counted nor deleted. That holds for a damaged file, and for a copy that the user named.
+    fn spares(&self, entry: &ListedFile) -> bool {
         let Some(summary) = entry.checkpoint().filter(|_| folder::id_of(&entry.file).is_some()) else { return true };
         let session_id = || summary.session_id.as_deref().and_then(summary::units_of);
         self.limits.session_id.is_some() && self.limits.session_id != session_id()
@@ -89,25 +90,26 @@ impl<'a> Pruning<'a> {
 
     fn is_named_by_caller(&self, summary: &Summary) -> bool {
         let has_name = summary.name.as_deref().and_then(summary::units_of).is_some_and(|name| !name.is_empty());
-        has_name && !super::restore::is_undo(summary, self.store)
+        has_name && !is_undo(summary, self.store)
     }
 
     /// How many of the newest candidates may stay.
-    fn room(&self, spared: &[&Entry], candidates: &[&Entry]) -> Result<usize> {
+    fn how_many_may_stay(&self, spared: &[&ListedFile], candidates: &[&ListedFile]) -> Result<usize> {
         let Limits { keep_last, older_than, max_bytes, .. } = *self.limits;
         let mut room = keep_last.map_or(candidates.len(), |most| most.min(candidates.len() as u64) as usize);
         if let Some(cutoff) =
             older_than.and_then(|age| Timestamp::try_from(std::time::SystemTime::now()).ok()?.checked_sub(age).ok())
         {
-            // From the old end, so that no checkpoint goes for the age of another.
-            let is_young = |entry: &&Entry| entry.time().is_none_or(|time| time > cutoff);
+            // This counts from the old end, so that no checkpoint goes for the age of another.
+            let is_young = |entry: &&ListedFile| entry.time().is_none_or(|time| time > cutoff);
             room = room.min(candidates.iter().rposition(is_young).map_or(0, |last| last + 1));
         }
         let Some(max_bytes) = max_bytes else { return Ok(room) };
 
         // What a spared checkpoint holds too is not counted: no deletion would free it.
-        let (mut contents, mut messages) = (self.needed(spared)?, Footprint::default());
-        let mut add_messages = |entry: &Entry| {
+        let mut contents = self.needed(spared)?;
+        let mut messages = MessageUsage::default();
+        let mut add_messages = |entry: &ListedFile| {
             let reference = entry.checkpoint().and_then(|summary| summary.shared.as_ref());
             reference.map_or(0, |reference| messages.add(self.folder, reference))
         };
@@ -123,8 +125,9 @@ impl<'a> Pruning<'a> {
         Ok(room)
     }
 
-    fn needed(&self, entries: &[&Entry]) -> Result<Needed<'a>> {
-        let (mut needed, phase) = (Needed::new(self.store), self.call.phase("mark", Some(entries.len() as u64)));
+    fn needed(&self, entries: &[&ListedFile]) -> Result<NeededObjects<'a>> {
+        let phase = self.call.phase("mark", Some(entries.len() as u64));
+        let mut needed = NeededObjects::new(self.store);
         entries.iter().try_for_each(|entry| needed.add(entry).and_then(|_| phase.advance(1)))?;
         phase.finish();
         Ok(needed)

@@ -8,11 +8,7 @@ use napi_derive::napi;
 use super::{call::NativeCall, outcome::Outcome, schedule};
 use crate::{
     call::Call,
-    checkpoint::{
-        self, Conversation, Draft, Folder, Header, Layout, Limits, MOST_BYTES, Patience, capture,
-        conversation::markdown,
-        restore::{self, Effect},
-    },
+    checkpoint::{self, Conversation, Draft, Effect, Folder, Header, IfLocked, Layout, Limits, MOST_BYTES, markdown},
     error,
     fs::atomic::Survives,
     number,
@@ -92,9 +88,9 @@ pub struct CheckpointDiffFile {
     pub removed: Option<f64>,
 }
 
-impl From<capture::Diff> for CheckpointDiff {
-    fn from(capture::Diff { files, patch }: capture::Diff) -> Self {
-        let file = |capture::ChangedFile { path, status, lines }| CheckpointDiffFile {
+impl From<checkpoint::Diff> for CheckpointDiff {
+    fn from(checkpoint::Diff { files, patch }: checkpoint::Diff) -> Self {
+        let file = |checkpoint::ChangedFile { path, status, lines }| CheckpointDiffFile {
             path,
             status,
             added: lines.map(|lines| lines.added as f64),
@@ -119,12 +115,12 @@ pub struct CapturedFiles {
 }
 
 impl From<Header> for CheckpointHeader {
-    fn from(Header { id, created_at, git_head, additions }: Header) -> Self {
+    fn from(Header { id, created_at, git_head, extra_keys }: Header) -> Self {
         Self {
             id,
             created_at,
             git_head,
-            files: additions.files.map(|files| CapturedFiles { id: files.id, skipped: files.skipped }),
+            files: extra_keys.files.map(|files| CapturedFiles { id: files.id, skipped: files.skipped }),
         }
     }
 }
@@ -169,7 +165,7 @@ pub fn create_checkpoint_sync(
     Outcome::of(|| checkpoint::create(call.call(), &folder, &draft.into(), Survives::Kill).map(Into::into))
 }
 
-/// The contract has this one answer null rather than throw.
+/// The contract has this function answer null rather than throw.
 #[napi]
 pub fn read_checkpoint_sync(
     call: &NativeCall,
@@ -186,11 +182,11 @@ pub fn list_checkpoints_sync(call: &NativeCall, workspace: String) -> Outcome<St
     Outcome::of(|| checkpoint::list(call.call(), &Folder::new(workspace.into())))
 }
 
-/// The contract has this one answer false rather than throw.
+/// The contract has this function answer false rather than throw.
 #[napi]
 pub fn delete_checkpoint_sync(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
     Outcome::of(|| {
-        Ok(checkpoint::delete(call.call(), &Folder::new(workspace.into()), &id, Patience::GoesOn).unwrap_or(false))
+        Ok(checkpoint::delete(call.call(), &Folder::new(workspace.into()), &id, IfLocked::GoOn).unwrap_or(false))
     })
 }
 
@@ -218,7 +214,8 @@ pub async fn create_checkpoint(
     workspace: String,
     draft: CheckpointDraft,
 ) -> Outcome<CheckpointHeader> {
-    let (folder, draft) = (Folder::new(workspace.into()), Draft::from(draft));
+    let folder = Folder::new(workspace.into());
+    let draft = Draft::from(draft);
     let create = |call: &Call| checkpoint::create(call, &folder, &draft, Survives::PowerLoss).map(Into::into);
     match draft.layout {
         Layout::Whole => schedule::blocking(call.call(), create).await,
@@ -234,9 +231,9 @@ pub async fn create_checkpoint_with_files(
     max_file_bytes: Option<f64>,
 ) -> Outcome<CheckpointHeader> {
     with_store(call, workspace, move |folder, call| {
-        let most =
-            max_file_bytes.map_or(Ok(capture::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
-        capture::create(call, folder, &draft.into(), most).map(Into::into)
+        let most = max_file_bytes
+            .map_or(Ok(checkpoint::DEFAULT_MAX_FILE_BYTES), |most| number::limit("maxFileBytes", most))?;
+        checkpoint::create_with_files(call, folder, &draft.into(), most).map(Into::into)
     })
     .await
 }
@@ -261,7 +258,7 @@ pub async fn list_checkpoints(call: &NativeCall, workspace: String) -> Outcome<S
 #[napi]
 pub async fn delete_checkpoint(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
     schedule::blocking(call.call(), move |call| {
-        checkpoint::delete(call, &Folder::new(workspace.into()), &id, Patience::Waits)
+        checkpoint::delete(call, &Folder::new(workspace.into()), &id, IfLocked::Wait)
     })
     .await
 }
@@ -276,9 +273,10 @@ pub async fn restore_checkpoint_files(
     let RestoreRequest { paths, dry_run, messages, share_messages } = request;
     let effect = if dry_run { Effect::DryRun } else { Effect::Change };
     let request =
-        restore::Request { paths, effect, messages: messages.map(Into::into), layout: layout(share_messages) };
+        checkpoint::Request { paths, effect, messages: messages.map(Into::into), layout: layout(share_messages) };
     with_store(call, workspace, move |folder, call| {
-        let restore::Restored { written, deleted, skipped, undo_id } = restore::restore(call, folder, &id, request)?;
+        let checkpoint::Restored { written, deleted, skipped, undo_id } =
+            checkpoint::restore(call, folder, &id, request)?;
         Ok(RestoredFiles { written, deleted, skipped, undo_id: undo_id.map_or(Either::B(Null), Either::A) })
     })
     .await
@@ -293,7 +291,7 @@ pub async fn diff_checkpoint_files(
     paths: Option<Vec<String>>,
 ) -> Outcome<CheckpointDiff> {
     with_store(call, workspace, move |folder, call| {
-        capture::diff(call, folder, &from, to.as_deref(), paths.as_deref()).map(Into::into)
+        checkpoint::diff(call, folder, &from, to.as_deref(), paths.as_deref()).map(Into::into)
     })
     .await
 }

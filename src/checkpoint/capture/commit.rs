@@ -59,7 +59,7 @@ pub fn write(store: &Store, tree: Id, manifest: &Manifest) -> Result<Files> {
     // Such a commit has no time, so equal captures have equal ids.
     let commit = git::stand_in_commit(tree, &[], &message);
     let id = store.put(ObjectKind::Commit, &Body::of(commit))?;
-    Ok(Files { id: id.to_string(), skipped: shown(manifest.skipped.iter().map(|path| &*path.0)) })
+    Ok(Files { id: id.to_string(), skipped: paths_for_caller(manifest.skipped.iter().map(|path| &*path.0)) })
 }
 
 pub fn read(store: &Store, id: Id) -> Result<Capture> {
@@ -87,9 +87,9 @@ pub fn named_by(summary: &Summary) -> Option<Id> {
 }
 
 /// Paths as callers get them, in JavaScript's order.
-pub fn shown<'a>(paths: impl Iterator<Item = &'a RepoPath>) -> Vec<String> {
+pub fn paths_for_caller<'a>(paths: impl Iterator<Item = &'a RepoPath>) -> Vec<String> {
     let mut paths: Vec<_> = paths.map(|path| path.to_str_lossy().into_owned()).collect();
-    paths.sort_by(|one, other| one.encode_utf16().cmp(other.encode_utf16()));
+    paths.sort_by(|a, b| a.encode_utf16().cmp(b.encode_utf16()));
     paths.dedup();
     paths
 }

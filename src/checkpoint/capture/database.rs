@@ -8,10 +8,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::fs::{RepoPath, RepoPathBuf, platform, walk::Entry};
+use crate::{
+    checkpoint::unreadable::unless_unreadable,
+    error::{IoContext, Result},
+    fs::{RepoPath, RepoPathBuf, platform, walk::Entry},
+};
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
-/// How a write-ahead log begins, in its two byte orders, and a rollback journal. An encrypted database has these too.
+/// How a write-ahead log begins, in its two byte orders, and a rollback journal. That holds with encryption too.
 const SIDE_MAGICS: [&[u8]; 3] = [b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"];
 const LOG: &[u8] = b"-wal";
 const SHARED_MEMORY: &[u8] = b"-shm";
@@ -30,12 +34,17 @@ pub fn members(database: &RepoPath) -> impl Iterator<Item = RepoPathBuf> {
 }
 
 /// The [`members`] that exist.
-pub fn on_disk(workspace: &Path, database: &RepoPath) -> Vec<(RepoPathBuf, Metadata)> {
-    let look = |member: &RepoPath| fs::symlink_metadata(member.under(workspace)).ok().filter(|found| !found.is_dir());
-    members(database).filter_map(|member| look(&member).map(|found| (member, found))).collect()
+pub fn on_disk(workspace: &Path, database: &RepoPath) -> Result<Vec<(RepoPathBuf, Metadata)>> {
+    let mut existing = Vec::new();
+    for member in members(database) {
+        let full = member.under(workspace);
+        let found = unless_unreadable(fs::symlink_metadata(&full).cannot("inspect", &full))?;
+        existing.extend(found.filter(|found| !found.is_dir()).map(|found| (member, found)));
+    }
+    Ok(existing)
 }
 
-/// It is written through a mapping, so `stat` does not show its changes. SQLite rebuilds it from the log.
+/// The shared memory is written through a mapping, so `stat` does not show its changes. SQLite rebuilds it from the log.
 pub fn is_shared_memory(path: &RepoPath) -> bool {
     path.ends_with(SHARED_MEMORY)
 }
@@ -48,31 +57,39 @@ pub fn among<'a>(
     folder: impl Fn() -> PathBuf,
     entries: &'a [Entry],
     is_ignored: impl Fn(&RepoPath) -> bool,
-) -> BTreeSet<&'a RepoPath> {
+) -> Result<BTreeSet<&'a RepoPath>> {
     let sides: BTreeSet<_> =
         entries.iter().filter(|it| !it.is_folder).map(Entry::name).filter(|it| owner_of(it).is_some()).collect();
-    let database_of = |side: &'a RepoPath| {
-        let owner = owner_of(side)?;
-        let begins = |name: &RepoPath, magics| begins_with(&name.under(&folder()), magics);
+    let begins = |name: &RepoPath, magics| begins_with(&name.under(&folder()), magics);
+    let mut databases = BTreeSet::new();
+    for &side in &sides {
+        let Some(owner) = owner_of(side) else { continue };
         let is_proof = match is_shared_memory(side) {
             true => members(owner).any(|member| member.ends_with(LOG) && sides.contains(&*member)),
-            false => begins(side, &SIDE_MAGICS[..]),
+            false => begins(side, &SIDE_MAGICS[..])?,
         };
-        (is_proof || !is_ignored(owner) && begins(owner, &[MAGIC])).then_some(owner)
-    };
-    sides.iter().copied().filter_map(database_of).collect()
+        if is_proof || !is_ignored(owner) && begins(owner, &[MAGIC])? {
+            databases.insert(owner);
+        }
+    }
+    Ok(databases)
 }
 
-fn begins_with(file: &Path, magics: &[&[u8]]) -> bool {
+fn begins_with(file: &Path, magics: &[&[u8]]) -> Result<bool> {
     let mut start = Vec::new();
-    let _ = open(file).and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start));
-    magics.iter().any(|magic| start.starts_with(magic))
+    let read = open(file).and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start));
+    // A named pipe that has a writer gives this, and is no database.
+    if !read.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock) {
+        unless_unreadable(read.cannot("read", file))?;
+    }
+    Ok(magics.iter().any(|magic| start.starts_with(magic)))
 }
 
 /// Whether another program has the database open with a log, or is in a transaction. It would go on writing to the
 /// files that a restore replaces.
-pub fn is_in_use(database: &Path) -> bool {
-    open(database).is_ok_and(|file| platform::is_locked_by_another_process(&file))
+pub fn is_in_use(database: &Path) -> Result<bool> {
+    let file = unless_unreadable(open(database).cannot("read", database))?;
+    Ok(file.is_some_and(|file| platform::is_locked_by_another_process(&file)))
 }
 
 fn open(file: &Path) -> io::Result<File> {

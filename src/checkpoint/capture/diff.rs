@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     call::Call,
-    checkpoint::{Folder, conversation::document::MOST_BYTES},
+    checkpoint::conversation::{document::MOST_BYTES, folder::Folder},
     error::{IoContext, Result, error, fail},
     fs::{RepoPath, apply, body::Body, confined::Kind},
     git::{Entry, FilePair, FileVersion, LineCounts, Mode, ObjectKind},
@@ -47,7 +47,7 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
     let new = match to {
         Some(id) => Inventory::read(&store, find::capture_of(folder, id)?)?,
         None => {
-            let scope = Scope::like(call, workspace, &old)?;
+            let scope = Scope::to_compare_with(call, workspace, &old)?;
             parallel::run(|| Survey::take(&scope, &store, Contents::OnlyHash))?.take_inventory()
         }
     };
@@ -103,7 +103,8 @@ fn read_from_disk(call: &Call, workspace: &Path, path: &RepoPath, kind: Kind) ->
 
 /// A survey of the workspace has looked for all of `old`'s files, whatever is ignored by now.
 fn changed<'a>(old: &'a Inventory, new: &'a Inventory, new_is_survey: bool) -> BTreeSet<&'a RepoPath> {
-    let (mut old_rules, mut new_rules) = (old.manifest.ignore.judge(), new.manifest.ignore.judge());
+    let mut old_rules = old.manifest.ignore.matcher();
+    let mut new_rules = new.manifest.ignore.matcher();
     let modified_or_deleted = old.files.iter().filter(|(path, version)| match new.files.get(*path) {
         Some(other) => other.content != version.content,
         None if new_is_survey => !new.manifest.skips(path),

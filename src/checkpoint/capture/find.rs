@@ -3,10 +3,7 @@
 use super::{commit, store::Store};
 use crate::{
     call::Call,
-    checkpoint::conversation::{
-        folder::{Folder, Stored},
-        summary::Summary,
-    },
+    checkpoint::conversation::{folder::Folder, summary::Summary},
     error::{Error, Result, error, fail},
     git::Id,
 };
@@ -32,7 +29,7 @@ pub fn capture_of(folder: &Folder, id: &str) -> Result<Id> {
 }
 
 fn summary_with_files(folder: &Folder, id: &str) -> Result<Summary> {
-    let Some(summary) = folder.read(id)?.and_then(Stored::into_summary) else {
+    let Some(summary) = folder.read(id)?.and_then(Summary::of_stored) else {
         fail!(CheckpointNotFound, "Checkpoint not found: {} has no checkpoint {id:?}", folder.path().display());
     };
     if summary.files.as_deref().is_none_or(|files| files.get() == "null") {

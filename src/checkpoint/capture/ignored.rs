@@ -15,13 +15,13 @@ use crate::{
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RuleFiles {
-    /// The workspace.
+    /// The path of the workspace.
     pub prefix: StoredPath,
     #[serde(flatten)]
     pub outer: RepositoryRules,
     /// Each `.gitignore`, by its folder.
     pub folders: BTreeMap<StoredPath, StoredText>,
-    /// The repositories inside the workspace. No rule from above one applies in it.
+    /// The repositories inside the workspace. No rule from above a repository applies in it.
     #[serde(default)]
     pub nested: BTreeMap<StoredPath, RepositoryRules>,
 }
@@ -43,18 +43,18 @@ impl RepositoryRules {
 }
 
 impl RuleFiles {
-    pub fn judge(&self) -> Judge<'_> {
-        Judge { files: self, inside: HashMap::new() }
+    pub fn matcher(&self) -> RuleMatcher<'_> {
+        RuleMatcher { files: self, inside: HashMap::new() }
     }
 }
 
 /// Applies the rules, reading each file once.
-pub struct Judge<'a> {
+pub struct RuleMatcher<'a> {
     files: &'a RuleFiles,
     inside: HashMap<RepoPathBuf, Option<Rules>>,
 }
 
-impl Judge<'_> {
+impl RuleMatcher<'_> {
     /// Whether the rules ignore a path that is relative to the workspace.
     pub fn ignores(&mut self, path: &RepoPath, is_folder: bool) -> bool {
         let path = self.files.prefix.0.join(path);
@@ -98,7 +98,7 @@ mod tests {
         }))
         .unwrap();
         let names = ["a.log", "out/a", "a.o", "lib/a.log", "lib/a.o", "lib/local", "lib/src/local"];
-        let ignored: Vec<_> = names.into_iter().filter(|name| files.judge().ignores(path(name), false)).collect();
+        let ignored: Vec<_> = names.into_iter().filter(|name| files.matcher().ignores(path(name), false)).collect();
         assert_eq!(ignored, ["a.log", "out/a", "lib/a.o", "lib/local"]);
     }
 }

@@ -9,9 +9,9 @@ use std::{
 use super::{
     database,
     scope::Scope,
-    stamps::{self, Key, Known, Stamps},
+    stamps::{self, FolderStamps, Key, Stamps},
     store::{self, Store},
-    tree::{Content, Extent},
+    tree::{Content, TreeSize},
 };
 use crate::{
     call::log,
@@ -30,19 +30,23 @@ pub enum Contents {
     OnlyHash,
 }
 
+/// What became of a path in a survey.
 pub enum Outcome {
+    /// It is gone, or has a reserved name.
     Omitted,
     Ignored,
     Skipped,
+    /// It is the staging file of a restore that was killed.
     Leftover,
-    /// With its key, if its stamp can vouch for it next time.
+    /// A file has a key if its stamp can vouch for it next time.
     File(Content, Option<Key>),
-    Folder(Id, Extent),
+    Folder(Id, TreeSize),
 }
 
 /// A path, what became of it, and its mode.
 pub type Finding = (RepoPathBuf, Outcome, u32);
 
+/// Reads the files of one survey.
 pub struct Intake<'a> {
     scope: &'a Scope<'a>,
     store: &'a Store,
@@ -56,7 +60,7 @@ impl<'a> Intake<'a> {
         Self { scope, store, contents, stamps: Stamps::load(store), started: SystemTime::now() }
     }
 
-    pub fn known(&self, folder: &RepoPath) -> Known<'_> {
+    pub fn known(&self, folder: &RepoPath) -> FolderStamps<'_> {
         self.stamps.of(folder)
     }
 
@@ -67,7 +71,7 @@ impl<'a> Intake<'a> {
     }
 
     /// `None` if the file must be read.
-    pub fn recall(&self, path: &RepoPath, metadata: &Metadata, known: Known) -> Result<Option<Outcome>> {
+    pub fn recall(&self, path: &RepoPath, metadata: &Metadata, known: FolderStamps) -> Result<Option<Outcome>> {
         let Some(kind) = self.kind_of(metadata) else { return Ok(Some(Outcome::Skipped)) };
         let key = stamps::file_key(path, &Stamp::of(metadata));
         Ok(self.stamps.if_still_stored(known.file(key))?.map(|id| Outcome::File(Content { kind, id }, Some(key))))
@@ -84,7 +88,8 @@ impl<'a> Intake<'a> {
 
     pub fn read(&self, path: &RepoPath, metadata: &Metadata) -> Result<Outcome> {
         let Some(kind) = self.kind_of(metadata) else { return Ok(Outcome::Skipped) };
-        let (full, mut stamp) = (path.under(self.scope.workspace), Stamp::of(metadata));
+        let full = path.under(self.scope.workspace);
+        let mut stamp = Stamp::of(metadata);
         for _ in 0..ATTEMPTS {
             let body = match Body::open(&full, kind) {
                 Ok(body) if self.fits(kind, body.size) => body,
@@ -108,8 +113,8 @@ impl<'a> Intake<'a> {
         Ok(Outcome::Skipped)
     }
 
-    /// A database and its side files: all as they were at one instant, or all skipped.
-    pub fn database(&self, path: &RepoPath, known: Known) -> Result<Vec<Finding>> {
+    /// Takes in a database and its side files as they were at one instant, or skips them all.
+    pub fn database(&self, path: &RepoPath, known: FolderStamps) -> Result<Vec<Finding>> {
         let look = || database::on_disk(self.scope.workspace, path);
         let stamps = |members: &[(RepoPathBuf, Metadata)]| -> Vec<_> {
             members.iter().filter(|(path, _)| !database::is_shared_memory(path)).map(|(_, it)| Stamp::of(it)).collect()
@@ -119,21 +124,21 @@ impl<'a> Intake<'a> {
             Ok((member.clone(), outcome, special::mode(metadata)))
         };
         for _ in 0..ATTEMPTS {
-            let members = look();
+            let members = look()?;
             if members.iter().any(|(_, metadata)| self.kind_of(metadata).is_none()) {
                 break;
             }
             let findings = members.iter().map(take).collect::<Result<Vec<_>>>()?;
             let is_whole = findings.iter().all(|(_, outcome, _)| matches!(outcome, Outcome::File(..)));
-            if is_whole && stamps(&look()) == stamps(&members) {
+            if is_whole && stamps(&look()?) == stamps(&members) {
                 return Ok(findings);
             }
             log!(self.scope.call, "the database {path} could not be read in one piece");
         }
-        Ok(look().into_iter().map(|(member, _)| (member, Outcome::Skipped, 0)).collect())
+        Ok(look()?.into_iter().map(|(member, _)| (member, Outcome::Skipped, 0)).collect())
     }
 
-    pub fn tree(&self, encoded: &[u8], known: Known) -> Result<Id> {
+    pub fn tree(&self, encoded: &[u8], known: FolderStamps) -> Result<Id> {
         let body = Body::of(encoded);
         let id = store::id_of(self.scope.call, ObjectKind::Tree, &body)?;
         if self.stamps.if_still_stored(known.tree())? == Some(id) {
@@ -150,7 +155,7 @@ impl<'a> Intake<'a> {
         }
     }
 
-    /// A fault of the entry's own skips it. Any other, such as too many open files, fails the call.
+    /// A fault of the entry's own skips it. Any other fault, such as too many open files, fails the call.
     pub fn unreadable(&self, path: &RepoPath, cause: io::Error) -> Result<Outcome> {
         use io::ErrorKind::*;
         let full = path.under(self.scope.workspace);

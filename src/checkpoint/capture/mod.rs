@@ -1,18 +1,26 @@
-//! The workspace's files in a checkpoint: capturing them, comparing them, bringing them back, and freeing them.
+//! The workspace's files in a checkpoint.
 //!
-//! A capture is a commit in a private git object store. Each call here holds the store's lock from start to end, so
-//! pruning never meets objects whose checkpoint is still to be written.
+//! A capture is a commit in a private git object store. Each call holds the store's lock from start to end, so pruning
+//! never meets objects whose checkpoint is still to be written.
+//!
+//! - `create` and `diff` are the calls. `find` gets from a checkpoint to its capture.
+//! - `survey` walks the workspace. `scope` says which files count, and `intake` reads each file that `stamps` cannot
+//!   vouch for. `database` keeps a SQLite database with its side files.
+//! - `store` holds the objects, and `needed` says which of them may be freed.
+//! - `commit` and `tree` are the stored format. The manifest in a commit has `ignored` and `modes`, in an `encoding`.
+//! - `inventory` is a capture or a survey, path by path. `selection` and `spellings` match paths with it.
 
 pub mod commit;
+pub mod create;
 pub mod database;
-mod diff;
+pub mod diff;
 pub mod encoding;
 pub mod find;
-pub mod ignored;
+mod ignored;
 pub mod intake;
 pub mod inventory;
 mod modes;
-mod needed;
+pub mod needed;
 pub mod scope;
 pub mod selection;
 pub mod spellings;
@@ -20,26 +28,3 @@ pub mod stamps;
 pub mod store;
 pub mod survey;
 pub mod tree;
-
-use super::{Draft, Folder, Header, conversation::document::Additions};
-use crate::{call::Call, error::Result, fault, fs::atomic::Survives, parallel};
-pub use diff::{ChangedFile, Diff, diff};
-use intake::Contents;
-pub(super) use needed::Needed;
-use scope::Scope;
-pub(super) use store::Store;
-use survey::Survey;
-
-pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
-
-/// Saves a conversation together with the workspace's files.
-pub fn create(call: &Call, folder: &Folder, draft: &Draft, max_file_bytes: u64) -> Result<Header> {
-    draft.conversation.check_nesting()?;
-    folder.make()?;
-    let store = Store::lock(folder, call)?;
-    let scope = Scope::of(call, folder.workspace(), max_file_bytes)?;
-    let survey = parallel::run(|| Survey::take(&scope, &store, Contents::Store))?;
-    let files = commit::write(&store, survey.tree, &survey.manifest)?;
-    fault::point("checkpoint-captured");
-    super::save(call, folder, draft, Additions { files: Some(files), undo_of: None }, Survives::Kill)
-}

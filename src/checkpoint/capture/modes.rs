@@ -17,12 +17,12 @@ const FOLDER_BITS: u32 = 0o3777;
 /// The most common mode of each kind of thing, and the exceptions. That keeps it small under any umask.
 #[derive(Serialize, Deserialize)]
 pub struct Modes {
-    /// For files, executables and folders.
+    /// The modes of files, of executables and of folders.
     usual: [u32; 3],
     others: BTreeMap<StoredPath, u32>,
 }
 
-/// Its place in `usual`, and the bits that are kept. A link has no permissions.
+/// A node's place in `usual`, and the bits that are kept. A link has no permissions.
 fn class_of(node: &Node) -> Option<(usize, u32)> {
     match node {
         Node::File(content) if content.kind == Kind::Symlink => None,

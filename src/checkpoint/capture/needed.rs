@@ -1,6 +1,6 @@
 //! The objects that a set of checkpoints needs.
 
-use std::{collections::HashSet, fs};
+use std::collections::HashSet;
 
 use super::{
     commit,
@@ -8,26 +8,26 @@ use super::{
     tree::{self, Node},
 };
 use crate::{
-    checkpoint::conversation::{folder, listing},
+    checkpoint::conversation::{folder, listing::ListedFile},
     error::{Code, Error, IoContext, Result},
     git::Id,
 };
 
-pub struct Needed<'a> {
+pub struct NeededObjects<'a> {
     /// `None` if there is no store.
     store: Option<&'a Store>,
     ids: HashSet<Id>,
-    /// Apart from `ids`, since a forged tree could name another checkpoint's tree as a file.
+    /// These are apart from `ids`, since a forged tree could name another checkpoint's tree as a file.
     opened_trees: HashSet<Id>,
 }
 
-impl<'a> Needed<'a> {
+impl<'a> NeededObjects<'a> {
     pub fn new(store: Option<&'a Store>) -> Self {
         Self { store, ids: HashSet::new(), opened_trees: HashSet::new() }
     }
 
     /// Gives the objects that were not needed before.
-    pub fn add(&mut self, entry: &listing::Entry) -> Result<Vec<Id>> {
+    pub fn add(&mut self, entry: &ListedFile) -> Result<Vec<Id>> {
         let Some(store) = self.store else { return Ok(Vec::new()) };
         let unknown =
             |cause: Error| cause.context(format!("Cannot tell which contents {} needs", entry.file.display()));
@@ -36,20 +36,22 @@ impl<'a> Needed<'a> {
         Ok(ids)
     }
 
-    /// Gives the bytes that this checkpoint adds. The first with files bears those of the store itself.
-    pub fn add_and_weigh(&mut self, entry: &listing::Entry) -> Result<u64> {
-        let (was_empty, added) = (self.ids.is_empty(), self.add(entry)?);
+    /// Gives the bytes that this checkpoint adds. The first checkpoint with files also bears the store's own bytes.
+    pub fn add_and_weigh(&mut self, entry: &ListedFile) -> Result<u64> {
+        let was_empty = self.ids.is_empty();
+        let added = self.add(entry)?;
         let Some(store) = self.store else { return Ok(0) };
         let own = if was_empty && !added.is_empty() { store.own_bytes()? } else { 0 };
         added.iter().try_fold(own, |sum, id| Ok(sum.saturating_add(store.bytes_of(*id)?)))
     }
 
-    fn reach(&mut self, store: &Store, entry: &listing::Entry) -> Result<Vec<Id>> {
+    fn reach(&mut self, store: &Store, entry: &ListedFile) -> Result<Vec<Id>> {
         let captures = match entry.value.clone()? {
             Some(summary) => commit::named_by(&summary).into_iter().collect(),
             None => mentioned_ids(entry)?,
         };
-        let (mut ids, mut pending) = (captures.clone(), Vec::new());
+        let mut ids = captures.clone();
+        let mut pending = Vec::new();
         for id in captures {
             pending.extend(unless_lost(commit::read(store, id))?.map(|capture| capture.tree));
         }
@@ -72,7 +74,7 @@ impl<'a> Needed<'a> {
     }
 }
 
-/// What lies below a missing or damaged object can no longer be reached. Any other failure may pass.
+/// What lies below a missing or damaged object can no longer be reached. Any other failure may be gone next time.
 fn unless_lost<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(Error { code: Code::CheckpointDamaged, .. }) => Ok(None),
@@ -81,10 +83,8 @@ fn unless_lost<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 /// A file with a slip of the editor in it can be mended, so whatever looks like a capture's id in it is kept.
-fn mentioned_ids(entry: &listing::Entry) -> Result<Vec<Id>> {
+fn mentioned_ids(entry: &ListedFile) -> Result<Vec<Id>> {
     let mut text = Vec::new();
-    if let Ok(metadata) = fs::metadata(&entry.file) {
-        folder::read_text(&entry.file, &metadata, &mut text).unless_missing("read", &entry.file)?;
-    }
+    folder::read_text(&entry.file, &entry.metadata, &mut text).unless_missing("read", &entry.file)?;
     Ok(text.split(|byte| !byte.is_ascii_hexdigit()).filter_map(store::parse_id).collect())
 }

@@ -1,5 +1,5 @@
 //! What a survey takes in: the files that are tracked or not ignored, up to a size, in the workspace's own repository
-//! and in those inside it. Paths are relative to the workspace.
+//! and in the repositories inside it. Paths are relative to the workspace.
 
 use std::{
     borrow::Cow,
@@ -12,16 +12,17 @@ use std::{
 use super::{
     encoding::{Encoded, StoredText},
     ignored::{RepositoryRules, RuleFiles},
-    inventory::Inventory,
+    inventory::{Inventory, has_any_within},
 };
 use crate::{
     call::{Call, log},
-    error::{Error, Result},
+    checkpoint::unreadable::unless_unreadable,
+    error::{Error, IoContext, Result},
     fs::{RepoPath, RepoPathBuf, spelling},
     git::{self, Layout, ignore},
 };
 
-/// Git's own limit.
+/// This is git's own limit.
 const MOST_RULE_BYTES: u64 = 100 << 20;
 /// A name that only a rule for everything matches.
 const ANY_NAME: &RepoPath = RepoPath::from_checked(b"agent-state-any-name");
@@ -35,7 +36,7 @@ pub struct Scope<'a> {
     pub outer: Tracked,
     /// The capture that the workspace is to be compared with.
     pub earlier: Option<&'a Inventory>,
-    /// Its paths, folded, if the disk ignores case. Each with whether it is a folder's.
+    /// That capture's paths, folded, if the disk ignores case. Each comes with whether it is a folder's.
     earlier_keys: HashSet<(Vec<u8>, bool)>,
 }
 
@@ -45,7 +46,9 @@ impl<'a> Scope<'a> {
         if let Some(around) = git::describe_workspace(workspace, call)? {
             let prefix = &*around.prefix;
             for above in [RepoPath::TOP].into_iter().chain(prefix.parents()).filter(|above| *above != prefix) {
-                rule_files.folders.extend(read_rules(&around.top, above).map(|text| (Encoded(above.to_owned()), text)));
+                rule_files
+                    .folders
+                    .extend(read_rules(&around.top, above)?.map(|text| (Encoded(above.to_owned()), text)));
             }
             rule_files.prefix = Encoded(prefix.to_owned());
             rule_files.outer = rules_of(around);
@@ -61,7 +64,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Takes in all that `earlier` holds, even if it is ignored by now, and no repository that has come since.
-    pub fn like(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
+    pub fn to_compare_with(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
         let mut scope = Self { earlier: Some(earlier), ..Self::of(call, workspace, earlier.manifest.max_file_bytes)? };
         if scope.outer.ignores_case {
             scope.earlier_keys.extend(earlier.files.keys().map(|path| (spelling::fold(path), false)));
@@ -70,12 +73,12 @@ impl<'a> Scope<'a> {
         Ok(scope)
     }
 
-    /// As a folder, or by a rule such as `project/*` under which nothing is tracked.
+    /// Whether the workspace is ignored as a folder, or by a rule such as `project/*` under which nothing is tracked.
     fn is_ignored_from_outside(&self) -> Result<bool> {
-        let mut judge = self.rule_files.judge();
+        let mut rules = self.rule_files.matcher();
         Ok(!self.rule_files.prefix.0.is_top()
-            && judge.ignores(ANY_NAME, false)
-            && (judge.ignores(RepoPath::TOP, true) || !self.outer.holds(self.call, RepoPath::TOP, true)?))
+            && rules.ignores(ANY_NAME, false)
+            && (rules.ignores(RepoPath::TOP, true) || !self.outer.holds(self.call, RepoPath::TOP, true)?))
     }
 
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.
@@ -89,18 +92,18 @@ impl<'a> Scope<'a> {
     pub fn nested(&self, folder: &RepoPath) -> Result<Option<(RepositoryRules, Tracked)>> {
         let full = folder.under(self.workspace);
         let was_there = |RuleFiles { prefix, nested, .. }: &RuleFiles| nested.contains_key(&*prefix.0.join(folder));
-        let why = match Layout::at(&full) {
+        let why = match unless_unreadable(Layout::at(&full))?.flatten() {
             _ if self.earlier.is_some_and(|earlier| !was_there(&earlier.manifest.ignore)) => {
                 "the capture did not enter it"
             }
-            Ok(Some(layout)) if layout.git_dir != layout.common_dir => "it is a linked worktree",
-            Ok(Some(_)) => match git::describe_workspace(&full, self.call) {
-                Ok(Some(found)) => {
+            Some(layout) if layout.git_dir != layout.common_dir => "it is a linked worktree",
+            Some(_) => match unless_unreadable(git::describe_workspace(&full, self.call))?.flatten() {
+                Some(found) => {
                     return Ok(Some((rules_of(found), Tracked::new(&full, folder, RepoPath::TOP, ".git"))));
                 }
-                _ => "its settings cannot be read",
+                None => "its settings cannot be read",
             },
-            _ => "its .git is not a repository",
+            None => "its .git is not a repository",
         };
         self.call.check()?;
         log!(self.call, "leaving {folder} alone: {why}");
@@ -108,7 +111,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The same path as the ignore rules spell it.
-    pub fn ruled<'p>(&self, path: &'p RepoPath) -> Cow<'p, RepoPath> {
+    pub fn path_for_rules<'p>(&self, path: &'p RepoPath) -> Cow<'p, RepoPath> {
         let prefix = &self.rule_files.prefix.0;
         if prefix.is_top() { Cow::Borrowed(path) } else { Cow::Owned(prefix.join(path)) }
     }
@@ -119,13 +122,14 @@ fn rules_of(repository: git::Workspace) -> RepositoryRules {
     RepositoryRules { texts, ignores_case: repository.ignores_case }
 }
 
-/// Like git, we go on without the rules of a file that cannot be read, or is too large.
-pub fn read_rules(top: &Path, folder: &RepoPath) -> Option<StoredText> {
-    let size = fs::symlink_metadata(folder.under(top).join(ignore::FILE_NAME)).ok()?.len();
-    if size > MOST_RULE_BYTES {
-        return None;
+/// Like git, we go on without the rules of a file that is forbidden, or is too large.
+pub fn read_rules(top: &Path, folder: &RepoPath) -> Result<Option<StoredText>> {
+    let file = folder.under(top).join(ignore::FILE_NAME);
+    let found = unless_unreadable(fs::symlink_metadata(&file).cannot("inspect", &file))?;
+    if found.is_none_or(|found| found.len() > MOST_RULE_BYTES) {
+        return Ok(None);
     }
-    ignore::read_rule_file(top, folder, ignore::FILE_NAME).ok().flatten().map(Encoded)
+    Ok(unless_unreadable(ignore::read_rule_file(top, folder, ignore::FILE_NAME))?.flatten().map(Encoded))
 }
 
 /// One repository's index. It is read only once something is ignored, and while other threads walk on.
@@ -136,7 +140,7 @@ pub struct Tracked {
     in_index: RepoPathBuf,
     /// Such a disk may spell a tracked file otherwise than the index does.
     ignores_case: bool,
-    /// Their keys, sorted.
+    /// The keys of the tracked paths, sorted.
     paths: OnceLock<Result<Vec<RepoPathBuf>>>,
 }
 
@@ -144,8 +148,13 @@ impl Tracked {
     /// `sample` is a name in the folder.
     fn new(on_disk: &Path, folder: &RepoPath, in_index: &RepoPath, sample: &str) -> Self {
         let ignores_case = spelling::ignores_case(&on_disk.join(sample));
-        let (on_disk, folder, in_index) = (on_disk.to_owned(), folder.to_owned(), in_index.to_owned());
-        Self { on_disk, folder, in_index, ignores_case, paths: OnceLock::new() }
+        Self {
+            on_disk: on_disk.to_owned(),
+            folder: folder.to_owned(),
+            in_index: in_index.to_owned(),
+            ignores_case,
+            paths: OnceLock::new(),
+        }
     }
 
     fn key(&self, path: RepoPathBuf) -> RepoPathBuf {
@@ -166,24 +175,5 @@ impl Tracked {
         let onwards = &paths[paths.partition_point(|tracked| *tracked < path)..];
         let mut onwards = onwards.iter().map(|tracked| &**tracked);
         Ok(if is_folder { has_any_within(onwards, &path) } else { onwards.next() == Some(&*path) })
-    }
-}
-
-/// `onwards` are sorted, and begin where `folder` would be among them.
-pub fn has_any_within<'a>(onwards: impl Iterator<Item = &'a RepoPath>, folder: &RepoPath) -> bool {
-    // `a.b` sorts between `a` and `a/b`.
-    onwards.take_while(|path| path.starts_with(folder)).any(|path| path.is_within(folder))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fs::testing::path;
-
-    #[test]
-    fn a_folder_is_found_past_names_that_only_begin_like_it() {
-        let onwards = |folder| ["a.b", "a/b", "bc"].into_iter().filter(move |name| *name >= folder).map(path);
-        let found = ["", "a", "a/b", "a/b/c", "b"].map(|folder| has_any_within(onwards(folder), path(folder)));
-        assert_eq!(found, [true, true, true, false, false]);
     }
 }

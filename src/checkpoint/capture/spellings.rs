@@ -1,4 +1,4 @@
-//! The paths of two inventories that the disk takes for one. On a disk that folds no names there are none.
+//! The paths of two inventories that the disk takes for the same path. On a disk that folds no names there are none.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ use crate::{
 pub struct Spellings<'a> {
     then: &'a Inventory,
     now: &'a Inventory,
-    /// Where the disk can be asked.
+    /// The store lies on the workspace's disk, and can ask it.
     store: &'a Store,
     by_key: HashMap<Vec<u8>, BTreeSet<&'a RepoPath>>,
 }
@@ -22,7 +22,7 @@ impl<'a> Spellings<'a> {
     pub fn new(store: &'a Store, then: &'a Inventory, now: &'a Inventory) -> Self {
         let mut by_key = HashMap::<_, BTreeSet<_>>::new();
         let samples = [("a", "A"), ("\u{e9}", "e\u{301}")];
-        if samples.iter().any(|(one, other)| store.takes_for_one(one.as_bytes(), other.as_bytes())) {
+        if samples.iter().any(|(name, other)| store.takes_for_one(name.as_bytes(), other.as_bytes())) {
             for path in then.paths().chain(now.paths()) {
                 by_key.entry(spelling::fold(path)).or_default().insert(path);
             }
@@ -32,15 +32,15 @@ impl<'a> Spellings<'a> {
 
     /// The other spellings of `path` in either inventory.
     fn of(&self, path: &RepoPath) -> impl Iterator<Item = &'a RepoPath> {
-        let is_one = move |other: &&RepoPath| {
+        let is_same = move |other: &&RepoPath| {
             let mut names = path.split_str("/").zip(other.split_str("/"));
-            *other != path && names.all(|(one, other)| one == other || self.store.takes_for_one(one, other))
+            *other != path && names.all(|(name, other)| name == other || self.store.takes_for_one(name, other))
         };
         let alike = (!self.by_key.is_empty()).then(|| self.by_key.get(&spelling::fold(path))).flatten();
-        alike.into_iter().flatten().copied().filter(is_one)
+        alike.into_iter().flatten().copied().filter(is_same)
     }
 
-    /// A path stands for its file under any spelling. Only the earlier side can have two, and then means one of them.
+    /// A path stands for its file under any spelling. If the earlier side has two spellings, the path means only its own.
     pub fn widen(&self, asked: &Selection) -> Selection {
         let others = asked.0.iter().flat_map(|path| {
             self.of(path).filter(|other| self.now.lists(other) || !self.then.lists(path)).map(RepoPath::to_owned)
@@ -64,7 +64,7 @@ impl<'a> Spellings<'a> {
         then.keys().filter(|folder| !now.contains_key(*folder)).filter_map(respelled).collect()
     }
 
-    /// Fails if one of the files and folders to be made would be another of the checkpoint's.
+    /// Fails if the disk would take a file or folder that is to be made for another path of the checkpoint.
     pub fn require_distinct(&self, needed: &BTreeSet<&RepoPath>) -> Result<()> {
         let is_rival = |other: &&RepoPath| self.then.lists(other) && (self.now.lists(other) || needed.contains(other));
         let new = needed.iter().copied().filter(|path| !self.now.lists(path));

@@ -1,7 +1,7 @@
-//! What the last capture stored for each file and folder, so that an unchanged one need not be read or written.
+//! What the last capture stored for each file and folder, so that what is unchanged need not be read or written.
 //!
 //! It is only a cache: if it is missing, damaged or of another version, every file is read. It also has the stamps
-//! of the store's own folders. While one is unchanged, no object has been deleted from it.
+//! of the store's own folders. While such a stamp is unchanged, no object has been deleted from its folder.
 
 use std::{
     collections::HashMap,
@@ -23,7 +23,7 @@ use crate::{
     git::{Id, ObjectKind},
 };
 
-/// Then a section for each folder, then the BLAKE3 of those.
+/// The header is followed by a section for each folder, and then by the BLAKE3 of the sections.
 const HEADER: &[u8] = b"agent-state stamps 1\n";
 /// The section for the store's own folders. No path begins with a slash.
 const STORE_SECTION: &[u8] = b"/";
@@ -31,7 +31,7 @@ const STORE_SECTION: &[u8] = b"/";
 /// The length of a SHA-1, which is the store's hash.
 const ID_BYTES: usize = 20;
 
-/// A key, then an id. A section is the record of its folder, the count of its files, and their records, sorted.
+/// A record is a key and an id. A section is the record of its folder, the count of its files, and their records, sorted.
 type Record = [u8; size_of::<Key>() + ID_BYTES];
 pub type Key = u64;
 
@@ -64,7 +64,7 @@ pub fn section(path: &[u8], tree: Id, mut files: Vec<(Key, Id)>) -> Vec<u8> {
     bytes
 }
 
-/// By each folder's key: its record, and where in `bytes` those of its files are.
+/// For each folder's key: the folder's record, and where in `bytes` the records of its files are.
 type Sections = HashMap<Key, (Record, Range<usize>)>;
 
 fn find_sections(bytes: &[u8]) -> Option<Sections> {
@@ -83,18 +83,18 @@ pub struct Stamps<'a> {
     store: &'a Store,
     bytes: Vec<u8>,
     sections: Sections,
-    /// By the first byte of an id.
+    /// This is indexed by the first byte of an id.
     is_group_unchanged: [bool; 256],
 }
 
 /// What is known of one folder.
 #[derive(Clone, Copy, Default)]
-pub struct Known<'a> {
+pub struct FolderStamps<'a> {
     folder: Option<&'a Record>,
     files: &'a [Record],
 }
 
-impl Known<'_> {
+impl FolderStamps<'_> {
     pub fn tree(&self) -> Option<Id> {
         self.folder?.last_chunk().copied().map(Id::Sha1)
     }
@@ -120,9 +120,9 @@ impl<'a> Stamps<'a> {
         stamps
     }
 
-    pub fn of(&self, folder: &[u8]) -> Known<'_> {
-        let Some((record, files)) = self.sections.get(&key(folder)) else { return Known::default() };
-        Known { folder: Some(record), files: self.bytes[files.clone()].as_chunks().0 }
+    pub fn of(&self, folder: &[u8]) -> FolderStamps<'_> {
+        let Some((record, files)) = self.sections.get(&key(folder)) else { return FolderStamps::default() };
+        FolderStamps { folder: Some(record), files: self.bytes[files.clone()].as_chunks().0 }
     }
 
     /// Passes on an id from this cache, unless its object has left the store.
@@ -133,7 +133,8 @@ impl<'a> Stamps<'a> {
 
     /// A failure only costs the next capture time.
     pub fn replace(self, sections: &[Vec<u8>]) {
-        let (Self { store, mut bytes, .. }, now) = (self, SystemTime::now());
+        let Self { store, mut bytes, .. } = self;
+        let now = SystemTime::now();
         let settled = store.group_stamps().filter(|(_, stamp)| stamp.is_settled(now));
         let groups = settled.map(|(first_byte, stamp)| (file_key(&[first_byte], &stamp), HASH_KIND.null()));
         bytes.clear();
@@ -141,7 +142,7 @@ impl<'a> Stamps<'a> {
         bytes.extend(section(STORE_SECTION, HASH_KIND.null(), groups.collect()));
         sections.iter().for_each(|section| bytes.extend_from_slice(section));
         bytes.extend(*blake3::hash(&bytes[HEADER.len()..]).as_bytes());
-        // A rename over an existing file would have ext4 write the new one out first.
+        // A rename over an existing file would have ext4 write the new file out first.
         Self::forget(store);
         let _ = atomic::write(&file(store), &store.path().join("staging"), &bytes, Survives::Kill);
     }

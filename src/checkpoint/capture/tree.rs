@@ -85,14 +85,14 @@ pub fn read(store: &Store, id: Id) -> Result<Vec<NamedNode>> {
 
 /// How large a tree is when written out. A few stored trees that repeat each other can stand for billions of files.
 #[derive(Clone, Copy, Default)]
-pub struct Extent {
+pub struct TreeSize {
     entries: u64,
     path_bytes: u64,
     depth: usize,
 }
 
-impl Extent {
-    /// Adds an entry, with the extent of what it holds if it is a folder.
+impl TreeSize {
+    /// Adds an entry, with the size of what it holds if it is a folder.
     pub fn add(&mut self, name: &[u8], inside: Option<Self>) -> Result<()> {
         let Self { entries, path_bytes, depth } = inside.unwrap_or_default();
         self.entries += entries + 1;
@@ -118,7 +118,7 @@ fn check_depth(depth: usize) -> Result<()> {
 /// A stored tree with all that lies below it, read and checked.
 pub struct Trees {
     root: Id,
-    by_id: HashMap<Id, (Vec<NamedNode>, Extent)>,
+    by_id: HashMap<Id, (Vec<NamedNode>, TreeSize)>,
 }
 
 impl Trees {
@@ -128,22 +128,22 @@ impl Trees {
         Ok(trees)
     }
 
-    fn descend(&mut self, store: &Store, id: Id, depth: usize) -> Result<Extent> {
+    fn descend(&mut self, store: &Store, id: Id, depth: usize) -> Result<TreeSize> {
         check_depth(depth)?;
-        if let Some((_, extent)) = self.by_id.get(&id) {
-            return Ok(*extent);
+        if let Some((_, size)) = self.by_id.get(&id) {
+            return Ok(*size);
         }
         let entries = read(store, id)?;
-        let mut extent = Extent::default();
+        let mut size = TreeSize::default();
         for (name, node) in &entries {
             let inside = match node {
                 Node::Folder(id) => Some(self.descend(store, *id, depth + 1)?),
                 Node::File(_) => None,
             };
-            extent.add(name, inside)?;
+            size.add(name, inside)?;
         }
-        self.by_id.insert(id, (entries, extent));
-        Ok(extent)
+        self.by_id.insert(id, (entries, size));
+        Ok(size)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {

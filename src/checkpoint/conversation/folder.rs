@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{document, id, shared::Record, summary::Summary};
+use super::{document, id, layout::Layout, shared::record::Record};
 use crate::{
     error::{IoContext, Result},
     fs::{
@@ -25,39 +25,10 @@ const LOCATION: &RepoPath = RepoPath::from_checked(b".codeep/checkpoints");
 /// A writer holds `.writer-N.mutex` while it fills `.writer-N.staging`.
 const WRITER_PREFIX: &str = ".writer-";
 
-/// How a checkpoint is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    /// As the TypeScript module does it.
-    Whole,
-    /// With its messages in a log. Readers that take every `*.json` for a whole checkpoint must not see it.
-    Shared,
-}
-
-impl Layout {
-    const ALL: [Self; 2] = [Self::Whole, Self::Shared];
-
-    pub(in crate::checkpoint) fn extension(self) -> &'static str {
-        match self {
-            Self::Whole => ".json",
-            Self::Shared => ".shared",
-        }
-    }
-}
-
-pub(in crate::checkpoint) enum Stored {
+pub enum Stored {
     /// The JSON text, unchecked.
     Whole(Vec<u8>),
     Shared(Record),
-}
-
-impl Stored {
-    pub fn into_summary(self) -> Option<Summary> {
-        match self {
-            Self::Whole(text) => Summary::parse(&text),
-            Self::Shared(record) => Summary::of_record(record),
-        }
-    }
 }
 
 pub struct Folder {
@@ -79,15 +50,15 @@ impl Folder {
     }
 
     /// Whether the folder is there, and not behind a link.
-    pub(in crate::checkpoint) fn is_real(&self) -> Result<bool> {
+    pub fn is_real(&self) -> Result<bool> {
         Ok(confined::inspect(&self.workspace, LOCATION)?.is_some_and(|metadata| metadata.is_dir()))
     }
 
-    /// Readies the folder for a write. It ignores itself, so that git neither commits, cleans nor stashes it.
-    pub(in crate::checkpoint) fn make(&self) -> Result<()> {
+    /// Readies the folder for a write. The folder ignores itself, so that git neither commits, cleans nor stashes it.
+    pub fn make(&self) -> Result<()> {
         self.make_folders()?;
         let rules = self.path.join(ignore::FILE_NAME);
-        // An empty one is what a kill left. Any other is ours, or the user's choice.
+        // An empty file is what a kill left. Any other file is ours, or the user's choice.
         if fs::symlink_metadata(&rules).is_ok_and(|found| !found.is_file() || found.len() > 0) {
             return Ok(());
         }
@@ -95,20 +66,19 @@ impl Folder {
         opened.and_then(|mut file| file.write_all(b"*\n")).cannot("write", &rules)
     }
 
-    pub(in crate::checkpoint) fn make_folders(&self) -> Result<()> {
+    pub fn make_folders(&self) -> Result<()> {
         fs::create_dir_all(&self.workspace).cannot("create", &self.workspace)?;
         confined::make_parents(&self.workspace, LOCATION)?;
         confined::make_folder(&self.path)
     }
 
     /// The files that may be checkpoints.
-    pub(in crate::checkpoint) fn checkpoint_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
+    pub fn checkpoint_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.path).unless_missing("list", &self.path)?.into_iter().flatten() {
             let entry = entry.cannot("list", &self.path)?;
-            let name = entry.file_name();
-            if Layout::ALL.iter().any(|layout| name.as_encoded_bytes().ends_with(layout.extension().as_bytes())) {
-                let file = entry.path();
+            let file = entry.path();
+            if Layout::of_file(&file).is_some() {
                 // A link that leads nowhere stands for itself, and so is no checkpoint.
                 let follow = |own: Metadata| if own.is_symlink() { fs::metadata(&file).unwrap_or(own) } else { own };
                 let metadata = entry.metadata().map(follow).unless_missing("inspect", &file)?;
@@ -124,18 +94,19 @@ impl Folder {
         layouts.map(move |layout| (layout, self.path.join(format!("{id}{}", layout.extension()))))
     }
 
-    /// Those of them that may exist. One that cannot be looked at is for the caller to fail on.
-    pub(in crate::checkpoint) fn find(&self, id: &str) -> impl Iterator<Item = (Layout, PathBuf)> {
+    /// A checkpoint's files that may exist. A file that cannot be inspected is left for the caller to fail on.
+    pub fn find(&self, id: &str) -> impl Iterator<Item = (Layout, PathBuf)> {
         self.files_of(id)
             .filter(|(_, file)| !matches!(fs::symlink_metadata(file).unless_missing("inspect", file), Ok(None)))
     }
 
-    pub(in crate::checkpoint) fn has(&self, id: &str) -> bool {
-        self.files_of(id).any(|(_, file)| fs::symlink_metadata(file).is_ok())
+    /// `false` only if the checkpoint is surely absent.
+    pub fn may_have(&self, id: &str) -> bool {
+        self.find(id).next().is_some()
     }
 
     /// `None` if there is no such file.
-    pub(in crate::checkpoint) fn read(&self, id: &str) -> Result<Option<Stored>> {
+    pub fn read(&self, id: &str) -> Result<Option<Stored>> {
         for (layout, file) in self.files_of(id) {
             let mut text = Vec::new();
             let found = fs::metadata(&file).and_then(|metadata| read_text(&file, &metadata, &mut text));
@@ -148,17 +119,18 @@ impl Folder {
         Ok(None)
     }
 
-    pub(in crate::checkpoint) fn unused_id(&self, created_at: &str) -> String {
+    pub fn unused_id(&self, created_at: &str) -> String {
         loop {
             let id = id::random(created_at);
-            if !self.has(&id) {
+            // If the folder cannot be inspected, the write that follows fails.
+            if self.files_of(&id).all(|(_, file)| fs::symlink_metadata(file).is_err()) {
                 return id;
             }
         }
     }
 
     /// The file appears only once `first` has succeeded.
-    pub(in crate::checkpoint) fn write(
+    pub fn write(
         &self,
         id: &str,
         layout: Layout,
@@ -171,8 +143,8 @@ impl Folder {
         atomic::write_after(&self.path.join(format!("{id}{}", layout.extension())), &staging, text, survives, first)
     }
 
-    /// Whether a file was deleted.
-    pub(in crate::checkpoint) fn delete_file(&self, file: &Path) -> Result<bool> {
+    /// Says whether a file was deleted.
+    pub fn delete_file(&self, file: &Path) -> Result<bool> {
         if !self.is_real()? || fs::symlink_metadata(file).is_ok_and(|metadata| metadata.is_dir()) {
             return Ok(false);
         }
@@ -196,7 +168,7 @@ impl Folder {
     }
 
     /// Deletes what killed writers left. Whatever resists is left for the next call.
-    pub(in crate::checkpoint) fn collect_leftovers(&self) {
+    pub fn collect_leftovers(&self) {
         let slot_of = |name: &str| name.strip_prefix(WRITER_PREFIX)?.split_once('.')?.0.parse().ok();
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             if let Some(number) = entry.file_name().to_str().and_then(slot_of)
@@ -209,13 +181,13 @@ impl Folder {
 }
 
 /// `None` for a file under a name of the user's.
-pub(in crate::checkpoint) fn id_of(file: &Path) -> Option<&str> {
+pub fn id_of(file: &Path) -> Option<&str> {
     file.file_stem()?.to_str().filter(|stem| id::is_valid(stem))
 }
 
 /// Fills `text` with a file's text, as UTF-8. What cannot be a checkpoint gives no bytes: a pipe would
 /// never end, and a UTF-16 unit takes three bytes at most.
-pub(in crate::checkpoint) fn read_text(file: &Path, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<()> {
+pub fn read_text(file: &Path, metadata: &Metadata, text: &mut Vec<u8>) -> io::Result<()> {
     text.clear();
     if metadata.is_file() && metadata.len() <= 3 * document::MOST_BYTES as u64 {
         File::open(file)?.read_to_end(text)?;

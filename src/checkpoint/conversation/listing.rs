@@ -1,6 +1,7 @@
 //! The folder's checkpoints, newest first.
 
 use std::{
+    cell::RefCell,
     fs::Metadata,
     path::PathBuf,
     sync::Arc,
@@ -11,18 +12,40 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
+    document::MOST_BYTES,
+    folder::Folder,
     memo::{Memo, Reading},
     summary::{self, Summary},
 };
-use crate::{call::Call, checkpoint::Folder, error::Result, parallel, timestamp};
+use crate::{
+    call::Call,
+    checkpoint::unreadable::is_failure_of_the_system,
+    error::{Result, fail},
+    parallel, timestamp,
+};
 
 /// Starting threads costs more than reading this much.
 const BYTES_WORTH_THREADS: u64 = 1 << 20;
 
-/// Its value is `None` if the file is no checkpoint.
-pub type Entry = Reading<Option<Arc<Summary>>>;
+/// One file of the folder. Its value is `None` if the file is no checkpoint.
+pub type ListedFile = Reading<Option<Arc<Summary>>>;
 
-pub fn read(call: &Call, folder: &Folder) -> Result<Vec<Entry>> {
+/// The metadata of every checkpoint, newest first, as a JSON array. A file that is damaged or unreadable is left out.
+pub fn list(call: &Call, folder: &Folder) -> Result<String> {
+    let files = read(call, folder)?;
+    let mut failures = files.iter().filter_map(|file| file.value.as_ref().err());
+    if let Some(failure) = failures.find(|failure| is_failure_of_the_system(failure)) {
+        return Err(failure.clone());
+    }
+    let summaries: Vec<_> = files.iter().filter_map(ListedFile::to_json).collect();
+    let json = format!("[{}]", summaries.join(","));
+    if json.len() > MOST_BYTES {
+        fail!(LimitExceeded, "The list of {} passes the size limit of {MOST_BYTES} bytes", folder.path().display());
+    }
+    Ok(json)
+}
+
+pub fn read(call: &Call, folder: &Folder) -> Result<Vec<ListedFile>> {
     static SUMMARIES: Memo<Option<Arc<Summary>>> = Memo::new();
     let mut entries = SUMMARIES.read(folder, |files| summarize(call, files))?;
     entries.sort_by_cached_key(|entry| (entry.created_at(), entry.file.clone()));
@@ -30,23 +53,23 @@ pub fn read(call: &Call, folder: &Folder) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn summarize(call: &Call, files: Vec<(PathBuf, Metadata)>) -> Result<Vec<Entry>> {
+fn summarize(call: &Call, files: Vec<(PathBuf, Metadata)>) -> Result<Vec<ListedFile>> {
     let phase = call.phase("list", Some(files.len() as u64));
     let read = |text: &mut Vec<u8>, (file, metadata): (PathBuf, Metadata)| {
         let value = Summary::of_file(&file, &metadata, text).map(|summary| summary.map(Arc::new));
-        phase.advance(1).map(|()| Entry { file, metadata, value })
+        phase.advance(1).map(|()| ListedFile { file, metadata, value })
     };
     let bytes = files.iter().fold(0, |sum: u64, (_, metadata)| sum.saturating_add(metadata.len()));
     let entries = if files.len() < 2 || bytes < BYTES_WORTH_THREADS {
         let mut text = Vec::new();
         files.into_iter().map(|file| read(&mut text, file)).collect()
     } else {
-        parallel::map_with(&files, std::cell::RefCell::default, |text, file| read(&mut text.borrow_mut(), file.clone()))
+        parallel::map_with(&files, RefCell::default, |text, file| read(&mut text.borrow_mut(), file.clone()))
     };
     entries.inspect(|_| phase.finish())
 }
 
-/// `CheckpointMeta`.
+/// What `index.d.ts` calls `CheckpointMeta`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Meta<'a> {
@@ -62,13 +85,13 @@ struct Meta<'a> {
     git_head: Option<&'a RawValue>,
 }
 
-impl Entry {
+impl ListedFile {
     pub fn checkpoint(&self) -> Option<&Summary> {
         self.value.as_ref().ok()?.as_deref()
     }
 
     /// `None` if the file is unreadable or no checkpoint.
-    pub fn to_json(&self) -> Option<String> {
+    fn to_json(&self) -> Option<String> {
         let summary = self.checkpoint()?;
         let time_of_file = serde_json::value::to_raw_value(&self.time_of_file()).ok()?;
         let meta = Meta {
@@ -96,7 +119,7 @@ impl Entry {
         self.checkpoint()?.created_at.as_deref().filter(|json| summary::is_string(json))
     }
 
-    /// To the nearest millisecond, as Node's `stat` has it.
+    /// The file's time to the nearest millisecond, as Node's `stat` has it.
     fn time_of_file(&self) -> String {
         let rounded = self.metadata.modified().ok().and_then(|time| time.checked_add(Duration::from_micros(500)));
         timestamp::iso(rounded.unwrap_or(UNIX_EPOCH))

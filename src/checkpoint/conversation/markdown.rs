@@ -24,12 +24,13 @@ fn bullet(row: &Row) -> String {
         (name, id) => format!("**{name}** ({id})"),
     };
     let count = |number: f64, noun| format!("{number} {noun}{}", if number == 1.0 { "" } else { "s" });
-    let (messages, files) = (count(row.message_count, "message"), count(row.files_touched_count, "file"));
+    let messages = count(row.message_count, "message");
+    let files = count(row.files_touched_count, "file");
     let git = if row.git_head.is_empty() { String::new() } else { format!(" · git {}", code_span(&row.git_head)) };
     format!("- {title}\n  {} · {messages} · {files} touched{git}", time(&row.created_at))
 }
 
-/// It begins a line, where even `1.` or `-` would be markup, so anything but a date is shown as code.
+/// The time begins a line, where even `1.` or `-` would be markup, so anything but a date is shown as code.
 fn time(created_at: &str) -> String {
     let time: String = created_at.replacen('T', " ", 1).chars().take(19).collect();
     let is_date = time.starts_with(|first: char| first.is_ascii_digit())

@@ -8,7 +8,8 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{checkpoint::Folder, error::Result, fs::stamp::Stamp};
+use super::folder::Folder;
+use crate::{error::Result, fs::stamp::Stamp};
 
 const MOST_REMEMBERED_FOLDERS: usize = 64;
 
@@ -29,7 +30,7 @@ impl<T: Clone> Memo<T> {
         Self(Mutex::new(VecDeque::new()))
     }
 
-    /// A value for each of the folder's checkpoint files, in no order. `read` gets those that are not known.
+    /// A value for each of the folder's checkpoint files, in no order. `read` gets the files that are not known.
     pub fn read(
         &self,
         folder: &Folder,
@@ -38,7 +39,8 @@ impl<T: Clone> Memo<T> {
         let started = SystemTime::now();
         let known = self.folders().iter().find(|(path, _)| path == folder.path()).map(|(_, known)| known.clone());
         let known = known.unwrap_or_default();
-        let (mut readings, mut unknown) = (Vec::new(), Vec::new());
+        let mut readings = Vec::new();
+        let mut unknown = Vec::new();
         for (file, metadata) in folder.checkpoint_files()? {
             match known.get(&file).filter(|(stamp, _)| *stamp == Stamp::of(&metadata)) {
                 Some((_, value)) => readings.push(Reading { file, metadata, value: Ok(value.clone()) }),
@@ -54,7 +56,8 @@ impl<T: Clone> Memo<T> {
 
     fn remember(&self, folder: &Path, readings: &[Reading<T>], started: SystemTime) {
         let vouched = |Reading { file, metadata, value }: &Reading<T>| {
-            let (stamp, value) = (Stamp::of(metadata), value.as_ref().ok()?);
+            let value = value.as_ref().ok()?;
+            let stamp = Stamp::of(metadata);
             stamp.is_settled(started).then(|| (file.clone(), (stamp, value.clone())))
         };
         let known = Arc::new(readings.iter().filter_map(vouched).collect());

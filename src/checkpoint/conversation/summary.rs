@@ -1,6 +1,6 @@
 //! What `JSON.parse` would find at the top level of a checkpoint's file, read without building the messages.
 //!
-//! Values stay JSON text, since JavaScript accepts some that Rust cannot hold: half a surrogate pair, or `1e400`.
+//! Values stay JSON text, since JavaScript accepts some values that Rust cannot hold: half a surrogate pair, or `1e400`.
 
 use std::{fmt, fs::Metadata, path::Path};
 
@@ -11,8 +11,9 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{
-    folder,
-    shared::{self, Record, Reference},
+    folder::{self, Stored},
+    layout::Layout,
+    shared::record::{Record, Reference},
 };
 use crate::error::{self, Code, IoContext};
 
@@ -20,7 +21,7 @@ pub type Json = Box<RawValue>;
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    /// Always a string.
+    /// This is always a string.
     pub id: Option<Json>,
     pub name: Option<Json>,
     pub created_at: Option<Json>,
@@ -45,7 +46,14 @@ impl Summary {
         summary.id.as_deref().is_some_and(is_string).then_some(summary)
     }
 
-    pub fn of_record(Record { reference, skeleton }: Record) -> Option<Self> {
+    pub fn of_stored(stored: Stored) -> Option<Self> {
+        match stored {
+            Stored::Whole(text) => Self::parse(&text),
+            Stored::Shared(record) => Self::of_record(record),
+        }
+    }
+
+    fn of_record(Record { reference, skeleton }: Record) -> Option<Self> {
         Some(Self { message_count: reference.count, shared: Some(reference), ..Self::parse(&skeleton)? })
     }
 
@@ -54,7 +62,7 @@ impl Summary {
         if folder::read_text(file, metadata, text).unless_missing("read", file)?.is_none() {
             return Ok(None);
         }
-        match shared::is_record(file).then(|| Record::decode(file, text)) {
+        match (Layout::of_file(file) == Some(Layout::Shared)).then(|| Record::decode(file, text)) {
             None => Ok(Self::parse(text)),
             Some(Err(cause)) if cause.code == Code::CheckpointDamaged => Ok(None),
             Some(record) => record.map(Self::of_record),

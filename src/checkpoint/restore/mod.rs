@@ -1,8 +1,8 @@
 //! Bringing a checkpoint's files back.
+//!
+//! `run` is the call. It makes a `plan`, stores the `undo` durably, and only then has `rewind` change any file.
 
 mod plan;
 mod rewind;
-mod run;
-
-pub(super) use run::is_undo;
-pub use run::{Effect, Request, Restored, restore};
+pub mod run;
+pub mod undo;

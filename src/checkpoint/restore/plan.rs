@@ -29,10 +29,10 @@ pub type Change = apply::Change<Version>;
 
 #[derive(Default)]
 pub struct Plan {
-    /// Deletions that others wait for, and a database's old side files, which its other file must never meet.
+    /// Deletions that other changes wait for, and a database's old side files, which its new file must never meet.
     pub first: Vec<Change>,
     pub main: Vec<Change>,
-    /// A database's new side files, and the ignore rules, so that a run after a kill decides as this one did.
+    /// A database's new side files, and the ignore rules, so that a run after a kill decides as this run did.
     pub last: Vec<Change>,
     /// The folders that get their spelling back, each with its present name.
     pub respelled: BTreeMap<RepoPathBuf, RepoPathBuf>,
@@ -64,7 +64,8 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn plan(&self, asked: &Selection) -> Result<Plan> {
-        let (then, now, databases) = (self.then, self.now, self.databases());
+        let Self { then, now, .. } = *self;
+        let databases = self.databases();
         let database_of = |path: &'a RepoPath| {
             [database::owner_of(path), Some(path)].into_iter().flatten().find(|owner| databases.contains(owner))
         };
@@ -74,7 +75,12 @@ impl<'a> Planner<'a> {
         selection.0.extend(members);
 
         let mut surplus = self.surplus(&databases);
-        let left_alone: BTreeSet<_> = databases.iter().filter(|path| !self.can_rewind(path, &surplus)).collect();
+        let mut left_alone = BTreeSet::new();
+        for path in &databases {
+            if !self.can_rewind(path, &surplus)? {
+                left_alone.insert(path);
+            }
+        }
         let is_stuck = |path: &'a RepoPath| database_of(path).is_some_and(|owner| left_alone.contains(&owner));
         let outdated = then.files.iter().filter(|(path, to)| now.files.get(*path).is_none_or(|it| it.differs_from(to)));
         let differing = outdated.map(|(path, _)| &**path).filter(|path| !self.is_skipped_now(path));
@@ -107,9 +113,9 @@ impl<'a> Planner<'a> {
         Ok(plan)
     }
 
-    /// Those that had side files then, or have some now.
+    /// The databases that had side files then, or have side files now.
     fn databases(&self) -> BTreeSet<&'a RepoPath> {
-        let (then, now) = (self.then, self.now);
+        let Self { then, now, .. } = *self;
         let listed = [then, now].into_iter().flat_map(|it| it.manifest.databases.iter().flatten()).map(|it| &*it.0);
         let unlisted = then.files.keys().filter(|_| then.manifest.is_first_version());
         let by_name = unlisted.filter_map(|path| database::owner_of(path)).filter(|it| then.files.contains_key(*it));
@@ -118,7 +124,8 @@ impl<'a> Planner<'a> {
 
     /// The files that are known not to have been there.
     fn surplus(&self, databases: &BTreeSet<&RepoPath>) -> BTreeSet<&'a RepoPath> {
-        let (then, mut rules) = (self.then, self.then.manifest.ignore.judge());
+        let then = self.then;
+        let mut rules = then.manifest.ignore.matcher();
         let was_absent = |path: &&RepoPath| match database::owner_of(path).filter(|owner| databases.contains(owner)) {
             // Its side files would have been captured with the database, ignored or not.
             Some(owner) if !then.manifest.is_first_version() => {
@@ -133,18 +140,18 @@ impl<'a> Planner<'a> {
         new.filter(was_absent).collect()
     }
 
-    fn can_rewind(&self, database: &RepoPath, surplus: &BTreeSet<&RepoPath>) -> bool {
+    fn can_rewind(&self, database: &RepoPath, surplus: &BTreeSet<&RepoPath>) -> Result<bool> {
         let is_known = |member: RepoPathBuf| {
             let is_new = self.now.files.contains_key(&member) && !self.then.files.contains_key(&member);
             !self.then.manifest.skips(&member)
                 && !self.is_skipped_now(&member)
                 && (!is_new || surplus.contains(&*member))
         };
-        let is_in_use = self.now.files.contains_key(database) && database::is_in_use(&database.under(self.workspace));
+        let is_in_use = self.now.files.contains_key(database) && database::is_in_use(&database.under(self.workspace))?;
         if is_in_use {
             log!(self.call, "leaving {database} alone: another program has it open");
         }
-        !is_in_use && database::members(database).all(is_known)
+        Ok(!is_in_use && database::members(database).all(is_known))
     }
 
     /// A skipped file that stands where a folder belongs does not excuse what that folder held: it is in the way.
@@ -157,7 +164,7 @@ impl<'a> Planner<'a> {
         fs::symlink_metadata(path.under(self.workspace)).is_ok_and(|found| found.is_dir())
     }
 
-    /// The surplus files that stand in the way of the new ones among `paths`. Anything else that does is an error.
+    /// The surplus files that stand in the way of the new files among `paths`. Any other obstacle is an error.
     fn obstacles(
         &self,
         paths: &BTreeSet<&RepoPath>,
@@ -173,7 +180,7 @@ impl<'a> Planner<'a> {
         Err(refusal.advising("Move them, or narrow `paths`"))
     }
 
-    /// For the folders that have other permissions by now, and those that are `needed` and will be made.
+    /// The modes of the folders that have other permissions by now, and of the `needed` folders that will be made.
     fn folder_modes(&self, selection: &Selection, needed: &BTreeSet<&RepoPath>) -> BTreeMap<RepoPathBuf, u32> {
         let is_set = |(folder, mode): &(&RepoPathBuf, u32)| match self.now.folders.get(*folder) {
             Some(current) => *current != Some(*mode) && selection.holds(folder),
@@ -186,7 +193,8 @@ impl<'a> Planner<'a> {
     /// The selected paths that one side does not hold, so that nothing can be said of them. What was ignored then is
     /// among them only if the caller named it.
     fn unknown(&self, selection: &Selection, asked: &Selection) -> Vec<RepoPathBuf> {
-        let (then, mut rules) = (self.then, self.then.manifest.ignore.judge());
+        let then = self.then;
+        let mut rules = then.manifest.ignore.matcher();
         // What is gone may have been a folder.
         let is_file = |path: &RepoPath| fs::symlink_metadata(path.under(self.workspace)).is_ok_and(|it| !it.is_dir());
         let is_known = |path: &RepoPath| then.speaks_for(path, false) || then.speaks_for(path, true);
@@ -206,20 +214,20 @@ mod tests {
     use super::*;
     use crate::{
         checkpoint::{
-            Folder,
             capture::{encoding::Encoded, store::Store, tree::Content},
+            conversation::folder::Folder,
         },
         fs::{
             confined::Kind,
             testing::{folder_with, path},
         },
+        git::Id,
     };
 
     /// With the database `db`, whose side files the rules ignore. All files hold `content`.
     fn inventory(names: &[&str], content: u8) -> Inventory {
         let mut inventory = Inventory::default();
-        let version =
-            Version { content: Content { kind: Kind::File, id: crate::git::Id::Sha1([content; 20]) }, mode: None };
+        let version = Version { content: Content { kind: Kind::File, id: Id::Sha1([content; 20]) }, mode: None };
         inventory.files.extend(names.iter().map(|name| (path(name).to_owned(), version)));
         inventory.manifest.databases = Some([Encoded(path("db").to_owned())].into());
         inventory.manifest.ignore.outer.texts.push(Encoded(b"db-*".to_vec()));
@@ -228,7 +236,8 @@ mod tests {
 
     /// The changes in their order, then the skipped paths.
     fn planned(then: &Inventory, now: &Inventory, asked: &str) -> Vec<String> {
-        let (workspace, call) = (folder_with(&[]), Call::default());
+        let workspace = folder_with(&[]);
+        let call = Call::default();
         let store = Store::lock(&Folder::new(workspace.path().to_owned()), &call).unwrap();
         let spellings = &Spellings::new(&store, then, now);
         let planner = Planner { call: &call, workspace: workspace.path(), then, now, spellings, ignored: &[] };

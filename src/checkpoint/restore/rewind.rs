@@ -61,7 +61,7 @@ impl Rewind<'_> {
         Ok(())
     }
 
-    /// The plan's, and those of the read-only folders that must be opened for a while.
+    /// The plan's modes, and the modes of the read-only folders that must be opened for a while.
     fn folder_modes<'p>(&self, plan: &'p Plan) -> BTreeMap<&'p RepoPath, u32> {
         let touched: BTreeSet<_> = plan.changes().flat_map(|change| change.path.parents()).collect();
         let is_ours = |folder: &&RepoPath| self.is_undo || self.then.folders.get(*folder).is_some_and(Option::is_some);
@@ -95,7 +95,7 @@ impl Source for Rewind<'_> {
     }
 
     fn read(&self, (): &(), _: &RepoPath, version: &Version, sink: Sink) -> Result<()> {
-        // A rollback reads too. Outside one, the sink looks for an abort.
+        // A rollback reads too. Outside a rollback, the sink looks for an abort.
         self.store.read(&self.call.shielded(), version.content.id, ObjectKind::Blob, sink)?;
         fault::point("restore-staged");
         Ok(())

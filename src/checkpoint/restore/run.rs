@@ -1,20 +1,17 @@
-//! Bringing a checkpoint's files back: plan, store the undo durably, and only then change anything.
+//! A restore, step by step.
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use super::{
-    plan::{Change, Plan, Planner},
+    plan::{Plan, Planner},
     rewind::Rewind,
+    undo::Undo,
 };
 use crate::{
     call::Call,
     checkpoint::{
-        self, Conversation, Draft, Folder, Layout, Patience,
         capture::{
             commit,
-            encoding::Encoded,
             find::{self, Found},
             intake::Contents,
             inventory::Inventory,
@@ -22,29 +19,23 @@ use crate::{
             selection::Selection,
             spellings::Spellings,
             stamps::Stamps,
-            store::{self, Store},
+            store::Store,
             survey::Survey,
-            tree::{Content, Trees},
         },
         conversation::{
-            document::Additions,
-            summary::{self, Json, Summary},
+            delete::{IfLocked, delete},
+            document::Conversation,
+            folder::Folder,
+            layout::Layout,
+            summary::Summary,
         },
     },
-    error::{Code, Error, IoContext, Result},
+    error::{Code, Error, Result},
     fault,
-    fs::{
-        RepoPath,
-        apply::{self, Failure},
-        atomic::Survives,
-        body::Body,
-        remove,
-    },
+    fs::{RepoPath, apply::Failure, remove},
     git::{Id, ObjectKind},
     parallel,
 };
-
-const UNDO_NAME: &str = "Undo the restore of ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -65,15 +56,6 @@ pub struct Request {
     /// The conversation as it is now, for the undo: an object with only the key `messages`.
     pub messages: Option<Conversation>,
     pub layout: Layout,
-}
-
-/// The first format did not mark its undos, so there the name tells.
-pub fn is_undo(summary: &Summary, store: Option<&Store>) -> bool {
-    let is_named_so =
-        summary.name.as_deref().and_then(summary::text_of).is_some_and(|name| name.starts_with(UNDO_NAME));
-    let capture = || commit::read(store?, commit::named_by(summary)?).ok();
-    summary.undo_of.is_some()
-        || is_named_so && summary.message_count == 0 && capture().is_some_and(|it| it.manifest.is_first_version())
 }
 
 pub fn restore(call: &Call, folder: &Folder, id: &str, request: Request) -> Result<Restored> {
@@ -108,13 +90,15 @@ impl Restore<'_> {
         effect: Effect,
         messages: Option<Conversation>,
     ) -> Result<Restored> {
-        let (call, workspace, store) = (self.call, self.folder.workspace(), self.store);
+        let Self { call, folder, store, .. } = *self;
+        let workspace = folder.workspace();
         let then = Inventory::read(store, capture)?;
         let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
-        let mut survey = Survey::take(&Scope::like(call, workspace, &then)?, store, contents)?;
+        let mut survey = Survey::take(&Scope::to_compare_with(call, workspace, &then)?, store, contents)?;
         let mut now = survey.take_inventory();
-        let (spellings, ignored) = (&Spellings::new(store, &then, &now), &survey.ignored);
-        let plan = Planner { call, workspace, then: &then, now: &now, spellings, ignored }.plan(selection)?;
+        let spellings = &Spellings::new(store, &then, &now);
+        let plan =
+            Planner { call, workspace, then: &then, now: &now, spellings, ignored: &survey.ignored }.plan(selection)?;
         self.verify(&plan)?;
 
         let mut undo_id = None;
@@ -122,7 +106,8 @@ impl Restore<'_> {
             survey.leftovers.iter().try_for_each(|path| remove::file(&path.under(workspace)))?;
             // The caller rewinds the conversation even if no file changes.
             if !plan.is_empty() || messages.is_some() {
-                let undo = self.save_undo(survey.tree, &mut now, &plan, &self.undo_draft(&plan, messages))?;
+                let undo = Undo { call, folder, store, restored_id: self.id, restored: self.summary, plan: &plan };
+                let undo = undo.save(survey.tree, &mut now, messages, self.layout)?;
                 fault::point("restore-undo-saved");
                 let is_undo = self.summary.undo_of.is_some();
                 let spellings = &Spellings::new(store, &then, &now);
@@ -132,9 +117,10 @@ impl Restore<'_> {
             }
         }
         let paths: BTreeSet<&RepoPath> = plan.changes().map(|change| &*change.path).collect();
-        let shown =
-            |is_written| commit::shown(paths.iter().copied().filter(|it| then.files.contains_key(*it) == is_written));
-        let skipped = commit::shown(plan.skipped.iter().map(|path| &**path));
+        let shown = |is_written| {
+            commit::paths_for_caller(paths.iter().copied().filter(|it| then.files.contains_key(*it) == is_written))
+        };
+        let skipped = commit::paths_for_caller(plan.skipped.iter().map(|path| &**path));
         Ok(Restored { written: shown(true), deleted: shown(false), skipped, undo_id })
     }
 
@@ -152,52 +138,8 @@ impl Restore<'_> {
             return failure.into_error().advising(format!("Restore the checkpoint {undo} to undo that"));
         }
         if failure.cause.code == Code::Aborted {
-            let _ = checkpoint::delete(&self.call.shielded(), self.folder, undo, Patience::Waits);
+            let _ = delete(&self.call.shielded(), self.folder, undo, IfLocked::Wait);
         }
         failure.into_error()
-    }
-
-    /// The undo is about to hold the only copy of some files. So it trusts no stamp for those, is read back, and is
-    /// flushed to disk.
-    fn save_undo(&self, tree: Id, now: &mut Inventory, plan: &Plan, draft: &Draft) -> Result<String> {
-        let store = self.store;
-        let replaced: Vec<_> = plan.changes().filter_map(|change| Some((change, change.from?.content))).collect();
-        let phase = self.call.phase("undo", Some(replaced.len() as u64));
-        let secure = |(Change { path, .. }, content): (&Change, Content)| {
-            let full = path.under(self.folder.workspace());
-            let body = Body::open(&full, content.kind).unless_missing("read", &full)?;
-            if body.map(|body| store.put(ObjectKind::Blob, &body)).transpose()? != Some(content.id) {
-                return Err(apply::changed(path));
-            }
-            store.verify(content.id, ObjectKind::Blob).and_then(|()| phase.advance(1)).map(|()| content.id)
-        };
-        let mut ids: Vec<Id> = parallel::map(replaced, secure)?;
-
-        let mut rules_now = now.manifest.ignore.judge();
-        let made = plan.changes().filter(|it| !now.files.contains_key(&it.path) && rules_now.ignores(&it.path, false));
-        now.manifest.absent = made.map(|change| Encoded(change.path.clone())).collect();
-        let files = commit::write(store, tree, &now.manifest)?;
-        ids.extend(Trees::read(store, tree)?.ids().chain(store::parse_id(files.id.as_bytes())));
-        store.flush(&ids)?;
-        phase.finish();
-
-        let additions = Additions { files: Some(files), undo_of: Some(self.id.to_owned()) };
-        Ok(checkpoint::save(self.call, self.folder, draft, additions, Survives::PowerLoss)?.id)
-    }
-
-    fn undo_draft(&self, plan: &Plan, messages: Option<Conversation>) -> Draft {
-        let text = |json: &Option<Json>| json.as_deref().and_then(summary::text_of).unwrap_or_default();
-        let name = match text(&self.summary.name) {
-            name if name.is_empty() => format!("{UNDO_NAME}{}", self.id),
-            name => format!("{UNDO_NAME}{} ({name})", self.id),
-        };
-        let before = json!({
-            "sessionId": text(&self.summary.session_id),
-            "provider": text(&self.summary.provider),
-            "model": text(&self.summary.model),
-        });
-        let after = json!({ "filesTouched": commit::shown(plan.changes().map(|change| &*change.path)) });
-        let conversation = messages.unwrap_or_else(Conversation::without_messages).between(&before, &after);
-        Draft { name: Some(json!(name).to_string()), conversation, layout: self.layout }
     }
 }

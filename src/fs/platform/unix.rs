@@ -182,6 +182,12 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, fs::Permissions::from_mode(0o700))
 }
 
+/// Whether an error comes from a lack of resources or a failing device, and so says nothing about the file.
+pub fn is_failure_of_the_system(cause: &io::Error) -> bool {
+    use libc::{EAGAIN, EIO, EMFILE, ENFILE};
+    cause.kind() == io::ErrorKind::OutOfMemory || matches!(cause.raw_os_error(), Some(EMFILE | ENFILE | EAGAIN | EIO))
+}
+
 pub fn open_file_limit() -> u64 {
     process::getrlimit(process::Resource::Nofile).current.unwrap_or(u64::MAX)
 }

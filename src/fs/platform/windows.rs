@@ -257,6 +257,12 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, permissions)
 }
 
+pub fn is_failure_of_the_system(cause: &io::Error) -> bool {
+    use windows_sys::Win32::Foundation::{ERROR_IO_DEVICE, ERROR_NO_SYSTEM_RESOURCES, ERROR_TOO_MANY_OPEN_FILES};
+    cause.kind() == ErrorKind::OutOfMemory
+        || is_among(cause, &[ERROR_TOO_MANY_OPEN_FILES, ERROR_NO_SYSTEM_RESOURCES, ERROR_IO_DEVICE])
+}
+
 pub fn open_file_limit() -> u64 {
     u64::MAX
 }

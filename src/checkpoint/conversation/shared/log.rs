@@ -20,10 +20,10 @@ use crate::{
 };
 
 const TITLE: &str = "agent-state messages 1 ";
-/// Far beyond real use. Below it, no sum of addresses overflows.
+/// This is far beyond real use. Below it, no sum of addresses overflows.
 const LAST_ADDRESS: u64 = 1 << 53;
 
-/// The first address, and the one past the last.
+/// The first address, and the address past the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span(pub u64, pub u64);
 
@@ -52,7 +52,7 @@ pub fn merged(mut spans: Vec<Span>) -> Vec<Span> {
 #[derive(Default, Serialize, Deserialize)]
 struct Title {
     kept: Vec<Span>,
-    /// The address of the first byte after those.
+    /// The address of the first byte after the kept spans.
     next: u64,
 }
 
@@ -70,7 +70,7 @@ pub fn empty() -> Vec<u8> {
 pub struct Log {
     file: File,
     pub path: PathBuf,
-    /// In order, each with its place in the file. The last is what has been appended, and may be empty.
+    /// The spans in order, each with its place in the file. The last span is what has been appended, and may be empty.
     spans: Vec<(Span, u64)>,
     pub title_bytes: u64,
     pub file_bytes: u64,
@@ -141,7 +141,8 @@ impl Log {
     pub fn lines<'a>(&self, mut bytes: &'a [u8]) -> Vec<(u64, &'a [u8])> {
         let mut lines = Vec::new();
         for (span, _) in &self.spans {
-            let (mut address, own) = (span.0, bytes.split_off(..span.len() as usize).unwrap_or_default());
+            let own = bytes.split_off(..span.len() as usize).unwrap_or_default();
+            let mut address = span.0;
             for line in own.lines_with_terminator() {
                 lines.push((address, line));
                 address += line.len() as u64;

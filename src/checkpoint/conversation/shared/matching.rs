@@ -14,14 +14,15 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// A line serves a conversation once at most. So one that only grows is always one span, however it repeats itself.
+    /// A line serves a conversation once at most. So a conversation that only grows is always one span.
     pub fn of<'a>(messages: impl Iterator<Item = &'a [u8]>, lines: &[(u64, &[u8])], end: u64) -> Self {
         let mut placement = Self::default();
         // A kill may have cut the last line short.
         if lines.last().is_some_and(|(_, line)| !line.ends_with(b"\n")) {
             placement.appended.push(b'\n');
         }
-        let (mut is_used, mut next) = (vec![false; lines.len()], 0);
+        let mut is_used = vec![false; lines.len()];
+        let mut next = 0;
         let mut by_text: Option<HashMap<&[u8], Vec<usize>>> = None;
         for message in messages {
             let follows = lines.get(next).is_some_and(|(_, line)| !is_used[next] && *line == message);
@@ -37,7 +38,8 @@ impl Placement {
             });
             let address = match found {
                 Some(at) => {
-                    (is_used[at], next) = (true, at + 1);
+                    is_used[at] = true;
+                    next = at + 1;
                     lines[at].0
                 }
                 None => {

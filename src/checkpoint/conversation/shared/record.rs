@@ -6,18 +6,25 @@ use std::path::Path;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{crc32, log::Span};
+use super::log::Span;
 use crate::error::{Result, error, fail};
 
 const TITLE: &str = "agent-state shared-checkpoint ";
 const VERSION: &str = "1";
 
+pub fn crc32(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}
+
+/// Where the messages of a checkpoint are.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reference {
     /// `None` if there are no messages.
     pub log: Option<String>,
     pub count: usize,
-    /// Of the spans' bytes.
+    /// The checksum of the spans' bytes.
     pub crc32: u32,
     pub spans: Vec<Span>,
 }
@@ -40,7 +47,8 @@ impl Record {
             text.strip_prefix(TITLE.as_bytes()).and_then(|it| it.split_once_str("\n")).ok_or_else(damaged)?;
         let (version, checksum) = title.split_once_str(" ").unwrap_or((title, b""));
         if version != VERSION.as_bytes() && version.iter().all(u8::is_ascii_digit) {
-            let (file, version) = (file.display(), version.as_bstr());
+            let file = file.display();
+            let version = version.as_bstr();
             fail!(
                 UnsupportedFormat,
                 "The checkpoint {file} has format version {version}, which needs a newer agent-state"

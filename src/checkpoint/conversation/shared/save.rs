@@ -1,4 +1,4 @@
-//! Saving a checkpoint that shares its messages: append those that are new, and then write the record.
+//! Saving a checkpoint that shares its messages: append the new messages, and then write the record.
 
 use std::{
     fs::{self, File},
@@ -8,16 +8,15 @@ use std::{
 use bstr::ByteSlice;
 
 use super::{
-    Logs, Record, Reference, crc32,
+    lines::take_messages_out,
     log::{self, Log},
+    logs::{self, Logs},
     matching::Placement,
+    record::{Record, Reference, crc32},
 };
 use crate::{
     call::{Call, log},
-    checkpoint::{
-        Folder,
-        conversation::{document, folder::Layout, recent::Recent, summary::Summary},
-    },
+    checkpoint::conversation::{earlier::EarlierCheckpoints, folder::Folder, layout::Layout, summary::Summary},
     error::{IoContext, Result},
     fault,
     fs::{
@@ -26,12 +25,19 @@ use crate::{
     },
 };
 
-/// Each save reads its log. Past this size, a conversation that uses little of it any more begins another.
+/// Each save reads its log. Past this size, a conversation that uses little of it any more begins another log.
 const SMALL_LOG_BYTES: u64 = 4 << 20;
 
 /// `text` is the checkpoint's whole JSON.
-pub fn save(call: &Call, folder: &Folder, id: &str, text: Vec<u8>, recent: &Recent, survives: Survives) -> Result<()> {
-    let (skeleton, lines) = document::take_messages_out(text);
+pub fn save(
+    call: &Call,
+    folder: &Folder,
+    id: &str,
+    text: Vec<u8>,
+    earlier: &EarlierCheckpoints,
+    survives: Survives,
+) -> Result<()> {
+    let (skeleton, lines) = take_messages_out(text);
     let count = lines.find_iter(b"\n").count();
     let reference = Reference { count, crc32: crc32(&lines), ..Reference::default() };
     let mut record = Record { reference, skeleton };
@@ -41,9 +47,9 @@ pub fn save(call: &Call, folder: &Folder, id: &str, text: Vec<u8>, recent: &Rece
 
     let logs = Logs::lock(call, folder)?;
     let session = Summary::parse(&record.skeleton).and_then(|summary| summary.session_id);
-    let candidate = recent.log_for(session.as_deref());
+    let candidate = earlier.log_for(session.as_deref());
     let continued = candidate.and_then(|(name, is_own)| Some((name, place_in(folder, name, is_own, &lines)?)));
-    // The point of no return.
+    // This is the point of no return.
     call.check()?;
     let (name, length, Placement { spans, appended }) = match continued {
         Some((name, (log, placement))) => (name.to_owned(), Some(log.file_bytes), placement),
@@ -54,12 +60,13 @@ pub fn save(call: &Call, folder: &Folder, id: &str, text: Vec<u8>, recent: &Rece
         }
     };
     let path = logs.path.join(&name);
-    (record.reference.log, record.reference.spans) = (Some(name), spans);
+    record.reference.log = Some(name);
+    record.reference.spans = spans;
 
     let opened = platform::without_following(File::options().append(true).create_new(length.is_none())).open(&path);
     let file = opened.cannot("write", &path)?;
     let flush = || {
-        // Also with nothing new: an earlier checkpoint may have left its lines unflushed.
+        // This is needed even with nothing new, since an earlier checkpoint may have left its lines unflushed.
         if survives == Survives::PowerLoss {
             file.sync_data().cannot("flush", &path)?;
         }
@@ -73,15 +80,15 @@ pub fn save(call: &Call, folder: &Folder, id: &str, text: Vec<u8>, recent: &Rece
     };
     // The record is there if only the flush of its name has failed.
     write().inspect_err(|_| match length {
-        _ if folder.has(id) => {}
+        _ if folder.may_have(id) => {}
         Some(length) => drop(file.set_len(length)),
         None => drop(fs::remove_file(&path)),
     })
 }
 
-/// `None` if the log is unusable or not worth it. Another session's is worth it only for a fork of that conversation.
+/// `None` if the log is unusable or not worth it. Another session's log is worth it only for a fork.
 fn place_in(folder: &Folder, name: &str, is_own: bool, messages: &[u8]) -> Option<(Log, Placement)> {
-    let log = super::open(folder, name).ok()?;
+    let log = logs::open(folder, name).ok()?;
     let placement = Placement::of(messages.lines_with_terminator(), &log.lines(&log.read_all().ok()?), log.end?);
     let found = messages.len().saturating_sub(placement.appended.len()) as u64;
     let is_worth_it = match is_own {

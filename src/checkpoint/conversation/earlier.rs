@@ -1,4 +1,4 @@
-//! What a new checkpoint must know of the earlier ones. Of a large file, only the start is read.
+//! What a new checkpoint must know of the earlier checkpoints. Of a large file, only the start is read.
 
 use std::{
     fs::{File, Metadata},
@@ -14,53 +14,54 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::{
+    folder::Folder,
+    layout::Layout,
     memo::{Memo, Reading},
-    shared,
     summary::{self, Summary},
 };
 use crate::{
     call::{Call, log},
-    checkpoint::Folder,
     error::Result,
     timestamp,
 };
 
-/// Enough for the keys before `messages`, unless the name is very long.
+/// This is enough for the keys before `messages`, unless the name is very long.
 const START_BYTES: u64 = 1024;
 const MILLISECOND: Duration = Duration::from_millis(1);
 
 #[derive(Clone)]
-struct Glance {
+struct Predecessor {
     time: Option<Timestamp>,
-    /// All of it, for a checkpoint that shares its messages.
+    /// The whole summary, for a checkpoint that shares its messages.
     shared: Option<Arc<Summary>>,
 }
 
-pub struct Recent(Vec<Glance>);
+pub struct EarlierCheckpoints(Vec<Predecessor>);
 
-impl Recent {
+impl EarlierCheckpoints {
     pub fn read(call: &Call, folder: &Folder) -> Result<Self> {
-        static GLANCES: Memo<Glance> = Memo::new();
+        static PREDECESSORS: Memo<Predecessor> = Memo::new();
         let read = |(file, metadata): (PathBuf, Metadata)| {
-            call.check().map(|()| Reading { value: glance_at(&file, &metadata), file, metadata })
+            call.check().map(|()| Reading { value: read_predecessor(&file, &metadata), file, metadata })
         };
-        let readings = GLANCES.read(folder, |files| files.into_iter().map(read).collect())?;
+        let readings = PREDECESSORS.read(folder, |files| files.into_iter().map(read).collect())?;
+        // One unreadable checkpoint must not prevent every later checkpoint.
         Ok(Self(readings.into_iter().filter_map(|reading| reading.value.ok()).collect()))
     }
 
-    /// The log that the session used last, or else the one that any did, and whether it is the session's.
+    /// The log that this session used last, or else that any session used last, and whether it is this session's.
     pub fn log_for(&self, session_id: Option<&RawValue>) -> Option<(&str, bool)> {
-        let logs = self.0.iter().filter_map(|glance| {
-            let summary = glance.shared.as_deref()?;
+        let logs = self.0.iter().filter_map(|earlier| {
+            let summary = earlier.shared.as_deref()?;
             let is_own = summary.session_id.as_deref().map(RawValue::get) == session_id.map(RawValue::get);
-            Some((is_own, glance.time, summary.shared.as_ref()?.log.as_deref()?))
+            Some((is_own, earlier.time, summary.shared.as_ref()?.log.as_deref()?))
         });
         logs.max().map(|(is_own, _, name)| (name, is_own))
     }
 
     /// Now, unless that would not sort after every other checkpoint. The list has nothing else to order them by.
     pub fn next_time(&self, call: &Call) -> String {
-        let newest = self.0.iter().filter_map(|glance| glance.time).max();
+        let newest = self.0.iter().filter_map(|earlier| earlier.time).max();
         // A time after which no other can be written has no say.
         let earliest = newest.and_then(|newest| newest.checked_add(MILLISECOND).ok()).unwrap_or_default();
         let now = timestamp::now();
@@ -73,19 +74,19 @@ impl Recent {
     }
 }
 
-fn glance_at(file: &Path, metadata: &Metadata) -> Result<Glance> {
+fn read_predecessor(file: &Path, metadata: &Metadata) -> Result<Predecessor> {
     if let Some(time) = time_at_start(file, metadata) {
-        return Ok(Glance { time: Some(time), shared: None });
+        return Ok(Predecessor { time: Some(time), shared: None });
     }
     let summary = Summary::of_file(file, metadata, &mut Vec::new())?;
     let time = summary.as_ref().and_then(|it| summary::text_of(it.created_at.as_deref()?)?.parse().ok());
-    Ok(Glance { time, shared: summary.filter(|it| it.shared.is_some()).map(Arc::new) })
+    Ok(Predecessor { time, shared: summary.filter(|it| it.shared.is_some()).map(Arc::new) })
 }
 
-/// As we write a whole checkpoint, its time comes early, and only the top level has an indent of two.
+/// In a whole checkpoint that we wrote, the time comes early, and only the top level has an indent of two.
 fn time_at_start(file: &Path, metadata: &Metadata) -> Option<Timestamp> {
     let mut start = Vec::new();
-    let file = Some(file).filter(|file| metadata.is_file() && !shared::is_record(file))?;
+    let file = Some(file).filter(|file| metadata.is_file() && Layout::of_file(file) == Some(Layout::Whole))?;
     File::open(file).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
     let (_, rest) = start.split_once_str("\n  \"createdAt\": \"")?;
     rest.split_once_str("\"")?.0.to_str().ok()?.parse().ok()
@@ -98,8 +99,9 @@ mod tests {
 
     fn time_after(texts: [&str; 2]) -> String {
         let names = [".codeep/checkpoints/a.json", ".codeep/checkpoints/b.json"];
-        let (workspace, call) = (folder_with(&Vec::from_iter(names.into_iter().zip(texts))), Call::default());
-        Recent::read(&call, &Folder::new(workspace.path().to_owned())).unwrap().next_time(&call)
+        let workspace = folder_with(&Vec::from_iter(names.into_iter().zip(texts)));
+        let call = Call::default();
+        EarlierCheckpoints::read(&call, &Folder::new(workspace.path().to_owned())).unwrap().next_time(&call)
     }
 
     #[test]
