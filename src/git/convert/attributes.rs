@@ -38,7 +38,7 @@ impl AttributeState {
     }
 }
 
-/// Attributes by their names. Of a file, each is there once. Of a line, they are in its order.
+/// Attributes by their names. For a file, each name is there once. For a line, the names are in the line's order.
 #[derive(Default, PartialEq, Eq)]
 pub struct Values(Vec<(Rc<str>, AttributeState)>);
 
@@ -82,9 +82,9 @@ type Reader<'a> = Box<dyn Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a>;
 
 pub struct Attributes<'a> {
     native: &'a Native,
-    /// The system's and the user's, which all others beat.
+    /// The system's and the user's rules, which all other rules beat.
     outer: Rules,
-    /// From `info/attributes`, which beats all others.
+    /// The rules of `info/attributes`, which beat all other rules.
     private: Rules,
     macros: Macros,
     case: Case,
@@ -102,7 +102,7 @@ impl<'a> Attributes<'a> {
             .path("core.attributesfile", layout, environment)
             .or_else(|| config::user_file(environment, "attributes"));
 
-        // The weakest first, since a later macro replaces an earlier one.
+        // The weakest file comes first, since a later macro replaces an earlier macro.
         let mut macros = Macros::new();
         let mut outer = parse(BUILT_IN, &mut macros)?;
         for file in settings::system_attributes(layout, call)?.into_iter().chain(global).filter(|file| file.is_file()) {
@@ -115,14 +115,15 @@ impl<'a> Attributes<'a> {
         Ok(Self { native, outer, private, macros, case, read: Box::new(read), by_folder })
     }
 
-    /// As the working tree has them, if there is one.
+    /// The attributes as the working tree has them. A bare repository has only the outer and the private rules.
     pub fn on_disk(native: &'a Native) -> Attempt<Self> {
         let top = Some(&native.layout.top).filter(|top| **top != native.layout.git_dir);
         Self::new(native, move |folder| top.map_or(Ok(None), |top| ignore::read_rule_file(top, folder, FILE_NAME)))
     }
 
     pub fn of(&self, path: &RepoPath) -> Attempt<Values> {
-        let (mut values, mut by_folder) = (Values::default(), self.by_folder.borrow_mut());
+        let mut values = Values::default();
+        let mut by_folder = self.by_folder.borrow_mut();
         let mut consult = |rules: &Rules, folder: &RepoPath| {
             let matching =
                 rules.iter().rev().filter(|(pattern, _)| ignore::matches(pattern, folder, path, false, self.case));
@@ -146,7 +147,8 @@ impl<'a> Attributes<'a> {
     }
 
     pub fn of_regular_file(&self, path: &RepoPath) -> Attempt<Conversion> {
-        let (values, config) = (self.of(path)?, &self.native.config);
+        let values = self.of(path)?;
+        let config = &self.native.config;
         let endings = Endings::of(&values, config);
         let is_set_up = |name: &&str| config.key_starting_with(&format!("filter.{name}.")).is_some();
         match values.get("filter").value().filter(is_set_up) {
@@ -163,7 +165,7 @@ impl<'a> Attributes<'a> {
 }
 
 fn parse(text: &[u8], macros: &mut Macros) -> Attempt<Rules> {
-    /// Far more than anyone defines, and few enough for the stack, should each name the next.
+    /// This is far more than anyone defines, and few enough for the stack if each macro names the next.
     const MOST_MACROS: usize = 200;
     if text.lines().any(|line| line.len() >= LONGEST_LINE) {
         decline!("a very long line of attributes");

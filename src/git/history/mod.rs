@@ -1,4 +1,6 @@
 //! Walking commits and reading trees. Libgit2 walks, unless a branch is simply a few commits ahead.
+//!
+//! `unpushed` finds the commits of which there is no other copy.
 
 pub mod unpushed;
 
@@ -8,8 +10,8 @@ use memchr::memmem;
 use super::{
     BranchName,
     model::*,
-    native::{Attempt, Native, allow::Topic, decline},
-    objects::{tree, *},
+    native::{Attempt, Native, Stop, allow::Topic, decline},
+    objects::{from_libgit2, to_libgit2, tree},
 };
 use crate::{
     error::Result,
@@ -46,11 +48,13 @@ impl Native {
     }
 
     pub fn edits_mentioning(&self, _: Id, _: Id, changes: &[Change], text: &str) -> Attempt<Vec<RepoPathBuf>> {
-        let (finder, call) = (memmem::Finder::new(text), &self.call);
+        let finder = memmem::Finder::new(text);
+        let call = &self.call;
         let found = self.map(changes, changes.len(), |objects, Change { path, old, new }| {
             let edited = new.filter(|new| old.is_some() && new.mode.is_regular_file());
             let blob = edited.map(|new| objects.open_blob(new.id)).transpose()?.filter(|blob| !blob.is_binary());
-            let (mut is_found, mut window) = (false, Vec::new());
+            let mut is_found = false;
+            let mut window = Vec::new();
             let mut search = |piece: &[u8]| {
                 // The word may begin in the piece before.
                 window.drain(..window.len().saturating_sub(text.len()));
@@ -92,16 +96,25 @@ impl Native {
 
     pub fn is_under_a_ref(&self, commit: Id, except: Option<&BranchName>) -> Attempt<bool> {
         self.allow(&[Topic::History])?;
-        let (repository, except) = (self.objects.libgit2()?, except.map(BranchName::full_name).unwrap_or_default());
+        let repository = self.objects.libgit2()?;
+        let except = except.map(BranchName::full_name).unwrap_or_default();
         let counts =
             |name: &[u8]| name != except.as_bytes() && LASTING_REFS.iter().any(|it| name.starts_with(it.as_bytes()));
-        let list = || -> Result<Vec<Id>, git2::Error> {
-            let refs = repository.references()?.collect::<Result<Vec<_>, _>>()?;
-            let direct = refs.iter().filter(|it| it.target().is_some() && counts(it.name_bytes()));
-            // A tag may name a tree or a blob.
-            Ok(direct.filter_map(|it| it.peel_to_commit().ok()).map(|tip| from_libgit2(tip.id())).collect())
-        };
-        let tips = list().or_else(|cause| decline!("refs that libgit2 cannot read ({})", cause.message()))?;
+        let unreadable =
+            |cause: git2::Error| Stop::Declined(format!("refs that libgit2 cannot read ({})", cause.message()));
+        let mut tips = Vec::new();
+        for reference in repository.references().map_err(unreadable)? {
+            let reference = reference.map_err(unreadable)?;
+            let Some(target) = reference.target().filter(|_| counts(reference.name_bytes())) else { continue };
+            match reference.peel(git2::ObjectType::Any) {
+                Ok(tip) if tip.kind() == Some(git2::ObjectType::Commit) => tips.push(from_libgit2(tip.id())),
+                // A tag may name a tree or a blob.
+                Ok(_) => {}
+                // A ref whose object is gone holds nothing.
+                Err(_) if !self.objects.contains(from_libgit2(target))? => {}
+                Err(cause) => return Err(unreadable(cause)),
+            }
+        }
         Ok(self.walk(commit, &tips)?.is_empty())
     }
 
@@ -134,8 +147,10 @@ impl Native {
     }
 
     /// The commits of `tip`, if it is `base` with a short straight line on top, which is the usual case.
+    /// `None` leaves the question, and any failure, to a full walk.
     fn few_commits_since(&self, base: Id, tip: Id) -> Option<Vec<Id>> {
-        let (mut commits, mut next) = (Vec::new(), tip);
+        let mut commits = Vec::new();
+        let mut next = tip;
         while next != base {
             let [parent] = self.summary(next).ok().filter(|_| commits.len() < FEW_COMMITS)?.parents[..] else {
                 return None;
@@ -143,6 +158,6 @@ impl Native {
             commits.push(std::mem::replace(&mut next, parent));
         }
         // A shallow clone has commits whose parents do not count.
-        (!self.layout.common_dir.join("shallow").exists()).then_some(commits)
+        matches!(self.layout.common_dir.join("shallow").try_exists(), Ok(false)).then_some(commits)
     }
 }

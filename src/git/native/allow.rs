@@ -186,7 +186,7 @@ impl Native {
             }
         }
         if topics.contains(&Topic::History) && !self.has_plain_history.get() {
-            if common_dir.join("info/grafts").exists() || refs::has_replacements(&self.layout)? {
+            if common_dir.join("info/grafts").exists() || refs::has_replacements(self)? {
                 decline!("replaced commits");
             }
             if common_dir.join("shallow").exists() && has_commit_graph(common_dir) {

@@ -48,6 +48,7 @@ use loose::LooseObjects;
 use packed::Packs;
 use small::SmallObjects;
 use unreadable::failure_of;
+pub(super) use unreadable::system_error_in;
 
 /// Each thread keeps this much of the bases of deltas.
 const DELTA_CACHE_BYTES: usize = 48 << 20;

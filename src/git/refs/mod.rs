@@ -1,7 +1,9 @@
 //! Refs and HEAD, as loose files and in `packed-refs`.
 //!
-//! Libgit2 and gix-ref are not used here, because the locks of a killed process must be recognisable as ours.
+//! No library writes them, because the locks of a killed process must be recognisable as ours. `packed` looks a name
+//! up in `packed-refs`, and `revision` resolves the names that callers give.
 
+mod packed;
 pub mod reflog;
 pub mod revision;
 pub mod update;
@@ -24,28 +26,24 @@ use crate::{
     fault,
     fs::{RepoPath, confined, platform, remove, stamp::Stamp},
 };
+use packed::PackedRefs;
 use reflog::LogEntry;
 
 pub fn head_branch(layout: &Layout) -> Attempt<Option<BranchName>> {
     let Some(text) = read_loose(&layout.git_dir.join("HEAD"))? else { decline!("a missing HEAD") };
     match text.strip_prefix(b"ref:").map(|name| BranchName::of_ref(name.trim_ascii().to_str().ok()?)) {
-        // Reftable leaves such a HEAD, to keep out those who cannot read it.
+        // Reftable leaves such a HEAD, to keep out the programs that cannot read reftables.
         Some(None) => decline!("its way of storing refs (reftable)"),
         branch => Ok(branch.flatten()),
     }
 }
 
-pub fn has_replacements(layout: &Layout) -> Result<bool> {
-    let has_loose =
-        fs::read_dir(layout.common_dir.join("refs/replace")).is_ok_and(|mut entries| entries.next().is_some());
-    Ok(has_loose || read_packed(layout)?.contains_str(" refs/replace/"))
-}
-
-fn parse(text: &[u8]) -> Attempt<Id> {
-    match Id::from_hex(text.trim_ascii()) {
-        Ok(id @ Id::Sha1(_)) => Ok(id),
-        _ => decline!("a ref that is symbolic or damaged"),
-    }
+/// Whether `git replace` has put some object in the place of another.
+pub fn has_replacements(native: &Native) -> Attempt<bool> {
+    let folder = native.layout.common_dir.join("refs/replace");
+    let loose = fs::read_dir(&folder).unless_missing("list", &folder)?;
+    Ok(loose.is_some_and(|mut entries| entries.next().is_some())
+        || native.packed_refs()?.has_any_below("refs/replace")?)
 }
 
 fn read_loose(file: &Path) -> Result<Option<Vec<u8>>> {
@@ -74,7 +72,7 @@ impl Native {
         let branch = head_branch(&self.layout)?;
         let commit = match &branch {
             Some(branch) => self.branch_tip(branch)?,
-            None => read_loose(&self.layout.git_dir.join("HEAD"))?.map(|text| parse(&text)).transpose()?,
+            None => read_loose(&self.layout.git_dir.join("HEAD"))?.map(|text| self.parse_loose(&text)).transpose()?,
         };
         Ok(Head { branch, commit })
     }
@@ -84,12 +82,22 @@ impl Native {
     }
 
     pub fn read_ref(&self, name: &str) -> Attempt<Option<Id>> {
-        // In this order, because git packs a ref before it deletes the loose file.
+        // The loose file comes first, because git packs a ref before it deletes the loose file.
         if let Some(text) = read_loose(&self.layout.common_dir.join(name))? {
-            return parse(&text).map(Some);
+            return self.parse_loose(&text).map(Some);
         }
-        let packed = read_packed(&self.layout)?;
-        packed_line(&packed, name).map(|line| parse(packed[line].fields().next().unwrap_or_default())).transpose()
+        self.packed_refs()?.find(name)
+    }
+
+    fn packed_refs(&self) -> Attempt<PackedRefs> {
+        PackedRefs::open(&self.layout.common_dir, self.objects.hash_kind())
+    }
+
+    fn parse_loose(&self, text: &[u8]) -> Attempt<Id> {
+        match Id::from_hex(text.trim_ascii()) {
+            Ok(id) if id.kind() == self.objects.hash_kind() => Ok(id),
+            _ => decline!("a ref that is symbolic or damaged"),
+        }
     }
 
     pub fn allow_writing_refs(&self) -> Attempt<()> {

@@ -13,8 +13,8 @@ const PREFIXES: [&str; 5] = ["", "refs/", "refs/tags/", "refs/heads/", "refs/rem
 impl Native {
     pub fn resolve(&self, revision: &str) -> Attempt<Option<Id>> {
         self.allow(&[Topic::History])?;
-        let named = match revision.parse() {
-            Ok(id @ Id::Sha1(_)) => Some(id),
+        let named = match revision.parse::<Id>() {
+            Ok(id) if id.kind() == self.objects.hash_kind() => Some(id),
             _ if revision == "HEAD" => return Ok(self.head()?.commit),
             _ => self.shared_ref_named(revision)?,
         };
