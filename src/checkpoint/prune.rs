@@ -80,7 +80,7 @@ struct Pruning<'a> {
 }
 
 impl<'a> Pruning<'a> {
-    /// Whether a file is neither counted nor deleted. That holds for a damaged file, and for a copy that the user named.
+    /// Whether a file is neither counted nor deleted, as a damaged file or a copy that the user named always is.
     fn spares(&self, entry: &ListedFile) -> bool {
         let Some(summary) = entry.checkpoint().filter(|_| folder::id_of(&entry.file).is_some()) else { return true };
         let session_id = || summary.session_id.as_deref().and_then(summary::units_of);

@@ -44,7 +44,7 @@ pub fn on_disk(workspace: &Path, database: &RepoPath) -> Result<Vec<(RepoPathBuf
     Ok(existing)
 }
 
-/// The shared memory is written through a mapping, so `stat` does not show its changes. SQLite rebuilds it from the log.
+/// The shared memory is mapped, so `stat` does not show its changes. SQLite rebuilds it from the log.
 pub fn is_shared_memory(path: &RepoPath) -> bool {
     path.ends_with(SHARED_MEMORY)
 }
@@ -53,11 +53,11 @@ pub fn is_shared_memory(path: &RepoPath) -> bool {
 ///
 /// Closing a file releases this process's locks on it, and SQLite locks the database and its shared memory. So an
 /// ignored database, which may well be the caller's own, is never opened.
-pub fn among<'a>(
+pub fn among(
     folder: impl Fn() -> PathBuf,
-    entries: &'a [Entry],
+    entries: &[Entry],
     is_ignored: impl Fn(&RepoPath) -> bool,
-) -> Result<BTreeSet<&'a RepoPath>> {
+) -> Result<BTreeSet<&RepoPath>> {
     let sides: BTreeSet<_> =
         entries.iter().filter(|it| !it.is_folder).map(Entry::name).filter(|it| owner_of(it).is_some()).collect();
     let begins = |name: &RepoPath, magics| begins_with(&name.under(&folder()), magics);

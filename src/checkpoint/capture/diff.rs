@@ -81,7 +81,7 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
     Ok(Diff { files, patch })
 }
 
-/// The patch reaches JavaScript as a string, so a content that is not UTF-8 counts as binary, as a content with a NUL does.
+/// The patch reaches JavaScript as a string, so a content that is not UTF-8 counts as binary too.
 fn version_of(path: &RepoPath, Content { kind, id }: Content, content: Vec<u8>) -> FileVersion {
     FileVersion {
         path: path.to_owned(),

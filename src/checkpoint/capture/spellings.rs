@@ -40,7 +40,8 @@ impl<'a> Spellings<'a> {
         alike.into_iter().flatten().copied().filter(is_same)
     }
 
-    /// A path stands for its file under any spelling. If the earlier side has two spellings, the path means only its own.
+    /// A path stands for its file under any spelling.
+    /// If the earlier side has two spellings, the path means only its own.
     pub fn widen(&self, asked: &Selection) -> Selection {
         let others = asked.0.iter().flat_map(|path| {
             self.of(path).filter(|other| self.now.lists(other) || !self.then.lists(path)).map(RepoPath::to_owned)

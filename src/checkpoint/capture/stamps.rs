@@ -31,7 +31,8 @@ const STORE_SECTION: &[u8] = b"/";
 /// The length of a SHA-1, which is the store's hash.
 const ID_BYTES: usize = 20;
 
-/// A record is a key and an id. A section is the record of its folder, the count of its files, and their records, sorted.
+/// A record is a key and an id.
+/// A section is the record of its folder, the count of its files, and their records, sorted.
 type Record = [u8; size_of::<Key>() + ID_BYTES];
 pub type Key = u64;
 

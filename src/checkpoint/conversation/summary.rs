@@ -1,6 +1,6 @@
 //! What `JSON.parse` would find at the top level of a checkpoint's file, read without building the messages.
 //!
-//! Values stay JSON text, since JavaScript accepts some values that Rust cannot hold: half a surrogate pair, or `1e400`.
+//! Values stay JSON text, since JavaScript accepts more than Rust can hold: half a surrogate pair, or `1e400`.
 
 use std::{fmt, fs::Metadata, path::Path};
 

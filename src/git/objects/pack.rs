@@ -4,13 +4,13 @@ use std::{fs, io::Write, time::Duration};
 
 use super::{to_libgit2, tree};
 use crate::{
-    error::{Error, IoContext, Result},
+    error::{Code, Error, IoContext, Result},
     fault,
     fs::{RepoPathBuf, body::Body, confined::Kind, remove},
     git::{
         failure,
         model::*,
-        native::{Attempt, Native, allow::Topic},
+        native::{Attempt, Native, Stop, allow::Topic},
     },
 };
 
@@ -48,7 +48,7 @@ impl Native {
 
     pub fn is_connected(&self, tips: &[Id], beyond: &[Id]) -> Attempt<bool> {
         let blobs = match self.added_blobs(tips, beyond) {
-            Err(super::Stop::Failed(damage)) if damage.code == crate::error::Code::GitFailed => return Ok(false),
+            Err(Stop::Failed(damage)) if damage.code == Code::GitFailed => return Ok(false),
             blobs => blobs?,
         };
         for (_, id) in blobs {

@@ -30,7 +30,8 @@ pub fn of(identity: &Identity, environment: &Environment) -> Attempt<String> {
         None => now(environment),
     };
     let Some((seconds, offset)) = date else { decline!("the date in {variable}, or the zone in TZ") };
-    let (sign, minutes) = (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
+    let sign = if offset.is_negative() { '-' } else { '+' };
+    let minutes = offset.seconds().abs() / 60;
     Ok(format!("{name} <{email}> {seconds} {sign}{:02}{:02}", minutes / 60, minutes % 60))
 }
 

@@ -107,7 +107,8 @@ impl<'a> Logs<'a> {
         Ok(())
     }
 
-    /// The spans that are needed of each log. A damaged record may yet be mended, so it keeps all of any log that it seems to name.
+    /// The spans that are needed of each log.
+    /// A damaged record may yet be mended, so it keeps all of any log that it seems to name.
     fn needed(&self) -> Result<HashMap<String, Vec<Span>>> {
         let mut needed = HashMap::<_, Vec<_>>::new();
         let mut text = Vec::new();
