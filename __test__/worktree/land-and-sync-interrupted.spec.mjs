@@ -120,7 +120,7 @@ onBothRoutes((route) => {
     rows([
       ['checkout-noted *ref-locked trial-checked-out landing-noted base-moved', 'squash'],
       ['trial-checked-out base-moved', 'rebase'],
-      ['head-moved', 'merge'],
+      ['head-moved:2', 'merge'],
     ]),
   )('killed at %s, a verified %s lands exactly once', async (killAt, strategy) => {
     const planned = await readyToLand();

@@ -67,7 +67,7 @@ onDefaultRoute((route) => {
     expect(await phasesOf((options) => item.create(options))).toEqual({ checkout: route ? 1 : 201 });
     tree.write({ a: 'a', b: 'b' });
     expect(await phasesOf((options) => item.commit('work', [], options))).toEqual({ stage: 1, commit: 1 });
-    expect(await phasesOf((options) => item.integrate(options))).toEqual({ merge: route ? 1 : 2 });
+    expect(await phasesOf((options) => item.integrate(options))).toEqual({ merge: 2 });
     expect(await phasesOf((options) => item.remove(options))).toEqual({ status: 1, remove: 1 });
   });
 });

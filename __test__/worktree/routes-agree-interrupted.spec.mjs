@@ -212,7 +212,10 @@ async function playRound(twins) {
   // A landing must carry an edit along if the base branch has changed that file too. A verified one refuses any edit.
   if (!verify) twins.edit('tree', 1 + below(2), chance(0.7) ? incoming : []);
   twins.edit('root', below(2), PERSONS_FILES);
-  if ((await twins.call('land', { strategy, verify: verify || undefined })) !== 'done') overrule(twins);
+  if ((await twins.call('land', { strategy, verify: verify || undefined })) === 'done') return;
+  // Work that cannot land would stop the later landings too.
+  twins.commitWithGit('tree');
+  for (const { tree } of twins.both) tree.git('reset', '--quiet', '--hard', 'main');
 }
 
 /** The item is not stuck: it can still commit and land, and git finds nothing wrong. */

@@ -109,6 +109,7 @@ impl Call {
 }
 
 #[cfg(test)]
+#[expect(clippy::disallowed_methods, reason = "they test it")]
 mod tests {
     use super::*;
     use crate::error::Code;

@@ -23,6 +23,8 @@ mod refs;
 mod repository;
 mod status;
 mod temporary;
+#[cfg(test)]
+pub mod testing;
 mod twins;
 mod verbs;
 mod workspace;
@@ -57,4 +59,5 @@ pub use repository::Repository;
 pub use status::{Conflict, FileStatus, Look, OnDisk, PathStatus, Stage, Status};
 pub use temporary::collect_if_abandoned;
 pub use twins::respell_as_tracked;
+pub use verbs::WriteVerbs;
 pub use workspace::{Workspace, describe_workspace, short_head, tracked_files};

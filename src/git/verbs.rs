@@ -27,21 +27,32 @@ macro_rules! verbs {
             )*
         }
     };
-    ($route:ident: $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
+    (reads: $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
         impl Repository {
             $(
                 $(#[$doc])*
                 pub fn $name(&self, $($argument: $kind),*) -> Result<$output> {
-                    verbs!(@$route self $name($($argument),*))
+                    self.read(stringify!($name), |native| native.$name($($argument),*), |git| git.$name($($argument),*))
                 }
             )*
         }
     };
-    (@reads $self:ident $name:ident $arguments:tt) => {
-        $self.read(stringify!($name), |native| native.$name $arguments, |git| git.$name $arguments)
-    };
-    (@writes $self:ident $name:ident $arguments:tt) => {
-        $self.write(stringify!($name), |native| native.$name $arguments, |git| git.$name $arguments)
+    (writes: $($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)*) => {
+        /// The verbs that change a ref, an index or a working tree. Only the locked tree may use them.
+        pub trait WriteVerbs {
+            $(
+                $(#[$doc])*
+                fn $name(&self, $($argument: $kind),*) -> Result<$output>;
+            )*
+        }
+
+        impl WriteVerbs for Repository {
+            $(
+                fn $name(&self, $($argument: $kind),*) -> Result<$output> {
+                    self.write(stringify!($name), |native| native.$name($($argument),*), |git| git.$name($($argument),*))
+                }
+            )*
+        }
     };
 }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Code, Result, error},
-    git::{BranchName, Head, Id, IfDamaged, Layout, Repository},
+    git::{BranchName, Head, Id, IfDamaged, Layout, Repository, WriteVerbs},
 };
 
 pub struct LockedBranch {

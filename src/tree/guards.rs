@@ -22,6 +22,17 @@ pub fn require_unlocked(registration: &Registration) -> Result<()> {
     Ok(())
 }
 
+pub fn require_checked_out(tree: &Repository) -> Result<()> {
+    if folder::is_half_made(tree)? {
+        fail!(
+            Interrupted,
+            "Git has not finished checking {} out. If it is no longer running, move your files away, run git worktree remove --force --force on the folder, and call again",
+            tree.top().display()
+        );
+    }
+    Ok(())
+}
+
 pub fn require_on_branch(tree: &Repository, branch: &str) -> Result<()> {
     match tree.branch()? {
         Some(current) if *current == *branch => Ok(()),

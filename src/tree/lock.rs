@@ -74,8 +74,10 @@ impl LockedFolder {
             },
             Intent::Open(branch) => self.linked_tree(|tree| guards::require_on_branch(tree, branch))?,
             Intent::Restore(branch) => self.linked_tree(|tree| ownership::require_own(tree, branch))?,
-            Intent::Evict(branch) => self.removable_tree(branch)?.map(mended).transpose()?,
-            Intent::Discard(branch) => self.removable_tree(branch)?,
+            Intent::Evict(branch) => {
+                self.removable_tree(branch, guards::require_checked_out)?.map(mended).transpose()?
+            }
+            Intent::Discard(branch) => self.removable_tree(branch, |_| Ok(()))?,
         };
         Ok(())
     }
@@ -98,7 +100,7 @@ impl LockedFolder {
     }
 
     /// `None` if the folder is gone, or holds only what a program has put back since.
-    fn removable_tree(&self, branch: &BranchName) -> Result<Option<LockedTree>> {
+    fn removable_tree(&self, branch: &BranchName, guard: fn(&Repository) -> Result<()>) -> Result<Option<LockedTree>> {
         let Self { root, path, .. } = self;
         let (tree, registration) = match self.state()? {
             FolderState::Live(tree, registration) => (Some(self.hold(*tree)), Some(registration)),
@@ -113,6 +115,7 @@ impl LockedFolder {
                 (None, self.registration()?)
             }
         };
+        tree.as_deref().map_or(Ok(()), guard)?;
         registration.as_ref().map_or(Ok(()), guards::require_unlocked)?;
         tree.as_ref().map_or(Ok(()), |tree| ownership::require_own(tree, branch))?;
         guards::require_nobody_inside(root, path)?;

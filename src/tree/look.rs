@@ -12,9 +12,9 @@ use super::{
     update::plan::files,
 };
 use crate::{
-    error::{Code, Result},
+    error::{Code, Error, Result},
     fs::{RepoPathBuf, mutex::FileMutex, stamp::Stamp},
-    git::{IfDamaged, Layout, Look, Repository, Status, Unfinished, names::DOT_GIT},
+    git::{Change, IfDamaged, Layout, Look, Repository, Status, Unfinished, names::DOT_GIT},
 };
 
 /// A file can vanish while it is read, and a step can begin and end.
@@ -45,7 +45,7 @@ pub fn at<T>(root: &Repository, folder: &Path, read: impl Fn(&Repository) -> Res
         // In a folder that was moved away meanwhile, every file looks deleted.
         FolderState::Live(tree, _) => read(&tree).map(|seen| DOT_GIT.under(folder).exists().then_some(seen)),
     };
-    let again = |failure: crate::error::Error| if failure.code == Code::Aborted { Err(failure) } else { attempt() };
+    let again = |failure: Error| if failure.code == Code::Aborted { Err(failure) } else { attempt() };
     (1..LOOKS).fold(attempt(), |seen, _| seen.or_else(again))
 }
 
@@ -89,7 +89,7 @@ fn incoming_files(tree: &Repository, merging: &Merging, status: &Status) -> Resu
     changes.retain(|change| status.get(&change.path).is_some() && !merging.absent.contains(&change.path.to_string()));
     let unlike_old: HashSet<_> = tree.files_unlike(&files(&changes, |change| change.old))?.into_iter().collect();
     let unlike_new: HashSet<_> = tree.files_unlike(&files(&changes, |change| change.new))?.into_iter().collect();
-    let holds_edit = |change: &crate::git::Change| {
+    let holds_edit = |change: &Change| {
         let is_there = change.path.under(tree.top()).symlink_metadata().is_ok_and(|found| !found.is_dir());
         is_there
             && (change.old.is_none() || unlike_old.contains(&change.path))

@@ -4,7 +4,7 @@
 use std::{fs, io::ErrorKind, path::Path};
 
 use super::{
-    folder::{self, is_thinned, thinned_marker},
+    folder::{is_thinned, thinned_marker},
     guards,
     locked::{LockedFolder, LockedTree},
     nested, ownership,
@@ -15,7 +15,10 @@ use crate::{
     call::log,
     error::{IoContext, Result, fail},
     fs::{RepoPathBuf, paths, remove},
-    git::{BranchName, EntryUpdate, IfDamaged, IndexLock, Layout, Look, Registration, Repository, names::DOT_GIT},
+    git::{
+        BranchName, EntryUpdate, IfDamaged, IndexLock, Layout, Look, Registration, Repository, WriteVerbs,
+        names::DOT_GIT,
+    },
 };
 
 impl LockedFolder {
@@ -92,13 +95,7 @@ pub fn restore_lost(tree: &LockedTree, deleted: &[RepoPathBuf]) -> Result<()> {
     if has_index && !is_thinned(&tree.layout) {
         return Ok(());
     }
-    if folder::is_half_made(tree)? {
-        fail!(
-            Interrupted,
-            "Git has not finished checking {} out. If it is no longer running, move your files away, run git worktree remove --force --force on the folder, and call again",
-            tree.top().display()
-        );
-    }
+    guards::require_checked_out(tree)?;
     let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
     let mut entries = listing_of(tree, tree.head()?.commit)?;
     if has_index {

@@ -8,28 +8,39 @@
 //! - Whatever a step would destroy the only copy of goes to the [`discarded`] work.
 //! - Reads take no lock, and [`look`] keeps them from seeing half of a step.
 
+#[expect(clippy::disallowed_methods, reason = "it deletes only in the git folder")]
 mod abandoned;
 mod branch;
+#[expect(clippy::disallowed_methods, reason = "it moves whole worktrees, and fills new ones")]
 pub mod discarded;
 pub mod folder;
 pub mod guards;
+#[expect(clippy::disallowed_methods, reason = "it has the point of no return")]
 mod journal;
 pub mod leftovers;
 mod lock;
 mod locked;
 pub mod look;
+#[expect(clippy::disallowed_methods, reason = "it writes only what links a worktree to git")]
 mod mend;
 pub mod nested;
+#[expect(clippy::disallowed_methods, reason = "it writes only our own ignore files")]
 pub mod own_folders;
+#[expect(clippy::disallowed_methods, reason = "it writes only in the registration")]
 pub mod ownership;
 mod recovery;
 mod reset;
 mod steps;
+#[expect(clippy::disallowed_methods, reason = "it deletes only a lock")]
 pub mod submodules;
+#[expect(clippy::disallowed_methods, reason = "it deletes only its note")]
 pub mod sync_note;
 #[cfg(test)]
+#[expect(clippy::disallowed_methods, reason = "they stand for other programs")]
 mod tests;
+#[expect(clippy::disallowed_methods, reason = "it moves and deletes whole folders")]
 pub mod trash;
+#[expect(clippy::disallowed_methods, reason = "it is the one way")]
 mod update;
 
 pub use branch::{Location, LockedBranch, place_of};

@@ -28,7 +28,7 @@ fn file(tree: &Repository) -> PathBuf {
 }
 
 /// This file says that a sync was killed before it could tell of its conflicts.
-pub(super) fn reminder(tree: &Repository) -> PathBuf {
+fn reminder(tree: &Repository) -> PathBuf {
     tree.layout.git_dir.join("item-sync-untold")
 }
 
@@ -62,6 +62,17 @@ impl SyncNote {
         // Some disks keep times to two seconds.
         let earlier = FileTime::from_system_time(files_written_since).unix_seconds() - 2;
         filetime::set_file_mtime(file(tree), FileTime::from_unix_time(earlier, 0)).cannot("write", &file(tree))
+    }
+
+    /// Follows a kill, after which the next sync is to report the conflicts.
+    pub(super) fn mark_untold(tree: &Repository) -> Result<()> {
+        fs::write(reminder(tree), "").cannot("write", &reminder(tree))
+    }
+
+    /// Whether the conflicts were marked as untold, which they no longer are.
+    pub(super) fn take_untold(tree: &Repository) -> Result<bool> {
+        let is_untold = reminder(tree).exists();
+        if is_untold { remove::file(&reminder(tree)).map(|()| true) } else { Ok(false) }
     }
 
     pub(super) fn forget(tree: &Repository) -> Result<()> {

@@ -11,6 +11,7 @@ mod land;
 mod list;
 mod open;
 mod remove;
+#[expect(clippy::disallowed_methods, reason = "a spare is nobody's working tree")]
 pub mod spares;
 mod status;
 mod sync;

@@ -12,13 +12,13 @@ use super::{
     BranchName,
     config::settings,
     convert::{
-        attributes::{self, Attributes, Conversion},
+        attributes::{Attributes, Conversion},
         eol::Endings,
     },
     index::{EntryUpdate, Index},
     layout::Layout,
     model::*,
-    names,
+    names::{self, ATTRIBUTES},
     native::{Attempt, Native, OWN_SETTINGS, Plan, allow::Topic, decline, windows},
     objects::{Objects, tree},
     refs::reflog::LogEntry,
@@ -120,7 +120,7 @@ impl Native {
                 Conversion::Endings(endings) => {
                     folders.entry(path.parent()).or_default().push((path.clone(), entry, endings))
                 }
-                Conversion::ByGit(_) if path.name() == attributes::FILE => decline!("a filter on {path} itself"),
+                Conversion::ByGit(_) if path.name() == ATTRIBUTES => decline!("a filter on {path} itself"),
                 Conversion::ByGit(_) => {
                     names::require_safe_path(path, entry.mode).map(|()| filtered.push(change.clone()))?
                 }

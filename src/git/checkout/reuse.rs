@@ -11,12 +11,13 @@ use crate::{
         FileSupplier, Recipe, Reusable,
         config::{Config, settings},
         convert::{
-            attributes::{self, AttributeState, Values},
+            attributes::{AttributeState, Values},
             eol::Endings,
         },
         index::{EntryUpdate, Index},
         layout::Layout,
         model::*,
+        names::ATTRIBUTES,
         native::{Attempt, Native, OWN_SETTINGS, Plan, allow::Topic},
         objects::tree,
     },
@@ -90,7 +91,7 @@ impl Native {
 fn reusable<'a>(index: &Index, path: &'a RepoPath, entry: Entry, endings: Endings) -> Option<Reusable<'a>> {
     let Mode::Blob(kind) = entry.mode else { return None };
     let recipe = Recipe { blob: entry.id, kind: index.kind_on_disk(kind), crlf: endings.crlf_on_disk() };
-    (path.name() != attributes::FILE).then_some(Reusable { path, recipe })
+    (path.name() != ATTRIBUTES).then_some(Reusable { path, recipe })
 }
 
 /// The attributes that [`reusable_by`] needs.

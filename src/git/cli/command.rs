@@ -140,7 +140,7 @@ impl Git<'_> {
         self.env("GIT_INDEX_FILE", index)
     }
 
-    /// For a submodule's repository, whose settings may name a working tree that is gone.
+    /// For a scratch tree, and for a submodule's repository, whose settings may name a working tree that is gone.
     pub fn wherever_its_files_are(self) -> Self {
         let layout = self.cli.layout;
         self.env("GIT_DIR", &layout.git_dir).env("GIT_WORK_TREE", &layout.top)

@@ -68,7 +68,8 @@ impl Cli<'_> {
 
         // Git remembers the stages that an entry replaces. So the old ones go before it is told to forget them.
         let removed = edit.entries.iter().filter(|update| edit.ends_conflicts || update.entry.is_none());
-        feed("update-index --force-remove -z --stdin", removed.map(|update| update.path.to_vec()).collect())?;
+        let removed = removed.map(|update| &update.path).chain(edit.conflicts.iter().map(|conflict| &conflict.path));
+        feed("update-index --force-remove -z --stdin", removed.map(|path| path.to_vec()).collect())?;
         let stages = edit.conflicts.iter().flat_map(|conflict| {
             conflict.stages.iter().map(|stage| output::index_line(&conflict.path, stage.entry, stage.number))
         });

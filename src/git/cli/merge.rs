@@ -6,9 +6,9 @@ use bstr::ByteSlice;
 
 use super::{Cli, USAGE, output};
 use crate::{
-    error::{IoContext, Result},
-    fs::confined,
-    git::{BranchName, model::*, stand_in_commit},
+    error::{Error, IoContext, Result, error},
+    fs::{RepoPath, confined},
+    git::{BranchName, Layout, model::*, stand_in_commit},
 };
 
 impl Cli<'_> {
@@ -64,13 +64,14 @@ impl Cli<'_> {
         let scratch = self.scratch()?;
         let files = scratch.path().join("files");
         fs::create_dir(&files).cannot("create", &files)?;
-        let git = |words| Ok(self.on_scratch_index(words, &scratch.index())?.env("GIT_WORK_TREE", &files));
+        let layout = Layout { top: files.clone(), ..self.layout.clone() };
+        let inside = Cli { layout: &layout, ..*self };
+        let git = |words: &str| Ok(inside.on_scratch_index(words, &scratch.index())?.wherever_its_files_are());
         let ours = incoming.ours();
         let bases = incoming.head.commit.map(|head| self.merge_bases(head, incoming.tip)).transpose()?;
         git("read-tree")?.arg(&ours).read()?;
 
-        let merge = self.on_scratch_index(&format!("merge-{strategy}"), &scratch.index())?.env("GIT_WORK_TREE", &files);
-        let merge = merge.args(tuning.iter().map(|option| format!("--{option}")));
+        let merge = git(&format!("merge-{strategy}"))?.args(tuning.iter().map(|option| format!("--{option}")));
         let merged = merge.args(bases.iter().flatten().map(Id::to_string)).args(["--", &ours, name]).answer(&[0, 1])?;
         let conflicts = output::conflicts(&git("ls-files -z --unmerged")?.read()?)?;
         if conflicts.is_empty() && merged.status != Some(0) {
@@ -139,7 +140,7 @@ impl Cli<'_> {
         self.id_of("AUTO_MERGE^{tree}")
     }
 
-    pub fn merges_by_lines(&self, path: &crate::fs::RepoPath) -> Result<bool> {
+    pub fn merges_by_lines(&self, path: &RepoPath) -> Result<bool> {
         let answer = self.git("check-attr -z --stdin merge")?.records([path]).read()?;
         Ok(matches!(answer.split_str("\0").nth(2), Some(b"unspecified" | b"set" | b"text")))
     }
@@ -168,6 +169,6 @@ impl Cli<'_> {
 }
 
 /// As when a folder was split into several, and git cannot tell where a new file belongs.
-fn conflict_without_files(Incoming { branch, .. }: Incoming<'_>) -> crate::error::Error {
-    crate::error::error!(MergeConflict, "Merging {branch} has a conflict that is in no one file. Merge it with git")
+fn conflict_without_files(Incoming { branch, .. }: Incoming<'_>) -> Error {
+    error!(MergeConflict, "Merging {branch} has a conflict that is in no one file. Merge it with git")
 }

@@ -19,7 +19,6 @@ use crate::{
 };
 
 pub const FILE_NAME: &str = ".gitattributes";
-pub const FILE: &RepoPath = RepoPath::from_checked(FILE_NAME.as_bytes());
 const BUILT_IN: &[u8] = b"[attr]binary -diff -merge -text";
 /// Git skips longer lines.
 const LONGEST_LINE: usize = 2047;

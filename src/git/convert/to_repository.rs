@@ -22,6 +22,7 @@ use crate::{
         ignore,
         index::{EntryUpdate, Index},
         model::*,
+        names::ATTRIBUTES,
         native::{Attempt, Native, decline},
         objects::{
             Objects,
@@ -118,7 +119,7 @@ impl Native {
     }
 
     pub fn indexed_attributes(&self, index: &Index, folder: &RepoPath) -> Result<Option<Vec<u8>>> {
-        let entry = index.find(&folder.join(attributes::FILE)).map(|at| index.entry(at));
+        let entry = index.find(&folder.join(ATTRIBUTES)).map(|at| index.entry(at));
         // Git skips a byte order mark only in a file on disk. After a blank line, so does our parser.
         let read = |entry: Entry| Ok([&b"\n"[..], &self.objects.blob(entry.id)?].concat());
         entry.filter(|entry| entry.mode.is_regular_file()).map(read).transpose()

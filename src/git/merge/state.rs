@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use crate::{
     error::{IoContext, Result},
     fs::remove,
-    git::{Repository, model::*, temporary},
+    git::{Repository, WriteVerbs, model::*, temporary},
 };
 
 /// What goes with a merge's marker.

@@ -23,7 +23,7 @@ use crate::{
         stamp::Stamp,
         walk::{self, Choice},
     },
-    git::{Id, IfDamaged, Layout, Mode, ObjectKind, Registration, Repository, names, stand_in_commit},
+    git::{Id, IfDamaged, Layout, Mode, ObjectKind, Registration, Repository, WriteVerbs, names, stand_in_commit},
     timestamp,
     tree::{
         locked::{self, LockedFolder},
@@ -217,7 +217,9 @@ impl DiscardedEntry {
             return Ok(());
         }
         let git_dir = &tree.layout.git_dir;
-        let choose = |_: &RepoPath, is_folder| if is_folder { Choice::Skip } else { Choice::Take };
+        // The caller holds the index's lock.
+        let is_wanted = |path: &RepoPath, is_folder: bool| !is_folder && !path.ends_with(b".lock");
+        let choose = |path: &RepoPath, is_folder| if is_wanted(path, is_folder) { Choice::Take } else { Choice::Skip };
         let files = walk::paths(&tree.call, git_dir, RepoPath::TOP, choose)?;
         copy(&tree.call, git_dir, &files, Original::StaysInUse, &self.registration())
     }

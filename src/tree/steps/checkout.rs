@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{
     error::{Code, Error, Result, error},
     fault,
-    git::{Change, EntryUpdate, Head, Id, IndexEdit, IndexLock, Repository, Status},
+    git::{Change, EntryUpdate, Head, Id, IndexEdit, IndexLock, Repository, Status, WriteVerbs},
     tree::{
         guards,
         journal::{

@@ -6,7 +6,10 @@ use crate::{
     error::{Result, fail},
     fault,
     fs::RepoPathBuf,
-    git::{Change, Commit, Config, Drafts, Head, Id, Identities, IndexLock, Look, Repository, Scope, Staged, Verify},
+    git::{
+        Change, Commit, Config, Drafts, Head, Id, Identities, IndexLock, Look, Repository, Scope, Staged, Verify,
+        WriteVerbs,
+    },
     tree::{journal::step::Step, locked::LockedTree},
 };
 

@@ -16,7 +16,7 @@ use crate::{
         copy::is_copy,
         walk,
     },
-    git::{BranchName, Entry, FileSupplier, Id, NewWorktree, Repository, names::DOT_GIT},
+    git::{BranchName, Entry, FileSupplier, Id, NewWorktree, Repository, WriteVerbs, names::DOT_GIT},
     tree::{
         discarded::{self, Record},
         folder::not_a_worktree,

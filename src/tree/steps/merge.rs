@@ -3,7 +3,7 @@
 use super::checkout::{Checkout, Destination};
 use crate::{
     error::Result,
-    git::{Change, FastForward, Hooks, Id, Identities, Incoming, NewCommit, Repository, Verify},
+    git::{Change, FastForward, Hooks, Id, Identities, Incoming, NewCommit, Repository, Verify, WriteVerbs},
     tree::{
         journal::step::Step,
         locked::{LockedTree, Owner},
@@ -104,7 +104,9 @@ fn run_hooks(tree: &Repository, incoming: Incoming<'_>, result: Id) -> Result<Ve
     }
     let message = message(tree, incoming)?;
     tree.note_merge(incoming.tip, &message, options.fast_forward() == FastForward::Never)?;
-    hooks.edit_message("MERGE_MSG", message.trim_ascii_end(), "merge", options.verify())
+    // Git ends the hooks' file with a newline only after a sign-off.
+    let offered = if options.signs_off() { &message } else { message.trim_ascii_end() };
+    hooks.edit_message("MERGE_MSG", offered, "merge", options.verify())
 }
 
 fn write_commit(tree: &Repository, incoming: Incoming<'_>, result: Id, message: &[u8]) -> Result<Id> {

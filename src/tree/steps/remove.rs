@@ -9,15 +9,12 @@ use crate::{
     error::{Code, Error, Result},
     fault,
     fs::stamp::Stamp,
-    git::{BranchName, GitLock, Id},
+    git::{BranchName, GitLock, Id, WriteVerbs},
     tree::{
         discarded::{self, DiscardedEntry},
         folder::{FolderState, is_thinned},
         guards,
-        journal::{
-            guard::Guard,
-            step::{DoomedBranch, Removal, Step},
-        },
+        journal::step::{DoomedBranch, Removal, Step},
         locked::LockedFolder,
         mend, trash,
     },
@@ -47,7 +44,7 @@ impl LockedFolder {
             branch: branch.map(|(name, tip)| DoomedBranch { name: name.clone(), tip }),
         };
         // On a full disk the note may have to wait, or be done without.
-        let guard: Guard<'_> = self.journal.resume(&self.root.call);
+        let guard = self.journal.resume(&self.root.call);
         let taken = self.note_removal(&removal, entry.as_ref()).and_then(|()| {
             fault::point("removal-noted");
             self.root.call.check()?;

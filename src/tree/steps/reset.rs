@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Error, Result, error, fail},
     fault,
     fs::{RepoPathBuf, remove},
-    git::{IndexLock, Unfinished},
+    git::{IndexLock, Unfinished, WriteVerbs},
     tree::{
         discarded::{self, DiscardedEntry},
         folder::not_a_worktree,

@@ -3,7 +3,7 @@
 use super::checkout::{Checkout, Destination};
 use crate::{
     error::Result,
-    git::{Head, Id},
+    git::{Head, Id, WriteVerbs},
     tree::{
         journal::step::{Landed, Step},
         locked::{LockedTree, Owner},

@@ -1,9 +1,6 @@
 //! A merge into an item that stops at its conflicts, as git's would, and giving that merge up again.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    fs,
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
     checkout::Checkout,
@@ -11,10 +8,10 @@ use super::{
 };
 use crate::{
     call::log,
-    error::{IoContext, Result},
+    error::Result,
     fault,
-    fs::{RepoPathBuf, remove},
-    git::{Change, FileStatus, Id, Incoming, IndexEdit, IndexLock, Look, MergedTree, OnDisk, Repository},
+    fs::RepoPathBuf,
+    git::{Change, FileStatus, Id, Incoming, IndexEdit, IndexLock, Look, MergedTree, OnDisk, Repository, WriteVerbs},
     tree::{
         guards,
         journal::step::{Step, Syncing},
@@ -22,7 +19,7 @@ use crate::{
         own_folders,
         reset::state::listing_of,
         submodules,
-        sync_note::{self, SyncNote},
+        sync_note::SyncNote,
         update::{
             apply::despite_saves,
             backups::Backups,
@@ -42,13 +39,8 @@ pub enum Synced {
 impl LockedTree {
     /// The conflicts of a sync that was killed before it could report them. They are given only once.
     pub fn take_untold_conflicts(&self) -> Result<Vec<RepoPathBuf>> {
-        let reminder = sync_note::reminder(self);
-        if !reminder.exists() {
-            return Ok(Vec::new());
-        }
-        let is_open = SyncNote::under_way(self)?.is_some();
-        let untold = if is_open { self.status(Look::Conflicts)?.unmerged() } else { Vec::new() };
-        remove::file(&reminder).map(|()| untold)
+        let is_untold = SyncNote::take_untold(self)? && SyncNote::under_way(self)?.is_some();
+        Ok(if is_untold { self.status(Look::Conflicts)?.unmerged() } else { Vec::new() })
     }
 
     /// Leaves `merged` in the files and the index. `false` if HEAD has moved since it was worked out.
@@ -76,10 +68,10 @@ impl LockedTree {
         let note = SyncNote { from, tip, edited_before: self.status(Look::Everything)?.uncommitted() };
         let paths = merge.changes.iter().map(|change| change.path.clone()).collect();
         let message = conflict_message(self, merge.incoming, &unmerged)?;
-        note.write(self)?;
         let begun = checkout.begin(&Step::Merge(checkout.merging.clone()), "merge", || {
             self.remember_origin(head)?;
             self.set_pseudo_ref("AUTO_MERGE", merged.tree)?;
+            note.write(self)?;
             self.journal.write(&Step::Sync(Syncing { from, tip, paths, is_given_up: false }))?;
             fault::point("sync-noted");
             self.call.check()?;
@@ -159,7 +151,7 @@ pub fn recover(tree: &LockedTree, syncing: &Syncing) -> Result<()> {
     }
     if is_under_way && !syncing.is_given_up {
         complete(tree, syncing.from, syncing.tip)?;
-        return fs::write(sync_note::reminder(tree), "").cannot("write", &sync_note::reminder(tree));
+        return SyncNote::mark_untold(tree);
     }
     let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
     let update = if is_under_way || !syncing.is_given_up && has_traces(tree, syncing)? {

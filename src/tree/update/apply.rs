@@ -22,7 +22,7 @@ use crate::{
         stamp::Stamp,
         walk,
     },
-    git::{Drafts, EntryUpdate, IndexEdit, IndexLock, Repository, names::ATTRIBUTES},
+    git::{Drafts, EntryUpdate, IndexEdit, IndexLock, Repository, WriteVerbs, names::ATTRIBUTES},
     tree::{discarded, journal::guard::Displaced, locked::LockedTree},
 };
 

@@ -8,20 +8,18 @@ use super::{
     plan::{Edits, FileSource, OnEdit, Stamps, Update, files, stamps_of},
 };
 use crate::{
-    error::Result,
+    error::{IoContext, Result},
     fs::{
         RepoPath, RepoPathBuf,
+        body::Body,
         confined::{self, Kind, STAGING_NAME},
     },
-    git::{Change, Entry, EntryUpdate, Id, IndexEdit, IndexLock, Look, Repository},
+    git::{Change, Entry, EntryUpdate, Id, IndexEdit, IndexLock, Look, Mode, ObjectKind, Repository, id_of_body},
     tree::{
         journal::{guard::Displaced, step::Merging},
         locked::LockedTree,
     },
 };
-
-/// A larger file is not read a second time, to see whether it is its blob byte for byte.
-const MOST_COMPARED_BYTES: u64 = 16 << 20;
 
 /// When the undo runs.
 #[derive(Clone, Copy)]
@@ -77,7 +75,7 @@ impl LockedTree {
             After::Failure { .. } => OnEdit::Keep,
         };
 
-        let start = merging.files_from().map_or_else(|| self.empty_tree(), Ok)?;
+        let start = merging.files_from().unwrap_or_else(|| Id::empty_tree(merging.to.kind()));
         let mut update = Update::plan(self, (Some(merging.to), start), &back, edits, on_edit)?;
         restore_from(&mut update, &back, &backups)?;
         let mut entries: Vec<_> = index_changes.iter().map(|change| EntryUpdate::pending(&change.reversed())).collect();
@@ -92,10 +90,6 @@ impl LockedTree {
         let ends_conflicts = !status.conflicts.is_empty();
         update.index = IndexEdit { entries, ends_conflicts, tree: merging.from, ..IndexEdit::default() };
         Ok(Some(update))
-    }
-
-    fn empty_tree(&self) -> Result<Id> {
-        Ok(Id::empty_tree(self.config()?.hash_kind()))
     }
 }
 
@@ -161,19 +155,17 @@ pub fn holding(
     let mut found = HashSet::new();
     for (path, entry) in entries {
         // A blob that was committed against its attributes looks edited as soon as it is checked out.
-        let is_verbatim = || -> Result<bool> {
-            let kind = confined::inspect(tree.top(), path)?.as_ref().and_then(Kind::of);
-            let is_comparable =
-                stamps[path].size <= MOST_COMPARED_BYTES && kind.map(crate::git::Mode::Blob) == Some(entry.mode);
-            let content =
-                kind.filter(|_| is_comparable).and_then(|kind| confined::read(&path.under(tree.top()), kind).ok());
-            Ok(content.is_some_and(|content| {
-                crate::git::id_of(entry.id.kind(), crate::git::ObjectKind::Blob, &content) == entry.id
-            }))
-        };
-        if !unlike.contains(path) || is_verbatim()? {
+        if !unlike.contains(path) || is_verbatim(tree, path, entry)? {
             found.insert(path.to_owned());
         }
     }
     Ok(found)
+}
+
+fn is_verbatim(tree: &Repository, path: &RepoPath, Entry { mode, id }: Entry) -> Result<bool> {
+    let kind = confined::inspect(tree.top(), path)?.as_ref().and_then(Kind::of);
+    let Some(kind) = kind.filter(|kind| mode == Mode::Blob(*kind)) else { return Ok(false) };
+    let file = path.under(tree.top());
+    let body = Body::open(&file, kind).cannot("read", &file)?;
+    Ok(id_of_body(&tree.call, id.kind(), ObjectKind::Blob, &body)? == id)
 }
