@@ -83,16 +83,13 @@ onBothRoutes((route) => {
       },
     );
 
-    test.each(['head-moved', 'file-checked-out:3'])(
-      'a merge that is killed at %s can be repeated',
-      async (point) => {
-        const planned = await readyToMerge(isFastForward);
-        await killedAt(point, planned, 'integrate');
-        await planned.item.integrate();
-        expect([await planned.item.branchHasCommits(), status(planned.root)]).toEqual([false, [' M mine.txt']]);
-        expectSound(planned.root);
-      },
-    );
+    test.each(['head-moved', 'file-checked-out:3'])('a merge that is killed at %s can be repeated', async (point) => {
+      const planned = await readyToMerge(isFastForward);
+      await killedAt(point, planned, 'integrate');
+      await planned.item.integrate();
+      expect([await planned.item.branchHasCommits(), status(planned.root)]).toEqual([false, [' M mine.txt']]);
+      expectSound(planned.root);
+    });
   });
 
   test('a merge is undone when git is killed along with us, in a hook', async () => {

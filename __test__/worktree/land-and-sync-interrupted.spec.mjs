@@ -63,11 +63,7 @@ onBothRoutes((route) => {
 
   test.each(
     rows([
-      [
-        'landing-noted checkout-noted file-checked-out:2 files-updated *ref-locked head-moved',
-        'squash',
-        'the root',
-      ],
+      ['landing-noted checkout-noted file-checked-out:2 files-updated *ref-locked head-moved', 'squash', 'the root'],
       ['base-moved checkout-noted:2 files-updated:2 *ref-locked:2 head-moved:2', 'squash', 'the root'],
       ['file-checked-out:2 base-moved', 'rebase', 'the root'],
       ['landing-noted *ref-locked base-moved', 'squash', 'no worktree'],

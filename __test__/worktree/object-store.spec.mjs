@@ -60,18 +60,18 @@ onDefaultRoute(() => {
     await commitIn(api, root.write({ second: 'again\n' }));
     expect([isRecent(looseFile(lender, id)), fs.existsSync(looseFile(root, id))]).toEqual([true, false]);
   });
+});
 
-  test.each([
-    ['loose object', (root) => looseFile(root, root.git('rev-parse', 'HEAD^{tree}'))],
-    ['pack', (root) => root.git('repack', '-adq') || packsOf(root)[0]],
-    ["pack's index", (root) => root.git('repack', '-adq') || packsOf(root)[0].replace(/pack$/, 'idx')],
-  ])('a %s that cannot be opened for lack of descriptors is not called damaged', async (_, fileOf) => {
-    const root = repository().write({ 'b.txt': 'b\n' });
-    const failing = ['-P', fileOf(root), '-e', 'trace=open,openat', '-e', 'inject=open,openat:error=EMFILE'];
-    const wrapper = ['strace', '-f', '-qq', '-o', '/dev/null', ...failing];
-    const commit = (addon, folder) => new addon.AgentWorktree(folder).commitWorkingTree('work');
-    const { error } = await inProcess(commit, root.dir, { wrapper });
-    expect(error).toEqual({ code: 'EIO', message: expect.stringContaining('Too many open files') });
-    expect(FATAL.filter((phrase) => error.message.toLowerCase().includes(phrase))).toEqual([]);
-  });
+test.each([
+  ['loose object', (root) => looseFile(root, root.git('rev-parse', 'HEAD^{tree}'))],
+  ['pack', (root) => root.git('repack', '-adq') || packsOf(root)[0]],
+  ["pack's index", (root) => root.git('repack', '-adq') || packsOf(root)[0].replace(/pack$/, 'idx')],
+])('a %s that cannot be opened for lack of descriptors is not called damaged', async (_, fileOf) => {
+  const root = repository().write({ 'b.txt': 'b\n' });
+  const failing = ['-P', fileOf(root), '-e', 'trace=open,openat', '-e', 'inject=open,openat:error=EMFILE'];
+  const wrapper = ['strace', '-f', '-qq', '-o', '/dev/null', ...failing];
+  const commit = (addon, folder) => new addon.AgentWorktree(folder).commitWorkingTree('work');
+  const { error } = await inProcess(commit, root.dir, { wrapper });
+  expect(error).toEqual({ code: 'EIO', message: expect.stringContaining('Too many open files') });
+  expect(FATAL.filter((phrase) => error.message.toLowerCase().includes(phrase))).toEqual([]);
 });
