@@ -298,6 +298,9 @@ impl<'a, S: Source> Tree<'a, S> {
 
     fn make_folder(&self, folder: &RepoPath) -> Result<()> {
         let full = folder.under(self.top);
+        if fs::symlink_metadata(&full).is_ok_and(|found| found.is_dir()) {
+            return Ok(());
+        }
         if fs::create_dir(&full).is_ok() {
             self.record(Done::MadeFolder(folder.to_owned()));
             return Ok(());

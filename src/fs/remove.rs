@@ -10,7 +10,7 @@ use std::{
 use super::{
     RepoPath, platform, special,
     stamp::Stamp,
-    walk::{Listing, Lstat, Visitor, Walk},
+    walk::{Entry, Listing, Lstat, Visitor, Walk},
 };
 use crate::{
     call::Call,
@@ -20,6 +20,8 @@ use crate::{
 
 /// In milliseconds, before each further try at a folder that a program writes to.
 const PAUSES: [u64; 3] = [5, 20, 50];
+/// So many files are gone sooner than a helper has woken.
+const FEW_FILES: usize = 16;
 
 /// A missing path is no error. What it cannot delete does not keep it from deleting the rest.
 pub fn tree(path: &Path) -> Result<()> {
@@ -89,10 +91,15 @@ impl Visitor for Remover {
 
     fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, device: u64) -> Result<()> {
         let entries = listing.unless_missing("delete from", &walk.on_disk(folder))?.unwrap_or_default();
-        let outcomes = walk.map(entries, |entry| {
+        let delete = |entry: Entry| {
             let path = folder.join(entry.name());
-            Ok(if entry.is_folder { self.folder(walk, &path, device) } else { file(&walk.on_disk(&path)) })
-        })?;
+            if entry.is_folder { self.folder(walk, &path, device) } else { file(&walk.on_disk(&path)) }
+        };
+        let is_small = folder.is_empty() && entries.len() <= FEW_FILES && entries.iter().all(|it| !it.is_folder);
+        let outcomes = match is_small {
+            true => entries.into_iter().map(delete).collect(),
+            false => walk.map(entries, |entry| Ok(delete(entry)))?,
+        };
         outcomes.into_iter().collect()
     }
 }

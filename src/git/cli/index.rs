@@ -81,6 +81,15 @@ impl Cli<'_> {
         feed(intend, names(&edit.intended))?;
 
         // Without their `stat` data, every later status would read the new files again.
+        let files = edit.entries.iter().filter(|update| update.entry.is_some_and(|entry| entry.is_blob()));
+        let files: Vec<_> = files.map(|update| &*update.path).collect();
+        if (1..=PATHS_PER_COMMAND).contains(&files.len()) {
+            let refresh = self.without_hooks("add --refresh")?.pathspecs(files.into_iter()).on_index(&drafts.next);
+            // This command looks at no other file, but refuses some paths, such as one beyond a link.
+            if refresh.answer(&[0, 1, 128])?.status == Some(0) {
+                return Ok(());
+            }
+        }
         let refresh = self.without_hooks("update-index -q --unmerged --ignore-submodules --refresh")?;
         refresh.on_index(&drafts.next).read().map(drop)
     }

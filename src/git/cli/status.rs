@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use bstr::ByteSlice;
 
-use super::{Cli, output};
+use super::{Cli, command::PATHS_PER_COMMAND, output};
 use crate::{
     error::{Error, Result},
     fs::{RepoPath, RepoPathBuf, confined},
@@ -27,7 +27,18 @@ impl Cli<'_> {
                 return found.finish(&self.layout.top);
             }
         };
-        let status = self.git("status --porcelain=2 -z --no-renames")?.args(options).answer(&[0])?;
+        let mut command = self.git("status --porcelain=2 -z --no-renames")?.args(options);
+        // With nothing staged, git need not look at the other files.
+        if let Look::IndexAnd(paths) = look
+            && paths.len() <= PATHS_PER_COMMAND
+            && self.has_nothing_staged()?
+        {
+            if paths.is_empty() {
+                return found.finish(&self.layout.top);
+            }
+            command = command.pathspecs(paths.iter().map(|path| &**path));
+        }
+        let status = command.answer(&[0])?;
         unreadable_folder(&status.stderr).map_or(Ok(()), Err)?;
         output::status(&status.stdout, &mut found)?;
 
@@ -42,6 +53,13 @@ impl Cli<'_> {
             found.add_file(path, Some(entry), disk, metadata);
         }
         found.finish(&self.layout.top)
+    }
+
+    /// A conflict and an intended file count as staged. So does any failure, such as that HEAD has no commit.
+    fn has_nothing_staged(&self) -> Result<bool> {
+        let command =
+            self.git("diff-index --cached --quiet --ignore-submodules=none --ita-visible-in-index HEAD --")?;
+        Ok(command.answer(&[0, 1, 128])?.status == Some(0))
     }
 
     pub(super) fn staged_in(&self, index: &Path, head: Option<Id>) -> Result<Vec<Change>> {
