@@ -1,7 +1,5 @@
 //! What an update does about edits, and what a failure leaves.
 
-use std::{fs, io::Write};
-
 use super::*;
 use crate::{
     error::error,
@@ -116,9 +114,9 @@ fn an_edit_that_is_in_the_way_of_the_undo_is_kept_and_named() {
 #[test]
 fn a_write_to_a_file_that_was_open_while_it_was_replaced_is_kept() {
     TestRepo::on_both_routes(FILES, |root| {
-        let mut open = fs::File::options().append(true).open(root.path("a.txt")).unwrap();
+        let mut open = std::fs::File::options().append(true).open(root.path("a.txt")).unwrap();
         let save = || {
-            open.write_all(b"late\n").unwrap();
+            std::io::Write::write_all(&mut open, b"late\n").unwrap();
             Ok(())
         };
         check_out(&root, ahead(&root), save).unwrap();
