@@ -71,6 +71,31 @@ onBothRoutes(() => {
     expectSound(planned.root);
   });
 
+  testWithMounts('wherever a conflicting sync runs out of space, it leaves the item as it was', async () => {
+    const planned = await divergedItem(
+      api,
+      repository(manyFiles('old')),
+      { 'c.txt': 'item\n' },
+      { ...manyFiles('new'), 'c.txt': 'root\n' },
+    );
+    const freeBlockByBlock = async (addon, { root: top, folder }) => {
+      const [files, { execFileSync: run }] = [require('node:fs'), require('node:child_process')];
+      const [ballast, seen] = [`${top}/.git/ballast`, new Set()];
+      for (;;) {
+        const [{ value, reason }] = await Promise.allSettled([
+          new addon.IsolatedWorktree(top, folder, 'ws/one', 'main').sync(),
+        ]);
+        if (value) return [...seen, value.status];
+        seen.add(`${reason.code} ${run('git', ['--no-optional-locks', '-C', folder, 'status', '--short'])}`);
+        files.truncateSync(ballast, files.statSync(ballast).size - 4096);
+      }
+    };
+    const wrapper = nearlyFullDisk(planned.root, { ballast: '.git/ballast', freeKiB: 0 });
+    expect(await inProcess(freeBlockByBlock, request(planned), { wrapper })).toEqual({
+      value: ['ENOSPC ', 'conflict'],
+    });
+  });
+
   testWithMounts('with no space left, what was there is intact', async () => {
     const disk = scratch();
     const work = async (addon, top) => {

@@ -66,6 +66,13 @@ const INTO_THE_ROOT = {
     work: CLASHING,
     setUp: ({ root }) => root.write({ '.git/info/attributes': '*.txt merge=union\n' }),
   },
+  'a filter whose script arrives too': {
+    settings: { 'filter.own.smudge': 'sh filter.sh', 'filter.own.clean': 'sh filter.sh', 'filter.own.required': true },
+    work: {
+      ...APART,
+      item: { '.gitattributes': '*.enc filter=own\n', 'filter.sh': 'tr a-z n-za-m\n', 'z.enc': 'plain\n' },
+    },
+  },
   'hooks that watch': { hooks: {} },
   'hooks that edit the message': {
     hooks: { 'prepare-commit-msg': 'echo "\n\nPrepared  " >>"$1"', 'commit-msg': 'echo "# Checked" >>"$1"' },

@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { api, repository } from '../support/index.mjs';
 import { STRATEGIES } from './land.mjs';
-import { expectSound, killedAt, onBothRoutes, planItem, status, withSubmodule } from './support.mjs';
+import { expectSound, killedAt, onBothRoutes, planItem, status, withEnvironment, withSubmodule } from './support.mjs';
 import { submodule } from './work.mjs';
 
 const CLASH = [{ 'own.txt': 'item\n' }, { 'own.txt': 'root\n' }];
@@ -31,6 +31,28 @@ onBothRoutes(() => {
     const planned = await behind();
     expect([(await planned.item.sync()).status, planned.tree.read('lib/newer.txt')]).toEqual(['updated', 'n\n']);
     expectFollowed(planned);
+  });
+
+  test('a submodule stays if it would write over an ignored file', async () => {
+    const { item, root, tree } = await behind();
+    root.write({ '.git/worktrees/one/modules/lib/info/exclude': 'newer.txt\n' });
+    tree.write({ 'lib/newer.txt': 'mine\n' });
+    expect([(await item.sync()).status, tree.read('lib/newer.txt'), status(tree)]).toEqual([
+      'updated',
+      'mine\n',
+      [' M lib'],
+    ]);
+  });
+
+  test('a submodule follows to a commit that only its remote has', async () => {
+    const { root, lib } = withSubmodule();
+    const planned = planItem(api, root);
+    await planned.item.open({ submodules: true });
+    const pin = lib.commit('Newer', { 'newer.txt': 'n\n' }).git('rev-parse', 'HEAD');
+    root.git('update-index', '--cacheinfo', `160000,${pin},lib`);
+    root.git('commit', '--message', 'Move lib');
+    await withEnvironment({ GIT_ALLOW_PROTOCOL: 'file' }, () => planned.item.sync());
+    expectFollowed({ ...planned, pin });
   });
 
   test.each(STRATEGIES)('a submodule follows a %s', async (strategy) => {

@@ -97,6 +97,8 @@ verbs! { reads:
     fn classify(paths: &[RepoPathBuf]) -> Vec<PathClass>;
     /// The paths that a checkout leaves alone: those outside a sparse checkout, or with the flag `skip-worktree`.
     fn skipped_among(paths: &[RepoPathBuf]) -> Vec<RepoPathBuf>;
+    /// The paths to which the attributes on disk give a filter.
+    fn filtered_among(paths: &[&RepoPath]) -> HashSet<RepoPathBuf>;
     fn unfinished() -> Option<Unfinished>;
     /// From a commit to the index, as it would be with `paths` staged. Stores no object.
     fn diff_files(from: Option<Id>, paths: &[RepoPathBuf]) -> Diff;
@@ -184,6 +186,8 @@ verbs! { needs_git "checking a submodule out":
     fn clone_submodule(source: &Repository, git_dir: &Path) -> ();
     /// Fetches the HEAD and the remote branches of another copy of this repository on this machine.
     fn fetch_copy(source: &Repository) -> ();
+    /// Fetches from a submodule's own remote, as `git submodule update` would.
+    fn fetch_commit(commit: Id) -> ();
     /// Copies a submodule's address into the settings, unless they have it.
     fn init_submodule(path: &RepoPath) -> ();
     /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.

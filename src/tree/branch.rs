@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::{
     folder, guards,
-    journal::step::Landed,
     locked::{LockedFolder, LockedTree},
-    steps::switch::Switch,
+    steps::switch::{Part, Switch},
 };
 use crate::{
     error::{Code, Result, error},
@@ -117,12 +116,23 @@ impl LockedBranch {
 
     /// By compare-and-swap: `false` if someone has moved the branch, or has checked it out.
     pub fn advance(&self, switch: Switch<'_>) -> Result<bool> {
-        self.advance_for(switch, None)
+        self.advance_for(switch, Part::OfNothing)
     }
 
-    pub(super) fn advance_for(&self, switch: Switch<'_>, completes: Option<&Landed>) -> Result<bool> {
+    /// As [`advance`](Self::advance), to a commit that is to be verified.
+    pub fn go_on_trial(&self, switch: Switch<'_>) -> Result<bool> {
+        self.advance_for(switch, Part::ToTrial)
+    }
+
+    /// As [`advance`](Self::advance), back from there. The files come back byte for byte.
+    pub fn return_from_trial(&self, switch: Switch<'_>) -> Result<bool> {
+        let is_back = self.advance_for(switch, Part::FromTrial);
+        self.tree().map_or(Ok(()), LockedTree::forget_trial).and(is_back)
+    }
+
+    pub(super) fn advance_for(&self, switch: Switch<'_>, part: Part<'_>) -> Result<bool> {
         if let Some(tree) = self.tree() {
-            return tree.switch(switch, completes);
+            return tree.switch(switch, part);
         }
         let root = &self.folder.root;
         let from = switch.from.commit;

@@ -119,5 +119,6 @@ pub fn restore_lost(tree: &LockedTree, deleted: &[RepoPathBuf]) -> Result<()> {
         }));
     }
     tree.update(&update, &lock, "restore").map_err(|failure| failure.cause)?;
+    tree.release_backups(&update);
     remove::file(&thinned_marker(&tree.layout))
 }

@@ -6,13 +6,14 @@ use super::{
     folder,
     locked::{LockedTree, mutex_of},
     nested,
+    update::plan::untracked_in_the_way,
 };
 use crate::{
     call::log,
     error::{Error, Result},
     fault,
     fs::{RepoPathBuf, mutex::FileMutex, remove},
-    git::{Change, Entry, Id, IfDamaged, Mode, Repository, Submodule, names::DOT_GIT},
+    git::{Change, Entry, Id, IfDamaged, Mode, ObjectKind, Repository, Submodule, names::DOT_GIT},
 };
 
 /// At every depth. A submodule that is checked out stays as it is.
@@ -74,6 +75,13 @@ fn follow_from(original: &Path, tree: &Repository, from: Option<Id>, to: Id, sta
             let is_at = |commit| inner.head().is_ok_and(|it| it.commit == commit);
             if is_at(old) && inner.is_clean()? {
                 Repository::bare(&shared, &tree.call)?.map_or(Ok(()), |source| inner.fetch_copy(&source))?;
+                if !inner.missing(ObjectKind::Commit, &[new])?.is_empty() {
+                    inner.fetch_commit(new)?;
+                }
+                // Git would write over an ignored file.
+                if !untracked_in_the_way(&inner, &inner.changes(old, new)?)?.is_empty() {
+                    continue;
+                }
                 tree.update_submodule(&submodule.path)?;
                 fault::point("submodule-followed");
             }

@@ -7,8 +7,8 @@ use crate::{
     fs::RepoPath,
     git::{BranchName, Id, IfDamaged, Look},
     tree::{
-        Intent, LockedFolder, Removing,
-        discarded::{Files, Work},
+        Intent, LockedFolder, LockedTree, Removing,
+        discarded::{self, Files, Work},
         folder, guards,
         nested::{self, Nested},
         own_folders,
@@ -51,7 +51,8 @@ impl IsolatedWorktree {
         let locked = &self.lock(Intent::Evict(branch))?;
         let target = Target { locked, branch };
         let nested = target.require_committable()?;
-        let preserved = locked.tree().map(staging::preserve).transpose()?.flatten();
+        let preserve = |tree: &LockedTree| discarded::keeping_staged(tree, |_| true, || staging::preserve(tree));
+        let preserved = locked.tree().map(preserve).transpose()?.flatten();
         fault::point("work-preserved");
         // A hook, or an agent that is still running, may have written more.
         let ignored_work = target.require_clean(&nested)?;

@@ -1,6 +1,6 @@
 //! Having git convert files, on their way into the repository or out of it. One command takes them all, so a filter starts once.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use bstr::ByteSlice;
 
@@ -61,6 +61,18 @@ impl Cli<'_> {
         git("update-index --force-remove -z --stdin")?.records(gone).read()?;
         git("update-index --add --remove --replace -z --stdin")?.records(present).read()?;
         output::id(&git("write-tree")?.read()?)
+    }
+
+    pub fn filtered_among(&self, paths: &[&RepoPath]) -> Result<HashSet<RepoPathBuf>> {
+        if paths.is_empty() || !self.config()?.has_filters() {
+            return Ok(HashSet::new());
+        }
+        // Each answer is the path, the attribute's name and its value.
+        let answers = self.git("check-attr -z --stdin filter")?.records(paths).read()?;
+        let values = answers.split_str("\0").skip(2).step_by(3);
+        let filtered =
+            paths.iter().zip(values).filter(|(_, value)| !matches!(*value, b"unspecified" | b"unset" | b"set"));
+        Ok(filtered.map(|(path, _)| (*path).to_owned()).collect())
     }
 
     pub fn convert(&self, files: &[Change], how: Convert) -> Result<Vec<Content>> {

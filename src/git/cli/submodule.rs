@@ -60,6 +60,17 @@ impl Cli<'_> {
         forget_default()
     }
 
+    pub fn fetch_commit(&self, commit: Id) -> Result<()> {
+        // The address came with the repository, so git must not take it for the user's choice.
+        let fetch =
+            || self.git("fetch --quiet --no-recurse-submodules").map(|it| it.env("GIT_PROTOCOL_FROM_USER", "0"));
+        fetch()?.run(&[REF_HOOK])?;
+        if self.missing(ObjectKind::Commit, &[commit])?.is_empty() {
+            return Ok(());
+        }
+        fetch()?.args(["origin", &commit.to_string()]).run(&[REF_HOOK])
+    }
+
     pub fn init_submodule(&self, path: &RepoPath) -> Result<()> {
         self.git("--literal-pathspecs submodule --quiet init --")?.arg(platform::argument(path)).run(&[])
     }

@@ -58,6 +58,10 @@ impl Config {
     }
 
     /// What starts a comment in a commit's message.
+    pub fn has_filters(&self) -> bool {
+        self.key_starting_with("filter.").is_some()
+    }
+
     pub fn comment_prefix(&self) -> &str {
         let chosen = self.get("core.commentstring").or(self.get("core.commentchar"));
         chosen.filter(|prefix| *prefix != "auto").unwrap_or("#")

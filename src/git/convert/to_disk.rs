@@ -1,6 +1,9 @@
 //! What a checkout would write for some blobs. Working that out changes no file of the working tree.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use super::{
     attributes::{Attributes, Conversion},
@@ -9,7 +12,7 @@ use super::{
 use crate::{
     call::Call,
     error::{IoContext, Result},
-    fs::{apply::Sink, body::Body, confined::Kind},
+    fs::{RepoPath, RepoPathBuf, apply::Sink, body::Body, confined::Kind},
     git::{
         Drafts, HashKind, Repository,
         model::*,
@@ -78,6 +81,17 @@ impl Repository {
 }
 
 impl Native {
+    pub fn filtered_among(&self, paths: &[&RepoPath]) -> Attempt<HashSet<RepoPathBuf>> {
+        let mut filtered = HashSet::new();
+        if self.config.has_filters() {
+            let attributes = Attributes::on_disk(self)?;
+            for &path in paths {
+                filtered.extend(attributes.of(path)?.get("filter").value().map(|_| path.to_owned()));
+            }
+        }
+        Ok(filtered)
+    }
+
     pub fn convert(&self, files: &[Change], how: Convert) -> Attempt<Vec<Content>> {
         self.allow(&[Topic::Files])?;
         self.allow_reading(files)?;

@@ -30,7 +30,10 @@ impl Index {
             return Ok(Self::empty(config));
         };
         let stamp = Some(Stamp::of(&file.metadata().cannot("read", path)?));
-        if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
+        // A backup of the index is another link to it.
+        let is_current =
+            |earlier: &Self| earlier.stamp.zip(stamp).is_some_and(|(was, is)| was.is_same_but_for_links(&is));
+        if let Some(earlier) = earlier.filter(is_current) {
             return Ok(earlier);
         }
         let mut bytes = Vec::new();

@@ -6,7 +6,7 @@ use super::{entry::DiscardedEntry, record::Record, survey};
 use crate::{
     error::Result,
     fs::{RepoPathBuf, platform},
-    git::{BranchName, Repository},
+    git::{BranchName, Change, Look, OnDisk, Repository, Status},
     tree::{locked::LockedFolder, trash},
 };
 
@@ -18,9 +18,34 @@ pub fn displace(tree: &Repository, from: &Path, files: Vec<RepoPathBuf>) -> Resu
     if files.is_empty() {
         return Ok(None);
     }
+    keep_files(tree, from, record_of(tree, files)?)
+}
+
+/// Runs `work`, which drops the staged changes that `is_lost` picks. If a file no longer has such a version, the index is
+/// kept first.
+pub fn keeping_staged<T>(
+    tree: &Repository,
+    is_lost: impl Fn(&Change) -> bool,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let mut staged = tree.status(Look::INDEX)?.staged();
+    staged.retain(|change| change.new.is_some_and(|entry| entry.is_blob()) && is_lost(change));
+    let paths: Vec<_> = staged.into_iter().map(|change| change.path).collect();
+    let status = if paths.is_empty() { Status::default() } else { tree.status(Look::IndexAnd(&paths))? };
+    if paths.iter().filter_map(|path| status.get(path)).all(|listed| listed.disk == OnDisk::Unchanged) {
+        return work();
+    }
+    let mut record = record_of(tree, Vec::new())?;
+    record.has_index = true;
+    let entry = DiscardedEntry::new(tree, record, tree.merge_head()?, status.staged_blobs().unwrap_or_default())?;
+    let outcome = entry.write(tree).and_then(|()| entry.copy_registration(tree)).and_then(|()| work());
+    outcome.inspect_err(|_| entry.withdraw(tree))
+}
+
+fn record_of(tree: &Repository, files: Vec<RepoPathBuf>) -> Result<Record> {
     let head = tree.head()?;
     let branch = head.branch.map_or_else(|| BranchName::new(DETACHED), Ok)?;
-    keep_files(tree, from, Record::of_files(tree.top(), &branch, head.commit, files))
+    Ok(Record::of_files(tree.top(), &branch, head.commit, files))
 }
 
 /// Keeps the record's files, which lie below `from` and are about to be replaced or deleted. `None` if it has none.

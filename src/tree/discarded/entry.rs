@@ -53,6 +53,12 @@ pub fn files_of(layout: &Layout, id: &str) -> PathBuf {
     folder(layout).join(id).join(FILES)
 }
 
+/// For a file of a registration.
+pub fn goes_with_the_index(path: &RepoPath) -> bool {
+    let starts = ["index", "sharedindex.", "MERGE_HEAD", "MERGE_M", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+    starts.iter().any(|start| path.starts_with(start.as_bytes())) && !path.ends_with(b".lock")
+}
+
 fn ref_name(id: &str) -> String {
     format!("refs/discarded/{id}")
 }
@@ -217,8 +223,7 @@ impl DiscardedEntry {
             return Ok(());
         }
         let git_dir = &tree.layout.git_dir;
-        // The caller holds the index's lock.
-        let is_wanted = |path: &RepoPath, is_folder: bool| !is_folder && !path.ends_with(b".lock");
+        let is_wanted = |path: &RepoPath, is_folder: bool| !is_folder && goes_with_the_index(path);
         let choose = |path: &RepoPath, is_folder| if is_wanted(path, is_folder) { Choice::Take } else { Choice::Skip };
         let files = walk::paths(&tree.call, git_dir, RepoPath::TOP, choose)?;
         copy(&tree.call, git_dir, &files, Original::StaysInUse, &self.registration())

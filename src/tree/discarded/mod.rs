@@ -18,7 +18,7 @@ use crate::{
     git::Repository,
 };
 pub(super) use displace::{displace, keep_files};
-pub use displace::{put_leftovers_back, set_leftovers_aside};
+pub use displace::{keeping_staged, put_leftovers_back, set_leftovers_aside};
 pub use entry::DiscardedEntry;
 pub(super) use entry::{delete, delete_unfinished, files_of};
 pub use record::Record;

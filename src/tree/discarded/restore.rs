@@ -24,9 +24,6 @@ use crate::{
     },
 };
 
-/// How the files of a registration begin that go with its index.
-const WITH_THE_INDEX: [&str; 6] = ["index", "sharedindex.", "MERGE_HEAD", "MERGE_M", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
-
 /// The entries that come back with `branch`, oldest first. A new branch is not the one that was evicted under its name.
 pub fn awaiting(
     root: &Repository,
@@ -90,9 +87,7 @@ fn restore(tree: &Repository, entry: &DiscardedEntry, phase: &Phase) -> Result<(
 
     let is_needed = |path: &RepoPathBuf| match &**path {
         path if path == nested::MODULES => *has_submodules,
-        path => {
-            *has_index && WITH_THE_INDEX.iter().any(|start| path.starts_with_str(start)) && !path.ends_with(b".lock")
-        }
+        path => *has_index && entry::goes_with_the_index(path),
     };
     let state: Vec<_> = survey::everything_in(call, &entry.registration())?.into_iter().filter(is_needed).collect();
     copy(&entry.registration(), &tree.layout.git_dir, &state)?;

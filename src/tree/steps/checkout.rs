@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::{
     error::{Code, Error, Result, error},
     fault,
+    fs::stamp::Stamp,
     git::{Change, EntryUpdate, Head, Id, IndexEdit, IndexLock, Repository, Status, WriteVerbs},
     tree::{
         guards,
@@ -15,6 +16,7 @@ use crate::{
         locked::{LockedTree, Owner},
         submodules,
         update::{
+            backups::Backups,
             plan::{self, Edits, OnEdit, Update},
             undo::After,
         },
@@ -47,6 +49,8 @@ pub struct Checkout<'a> {
     staged: Vec<EntryUpdate>,
     /// Whether a hook may run, which must find the index unlocked.
     has_hooks: bool,
+    /// These get the replaced files too, once the checkout stands.
+    pub lasting_backups: Option<Backups>,
 }
 
 impl<'a> Checkout<'a> {
@@ -81,7 +85,7 @@ impl<'a> Checkout<'a> {
             is_items: owner == Owner::Item,
         };
         let staged = status.staged().iter().map(EntryUpdate::pending).collect();
-        let mut checkout = Self { tree, lock, update, merging, staged, has_hooks: false };
+        let mut checkout = Self { tree, lock, update, merging, staged, has_hooks: false, lasting_backups: None };
         checkout.expect_hooks(&WATCHING_HOOKS, changes)?;
         Ok(Some(checkout))
     }
@@ -99,6 +103,9 @@ impl<'a> Checkout<'a> {
         self.lock.release();
         let finish = || {
             fault::point("head-moved");
+            if let Some(lasting) = &self.lasting_backups {
+                Backups::of(&self.tree.layout).share_with(lasting, self.update.stamps.keys().map(|path| &**path));
+            }
             self.tree.release_backups(&self.update);
             complete(self.tree, &self.merging).map(|()| value)
         };
@@ -116,26 +123,32 @@ impl<'a> Checkout<'a> {
         let tree = self.tree;
         let guard = tree.journal.begin(&tree.call, step)?;
         fault::point("checkout-noted");
-        if !self.update.index.entries.is_empty()
-            && let Err(failure) = tree.update(&self.update, &self.lock, phase)
-        {
+        let is_needed = !self.update.index.entries.is_empty();
+        if is_needed && let Err(failure) = tree.update(&self.update, &self.lock, phase) {
             let is_undone = failure.stuck.is_empty();
-            return Err(guard.roll_back(failure.cause, || if is_undone { Ok(None) } else { self.undo() }));
+            return Err(guard.roll_back(failure.cause, || if is_undone { Ok(None) } else { self.undo(None) }));
         }
+        let written = tree.index_stamp().filter(|_| is_needed);
         if self.has_hooks {
             self.lock.release();
-            // As under git, this hook cannot refuse.
-            let _ = tree.hooks().and_then(|hooks| hooks.run(WATCHING_HOOKS[0], &["1".as_ref(), "0".as_ref()]));
+            tree.announce_index();
         }
         match conclude() {
             Ok(value) => Ok((guard, value)),
-            Err(failure) => Err(guard.roll_back(failure, || self.undo())),
+            Err(failure) => Err(guard.roll_back(failure, || self.undo(written))),
         }
     }
 
-    fn undo(&self) -> Result<Displaced> {
+    fn undo(&self, written: Option<Stamp>) -> Result<Displaced> {
         self.lock.release();
-        take_back(self.tree, &self.merging, After::Failure { index: &self.staged })
+        take_back(self.tree, &self.merging, After::Failure { index: &self.staged, written })
+    }
+}
+
+impl LockedTree {
+    /// Follows an update, once the index is unlocked. As under git, the hook cannot refuse.
+    pub(super) fn announce_index(&self) {
+        let _ = self.hooks().and_then(|hooks| hooks.run(WATCHING_HOOKS[0], &["1".as_ref(), "0".as_ref()]));
     }
 }
 
@@ -170,7 +183,8 @@ fn complete(tree: &Repository, merging: &Merging) -> Result<()> {
 
 fn take_back(tree: &LockedTree, merging: &Merging, after: After<'_>) -> Result<Displaced> {
     let displaced = tree.undo(merging, after)?;
-    forget_merge(tree, merging).map(|()| displaced)
+    forget_merge(tree, merging)?;
+    Backups::of(&tree.layout).discard().map(|()| displaced)
 }
 
 /// Unless git's note is of another merge, which the user has begun since.
@@ -191,6 +205,10 @@ pub fn recover(tree: &LockedTree, merging: &Merging) -> Result<()> {
     {
         unstage_carried_edits(tree, merging)?;
         return complete(tree, merging);
+    }
+    // Someone has given our merge up, and begun one of their own.
+    if Backups::of(&tree.layout).is_foreign_merge(&tree.layout)? {
+        return Ok(());
     }
     match take_back(tree, merging, After::Kill(OnEdit::Carry)) {
         Err(clash) if clash.code == Code::WouldOverwrite && merging.is_items => {

@@ -1,6 +1,6 @@
 //! The item's part of a landing: it follows to what has landed, at once, or in its next call after a kill.
 
-use super::switch::Switch;
+use super::switch::{Part, Switch};
 use crate::{
     call::log,
     error::{Code, Result},
@@ -60,7 +60,7 @@ fn follow(item: &LockedBranch, landed: &Landed) -> Result<()> {
         on_edit: OnEdit::Carry,
         reason: &format!("land: onto {}", landed.base),
     };
-    item.advance_for(switch, Some(landed)).map(drop)
+    item.advance_for(switch, Part::OfLanding(landed)).map(drop)
 }
 
 /// After a kill, the item follows if the base branch had moved. If work that was done since is in the way, it stays.

@@ -7,7 +7,7 @@ use crate::{
     tree::{
         journal::step::Step,
         locked::{LockedTree, Owner},
-        update::{apply::despite_saves, plan::OnEdit},
+        update::{apply::despite_saves, backups::Backups, plan::OnEdit},
     },
 };
 
@@ -103,7 +103,8 @@ fn run_hooks(tree: &Repository, incoming: Incoming<'_>, result: Id) -> Result<Ve
         hooks.run("pre-merge-commit", &[])?;
     }
     let message = message(tree, incoming)?;
-    tree.note_merge(incoming.tip, &message, options.fast_forward() == FastForward::Never)?;
+    let note = || tree.note_merge(incoming.tip, &message, options.fast_forward() == FastForward::Never);
+    Backups::of(&tree.layout).claim_merge(&tree.layout, note)?;
     // Git ends the hooks' file with a newline only after a sign-off.
     let offered = if options.signs_off() { &message } else { message.trim_ascii_end() };
     hooks.edit_message("MERGE_MSG", offered, "merge", options.verify())

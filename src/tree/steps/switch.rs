@@ -7,7 +7,7 @@ use crate::{
     tree::{
         journal::step::{Landed, Step},
         locked::{LockedTree, Owner},
-        update::{apply::despite_saves, plan::OnEdit},
+        update::{apply::despite_saves, backups::Backups, plan::OnEdit, undo::restore_from},
     },
 };
 
@@ -22,17 +22,43 @@ pub struct Switch<'a> {
     pub reason: &'a str,
 }
 
+/// What a switch is a part of.
+#[derive(Clone, Copy)]
+pub(in crate::tree) enum Part<'a> {
+    OfNothing,
+    /// The item follows this landing.
+    OfLanding(&'a Landed),
+    /// The item goes to a commit that is to be verified. Its files keep their backups.
+    ToTrial,
+    /// It comes back from there, to those backups.
+    FromTrial,
+}
+
 impl LockedTree {
+    /// The item will not go back to the files that it had before a trial.
+    pub fn forget_trial(&self) -> Result<()> {
+        Backups::of_trial(&self.layout).discard()
+    }
+
     /// Rejects where the switch would, and changes nothing. `to` may be just the commit's tree.
     pub fn check_switch(&self, switch: Switch<'_>) -> Result<()> {
         despite_saves(|| self.prepare_switch(switch).map(drop))
     }
 
     /// `false` if HEAD is no longer at `from`.
-    pub(in crate::tree) fn switch(&self, switch: Switch<'_>, completes: Option<&Landed>) -> Result<bool> {
+    pub(in crate::tree) fn switch(&self, switch: Switch<'_>, part: Part<'_>) -> Result<bool> {
         despite_saves(|| {
-            let Some(checkout) = self.prepare_switch(switch)? else { return Ok(false) };
-            let step = Step::Switch { merging: checkout.merging.clone(), completes: completes.cloned() };
+            let Some(mut checkout) = self.prepare_switch(switch)? else { return Ok(false) };
+            let (trial, mut completes) = (Backups::of_trial(&self.layout), None);
+            match part {
+                Part::OfNothing => {}
+                Part::OfLanding(landed) => completes = Some(landed.clone()),
+                Part::ToTrial => checkout.lasting_backups = Some(trial),
+                Part::FromTrial => {
+                    restore_from(&mut checkout.update, &self.changes(switch.from.commit, switch.to)?, &trial)?
+                }
+            }
+            let step = Step::Switch { merging: checkout.merging.clone(), completes };
             checkout.run(&step, "checkout", || {
                 self.remember_origin(switch.from)?;
                 self.move_head(switch.from, switch.to, switch.reason).map(|()| true)

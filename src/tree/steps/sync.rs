@@ -1,6 +1,6 @@
 //! A merge into an item that stops at its conflicts, as git's would, and giving that merge up again.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use super::{
     checkout::Checkout,
@@ -13,11 +13,11 @@ use crate::{
     fs::RepoPathBuf,
     git::{Change, FileStatus, Id, Incoming, IndexEdit, IndexLock, Look, MergedTree, OnDisk, Repository, WriteVerbs},
     tree::{
-        guards,
+        discarded, guards,
         journal::step::{Step, Syncing},
         locked::{LockedTree, Owner},
         own_folders,
-        reset::state::listing_of,
+        reset::state::{Listing, listing_of},
         submodules,
         sync_note::SyncNote,
         update::{
@@ -135,7 +135,7 @@ fn edited_since(tree: &Repository, note: &SyncNote) -> Result<Vec<RepoPathBuf>> 
     let mut status = tree.status(Look::Everything)?;
     status.paths.retain(|listed| {
         // An older untracked file was ignored until the merge changed the rules.
-        let is_new = || listed.metadata.as_ref().and_then(|it| it.modified().ok()).is_some_and(|time| time > began);
+        let is_new = || listed.metadata.as_ref().and_then(|it| it.modified().ok()).is_some_and(|time| time >= began);
         !before.contains(&listed.path)
             && (listed.summary() != FileStatus::Untracked
                 || is_new() && !listed.path.is_within(own_folders::BOOKKEEPING))
@@ -179,28 +179,38 @@ fn has_traces(tree: &Repository, Syncing { from, tip, paths, .. }: &Syncing) -> 
 /// Puts the noted paths and the staged ones back to HEAD's. What is not as the merge left it becomes discarded work.
 fn take_back(tree: &LockedTree, syncing: &Syncing, lock: &IndexLock) -> Result<Update> {
     despite_saves(|| {
-        let update = plan_taking_back(tree, syncing)?;
-        tree.update(&update, lock, "restore").map_err(|failure| failure.cause)?;
+        let merged_tree = tree.merged_files()?;
+        let merged = listing_of(tree, merged_tree)?;
+        let update = plan_taking_back(tree, syncing, merged_tree, &merged)?;
+        let is_agents = |staged: &Change| merged.get(&staged.path) != staged.new.as_ref();
+        let write = || tree.update(&update, lock, "restore").map_err(|failure| failure.cause);
+        discarded::keeping_staged(tree, is_agents, write)?;
         Ok(update)
     })
 }
 
-fn plan_taking_back(tree: &Repository, syncing: &Syncing) -> Result<Update> {
+/// `merged` lists `merged_tree`, which the merge wrote to the files.
+fn plan_taking_back(tree: &Repository, syncing: &Syncing, merged_tree: Option<Id>, merged: &Listing) -> Result<Update> {
     let status = tree.status(Look::INDEX)?;
     let in_index = status.paths.iter().filter(|listed| listed.is_staged() || listed.disk == OnDisk::Intended);
     let in_index: Vec<_> = in_index.map(|listed| &listed.path).collect();
     let staying = HashSet::<_>::from_iter(edited_before(tree, syncing)?);
-    let paths = syncing.paths.iter().chain(in_index.iter().copied()).filter(|path| !staying.contains(*path));
-
     let committed = listing_of(tree, Some(syncing.from))?;
-    let merged_tree = tree.merged_files()?;
-    let merged: HashMap<_, _> = listing_of(tree, merged_tree)?.into_iter().collect();
+    // The merge refused every edit in its way, except a deletion.
+    let was_deleted = |path: &RepoPathBuf| {
+        staying.contains(path)
+            && committed.contains_key(path)
+            && merged.get(path).is_some_and(|it| it.is_blob() && Some(it) != committed.get(path))
+    };
+    let paths = syncing.paths.iter().chain(in_index.iter().copied());
+    let paths = paths.filter(|path| !staying.contains(*path) || was_deleted(path));
     let change = |path: &RepoPathBuf| Change {
         path: path.clone(),
         old: merged.get(path).copied(),
         new: committed.get(path).copied(),
     };
     let mut changes: Vec<_> = BTreeSet::from_iter(paths).into_iter().map(change).collect();
+    changes.iter_mut().filter(|change| was_deleted(&change.path)).for_each(|change| change.new = None);
     let stamps = stamps_of(tree, changes.iter().map(|change| &*change.path))?;
     let as_committed = holding(tree, &stamps, files(&changes, |change| change.new))?;
     changes.retain(|change| !as_committed.contains(&change.path));
@@ -226,6 +236,7 @@ fn finish_taking_back(tree: &LockedTree, syncing: &Syncing, update: Option<&Upda
         tree.forget_merge()?;
     }
     lock.release();
+    tree.announce_index();
     fault::point("sync-given-up");
     submodules::follow_except(tree, Some(syncing.tip), syncing.from, &edited_before(tree, syncing)?);
     SyncNote::forget(tree)

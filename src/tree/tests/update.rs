@@ -7,7 +7,10 @@ use crate::{
     tree::{
         OnEdit, Owner, Switch,
         journal::step::Step,
-        steps::checkout::{Checkout, Destination},
+        steps::{
+            checkout::{Checkout, Destination},
+            switch::Part,
+        },
     },
 };
 
@@ -21,7 +24,7 @@ fn ahead(root: &TestRepo) -> Id {
 
 fn switch(root: &TestRepo, to: Id, on_edit: OnEdit) -> Result<bool> {
     let tree = lock_tree(root);
-    tree.switch(Switch { from: &tree.head()?, to, owner: Owner::Item, on_edit, reason: "test" }, None)
+    tree.switch(Switch { from: &tree.head()?, to, owner: Owner::Item, on_edit, reason: "test" }, Part::OfNothing)
 }
 
 /// Checks `to` out, and runs `conclude` where HEAD would move.

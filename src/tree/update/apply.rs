@@ -9,6 +9,7 @@ use std::{
 use super::{
     backups::Backups,
     contents::Contents,
+    lossy,
     plan::{FileChange, FileSource, Update},
 };
 use crate::{
@@ -49,7 +50,7 @@ impl LockedTree {
         phase: &'static str,
     ) -> Result<Displaced, Failure> {
         let backups = Backups::of(&self.layout);
-        backups.discard()?;
+        backups.begin(&self.layout)?;
         let outcome = self.apply(update, lock, phase, Some(&backups));
         if outcome.as_ref().is_err_and(|failure| failure.stuck.is_empty()) {
             let _ = backups.discard();
@@ -65,7 +66,8 @@ impl LockedTree {
         phase: &'static str,
         backups: Option<&Backups>,
     ) -> Result<Displaced, Failure> {
-        let entry = discarded::displace(self, self.top(), update.displaced.clone())?;
+        let displaced = [update.displaced.clone(), lossy::edits(self, update)?].concat();
+        let entry = discarded::displace(self, self.top(), displaced)?;
         if entry.is_some() {
             fault::point("edits-displaced");
         }
@@ -90,17 +92,22 @@ impl LockedTree {
         let skipped = skipped_paths(self, update)?;
         let files = files_to_write(self, update, &skipped);
         let hash_kind = self.config()?.hash_kind();
-        let contents = Contents { layout: &self.layout, hash_kind, stamps: &update.stamps, backups };
+        let contents = Contents { layout: &self.layout, hash_kind, update, backups };
         let phase = self.call.phase(phase, Some(files.len() as u64));
         Drafts::of(&self.layout).discard_converted()?;
 
-        let batches = in_batches(&files).map(|batch| (batch, OnceCell::new()));
+        let batches: [OnceCell<_>; 3] = Default::default();
         apply::all_or_nothing(self.top(), &contents, &self.content_reader()?, |applier| {
             let mut written = HashMap::new();
-            for (batch, changes) in &batches {
+            let mut write = |number: usize, batch: &[&FileChange]| {
                 let prepared = contents.prepare(self, batch)?;
-                written.extend(applier.apply(changes.get_or_init(|| prepared), &phase)?);
-            }
+                applier.apply(batches[number].get_or_init(|| prepared), &phase).map(|files| written.extend(files))
+            };
+            let (attributes, others) = attributes_first(&files);
+            write(0, &attributes)?;
+            let (plain, filtered) = filters_last(self, &others)?;
+            write(1, &plain)?;
+            write(2, &filtered)?;
             for submodule in files.iter().filter(|file| file.to.is_some_and(|entry| !entry.is_blob())) {
                 applier.make_folder(&submodule.path)?;
             }
@@ -108,6 +115,9 @@ impl LockedTree {
                 respell_folders(self, &files, applier)?;
             }
             fault::point("files-updated");
+            if update.keeps_index {
+                return Ok(());
+            }
             // A backup may hold an edit, so only a file that was just made from its entry gets a stamp.
             let made = files.iter().filter(|file| matches!(file.source, FileSource::Checkout));
             let stamps: HashMap<_, _> =
@@ -182,13 +192,17 @@ fn files_to_write<'a>(tree: &Repository, update: &'a Update, skipped: &BTreeSet<
 }
 
 /// Attributes decide how the other files are converted. So they are written first, after the deletions that make room.
-fn in_batches<'a>(files: &[&'a FileChange]) -> [Vec<&'a FileChange>; 2] {
-    let has_attributes = files.iter().any(|file| file.path.name() == ATTRIBUTES);
-    let comes_first = |file: &&FileChange| {
-        !has_attributes || file.path.name() == ATTRIBUTES || !file.to.is_some_and(|entry| entry.is_blob())
-    };
-    let (first, rest) = files.iter().copied().partition(comes_first);
-    [first, rest]
+fn attributes_first<'a>(files: &[&'a FileChange]) -> (Vec<&'a FileChange>, Vec<&'a FileChange>) {
+    let is_attributes = |file: &&FileChange| file.path.name() == ATTRIBUTES;
+    let has_attributes = files.iter().any(is_attributes);
+    files.iter().copied().partition(|file| has_attributes && (is_attributes(file) || !file.is_written()))
+}
+
+/// A filter's script or its settings, such as `.lfsconfig`, may be among the other files.
+fn filters_last<'a>(tree: &Repository, files: &[&'a FileChange]) -> Result<(Vec<&'a FileChange>, Vec<&'a FileChange>)> {
+    let converted = files.iter().filter(|file| file.is_written() && matches!(file.source, FileSource::Checkout));
+    let filtered = tree.filtered_among(&Vec::from_iter(converted.map(|file| &*file.path)))?;
+    Ok(files.iter().copied().partition(|file| !filtered.contains(&file.path)))
 }
 
 /// On a disk that folds names, a folder whose files have all moved to another spelling of it gets that spelling.

@@ -12,9 +12,13 @@ use crate::{
         RepoPath,
         confined::{self, Kind},
         platform, remove,
+        stamp::Stamp,
     },
-    git::Layout,
+    git::{Layout, Unfinished},
 };
+
+const INDEX: &str = "index";
+const MERGE_HEAD: &str = Unfinished::MERGE.marker;
 
 pub struct Backups(PathBuf);
 
@@ -27,6 +31,51 @@ impl Backups {
     /// Those of a sync whose conflict is open, for the case that it is given up.
     pub fn of_sync(layout: &Layout) -> Self {
         Self(layout.git_dir.join("item-sync-backups"))
+    }
+
+    /// Those of the item's files from before a landing put it on a trial commit.
+    pub fn of_trial(layout: &Layout) -> Self {
+        Self(layout.git_dir.join("item-trial-backups"))
+    }
+
+    /// Starts afresh, with just the index. A disk without hard links does without that.
+    pub fn begin(&self, layout: &Layout) -> Result<()> {
+        self.discard()?;
+        let _ = fs::create_dir(&self.0).and_then(|()| fs::hard_link(layout.index(), self.0.join(INDEX)));
+        Ok(())
+    }
+
+    /// Whether the index had a backup. The caller holds its lock.
+    pub fn restore_index(&self, layout: &Layout) -> Result<bool> {
+        let index = layout.index();
+        Ok(platform::rename(self.0.join(INDEX), &index).unless_missing("write", &index)?.is_some())
+    }
+
+    /// Has `note` write git's marker of a merge, and remembers that file as ours.
+    pub fn claim_merge(&self, layout: &Layout, note: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (claim, link) = (self.0.join(MERGE_HEAD), self.0.join("MERGE_HEAD.new"));
+        // An empty claim covers any marker.
+        fs::write(&claim, "").unless_missing("write", &claim)?;
+        note()?;
+        let _ = fs::hard_link(layout.git_dir.join(MERGE_HEAD), &link).and_then(|()| platform::rename(&link, &claim));
+        Ok(())
+    }
+
+    /// Whether git's marker of a merge is surely not the one that the step has written.
+    pub fn is_foreign_merge(&self, layout: &Layout) -> Result<bool> {
+        let stamp = |folder: &Path| {
+            let file = folder.join(MERGE_HEAD);
+            fs::metadata(&file).unless_missing("inspect", &file).map(|found| found.as_ref().map(Stamp::of))
+        };
+        let Some(marker) = stamp(&layout.git_dir)? else { return Ok(false) };
+        Ok(self.0.exists()
+            && stamp(&self.0)?.is_none_or(|claim| claim.size > 0 && !claim.is_same_but_for_links(&marker)))
+    }
+
+    /// Gives `other` the backups of these paths, unless it has earlier ones.
+    pub fn share_with<'a>(&self, other: &Self, paths: impl Iterator<Item = &'a RepoPath>) {
+        let _ = fs::create_dir(&other.0);
+        paths.for_each(|path| drop(fs::hard_link(self.place_of(path), other.place_of(path))));
     }
 
     pub fn folder(&self) -> &Path {

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     backups::Backups,
-    plan::{FileChange, FileSource, Stamps},
+    plan::{FileChange, FileSource, Update},
 };
 use crate::{
     call::Call,
@@ -24,14 +24,14 @@ use crate::{
 };
 
 pub enum Version {
-    New { content: Content, is_private: bool },
+    New { content: Content, permissions: Permissions },
     Backup(PathBuf),
 }
 
 pub struct Contents<'a> {
     pub layout: &'a Layout,
     pub hash_kind: HashKind,
-    pub stamps: &'a Stamps,
+    pub update: &'a Update,
     /// Without these, a file that has been replaced stays so.
     pub backups: Option<&'a Backups>,
 }
@@ -40,7 +40,7 @@ impl Contents<'_> {
     /// Has the files converted, by the attributes that are on disk now.
     pub fn prepare(&self, tree: &Repository, files: &[&FileChange]) -> Result<Vec<apply::Change<Version>>> {
         let convert = |how, is_meant: fn(&FileSource) -> bool| {
-            let meant = files.iter().filter(|file| is_meant(&file.source) && file.to.is_some_and(|it| it.is_blob()));
+            let meant = files.iter().filter(|file| is_meant(&file.source) && file.is_written());
             let blobs: Vec<_> = meant.map(|file| Change { path: file.path.clone(), old: None, new: file.to }).collect();
             if blobs.is_empty() { Ok(Vec::new()) } else { tree.convert(&blobs, how) }.map(Vec::into_iter)
         };
@@ -49,8 +49,14 @@ impl Contents<'_> {
 
         let change = |FileChange { path, to, source }: &FileChange| {
             let new = |content: Option<Content>, is_private| {
-                let content = content.ok_or_else(|| error!(Internal, "{path} was not converted"));
-                content.map(|content| Version::New { content, is_private })
+                let content = content.ok_or_else(|| error!(Internal, "{path} was not converted"))?;
+                let permissions = match (is_private, content.kind) {
+                    (true, Kind::Executable) => Permissions::Exactly(0o700),
+                    (true, _) => Permissions::Exactly(0o600),
+                    _ if self.update.edited.contains(path) => Permissions::OfReplacedFile,
+                    _ => Permissions::OfNewFile,
+                };
+                Result::Ok(Version::New { content, permissions })
             };
             let to = match source {
                 _ if !to.is_some_and(|entry| entry.is_blob()) => None,
@@ -86,7 +92,7 @@ impl<'a> Source for Contents<'a> {
         found: Option<&Metadata>,
     ) -> Result<bool> {
         let is_as_planned = |found: &Metadata| {
-            let (now, planned) = (Stamp::of(found), self.stamps.get(&change.path));
+            let (now, planned) = (Stamp::of(found), self.update.stamps.get(&change.path));
             // Keeping a file gives it another link, and so does keeping one that shares its inode.
             let is_linked = special::shared_identity(&change.path.under(&self.layout.top), found).is_some();
             planned.is_some_and(|planned| *planned == now || is_linked && planned.is_same_but_for_links(&now))
@@ -96,10 +102,7 @@ impl<'a> Source for Contents<'a> {
 
     fn describe(&self, version: &Version) -> (Kind, Permissions) {
         match version {
-            Version::New { content, is_private: false } => (content.kind, Permissions::OfNewFile),
-            Version::New { content, is_private: true } => {
-                (content.kind, Permissions::Exactly(if content.kind == Kind::Executable { 0o700 } else { 0o600 }))
-            }
+            Version::New { content, permissions } => (content.kind, *permissions),
             // Reading it will say why it is not there.
             Version::Backup(file) => describe_backup(file).unwrap_or((Kind::File, Permissions::OfNewFile)),
         }

@@ -9,5 +9,6 @@
 pub mod apply;
 pub mod backups;
 mod contents;
+mod lossy;
 pub mod plan;
 pub mod undo;

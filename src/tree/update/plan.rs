@@ -36,7 +36,11 @@ pub struct Update {
     /// The files that must be kept as discarded work first.
     pub displaced: Vec<RepoPathBuf>,
     pub index: IndexEdit,
+    /// The index already is as `index` would make it.
+    pub keeps_index: bool,
     pub carried: Option<Carried>,
+    /// The files that hold a carried edit.
+    pub edited: HashSet<RepoPathBuf>,
 }
 
 pub struct FileChange {
@@ -163,13 +167,18 @@ impl Update {
             return Err(apply::changed(saved_since));
         }
         let update = Self::plan(tree, (Some(before), after), &carried, edits, OnEdit::Refuse)?;
-        Ok(Self { carried: Some(Carried { before, after }), ..update })
+        Ok(Self { carried: Some(Carried { before, after }), edited: edited.into_iter().collect(), ..update })
     }
 }
 
 impl FileChange {
     pub fn checkout(path: RepoPathBuf, to: Option<Entry>) -> Self {
         Self { path, to, source: FileSource::Checkout }
+    }
+
+    /// Whether it puts a file or a link on disk.
+    pub fn is_written(&self) -> bool {
+        self.to.is_some_and(|entry| entry.is_blob())
     }
 }
 
@@ -194,7 +203,7 @@ pub fn needs(entry: Entry) -> Needs {
 }
 
 /// Ignored files count too. Rejects changes that no working tree could safely hold.
-fn untracked_in_the_way(tree: &Repository, changes: &[Change]) -> Result<BTreeSet<RepoPathBuf>> {
+pub fn untracked_in_the_way(tree: &Repository, changes: &[Change]) -> Result<BTreeSet<RepoPathBuf>> {
     for Change { path, old, new } in changes {
         new.or(*old).map_or(Ok(()), |entry| names::require_safe_path(path, entry.mode))?;
     }

@@ -13,9 +13,11 @@ use crate::{
         RepoPath, RepoPathBuf,
         body::Body,
         confined::{self, Kind, STAGING_NAME},
+        stamp::Stamp,
     },
     git::{Change, Entry, EntryUpdate, Id, IndexEdit, IndexLock, Look, Mode, ObjectKind, Repository, id_of_body},
     tree::{
+        discarded,
         journal::{guard::Displaced, step::Merging},
         locked::LockedTree,
     },
@@ -25,18 +27,24 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum After<'a> {
     /// At once, while we still know what the index had. An edit in the way is kept as discarded work.
-    Failure { index: &'a [EntryUpdate] },
+    /// `written` is the stamp of the index as the update left it.
+    Failure { index: &'a [EntryUpdate], written: Option<Stamp> },
     /// In a later call, when the user may have edited, committed, or put the files back.
     Kill(OnEdit),
 }
 
 impl LockedTree {
-    /// Can be repeated from any point.
+    /// Can be repeated from any point. The caller discards the backups.
     pub(in crate::tree) fn undo(&self, merging: &Merging, after: After<'_>) -> Result<Displaced> {
         let lock = IndexLock::acquire(&self.call, &self.layout)?;
         let mut file_changes = self.changes(merging.files_from(), merging.to)?;
         let mut index_changes = self.changes(merging.from, merging.index_to())?;
-        if let Some(now) = self.head()?.commit.filter(|now| merging.from != Some(*now)) {
+        let moved_to = self.head()?.commit.filter(|now| merging.from != Some(*now));
+        let is_index_ours =
+            matches!(after, After::Failure { written: Some(written), .. } if Some(written) == self.index_stamp());
+        let keeps_index =
+            is_index_ours && moved_to.is_none() && Backups::of(&self.layout).restore_index(&self.layout)?;
+        if let Some(now) = moved_to {
             let committed: HashSet<_> = self.changes(merging.from, now)?.into_iter().map(|it| it.path).collect();
             file_changes.retain(|change| !committed.contains(&change.path));
             index_changes.retain(|change| !committed.contains(&change.path));
@@ -45,11 +53,20 @@ impl LockedTree {
         for folder in file_changes.iter().map(|change| change.path.parent()).collect::<HashSet<_>>() {
             confined::delete(self.top(), &folder.join(staging))?;
         }
-        let displaced = despite_saves(|| match self.plan_undo(merging, &file_changes, &index_changes, after)? {
-            Some(update) => self.apply(&update, &lock, "restore", None).map_err(|failure| failure.cause),
-            None => Ok(None),
-        })?;
-        Backups::of(&self.layout).discard().map(|()| displaced)
+        despite_saves(|| {
+            let Some(update) = self.plan_undo(merging, &file_changes, &index_changes, after)? else { return Ok(None) };
+            let ours: HashMap<_, _> = index_changes.iter().map(|change| (&change.path, change.new)).collect();
+            let is_lost = |staged: &Change| {
+                matches!(after, After::Kill(_)) && ours.get(&staged.path).is_some_and(|ours| *ours != staged.new)
+            };
+            discarded::keeping_staged(self, is_lost, || {
+                self.apply(&Update { keeps_index, ..update }, &lock, "restore", None).map_err(|failure| failure.cause)
+            })
+        })
+    }
+
+    pub(in crate::tree) fn index_stamp(&self) -> Option<Stamp> {
+        self.layout.index().metadata().ok().as_ref().map(Stamp::of)
     }
 
     /// `None` if nothing of the update is left, so that any edit is simply the user's.
@@ -83,7 +100,7 @@ impl LockedTree {
             let entry = merging.from.map(|from| self.entry_at(from, &path)).transpose()?.flatten();
             entries.push(EntryUpdate { path, entry, stamp: None });
         }
-        if let After::Failure { index } = after {
+        if let After::Failure { index, .. } = after {
             let staged_before: HashMap<_, _> = index.iter().map(|staged| (&staged.path, staged.entry)).collect();
             entries.iter_mut().for_each(|it| it.entry = staged_before.get(&it.path).copied().unwrap_or(it.entry));
         }

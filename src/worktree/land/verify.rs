@@ -61,18 +61,21 @@ impl Verification {
                 Err(folder::not_a_worktree(&item.folder))
             };
         };
-        let tree = landing.item.repository();
-        if landing.item.tree().is_none() || tree.top() != item.resolved_folder() {
+        let Some(tree) = landing.item.tree().filter(|tree| tree.top() == item.resolved_folder()) else {
             guards::require_on_branch(&item.tree()?, &landing.item.name)?;
             return Err(folder::not_a_worktree(&item.folder));
-        }
+        };
         guards::require_nothing_unfinished(tree)?;
         let tip = match &self.trial {
-            None => require_clean(tree).map(|()| landing.at)?,
+            None => require_clean(tree).and_then(|()| tree.forget_trial()).map(|()| landing.at)?,
             Some(Trial { candidate, commit }) => {
                 require_untouched(tree, landing.at == *commit)?;
                 if let Some(outcome) = landing.finish(candidate)? {
-                    self.trial.take_if(|_| matches!(outcome, Integration::Merged(_)));
+                    if matches!(outcome, Integration::Merged(_)) {
+                        self.trial = None;
+                        // The next trial deletes what stays.
+                        let _ = tree.forget_trial();
+                    }
                     return Ok(Some(outcome));
                 }
                 candidate.plan.tip
@@ -86,7 +89,7 @@ impl Verification {
         let commit = trial_commit(&landing, &mut candidate)?;
         let (from, reason) = (&landing.item.at(Some(landing.at)), "land: to verify");
         let step = Switch { from, to: commit, owner: Owner::Item, on_edit: OnEdit::Refuse, reason };
-        let is_there = commit == landing.at || landing.item.advance(step)?;
+        let is_there = commit == landing.at || landing.item.go_on_trial(step)?;
         self.trial = Some(Trial { candidate, commit });
         fault::point("trial-checked-out");
         self.runs += 1;
@@ -110,7 +113,7 @@ impl Verification {
                 return Ok(false);
             };
             let (from, reason) = (&own.at(Some(commit)), "land: not landed");
-            own.advance(Switch { from, to, owner: Owner::Item, on_edit: OnEdit::Carry, reason })
+            own.return_from_trial(Switch { from, to, owner: Owner::Item, on_edit: OnEdit::Carry, reason })
         };
         if let Err(cause) = attempt() {
             log!(item.call, "{name} stays up to date with the base, for {}", cause.code.as_str());
