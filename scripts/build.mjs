@@ -93,7 +93,9 @@ function buildToPublish(target) {
  */
 async function buildForTests() {
   const host = hostTarget();
-  const printed = cargo(['build', '--features', 'fault-points', '--message-format', 'json-render-diagnostics']);
+  const build = ['rustc', '--lib', '--crate-type', 'cdylib', '--features', 'fault-points'];
+  // To optimise across the crate's parts would make the build after an edit take four times as long.
+  const printed = cargo([...build, '--message-format', 'json-render-diagnostics', '--', '-C', 'lto=off']);
   const messages = printed.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line)] : []));
   /** @type {string[]} */
   const files = messages.findLast(({ target }) => target?.name === 'agent_state').filenames;
