@@ -51,7 +51,7 @@ pub trait Source: Sync {
     /// What each thread has for itself.
     type Worker;
     /// The name under which a file is written, beside its place, before it is renamed.
-    const STAGING_NAME: &'static str = ".agent-state-staging";
+    const STAGING_NAME: &'static str = confined::STAGING_NAME;
 
     fn worker(&self) -> Self::Worker;
 

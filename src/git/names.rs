@@ -11,7 +11,8 @@ use crate::{
     fs::{RepoPath, confined::Kind, platform, special},
 };
 
-pub const ATTRIBUTES: &RepoPath = RepoPath::from_checked(b".gitattributes");
+pub const ATTRIBUTES_NAME: &str = ".gitattributes";
+pub const ATTRIBUTES: &RepoPath = RepoPath::from_checked(ATTRIBUTES_NAME.as_bytes());
 pub const DOT_GIT: &RepoPath = RepoPath::from_checked(b".git");
 
 /// A name that git accepts for a branch, without `refs/heads/`.

@@ -14,11 +14,11 @@ use crate::{
         config::{self, settings},
         ignore,
         model::Entry,
+        names::ATTRIBUTES_NAME,
         native::{Attempt, Native, decline},
     },
 };
 
-pub const FILE_NAME: &str = ".gitattributes";
 const BUILT_IN: &[u8] = b"[attr]binary -diff -merge -text";
 /// Git skips longer lines.
 const LONGEST_LINE: usize = 2047;
@@ -117,7 +117,9 @@ impl<'a> Attributes<'a> {
     /// The attributes as the working tree has them. A bare repository has only the outer and the private rules.
     pub fn on_disk(native: &'a Native) -> Attempt<Self> {
         let top = Some(&native.layout.top).filter(|top| **top != native.layout.git_dir);
-        Self::new(native, move |folder| top.map_or(Ok(None), |top| ignore::read_rule_file(top, folder, FILE_NAME)))
+        Self::new(native, move |folder| {
+            top.map_or(Ok(None), |top| ignore::read_rule_file(top, folder, ATTRIBUTES_NAME))
+        })
     }
 
     pub fn of(&self, path: &RepoPath) -> Attempt<Values> {

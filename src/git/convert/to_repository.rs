@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    attributes::{self, Attributes, Conversion},
+    attributes::{Attributes, Conversion},
     eol::Endings,
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
         ignore,
         index::{EntryUpdate, Index},
         model::*,
-        names::ATTRIBUTES,
+        names::{ATTRIBUTES, ATTRIBUTES_NAME},
         native::{Attempt, Native, decline},
         objects::{
             Objects,
@@ -63,11 +63,10 @@ impl Native {
             return Ok(Vec::new());
         }
         let top = &self.layout.top;
-        let attributes =
-            Attributes::new(self, |folder| match ignore::read_rule_file(top, folder, attributes::FILE_NAME)? {
-                None => self.indexed_attributes(index, folder),
-                on_disk => Ok(on_disk),
-            })?;
+        let attributes = Attributes::new(self, |folder| match ignore::read_rule_file(top, folder, ATTRIBUTES_NAME)? {
+            None => self.indexed_attributes(index, folder),
+            on_disk => Ok(on_disk),
+        })?;
         let (mut entries, mut own, mut filtered) = (Vec::with_capacity(files.len()), Vec::new(), Vec::new());
         for (at, file) in files.iter().enumerate() {
             let known = file.known.map(|known| known.mode);

@@ -7,7 +7,7 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    error::{Result, error},
+    error::{Error, Result, error},
     fs::{RepoPathBuf, apply, confined, spelling},
     git::{Conflict, EntryUpdate, IndexEdit, Repository, Stage},
     tree::update::plan::{FileChange, FileSource, Update, needs, stamps_of},
@@ -114,10 +114,10 @@ impl<'a> Plan<'a> {
         if !clean.is_empty() {
             changed.extend(tree.files_unlike(&clean)?);
         }
-        if changed.is_empty() {
-            return Ok(());
-        }
-        let refusal = error!(FileChanged, "A program is changing {}, so it was not restored", tree.top().display());
-        Err(refusal.with_paths(changed))
+        if changed.is_empty() { Ok(()) } else { Err(busy(tree).with_paths(changed)) }
     }
+}
+
+pub fn busy(tree: &Repository) -> Error {
+    error!(FileChanged, "A program is changing {}, so it was not restored", tree.top().display())
 }

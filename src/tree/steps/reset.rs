@@ -6,9 +6,9 @@
 use std::{collections::BTreeSet, time::SystemTime};
 
 use crate::{
-    error::{Code, Error, Result, error, fail},
+    error::{Code, Result, error, fail},
     fault,
-    fs::{RepoPathBuf, remove},
+    fs::{RepoPathBuf, apply::Failure, remove},
     git::{IndexLock, Unfinished, WriteVerbs},
     tree::{
         discarded::{self, DiscardedEntry},
@@ -16,7 +16,11 @@ use crate::{
         guards,
         journal::step::{Resetting, Step},
         locked::{LockedFolder, LockedTree},
-        reset::{keep, plan::Plan, survey::Survey},
+        reset::{
+            keep,
+            plan::{Plan, busy},
+            survey::Survey,
+        },
         sync_note::SyncNote,
     },
 };
@@ -86,7 +90,10 @@ fn round(
         }
         let outcome = tree.update(&plan.update, &lock, "restore");
         is_unchanged &= outcome.as_ref().is_err_and(|failure| failure.stuck.is_empty());
-        outcome.map_err(|failure| busy(tree, failure.cause))
+        outcome.map_err(|Failure { cause, .. }| match cause.code {
+            Code::FileChanged => busy(tree).with_paths(cause.paths()),
+            _ => cause,
+        })
     });
     lock.release();
     if let Err(failure) = updated {
@@ -114,14 +121,6 @@ fn reset_head(tree: &LockedTree, Resetting { branch, state, .. }: &Resetting, be
     let Some(operation) = &state.unfinished else { return Ok(()) };
     let kind = Unfinished::concluded_by_commit(&operation.marker);
     kind.map_or(Ok(()), |kind| tree.note_unfinished(kind, &operation.commits, &operation.message))
-}
-
-fn busy(tree: &LockedTree, failure: Error) -> Error {
-    if failure.code != Code::FileChanged {
-        return failure;
-    }
-    let refusal = error!(FileChanged, "A program is changing {}, so it was not restored", tree.top().display());
-    refusal.with_paths(failure.paths())
 }
 
 /// Completes a reset that was killed or that failed. `tree` is the worktree, if it is still there.

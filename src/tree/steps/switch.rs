@@ -3,7 +3,7 @@
 use super::checkout::{Checkout, Destination};
 use crate::{
     error::Result,
-    git::{Head, Id, WriteVerbs},
+    git::{Change, Head, Id, WriteVerbs},
     tree::{
         journal::step::{Landed, Step},
         locked::{LockedTree, Owner},
@@ -42,21 +42,21 @@ impl LockedTree {
 
     /// Rejects where the switch would, and changes nothing. `to` may be just the commit's tree.
     pub fn check_switch(&self, switch: Switch<'_>) -> Result<()> {
-        despite_saves(|| self.prepare_switch(switch).map(drop))
+        let changes = &self.changes(switch.from.commit, switch.to)?;
+        despite_saves(|| self.prepare_switch(switch, changes).map(drop))
     }
 
     /// `false` if HEAD is no longer at `from`.
     pub(in crate::tree) fn switch(&self, switch: Switch<'_>, part: Part<'_>) -> Result<bool> {
+        let changes = &self.changes(switch.from.commit, switch.to)?;
         despite_saves(|| {
-            let Some(mut checkout) = self.prepare_switch(switch)? else { return Ok(false) };
+            let Some(mut checkout) = self.prepare_switch(switch, changes)? else { return Ok(false) };
             let (trial, mut completes) = (Backups::of_trial(&self.layout), None);
             match part {
                 Part::OfNothing => {}
                 Part::OfLanding(landed) => completes = Some(landed.clone()),
                 Part::ToTrial => checkout.lasting_backups = Some(trial),
-                Part::FromTrial => {
-                    restore_from(&mut checkout.update, &self.changes(switch.from.commit, switch.to)?, &trial)?
-                }
+                Part::FromTrial => restore_from(&mut checkout.update, changes, &trial)?,
             }
             let step = Step::Switch { merging: checkout.merging.clone(), completes };
             checkout.run(&step, "checkout", || {
@@ -66,8 +66,11 @@ impl LockedTree {
         })
     }
 
-    fn prepare_switch(&self, Switch { from, to, owner, on_edit, .. }: Switch<'_>) -> Result<Option<Checkout<'_>>> {
-        let changes = &self.changes(from.commit, to)?;
+    fn prepare_switch(
+        &self,
+        Switch { from, to, owner, on_edit, .. }: Switch<'_>,
+        changes: &[Change],
+    ) -> Result<Option<Checkout<'_>>> {
         Checkout::prepare(self, &Destination { from, tip: to, to, changes, owner, on_edit, makes_merge_commit: false })
     }
 }

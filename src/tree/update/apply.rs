@@ -144,8 +144,9 @@ impl LockedTree {
         let backups = Backups::of(&self.layout);
         let keep_edited = || {
             let edited_folder = backups.folder().join("edited");
+            let already_kept = HashSet::<_>::from_iter(&update.displaced);
             let mut edited = Vec::new();
-            for (path, planned) in update.stamps.iter().filter(|(path, _)| !update.displaced.contains(path)) {
+            for (path, planned) in update.stamps.iter().filter(|(path, _)| !already_kept.contains(path)) {
                 let place = backups.place_of(path);
                 let Some(found) = fs::symlink_metadata(&place).unless_missing("inspect", &place)? else { continue };
                 let now = Stamp::of(&found);

@@ -1,6 +1,6 @@
 //! Taking back an update whose step failed, or was killed, before HEAD had moved.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
     apply::despite_saves,
@@ -33,6 +33,9 @@ pub enum After<'a> {
     Kill(OnEdit),
 }
 
+/// The update's changes to the index, by their paths.
+type Written<'a> = BTreeMap<&'a RepoPathBuf, &'a Change>;
+
 impl LockedTree {
     /// Can be repeated from any point. The caller discards the backups.
     pub(in crate::tree) fn undo(&self, merging: &Merging, after: After<'_>) -> Result<Displaced> {
@@ -53,15 +56,16 @@ impl LockedTree {
         for folder in file_changes.iter().map(|change| change.path.parent()).collect::<HashSet<_>>() {
             confined::delete(self.top(), &folder.join(staging))?;
         }
+        let ours: Written<'_> = index_changes.iter().map(|change| (&change.path, change)).collect();
+        let is_users = |staged: &Change| ours.get(&staged.path).is_some_and(|ours| ours.new != staged.new);
         despite_saves(|| {
-            let Some(update) = self.plan_undo(merging, &file_changes, &index_changes, after)? else { return Ok(None) };
-            let ours: HashMap<_, _> = index_changes.iter().map(|change| (&change.path, change.new)).collect();
-            let is_lost = |staged: &Change| {
-                matches!(after, After::Kill(_)) && ours.get(&staged.path).is_some_and(|ours| *ours != staged.new)
-            };
-            discarded::keeping_staged(self, is_lost, || {
-                self.apply(&Update { keeps_index, ..update }, &lock, "restore", None).map_err(|failure| failure.cause)
-            })
+            let Some(update) = self.plan_undo(merging, &file_changes, &ours, after)? else { return Ok(None) };
+            let update = Update { keeps_index, ..update };
+            let apply = || self.apply(&update, &lock, "restore", None).map_err(|failure| failure.cause);
+            match after {
+                After::Failure { .. } => apply(),
+                After::Kill(_) => discarded::keeping_staged(self, is_users, apply),
+            }
         })
     }
 
@@ -74,14 +78,14 @@ impl LockedTree {
         &self,
         merging: &Merging,
         file_changes: &[Change],
-        index_changes: &[Change],
+        ours: &Written<'_>,
         after: After<'_>,
     ) -> Result<Option<Update>> {
         let backups = Backups::of(&self.layout);
         let (back, edits) = changes_back(self, merging, file_changes, &backups)?;
         let status = self.status(Look::INDEX)?;
-        let ours: HashMap<_, _> = index_changes.iter().map(|change| (&change.path, change.new)).collect();
-        let is_staged = status.staged().iter().any(|staged| ours.get(&staged.path) == Some(&staged.new));
+        let is_staged =
+            status.staged().iter().any(|staged| ours.get(&staged.path).is_some_and(|ours| ours.new == staged.new));
         let is_written = files(&back, |change| change.old.or(change.new)).len() > edits.modified.len();
         // A conflict is a sync's, unless git knows of a merge that the user began.
         let is_users_merge = self.merge_head()?.is_some_and(|tip| tip != merging.tip);
@@ -95,7 +99,7 @@ impl LockedTree {
         let start = merging.files_from().unwrap_or_else(|| Id::empty_tree(merging.to.kind()));
         let mut update = Update::plan(self, (Some(merging.to), start), &back, edits, on_edit)?;
         restore_from(&mut update, &back, &backups)?;
-        let mut entries: Vec<_> = index_changes.iter().map(|change| EntryUpdate::pending(&change.reversed())).collect();
+        let mut entries: Vec<_> = ours.values().map(|change| EntryUpdate::pending(&change.reversed())).collect();
         for path in status.unmerged().into_iter().filter(|path| !ours.contains_key(path)) {
             let entry = merging.from.map(|from| self.entry_at(from, &path)).transpose()?.flatten();
             entries.push(EntryUpdate { path, entry, stamp: None });
