@@ -152,13 +152,15 @@ impl Turn {
         }
         let (restored, turn_commit) = self.restore(call, lock).await?;
         // A twin may also have landed between the probe and the download.
-        if turn_commit.is_some() && (holds_this_turn || self.is_in(&restored)) {
+        if turn_commit.is_some()
+            && let Some(version) = self.own_version([Some(&restored), stored.as_ref()].into_iter().flatten())
+        {
             // The attempt that was stored may have died just after its commit point.
             self.sessions.backend.tidy_up(&self.chain.session);
             if self.sessions.may_have_packs(&restored) {
                 let _ = self.sessions.sweep(call, &self.chain).await;
             }
-            return Ok(Beginning::Over(Ending::Replayed { version: restored.version, turn_commit }));
+            return Ok(Beginning::Over(Ending::Replayed { version, turn_commit }));
         }
         self.run_unless_kept(call, Some(&restored), Start::Hydrated, restored.version).await
     }
@@ -192,7 +194,7 @@ impl Turn {
                 Ok(Ending::Committed(stored.version))
             }
             // The turn is stored, if by a twin, so an abort comes too late.
-            Commit::Already(_) => self.adopt_twin(&call.shielded(), lock).await,
+            Commit::Already(twin) => self.adopt_twin(&call.shielded(), lock, &twin).await,
             // A twin may have landed, and other turns on top of it.
             Commit::Conflict(stored) => {
                 match self.sessions.kept_turn(call, &self.chain, Some(&stored), &self.key).await? {
@@ -204,10 +206,12 @@ impl Turn {
     }
 
     /// Further turns may land before the twin's files are here.
-    async fn adopt_twin(&self, call: &Call, lock: &FolderLock) -> Result<Ending> {
+    async fn adopt_twin(&self, call: &Call, lock: &FolderLock, twin: &Stored) -> Result<Ending> {
         let (restored, turn_commit) = self.restore(call, lock).await?;
-        if turn_commit.is_some() || self.is_in(&restored) {
-            return Ok(Ending::Replayed { version: restored.version, turn_commit });
+        if (turn_commit.is_some() || self.is_in(&restored))
+            && let Some(version) = self.own_version([&restored, twin])
+        {
+            return Ok(Ending::Replayed { version, turn_commit });
         }
         let replay = self.sessions.kept_turn(call, &self.chain, Some(&restored), &self.key).await?;
         Ok(replay.unwrap_or(Ending::Superseded(restored)))
@@ -220,6 +224,11 @@ impl Turn {
 
     fn is_in(&self, stored: &Stored) -> bool {
         stored.turn_key.as_ref() == Some(&self.key)
+    }
+
+    /// The first of these that this turn stored. A revert to it has its files too, but is another version.
+    fn own_version<'a>(&self, seen: impl IntoIterator<Item = &'a Stored>) -> Option<Version> {
+        seen.into_iter().find(|stored| self.is_in(stored)).map(|stored| stored.version)
     }
 
     fn inspect(&self, is_stored: bool) -> Result<Option<Clean>> {

@@ -304,6 +304,12 @@ fn readers_forks_and_reverts_get_whole_versions_while_writers_of_every_kind_clea
 }
 
 #[test]
+fn a_replayed_turn_has_its_own_version_though_a_revert_to_it_lands_before_the_download() {
+    // This seed puts the revert between the retry's look and its download.
+    run(explore(69, Hazard::Mixed));
+}
+
+#[test]
 fn a_commit_beside_a_delete_ends_whole_or_gone() {
     let has_rewritten = |memory: &Memory| {
         memory
