@@ -9,6 +9,8 @@ import { onTestFinished, test } from 'vitest';
 import { Dir } from '../parity/harness.mjs';
 import { needs } from './applicable.mjs';
 
+export { random, seeds } from './random.mjs';
+
 export const packageRoot = path.resolve(fileURLToPath(new URL('../..', import.meta.url)));
 export const api = createRequire(import.meta.url)(packageRoot);
 
@@ -89,21 +91,3 @@ export function startProcess(work, input, { killAt, abortAt, env, user, wrapper 
 }
 
 export const inProcess = (work, input, options) => startProcess(work, input, options).done;
-
-/** Seeds for a property test: `quick` of them, 25 times as many with LONG_TESTS=1, or just SEED. */
-export function seeds(quick) {
-  if (process.env.SEED) return [Number(process.env.SEED)];
-  return Array.from({ length: process.env.LONG_TESTS ? quick * 25 : quick }, (_, index) => index + 1);
-}
-
-/** A repeatable source of random choices. */
-export function random(seed) {
-  let state = Math.imul(seed, 0x9e3779b1) || 1;
-  const below = (limit) => {
-    state ^= state << 13;
-    state ^= state >>> 17;
-    state ^= state << 5;
-    return Math.floor(((state >>> 0) / 2 ** 32) * limit);
-  };
-  return { below, pick: (items) => items[below(items.length)], chance: (odds) => below(1000) < odds * 1000 };
-}
