@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -13,8 +12,9 @@ use crate::{
     fs::{
         apply::Sink,
         confined::{self, Kind},
-        platform,
+        database,
         special::ReaderAt,
+        user_file::UserFile,
     },
 };
 
@@ -24,13 +24,15 @@ pub struct Body<'a> {
     pub size: u64,
     /// The first piece, which for most files is all.
     pub start: Cow<'a, [u8]>,
-    rest: Option<(File, PathBuf)>,
+    rest: Option<(UserFile, PathBuf)>,
+    /// Where the file is, if it is a SQLite database.
+    database: Option<PathBuf>,
 }
 
 impl<'a> Body<'a> {
     pub fn of(bytes: impl Into<Cow<'a, [u8]>>) -> Self {
         let start = bytes.into();
-        Self { size: start.len() as u64, start, rest: None }
+        Self { size: start.len() as u64, start, rest: None, database: None }
     }
 
     /// A link's target, or as much of a file as it holds now.
@@ -38,15 +40,22 @@ impl<'a> Body<'a> {
         if kind == Kind::Symlink {
             return confined::read(full, kind).map(Self::of);
         }
-        let file = platform::without_following(File::options().read(true)).open(full)?;
-        let size = Some(file.metadata()?).filter(|found| found.is_file()).ok_or(io::ErrorKind::InvalidInput)?.len();
+        let file = UserFile::open(full)?;
+        let size = Some(file.as_opened()).filter(|found| found.is_file()).ok_or(io::ErrorKind::InvalidInput)?.len();
         let wanted = size.min(PIECE_BYTES as u64);
         let mut start = Vec::with_capacity(wanted as usize);
-        (&file).take(wanted).read_to_end(&mut start)?;
+        (&*file).take(wanted).read_to_end(&mut start)?;
+        let database = start.starts_with(database::MAGIC).then(|| full.to_owned());
         if size == wanted {
-            return Ok(Self::of(start));
+            return Ok(Self { database, ..Self::of(start) });
         }
-        Ok(Self { size, start: start.into(), rest: Some((file, full.to_owned())) })
+        Ok(Self { size, start: start.into(), rest: Some((file, full.to_owned())), database })
+    }
+
+    /// Gives this content to `store`. A database is read anew, until no write has come in between.
+    pub fn untorn<T>(&self, call: &Call, store: impl Fn(&Body) -> Result<T>) -> Result<T> {
+        let Some(full) = &self.database else { return store(self) };
+        database::alone_at_one_moment(call, full, || store(&Body::open(full, Kind::File).cannot("read", full)?))
     }
 
     /// The content, if all of it is in memory.
@@ -73,6 +82,8 @@ impl<'a> Body<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+
     use super::*;
     use crate::{error::Code, fs::testing::folder_with};
 

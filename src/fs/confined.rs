@@ -1,12 +1,12 @@
 //! Reading and changing files below a root without ever passing through a symlink.
 
 use std::{
-    fs::{self, File, Metadata},
+    fs::{self, Metadata},
     io::{self, Read, Write},
     path::Path,
 };
 
-use super::{RepoPath, platform, remove};
+use super::{RepoPath, platform, remove, user_file::UserFile};
 use crate::error::{IoContext, Result, fail};
 
 /// The name under which a file is written before it is renamed into its place. One writer at a time may use a root.
@@ -50,7 +50,7 @@ pub fn read(full: &Path, kind: Kind) -> io::Result<Vec<u8>> {
         return Ok(platform::to_bytes(&fs::read_link(full)?).into_owned());
     }
     let mut content = Vec::new();
-    platform::without_following(File::options().read(true)).open(full)?.read_to_end(&mut content)?;
+    UserFile::open(full)?.read_to_end(&mut content)?;
     Ok(content)
 }
 

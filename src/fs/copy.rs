@@ -8,7 +8,7 @@ use std::{
 use super::{
     RepoPath,
     confined::{self, Kind},
-    special,
+    special, user_file,
     walk::{Listing, Lstat, Visitor, Walk},
 };
 use crate::{
@@ -61,8 +61,7 @@ impl Copier<'_> {
         confined::replace_with(self.to, path, |staging| match kind {
             Kind::Symlink => confined::create(staging, kind, &confined::read(&original, kind)?).map(drop),
             _ if self.original != Original::StaysInUse && fs::hard_link(&original, staging).is_ok() => Ok(()),
-            _ => reflink_copy::reflink_or_copy(&original, staging)
-                .and_then(|_| fs::set_permissions(staging, metadata.permissions())),
+            _ => user_file::copy(&original, staging),
         })?;
         self.count_file()
     }

@@ -5,6 +5,7 @@ pub mod atomic;
 pub mod body;
 pub mod confined;
 pub mod copy;
+pub mod database;
 pub mod in_use;
 pub mod mutex;
 pub mod paths;
@@ -18,6 +19,7 @@ pub mod stamp;
 pub mod swap;
 #[cfg(test)]
 pub mod testing;
+pub mod user_file;
 pub mod walk;
 
 pub use repo_path::{RepoPath, RepoPathBuf};

@@ -55,6 +55,7 @@ impl NativeCall {
 
     #[napi]
     pub fn log_end(&self, failure: Option<String>) {
+        crate::fs::user_file::close_unneeded();
         self.call.log_end(failure.as_deref());
     }
 }

@@ -65,7 +65,8 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn plan(&self, asked: &Selection) -> Result<Plan> {
         let Self { then, now, .. } = *self;
-        let databases = self.databases();
+        let mut databases = self.databases();
+        databases.extend(self.open_databases(asked)?);
         let database_of = |path: &'a RepoPath| {
             [database::owner_of(path), Some(path)].into_iter().flatten().find(|owner| databases.contains(owner))
         };
@@ -122,6 +123,18 @@ impl<'a> Planner<'a> {
         listed.chain(by_name).collect()
     }
 
+    /// The databases that would be replaced or deleted while they are in use, which without a log leaves no side file.
+    fn open_databases(&self, asked: &Selection) -> Result<Vec<&'a RepoPath>> {
+        let mut open = Vec::new();
+        for (path, now) in &self.now.files {
+            let differs = self.then.files.get(path).is_none_or(|then| now.differs_from(then));
+            if differs && asked.holds(path) && database::is_open_database(&path.under(self.workspace))? {
+                open.push(&**path);
+            }
+        }
+        Ok(open)
+    }
+
     /// The files that are known not to have been there.
     fn surplus(&self, databases: &BTreeSet<&RepoPath>) -> BTreeSet<&'a RepoPath> {
         let then = self.then;
@@ -149,7 +162,7 @@ impl<'a> Planner<'a> {
         };
         let is_in_use = self.now.files.contains_key(database) && database::is_in_use(&database.under(self.workspace))?;
         if is_in_use {
-            log!(self.call, "leaving {database} alone: another program has it open");
+            log!(self.call, "leaving {database} alone: a program has it open");
         }
         Ok(!is_in_use && database::members(database).all(is_known))
     }

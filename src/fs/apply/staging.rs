@@ -1,7 +1,7 @@
 //! A file that is written beside its place, and then renamed into it.
 
 use std::{
-    fs::{self, File, Metadata},
+    fs::{self, Metadata},
     io::Write,
     path::{Path, PathBuf},
 };
@@ -13,6 +13,7 @@ use crate::{
         RepoPath,
         confined::{self, Kind},
         platform, special,
+        user_file::UserFile,
     },
 };
 
@@ -143,8 +144,7 @@ fn hash(full: &Path, kind: Kind) -> Result<blake3::Hasher> {
     if kind == Kind::Symlink {
         hasher.update(&confined::read(full, kind).cannot("read", full)?);
     } else {
-        let file = platform::without_following(File::options().read(true)).open(full);
-        file.and_then(|file| hasher.update_reader(file).map(drop)).cannot("read", full)?;
+        UserFile::open(full).and_then(|file| hasher.update_reader(file).map(drop)).cannot("read", full)?;
     }
     Ok(hasher)
 }

@@ -8,7 +8,7 @@ use std::{
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
-        io::IntoRawFd,
+        io::{AsRawFd, IntoRawFd, RawFd},
     },
     path::{Path, PathBuf},
 };
@@ -172,9 +172,67 @@ pub fn is_held(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// By the record locks that SQLite takes. The locks of this process do not show.
-pub fn is_locked_by_another_process(file: &File) -> bool {
-    matches!(process::fcntl_getlk(file, &process::FlockType::WriteLock.into()), Ok(Some(_)))
+/// Whether closing one descriptor of a file releases the record locks that the process took through another.
+pub const CLOSING_RELEASES_LOCKS: bool = true;
+
+/// Whether any process, this one included, has a record lock on the file. SQLite's locks are of that kind.
+pub fn has_record_lock(file: &File) -> bool {
+    lock_holder(file, libc::F_OFD_GETLK).or_else(|_| lock_holder(file, libc::F_GETLK)).is_ok_and(|it| it.is_some())
+}
+
+/// The system names only one holder of a lock, so another process may hide ours.
+pub fn may_have_own_record_lock(file: &File) -> bool {
+    let is_own = |holder| holder == process::getpid().as_raw_pid() || fs::read_dir(DESCRIPTORS).is_err();
+    lock_holder(file, libc::F_OFD_GETLK).is_ok_and(|holder| holder.is_some_and(is_own))
+}
+
+/// `F_GETLK` passes over the locks of this process, and `F_OFD_GETLK` does not.
+#[expect(unsafe_code, reason = "rustix has no F_OFD_GETLK")]
+fn lock_holder(file: &File, command: libc::c_int) -> io::Result<Option<libc::pid_t>> {
+    // SAFETY: the struct holds only numbers. Zeros stand for the whole file.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = libc::F_WRLCK as libc::c_short;
+    // SAFETY: `lock` outlives the call, and `file` keeps the descriptor open.
+    if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((lock.l_type != libc::F_UNLCK as libc::c_short).then_some(lock.l_pid))
+}
+
+const DESCRIPTORS: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
+
+/// The number of one of this process's descriptors, which its owner may close at any time.
+#[derive(Clone, Copy)]
+pub struct Descriptor(RawFd);
+
+impl Descriptor {
+    /// A descriptor that the caller has of the same file, under any name. `None` also if they cannot be listed.
+    pub fn callers_of(file: &File) -> Option<Self> {
+        let identity = Self(file.as_raw_fd()).identity()?;
+        let listing = fs::read_dir(DESCRIPTORS).ok()?.flatten();
+        let mut all = listing.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Self);
+        all.find(|it| it.identity() == Some(identity) && it.is_callers())
+    }
+
+    pub fn is_callers_of(self, file: &File) -> bool {
+        self.identity().is_some_and(|it| Some(it) == Self(file.as_raw_fd()).identity()) && self.is_callers()
+    }
+
+    /// Ours are read-only, and have the flag of [`without_following`] that no database has a use for.
+    #[expect(unsafe_code, reason = "a borrowed descriptor would have to stay open")]
+    fn is_callers(self) -> bool {
+        // SAFETY: the call takes no pointer, and fails for a number that is not open.
+        let flags = unsafe { libc::fcntl(self.0, libc::F_GETFL) };
+        flags >= 0 && flags & (libc::O_ACCMODE | libc::O_NONBLOCK) != libc::O_RDONLY | libc::O_NONBLOCK
+    }
+
+    #[expect(unsafe_code, reason = "a borrowed descriptor would have to stay open")]
+    fn identity(self) -> Option<(libc::dev_t, libc::ino_t)> {
+        let mut found = std::mem::MaybeUninit::<libc::stat>::uninit();
+        // SAFETY: the call fails for a number that is not open, and otherwise fills all of `found`.
+        let found = unsafe { (libc::fstat(self.0, found.as_mut_ptr()) == 0).then(|| found.assume_init()) }?;
+        Some((found.st_dev, found.st_ino))
+    }
 }
 
 /// Lets the owner empty a folder.

@@ -245,9 +245,30 @@ pub fn is_held(path: &Path) -> bool {
     File::open(path).is_err_and(|cause| is_among(&cause, &[ERROR_SHARING_VIOLATION]))
 }
 
+/// Here a lock belongs to the handle that took it.
+pub const CLOSING_RELEASES_LOCKS: bool = false;
+
 /// Here a database that a program has open cannot be replaced in the first place.
-pub fn is_locked_by_another_process(_: &File) -> bool {
+pub fn has_record_lock(_: &File) -> bool {
     false
+}
+
+pub fn may_have_own_record_lock(_: &File) -> bool {
+    false
+}
+
+/// Other handles of a file are never looked for here.
+#[derive(Clone, Copy)]
+pub enum Descriptor {}
+
+impl Descriptor {
+    pub fn callers_of(_: &File) -> Option<Self> {
+        None
+    }
+
+    pub fn is_callers_of(self, _: &File) -> bool {
+        match self {}
+    }
 }
 
 pub fn make_writable(folder: &Path) -> io::Result<()> {

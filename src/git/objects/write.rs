@@ -24,10 +24,10 @@ impl Objects {
 
     /// Stores a blob from a file of any size.
     pub fn write_large(&self, call: &Call, body: &Body<'_>) -> Result<Id> {
-        match body.whole() {
+        body.untorn(call, |body| match body.whole() {
             Some(content) => self.write(ObjectKind::Blob, content),
             None => self.loose.write_body(call, ObjectKind::Blob, body, |id| !self.keep_from_expiring(id)),
-        }
+        })
     }
 
     /// Whether the object is stored, and now counts as new. A failure here only costs a second copy of the object.

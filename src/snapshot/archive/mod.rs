@@ -5,6 +5,7 @@
 //! has the bytes. Any tar in brotli or gzip can be read.
 
 mod body;
+mod databases;
 mod decode;
 mod header;
 mod index;
@@ -37,7 +38,7 @@ pub use unpack::{Unpacking, is_of, unpack, unpack_tar, verify};
 use crate::{
     call::{Call, Phase},
     error::{IoContext, Result, fail},
-    fs::platform,
+    fs::user_file::UserFile,
 };
 
 /// What a session may hold. Packing checks them as well, so that nothing is stored that cannot be hydrated.
@@ -116,7 +117,7 @@ pub fn fingerprint(call: &Call, source: &Path, root_name: &str, limits: Limits) 
 }
 
 pub fn sha256_file(path: &Path) -> Result<String> {
-    platform::open(path).and_then(sha256).cannot("read", path)
+    UserFile::open_any(path).and_then(sha256).cannot("read", path)
 }
 
 fn sha256(source: impl Read) -> io::Result<String> {

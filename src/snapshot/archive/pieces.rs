@@ -8,6 +8,7 @@ use std::{
 use super::{
     Limits, Tally,
     body::Body,
+    databases,
     plan::{self, Piece},
     scan,
     segment::Content,
@@ -86,6 +87,7 @@ pub fn read<T: Send>(
         phase.advance(weight)
     })?;
     bodies.iter().try_for_each(Body::check_steady)?;
+    databases::check_unchanged(&entries)?;
     scan::check_complete(&entries, began, Tally::new(call, root_name, limits))?;
     phase.finish();
     Ok(raw_size)

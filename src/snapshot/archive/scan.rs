@@ -10,7 +10,7 @@ use std::{
     io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     time::SystemTime,
@@ -20,9 +20,10 @@ use super::Tally;
 use crate::{
     error::{Code, Error, IoContext, Result},
     fs::{
-        RepoPath, platform,
+        RepoPath, database, platform,
         special::{self, ReaderAt},
         stamp::{self, Stamp},
+        user_file::UserFile,
         walk::{Listing, Lstat, Visitor, Walk},
     },
     snapshot::local,
@@ -30,7 +31,6 @@ use crate::{
 
 /// A file of this size or more has segments of its own.
 const LARGE: u64 = 64 << 10;
-const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// How much of a large file's end is remembered, to tell an append from a rewrite.
 const TAIL: u64 = 4096;
 
@@ -41,9 +41,11 @@ pub struct Entry {
     pub kind: Kind,
     pub attributes: Attributes,
     /// A large file stays readable through this, whatever becomes of its name.
-    held: Option<File>,
+    held: Option<Arc<UserFile>>,
     /// It counts as a small file that reads as nothing.
     is_gone: AtomicBool,
+    /// It was read as a small file, and began as a database does.
+    is_small_database: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -212,13 +214,13 @@ pub fn check_complete(entries: &[Entry], began: SystemTime, tally: Tally) -> Res
 }
 
 /// `None` if it is gone.
-fn open(path: &Path) -> Result<Option<(File, Attributes)>> {
-    let opened = platform::without_following(File::options().read(true)).open(path).unless_missing("read", path);
+fn open(path: &Path) -> Result<Option<(UserFile, Attributes)>> {
+    let opened = UserFile::open(path).unless_missing("read", path);
     let Some(file) = opened.map_err(|error| if path.is_symlink() { changed(path) } else { error })? else {
         return Ok(None);
     };
-    let metadata = reading(file.metadata(), path)?;
-    if metadata.is_file() { Ok(Some((file, Attributes::of(&metadata)))) } else { Err(changed(path)) }
+    let attributes = Attributes::of(file.as_opened());
+    if file.as_opened().is_file() { Ok(Some((file, attributes))) } else { Err(changed(path)) }
 }
 
 fn hash_tail(file: &File, size: u64) -> io::Result<blake3::Hash> {
@@ -239,7 +241,11 @@ impl Entry {
     fn new(name: Vec<u8>, path: PathBuf, kind: Kind, metadata: &Metadata) -> Self {
         let attributes =
             Attributes { shared_identity: special::shared_identity(&path, metadata), ..Attributes::of(metadata) };
-        Self { name, path, kind, attributes, held: None, is_gone: false.into() }
+        Self { name, path, kind, attributes, held: None, is_gone: false.into(), is_small_database: false.into() }
+    }
+
+    pub fn is_database(&self) -> bool {
+        matches!(self.kind, Kind::Database) || self.is_small_database.load(Ordering::Relaxed)
     }
 
     fn is_gone(&self) -> bool {
@@ -251,7 +257,7 @@ impl Entry {
     }
 
     /// Whatever file has the name now. `None` if it is gone.
-    fn open_by_name(&self) -> Result<Option<(File, Attributes)>> {
+    fn open_by_name(&self) -> Result<Option<(UserFile, Attributes)>> {
         let opened = if self.is_gone() { None } else { open(&self.path)? };
         self.is_gone.store(opened.is_none(), Ordering::Relaxed);
         match opened {
@@ -272,13 +278,11 @@ impl Entry {
         if now.stamp.size < LARGE {
             return Ok(());
         }
-        let mut magic = [0; SQLITE_MAGIC.len()];
-        reading((&file).read_exact(&mut magic), &self.path)?;
-        self.kind = match magic == SQLITE_MAGIC {
+        self.kind = match reading(file.start(database::MAGIC.len()), &self.path)? == database::MAGIC {
             true => Kind::Database,
             false => Kind::LargeFile { tail: reading(hash_tail(&file, now.stamp.size), &self.path)? },
         };
-        self.held = is_held.then_some(file);
+        self.held = is_held.then(|| file.into());
         Ok(())
     }
 
@@ -290,20 +294,21 @@ impl Entry {
                 break;
             }
             let mut content = vec![0; attributes.stamp.size as usize];
-            reading((&file).read_exact(&mut content), &self.path)?;
+            reading((&*file).read_exact(&mut content), &self.path)?;
             if Stamp::of(&reading(file.metadata(), &self.path)?) == attributes.stamp {
+                self.is_small_database.store(content.starts_with(database::MAGIC), Ordering::Relaxed);
                 return Ok(Some((attributes, content)));
             }
         }
         Err(changed(&self.path))
     }
 
-    pub fn open_large(&self) -> Result<File> {
+    pub fn open_large(&self) -> Result<Arc<UserFile>> {
         if let Some(held) = &self.held {
-            return held.try_clone().cannot("read", &self.path);
+            return Ok(Arc::clone(held));
         }
         let opened = open(&self.path)?.filter(|(_, now)| is_same_file(&now.stamp, &self.attributes.stamp));
-        opened.map(|(file, _)| file).ok_or_else(|| changed(&self.path))
+        opened.map(|(file, _)| file.into()).ok_or_else(|| changed(&self.path))
     }
 
     pub fn since_listed(&self) -> Result<Since> {

@@ -18,7 +18,7 @@ use crate::{
         RepoPathBuf,
         body::Body,
         confined::{self, Kind},
-        platform, special,
+        database, platform, special,
         stamp::Stamp,
     },
     git::{
@@ -93,8 +93,7 @@ impl Survey {
 
     fn read_files(&mut self, tree: &Repository, paths: BTreeSet<RepoPathBuf>) -> Result<()> {
         let (top, config, now) = (tree.top(), tree.config()?, SystemTime::now());
-        let found = paths.into_iter().map(|path| Ok((confined::inspect(top, &path)?, path)));
-        let found = found.collect::<Result<Vec<_>>>()?;
+        let found = inspect_with_side_files(top, paths)?;
         let has_modes = platform::HAS_POSIX_MODES && !config.is_false("core.filemode");
         let has_links = config.kind_on_disk(Kind::Symlink) == Kind::Symlink;
         let needs_index = !has_modes || !has_links || found.iter().flat_map(|(found, _)| found).any(Metadata::is_dir);
@@ -131,6 +130,23 @@ impl Survey {
         }
         Ok(())
     }
+}
+
+/// A database is damaged without its own log, or beside another. So its side files count even if they are ignored.
+fn inspect_with_side_files(
+    top: &Path,
+    mut paths: BTreeSet<RepoPathBuf>,
+) -> Result<Vec<(Option<Metadata>, RepoPathBuf)>> {
+    let mut all = Vec::new();
+    // A side file sorts after its database, so the order holds.
+    while let Some(path) = paths.pop_first() {
+        let found = confined::inspect(top, &path)?;
+        if let Some(found) = &found {
+            paths.extend(database::side_files(top, &path, found)?);
+        }
+        all.push((found, path));
+    }
+    Ok(all)
 }
 
 fn operation(tree: &Repository, Unfinished { marker, .. }: Unfinished) -> Result<Operation> {

@@ -13,6 +13,7 @@ use crate::{
         confined::{self, Kind},
         platform, remove,
         stamp::Stamp,
+        user_file,
     },
     git::{Layout, Unfinished},
 };
@@ -117,7 +118,8 @@ fn copy(file: &Path, place: &Path) -> io::Result<()> {
     if file.is_symlink() {
         confined::create(&staging, Kind::Symlink, &confined::read(file, Kind::Symlink)?)?;
     } else {
-        fs::copy(file, &staging)?;
+        let _ = remove::file(&staging);
+        user_file::copy(file, &staging)?;
     }
     platform::rename(&staging, place)
 }

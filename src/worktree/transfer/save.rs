@@ -14,6 +14,7 @@ use crate::{
     fs::{
         RepoPathBuf,
         confined::{self, Kind},
+        database,
     },
     git::{BranchName, Entry, Id, PackContent, Repository},
     tree::{Intent, Spelled, Survey, WorkState, guards, listing_of},
@@ -40,9 +41,20 @@ impl IsolatedWorktree {
         &self,
         tree: &Repository,
         saved: &Saved,
-        Unlisted(unlisted): &Unlisted,
+        unlisted: &Unlisted,
         most_bytes: u64,
     ) -> Result<()> {
+        database::all_at_one_moment(&tree.call, tree.top(), || self.save_once(tree, saved, unlisted, most_bytes))
+    }
+
+    /// Gives the paths of the uncommitted files.
+    fn save_once(
+        &self,
+        tree: &Repository,
+        saved: &Saved,
+        Unlisted(unlisted): &Unlisted,
+        most_bytes: u64,
+    ) -> Result<Vec<RepoPathBuf>> {
         let branch = self.branch()?;
         let is_there =
             |path: &&RepoPathBuf| confined::inspect(tree.top(), path).is_ok_and(|it| it.is_some_and(|it| !it.is_dir()));
@@ -58,7 +70,7 @@ impl IsolatedWorktree {
         // The turn's body may have cleared its folder.
         let previous = saved.manifest_if_sound()?.filter(|it| it.packs.iter().all(|pack| saved.has(pack)));
         if previous.as_ref().is_some_and(|previous| previous.state == state) {
-            return Ok(());
+            return Ok(stamps.into_keys().collect());
         }
         let (previous, committed) = (previous.unwrap_or_default(), listing_of(tree, state.head)?);
         // Nothing is stored that cannot come back.
@@ -72,7 +84,8 @@ impl IsolatedWorktree {
         saved.prepare()?;
         let (requires, mut packs) = packer.commits(&state.tips(), self.upstream(tree)?)?;
         packs.extend(packer.blobs(&mut state, in_commits)?);
-        saved.finish(&Manifest::new(state, requires, packs))
+        saved.finish(&Manifest::new(state, requires, packs))?;
+        Ok(stamps.into_keys().collect())
     }
 
     /// The remote and its branch that the base branch follows, or else would.

@@ -1,0 +1,36 @@
+// Fails if Rust code opens a file past `src/fs/user_file.rs`, which could release the caller's locks on a database.
+// Clippy cannot hold this rule, since most modules are excused from its one list of disallowed methods.
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const SOURCES = fileURLToPath(new URL('../src', import.meta.url));
+const OPENS = /\bFile::open\(|\.read\(true\)|\bfs::(read|read_to_string|copy)\(|\bplatform::(open|read)\(|reflink_copy/;
+const TESTS = /(^|\/)(tests?|testing|exploration)(\.rs|\/)/;
+
+/** What starts with one of these opens only files of our own, of git's or of the system's. */
+const EXCUSED = [
+  'checkpoint/conversation/',
+  ...['atomic', 'in_use', 'platform', 'special', 'user_file'].map((name) => `fs/${name}`),
+  ...['checkout/', 'config/', 'history/', 'index/', 'merge/', 'native/', 'refs/'].map((name) => `git/${name}`),
+  ...['commit', 'layout', 'lock', 'temporary', 'twins'].map((name) => `git/${name}`),
+  ...['cli/hooks', 'cli/index', 'convert/attributes', 'status/nested'].map((name) => `git/${name}`),
+  ...['loose', 'packed', 'small'].map((name) => `git/objects/${name}`),
+  'parallel/',
+  ...['archive/index', 'archive/unpack', 'local', 'machine', 'store/'].map((name) => `snapshot/${name}`),
+  ...['discarded/record', 'journal/', 'ownership'].map((name) => `tree/${name}`),
+  ...['spares/', 'status'].map((name) => `worktree/${name}`),
+];
+
+const names = fs.readdirSync(SOURCES, { recursive: true, encoding: 'utf8' }).map((it) => it.replaceAll(path.sep, '/'));
+for (const name of names.filter((it) => it.endsWith('.rs') && !TESTS.test(it))) {
+  if (EXCUSED.some((start) => name.startsWith(start))) continue;
+  const [code] = fs
+    .readFileSync(path.join(SOURCES, name), 'utf8')
+    .split(/^#\[cfg\(.*\btest\b.*\n(?:#.*\n)*mod \w+ \{/m);
+  for (const [index, line] of code.split('\n').entries()) {
+    if (!OPENS.test(line) || line.trimStart().startsWith('//')) continue;
+    console.error(`src/${name}:${index + 1} opens a file. Use fs::user_file, or fs::confined::read.`);
+    process.exitCode = 1;
+  }
+}
