@@ -612,6 +612,8 @@ export interface SnapshotMarker {
 export interface TurnSentinel {
   turnKey?: string;
   startedAt: string;
+  /** As it was given to `writeTurnSentinel`: the turn starts a new chain. */
+  freshChain?: boolean;
 }
 
 /** Null if the marker is missing or unreadable. */
@@ -621,13 +623,24 @@ export declare function writeSnapshotMarker(sessionDir: string, marker: Omit<Sna
 /** Null if there is no sentinel. */
 export declare function readTurnSentinel(sessionDir: string): TurnSentinel | null;
 /** Makes the folder if need be. */
-export declare function writeTurnSentinel(sessionDir: string, turnKey?: string): void;
+export declare function writeTurnSentinel(
+  sessionDir: string,
+  turnKey?: string,
+  options?: { freshChain?: boolean },
+): void;
 export declare function clearTurnSentinel(sessionDir: string): void;
 export declare function turnCommitFilePath(sessionDir: string): string;
-/** Keeps a turn's result in the folder, so that it is stored with the snapshot. */
-export declare function writeTurnCommitFile(sessionDir: string, turnKey: string, result: unknown): void;
+/** Keeps a turn's result and any `writeback` in the folder, as JSON, so that they are stored with the snapshot. */
+export declare function writeTurnCommitFile(
+  sessionDir: string,
+  turnKey: string,
+  result: unknown,
+  writeback?: unknown,
+): void;
 /** Null if the file is missing or unreadable. */
-export declare function readTurnCommitFile(sessionDir: string): { turnKey: string; result: unknown } | null;
+export declare function readTurnCommitFile(
+  sessionDir: string,
+): { turnKey: string; result: unknown; writeback?: unknown } | null;
 /** In hexadecimal. The file is streamed. */
 export declare function sha256File(filePath: string): string;
 

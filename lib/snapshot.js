@@ -61,9 +61,11 @@ function readTurnSentinel(sessionDir) {
   return parse(native.readSentinel(folder(sessionDir)));
 }
 
-/** @type {(sessionDir: string, turnKey?: string) => void} */
-function writeTurnSentinel(sessionDir, turnKey) {
-  native.writeSentinel(folder(sessionDir), stringify('turnKey', check.optional(check.string, 'turnKey', turnKey)));
+/** @type {(sessionDir: string, turnKey?: string, options?: { freshChain?: boolean }) => void} */
+function writeTurnSentinel(sessionDir, turnKey, options) {
+  const { freshChain } = check.optional(check.object, 'options', options) ?? {};
+  const key = stringify('turnKey', check.optional(check.string, 'turnKey', turnKey));
+  native.writeSentinel(folder(sessionDir), key, check.optional(check.boolean, 'freshChain', freshChain) ?? false);
 }
 
 /** @type {(sessionDir: string) => void} */
@@ -71,17 +73,17 @@ function clearTurnSentinel(sessionDir) {
   native.clearSentinel(folder(sessionDir));
 }
 
-/** @type {(turnKey: string, result: unknown) => string} */
-function turnCommitJson(turnKey, result) {
-  return stringify('result', { turnKey: check.string('turnKey', turnKey), result });
+/** @type {(turnKey: string, result: unknown, writeback?: unknown) => string} */
+function turnCommitJson(turnKey, result, writeback) {
+  return stringify('result', { turnKey: check.string('turnKey', turnKey), result, writeback });
 }
 
-/** @type {(sessionDir: string, turnKey: string, result: unknown) => void} */
-function writeTurnCommitFile(sessionDir, turnKey, result) {
-  native.writeTurnCommit(folder(sessionDir), turnCommitJson(turnKey, result));
+/** @type {(sessionDir: string, turnKey: string, result: unknown, writeback?: unknown) => void} */
+function writeTurnCommitFile(sessionDir, turnKey, result, writeback) {
+  native.writeTurnCommit(folder(sessionDir), turnCommitJson(turnKey, result, writeback));
 }
 
-/** @type {(sessionDir: string) => { turnKey: string, result: unknown } | null} */
+/** @type {(sessionDir: string) => { turnKey: string, result: unknown, writeback?: unknown } | null} */
 function readTurnCommitFile(sessionDir) {
   return parse(native.readTurnCommit(folder(sessionDir)));
 }

@@ -32,9 +32,11 @@ pub fn read_sentinel(folder: String) -> Outcome<Option<String>> {
 }
 
 #[napi]
-pub fn write_sentinel(folder: String, turn_key: Option<String>) -> Outcome<()> {
+pub fn write_sentinel(folder: String, turn_key: Option<String>, fresh_chain: bool) -> Outcome<()> {
     let turn_key = turn_key.as_deref().and_then(TurnKey::from_json);
-    Outcome::of(|| local::write_sentinel(Path::new(&folder), turn_key.as_ref(), local::SentinelWriter::Caller))
+    Outcome::of(|| {
+        local::write_sentinel(Path::new(&folder), turn_key.as_ref(), local::SentinelWriter::Caller { fresh_chain })
+    })
 }
 
 #[napi]

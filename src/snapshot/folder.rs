@@ -9,13 +9,14 @@ use std::{
 
 use super::{
     SessionId, local,
+    privacy::Denied,
     staging::{self, Claim},
 };
 use crate::{
     call::Call,
     error::{IoContext, Result, error, fail},
     fault,
-    fs::{platform, spelling, swap},
+    fs::{platform, special, spelling, swap},
     timestamp,
 };
 
@@ -152,6 +153,15 @@ impl FolderLock {
         self.folder.move_into(scratch.path())?;
         fault::point("dehydrate-moved");
         Ok(())
+    }
+
+    /// Sets the folder aside, and leaves an empty one that is as private.
+    pub fn start_afresh(&self) -> Result<()> {
+        let path = &self.folder.path;
+        let Some(old) = fs::metadata(path).unless_missing("inspect", path)? else { return self.set_aside() };
+        self.set_aside()?;
+        fs::create_dir_all(path).cannot("create", path)?;
+        Denied::by_folder(special::mode(&old)).take_from_folder(path).cannot("create", path)
     }
 
     /// Clears the folder's place. A folder with content is renamed, since no store has a copy of it.

@@ -122,7 +122,9 @@ pub fn read_sentinel(folder: &Path) -> Option<String> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SentinelWriter {
     /// A caller that runs the protocol by hand, and decides for itself what to store.
-    Caller,
+    Caller {
+        fresh_chain: bool,
+    },
     Turn,
 }
 
@@ -139,11 +141,15 @@ pub fn write_sentinel(folder: &Path, turn_key: Option<&TurnKey>, writer: Sentine
         started_at: String,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         run_turn: bool,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        fresh_chain: bool,
     }
 
     fs::create_dir_all(folder).cannot("create", folder)?;
     let turn_key = turn_key.filter(|key| key.json() != r#""""#);
-    let sentinel = Sentinel { turn_key, started_at: timestamp::now(), run_turn: writer == SentinelWriter::Turn };
+    let fresh_chain = writer == SentinelWriter::Caller { fresh_chain: true };
+    let sentinel =
+        Sentinel { turn_key, started_at: timestamp::now(), run_turn: writer == SentinelWriter::Turn, fresh_chain };
     write(folder, SENTINEL_FILE, &json::to_text(&sentinel))
 }
 

@@ -17,6 +17,7 @@ pub mod local;
 mod machine;
 mod meta;
 mod names;
+mod privacy;
 mod publish;
 mod retry;
 mod sessions;

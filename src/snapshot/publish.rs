@@ -150,7 +150,7 @@ impl Publication<'_> {
         }
         let Some(Staged { upload, draft }) = &mut self.staged else { return Ok(None) };
         if let Some(draft) = draft {
-            sessions.send_packs(&self.call, chain, draft).await?;
+            sessions.send_packs(&self.call, chain, draft, upload.denied).await?;
         }
         fault::point("commit-staged");
         let point = PointOfNoReturn::default();

@@ -11,10 +11,11 @@ use tokio::task::block_in_place;
 
 use super::{
     Chain, Sessions,
-    archive::{self, Index, Packed, Packing, SegmentFile},
+    archive::{self, Index, Inventory, Packed, Packing, SegmentFile},
     cache::{self, Recent},
     history::{Draft, Drafting, Lost},
     meta::Remarks,
+    privacy::Denied,
     staging::Claim,
     store::{Form, MOST_REMOTE_BYTES, NewVersion, Stored, Upload},
     waiting::heavy,
@@ -61,7 +62,7 @@ impl Sessions {
         let upload = block_in_place(|| {
             let (bytes, packed) = draft.manifest.pack(chain)?;
             self.upload(write, Form::Manifest, |mut file, path| {
-                file.write_all(&bytes).cannot("write", path).map(|()| packed)
+                file.write_all(&bytes).cannot("write", path).map(|()| (packed, draft.inventory.clone()))
             })
         })?;
         Ok(Some(Staged { upload: Upload { archive_size: draft.archive_size, ..upload }, draft: Some(draft) }))
@@ -97,19 +98,39 @@ impl Sessions {
                 most_bytes: if store_folder.is_some() { u64::MAX } else { MOST_REMOTE_BYTES },
                 is_durable: store_folder.is_some(),
             };
-            self.upload(write, form, |file, path| archive::pack(call, &packing, file, path))
+            self.upload(write, form, |file, path| {
+                archive::pack(call, &packing, file, path).map(|(packed, inventory)| (packed, inventory.into()))
+            })
         })
         .await
     }
 
     /// Has `fill` write the file, where the back end can take it from.
-    fn upload(&self, write: &Write, form: Form, fill: impl FnOnce(&File, &Path) -> Result<Packed>) -> Result<Upload> {
+    fn upload(
+        &self,
+        write: &Write,
+        form: Form,
+        fill: impl FnOnce(&File, &Path) -> Result<(Packed, Arc<Inventory>)>,
+    ) -> Result<Upload> {
         let scratch =
             self.backend.folder().map_or_else(|| Claim::scratch(&self.settings.state_dir), Claim::scratch_in_store)?;
         let path = scratch.path().join("archive");
         let file = File::create_new(&path).cannot("create", &path)?;
-        let packed = fill(&file, &path)?;
+        let (packed, inventory) = fill(&file, &path)?;
+        let in_store = |store| Denied::in_store(store, &write.path, &self.settings.state_dir, inventory.denied);
+        let denied = self.backend.folder().map(in_store).unwrap_or_default();
+        denied.take_from_file(&file).cannot("write", &path)?;
         let (new, remarks) = (write.new.clone(), write.remarks.clone());
-        Ok(Upload { new, remarks, form, archive_size: packed.size, packed, file: Arc::new(file), path, scratch })
+        Ok(Upload {
+            new,
+            remarks,
+            form,
+            archive_size: packed.size,
+            packed,
+            denied,
+            file: Arc::new(file),
+            path,
+            scratch,
+        })
     }
 }

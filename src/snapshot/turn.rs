@@ -145,7 +145,7 @@ impl Turn {
         }
         // A clean folder may be newer than a snapshot without a version.
         if stored.as_ref().is_none_or(|stored| clean.is_some() && !stored.is_versioned()) {
-            block_in_place(|| lock.set_aside())?;
+            block_in_place(|| if stored.is_none() { lock.start_afresh() } else { lock.set_aside() })?;
         }
         if stored.is_none() {
             return Ok(Beginning::Run { start: Start::Fresh, base: Version::NONE });

@@ -9,6 +9,7 @@ mod databases;
 mod decode;
 mod header;
 mod index;
+mod inventory;
 mod pack;
 mod parts;
 mod pieces;
@@ -28,6 +29,7 @@ pub use decode::Stream;
 #[cfg(test)]
 pub use index::with_marked_segments;
 pub use index::{Ancestor, Digest, Index, Record, take};
+pub use inventory::Inventory;
 pub use pack::{Packed, Packing, pack};
 pub use parts::{Parts, pack_parts, split, take_from_folder};
 pub use pieces::Folder;

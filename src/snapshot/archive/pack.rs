@@ -11,7 +11,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{
-    Ancestor, SegmentFile,
+    Ancestor, Inventory, SegmentFile,
     index::{self, Index},
     pieces::{self, Folder, Owners, Reading},
     segment::{Content, Segment},
@@ -47,7 +47,7 @@ pub struct Packed {
     pub note_at: Range<u64>,
 }
 
-pub fn pack(call: &Call, packing: &Packing, mut file: &File, path: &Path) -> Result<Packed> {
+pub fn pack(call: &Call, packing: &Packing, mut file: &File, path: &Path) -> Result<(Packed, Inventory)> {
     pieces::until_steady(call, |began| {
         if file.stream_position().cannot("write", path)? > 0 {
             file.set_len(0).and_then(|()| file.rewind()).cannot("write", path)?;
@@ -56,20 +56,21 @@ pub fn pack(call: &Call, packing: &Packing, mut file: &File, path: &Path) -> Res
     })
 }
 
-fn pass(call: &Call, began: SystemTime, mut output: Output) -> Result<Packed> {
+fn pass(call: &Call, began: SystemTime, mut output: Output) -> Result<(Packed, Inventory)> {
     let Packing { folder, reusable, ref ancestors, note, .. } = *output.packing;
     let mut records = Vec::new();
     output.write(&index::STREAM_START)?;
     let compress = |content: &Content| content.compressed(call, reusable);
     let reading = Reading { phase: "packing", folder, owners: Owners::Actual, began };
-    let raw_size = pieces::read(call, reading, compress, |Segment { record, bytes }| {
+    let (raw_size, inventory) = pieces::read(call, reading, compress, |Segment { record, bytes }| {
         records.push(record);
         output.write(&bytes).inspect(|()| fault::point("commit-packing"))
     })?;
     output.write(&index::metadata_block(note.as_bytes()))?;
     let note_at = output.size - note.len() as u64..output.size;
     output.write(&Index { ancestors: ancestors.clone(), records }.to_trailer())?;
-    Ok(Packed { content_hash: hex::encode(output.hasher.finalize()), size: output.size, raw_size, note_at })
+    let content_hash = hex::encode(output.hasher.finalize());
+    Ok((Packed { content_hash, size: output.size, raw_size, note_at }, inventory))
 }
 
 struct Output<'a> {

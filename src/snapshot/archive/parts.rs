@@ -3,7 +3,7 @@
 use std::{collections::HashSet, fs::File, io::Read, time::SystemTime};
 
 use super::{
-    Framing, Index, SegmentFile,
+    Framing, Index, Inventory, SegmentFile,
     index::{self, Digest, Record},
     pieces::{self, Folder, Owners, Reading},
     segment::{Content, Segment},
@@ -20,6 +20,7 @@ pub struct Parts {
     pub framing: Framing,
     /// The tar's length, if it is known.
     pub raw_size: Option<u64>,
+    pub inventory: Inventory,
 }
 
 /// Compresses into `new` what is neither there nor `is_stored`.
@@ -39,12 +40,12 @@ pub fn pack_parts(
     pieces::until_steady(call, |began| {
         let mut keys = Vec::new();
         let reading = Reading { phase: "packing", folder, owners: Owners::Nobody, began };
-        let raw_size = pieces::read(call, reading, make, |(key, segment)| {
+        let (raw_size, inventory) = pieces::read(call, reading, make, |(key, segment)| {
             keys.push(key);
             fault::point("commit-packing");
             segment.iter().try_for_each(|segment| new.add(segment))
         })?;
-        Ok(Parts { keys, framing: Framing::Bare, raw_size: Some(raw_size) })
+        Ok(Parts { keys, framing: Framing::Bare, raw_size: Some(raw_size), inventory })
     })
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Limits, Tally,
+    Inventory, Limits, Tally,
     body::Body,
     databases,
     plan::{self, Piece},
@@ -63,13 +63,13 @@ pub fn until_steady<T>(call: &Call, mut pass: impl FnMut(SystemTime) -> Result<T
     }
 }
 
-/// One pass, in which `make` runs on many threads. Gives the tar's length.
+/// One pass, in which `make` runs on many threads. Gives the tar's length, and what it holds.
 pub fn read<T: Send>(
     call: &Call,
     Reading { phase, folder: Folder { path, root_name, limits }, owners, began }: Reading,
     make: impl Fn(&Content) -> Result<T> + Sync,
     mut consume: impl FnMut(T) -> Result<()>,
-) -> Result<u64> {
+) -> Result<(u64, Inventory)> {
     let entries = scan::scan(path, root_name, Tally::new(call, root_name, limits))?;
     let large_files = entries.iter().filter(|entry| entry.has_own_segments());
     let bodies = large_files.map(|entry| Body::new(call, entry)).collect::<Result<Vec<_>>>()?;
@@ -90,7 +90,7 @@ pub fn read<T: Send>(
     databases::check_unchanged(&entries)?;
     scan::check_complete(&entries, began, Tally::new(call, root_name, limits))?;
     phase.finish();
-    Ok(raw_size)
+    Ok((raw_size, Inventory::of(&entries)))
 }
 
 fn make_in_order<T: Send>(

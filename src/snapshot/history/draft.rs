@@ -16,8 +16,9 @@ use crate::{
     fault,
     snapshot::{
         Chain, Sessions,
-        archive::{self, Ancestor, Digest, Folder, Parts, SegmentFile},
+        archive::{self, Ancestor, Digest, Folder, Inventory, Parts, SegmentFile},
         cache,
+        privacy::Denied,
         store::{Form, NewVersion, PackName, Parent, Stored},
         waiting::heavy,
     },
@@ -40,6 +41,7 @@ pub struct Draft {
     pub manifest: Arc<Manifest>,
     pub parent: Parent,
     pub archive_size: u64,
+    pub inventory: Arc<Inventory>,
     /// What its new packs are made of.
     segments: SegmentFile,
     /// The new packs are the manifest's last, from this one on.
@@ -92,7 +94,8 @@ impl Sessions {
         let first_new = manifest.packs.len();
         manifest.packs.extend(packing::fill(parent, order.iter().filter_map(|key| segments.record(key))));
         let (archive_size, manifest) = (manifest.archive_size(), Arc::new(manifest));
-        Ok(Some(Draft { manifest, parent, archive_size, segments, first_new, first_unsent: first_new }))
+        let inventory = Arc::new(parts.inventory);
+        Ok(Some(Draft { manifest, parent, archive_size, inventory, segments, first_new, first_unsent: first_new }))
     }
 
     /// What is stored, as a manifest. A whole archive becomes one without packs, whose segments go `into` the file.
@@ -132,7 +135,13 @@ impl Sessions {
     }
 
     /// After a failure, this goes on where it was.
-    pub(in crate::snapshot) async fn send_packs(&self, call: &Call, chain: &Chain, draft: &mut Draft) -> Result<()> {
+    pub(in crate::snapshot) async fn send_packs(
+        &self,
+        call: &Call,
+        chain: &Chain,
+        draft: &mut Draft,
+        denied: Denied,
+    ) -> Result<()> {
         let Draft { manifest, segments, first_unsent, .. } = draft;
         let unsent = &manifest.packs[*first_unsent..];
         let phase = call.phase("uploading", Some(unsent.iter().map(|pack| u64::from(pack.size)).sum()));
@@ -143,7 +152,7 @@ impl Sessions {
                 .ok_or_else(|| error!(Io, "Cannot read back the segments of {chain} that were just written"))?;
             fault::point("commit-uploading");
             call.check()?;
-            self.backend.put_pack(call, chain, pack.name, bytes.into()).await?;
+            self.backend.put_pack(call, chain, pack.name, bytes.into(), denied).await?;
             *first_unsent += 1;
             fault::point("commit-pack-stored");
             phase.advance(pack.size.into())?;

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     call::{Call, CancellationToken},
     error::{Result, fail},
-    snapshot::{Chain, Epoch, SessionId},
+    snapshot::{Chain, Epoch, SessionId, privacy::Denied},
 };
 
 /// What becomes of one write.
@@ -109,7 +109,7 @@ impl Backend for Memory {
 
 #[async_trait]
 impl Packs for Memory {
-    async fn put_pack(&self, _: &Call, chain: &Chain, name: PackName, bytes: Bytes) -> Result<()> {
+    async fn put_pack(&self, _: &Call, chain: &Chain, name: PackName, bytes: Bytes, _: Denied) -> Result<()> {
         self.request().await?;
         self.state().packs.insert((chain.to_string(), name), bytes);
         Ok(())

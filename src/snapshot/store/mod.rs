@@ -31,6 +31,7 @@ use super::{
     Chain, Epoch, SessionId, TurnKey, Version,
     archive::{Ancestor, Packed},
     meta::Remarks,
+    privacy::Denied,
     staging::Claim,
 };
 use crate::{call::Call, error::Result};
@@ -168,6 +169,8 @@ pub struct Upload {
     pub(super) packed: Packed,
     /// See [`Stored::archive_size`].
     pub(super) archive_size: u64,
+    /// What a folder store takes from the modes of the files that it writes.
+    pub(super) denied: Denied,
     pub(super) file: Arc<File>,
     pub(super) path: PathBuf,
     pub(super) scratch: Claim,

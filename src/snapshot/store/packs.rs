@@ -9,7 +9,7 @@ use super::Stored;
 use crate::{
     call::Call,
     error::Result,
-    snapshot::{Chain, staging},
+    snapshot::{Chain, privacy::Denied, staging},
 };
 
 /// Ends the name of the folder that a chain's packs are in.
@@ -84,7 +84,7 @@ pub type Deliver<'a> = dyn Fn(usize, u64, &[u8]) -> Result<()> + Sync + 'a;
 #[async_trait]
 pub trait Packs {
     /// The pack is durable once this returns.
-    async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes) -> Result<()>;
+    async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes, denied: Denied) -> Result<()>;
 
     /// Delivers the ranges in any order, and in as few round trips as it can. What is not there is left out.
     async fn read_packs(&self, call: &Call, chain: &Chain, reads: &[PackRead], deliver: &Deliver<'_>) -> Result<()>;

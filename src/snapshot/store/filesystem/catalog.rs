@@ -74,10 +74,10 @@ impl Entries {
         match self.layout.glance(&chain) {
             Ok(Some(filed)) => return Ok(Some(Listed::new(chain, &filed.stored))),
             Ok(None) if !self.has_versioned_archive(&chain)? => return Ok(None),
-            Err(error) if error.code != Code::SnapshotDamaged => return Err(error),
+            Err(error) if !matches!(error.code, Code::SnapshotDamaged | Code::AccessDenied) => return Err(error),
             _ => {}
         }
-        // It is damaged and not absent, and whoever wants to mend or delete it must be able to find it.
+        // It is damaged or private, but not absent, and whoever wants to mend or delete it must be able to find it.
         let damaged = |file| Listed::new(chain, &Stored { size: 0, ..layout::completed(Stored::default(), &file) });
         Ok(entry.metadata().unless_missing("inspect", &entry.path())?.map(damaged))
     }

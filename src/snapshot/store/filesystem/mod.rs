@@ -193,6 +193,7 @@ impl<'a> Staged<'a> {
         let document = meta::document(chain, upload, upload.new.as_ref().map(|_| archive_name.as_str()));
         let meta_path = upload.scratch.path().join("meta");
         let mut meta_file = File::create(&meta_path).cannot("create", &meta_path)?;
+        upload.denied.take_from_file(&meta_file).cannot("write", &meta_path)?;
         meta_file.write_all(document.as_bytes()).cannot("write", &meta_path)?;
         upload.file.sync_all().cannot("flush", &upload.path)?;
         meta_file.sync_all().cannot("flush", &meta_path)?;

@@ -17,6 +17,7 @@ use crate::{
     fs::{atomic::sync_folder, remove, special::ReaderAt, spelling},
     snapshot::{
         Chain,
+        privacy::Denied,
         store::{Deliver, PackName, PackRead, PackSizes, Packs, packs::FOLDER_SUFFIX, remote::CHUNK},
     },
 };
@@ -30,12 +31,14 @@ impl Filesystem {
 #[async_trait]
 impl Packs for Filesystem {
     /// The folder's own name reaches the disk with the manifest's, before the commit point.
-    async fn put_pack(&self, _: &Call, chain: &Chain, name: PackName, bytes: Bytes) -> Result<()> {
+    async fn put_pack(&self, _: &Call, chain: &Chain, name: PackName, bytes: Bytes, denied: Denied) -> Result<()> {
         let folder = self.pack_folder(chain);
         let path = folder.join(name.to_string());
         block_in_place(|| {
             let mut file = loop {
                 spelling::require_exact(&folder)?;
+                // The folder stays closed, since a later commit may move these segments into a pack of its own.
+                denied.take_from_folder(&folder).unless_missing("write", &folder)?;
                 match File::create(&path) {
                     // Whoever deletes a folder's last pack removes the folder, and may do so at any time.
                     Err(cause) if cause.kind() == ErrorKind::NotFound && !folder.is_symlink() => {}
@@ -46,6 +49,7 @@ impl Packs for Filesystem {
                     created => created.cannot("create", &folder)?,
                 }
             };
+            denied.take_from_file(&file).cannot("write", &path)?;
             file.write_all(&bytes).and_then(|()| file.sync_all()).cannot("write", &path)?;
             // If it is gone, a rival has won and tidied up.
             sync_folder(&folder).or_else(|error| if folder.exists() { Err(error) } else { Ok(()) })

@@ -15,6 +15,7 @@ use crate::{
     error::Result,
     snapshot::{
         Chain,
+        privacy::Denied,
         store::{Deliver, PackName, PackRead, PackSizes, Packs, packs::FOLDER_SUFFIX, remote::CHUNK},
     },
 };
@@ -57,7 +58,7 @@ impl Objects {
 
 #[async_trait]
 impl Packs for Objects {
-    async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes) -> Result<()> {
+    async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes, _: Denied) -> Result<()> {
         self.require_conditions(call).await?;
         let key = format!("{}{name}", self.pack_folder(chain)?);
         let stored = self.client.ask(call, Request::put("storing", &key, Body::Whole(bytes))).await;

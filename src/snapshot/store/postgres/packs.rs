@@ -13,6 +13,7 @@ use crate::{
     error::Result,
     snapshot::{
         Chain,
+        privacy::Denied,
         store::{
             Deliver, PackName, PackRead, PackSizes, Packs,
             remote::{self, CHUNK, REPLY_TIME},
@@ -43,7 +44,7 @@ impl Postgres {
 
 #[async_trait]
 impl Packs for Postgres {
-    async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes) -> Result<()> {
+    async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes, _: Denied) -> Result<()> {
         let table = self.schema.packs();
         let sql = format!(
             "INSERT INTO {table} (session_id, epoch, name, bytes) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
