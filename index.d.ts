@@ -129,7 +129,10 @@ export interface Progress {
   total?: number;
 }
 
-/** A call that has options takes these among them. Any other takes them as its last argument. */
+/**
+ * A call that has options takes these among them. Any other takes them as its last argument. In any options, a near miss
+ * or another call's option gives `ERR_INVALID_ARGUMENT`. Keys of your own are passed over.
+ */
 export interface CallOptions {
   /**
    * Stops the call, also while it waits, and undoes what it has done. It then rejects with an {@link AbortError}.

@@ -3,6 +3,7 @@
 
 const check = require('./check.js');
 const native = require('./native.js');
+const { checkOptions } = require('./options.js');
 
 /** @import { CallOptions } from '../index.js' */
 /** @typedef {import('../binding.js').NativeCall} NativeCall */
@@ -11,16 +12,16 @@ const native = require('./native.js');
 const REPORT_INTERVAL = 50;
 
 /**
- * Runs one asynchronous call of the API. Anything but an object is no options: a method that is handed to `map`
- * gets an index there.
+ * Runs one asynchronous call of the API.
  * @template T
- * @param {string} method Its name in the log.
+ * @param {string} method Its name in the log, and in `options.js`.
  * @param {CallOptions | undefined} options
  * @param {(call: NativeCall) => Promise<T>} work
  * @param {string} [variables] Empty for a call that needs no environment, which takes a while to read.
  * @returns {Promise<T>}
  */
 async function invoke(method, options, work, variables = environment()) {
+  checkOptions(method, options);
   const signal = check.optional(check.signal, 'signal', options?.signal);
   const onProgress = check.optional(check.callback, 'onProgress', options?.onProgress);
   const call = new native.NativeCall(variables, signal !== undefined, onProgress !== undefined, nameInLog(method));

@@ -10,10 +10,15 @@
  */
 function invalid(name, expected, value) {
   const kind = value === null ? 'null' : Array.isArray(value) ? 'an array' : typeof value;
+  return refusal(`${name} must be ${expected}, but got ${kind}`);
+}
+
+/** @type {(message: string) => TypeError} */
+function refusal(message) {
   // Our own frames would use up the limit before the caller's.
   const { stackTraceLimit } = Error;
   Reflect.set(Error, 'stackTraceLimit', stackTraceLimit + 10);
-  const error = new TypeError(`${name} must be ${expected}, but got ${kind}`);
+  const error = new TypeError(message);
   Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   return Object.assign(error, { code: 'ERR_INVALID_ARGUMENT' });
 }
@@ -86,4 +91,17 @@ function optional(check, name, value) {
   return value === undefined || value === null ? undefined : check(name, value);
 }
 
-module.exports = { array, boolean, callback, invalid, number, object, optional, path, signal, string, strings };
+module.exports = {
+  array,
+  boolean,
+  callback,
+  invalid,
+  number,
+  object,
+  optional,
+  path,
+  refusal,
+  signal,
+  string,
+  strings,
+};

@@ -6,6 +6,7 @@ const path = require('node:path');
 const { invoke, invokeSync, stringify } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
+const { checkAgrees, checkOptions, checkSurplus } = require('./options.js');
 
 /** @typedef {import('../index.js').Checkpoint} Checkpoint */
 /** @typedef {Pick<Checkpoint, 'sessionId' | 'provider' | 'model' | 'messages' | 'filesTouched' | 'name'>} Fields */
@@ -81,7 +82,9 @@ function parse(text) {
 const shown = (value) => (!value || typeof value === 'object' ? '' : String(value));
 
 /** @type {typeof import('../index.js').createCheckpoint} */
-function createCheckpoint(options) {
+function createCheckpoint(options, ...surplus) {
+  checkOptions('createCheckpoint', options);
+  checkSurplus('createCheckpoint', surplus);
   const workspace = workspaceOf(check.object('options', options).workspaceRoot);
   const { draft, complete } = prepare(options, false);
   return complete(invokeSync('createCheckpoint', (call) => native.createCheckpointSync(call, workspace, draft)));
@@ -136,12 +139,20 @@ class CheckpointStore {
    * @param {import('../index.js').CheckpointStoreOptions} [options]
    */
   constructor(workspaceRoot, options) {
+    checkOptions('new CheckpointStore', options);
     this.#workspace = workspaceOf(workspaceRoot);
     this.#shareMessages = check.optional(check.boolean, 'shareMessages', options?.shareMessages) ?? false;
   }
 
   /** @type {Declared['create']} */
-  async create(options) {
+  async create(options, ...surplus) {
+    checkSurplus('CheckpointStore.create', surplus);
+    checkAgrees(
+      'workspaceRoot',
+      options,
+      (root) => workspaceOf(root) === this.#workspace,
+      "the constructor's argument",
+    );
     const captureFiles = check.optional(check.boolean, 'captureFiles', check.object('options', options).captureFiles);
     const maxFileBytes = check.optional(check.number, 'maxFileBytes', options.maxFileBytes);
     const { draft, complete } = prepare(options, this.#shareMessages);
@@ -185,7 +196,6 @@ class CheckpointStore {
   /** @type {Declared['restoreFiles']} */
   async restoreFiles(id, options) {
     check.string('id', id);
-    check.optional(check.object, 'options', options);
     const messages = check.optional(check.array, 'messages', options?.messages);
     const request = {
       paths: check.optional(check.strings, 'paths', options?.paths),
@@ -201,7 +211,6 @@ class CheckpointStore {
   /** @type {Declared['diff']} */
   async diff(from, options) {
     check.string('from', from);
-    check.optional(check.object, 'options', options);
     const to = check.optional(check.string, 'to', options?.to);
     const paths = check.optional(check.strings, 'paths', options?.paths);
     return await invoke('CheckpointStore.diff', options, (call) =>
@@ -210,7 +219,8 @@ class CheckpointStore {
   }
 
   /** @type {Declared['prune']} */
-  async prune(options) {
+  async prune(options, ...surplus) {
+    checkSurplus('CheckpointStore.prune', surplus);
     const limits = {
       keepLast: check.optional(check.number, 'keepLast', check.object('options', options).keepLast),
       olderThanMs: check.optional(check.number, 'olderThanMs', options.olderThanMs),

@@ -3,6 +3,7 @@
 
 const { abortError, environment, invoke, stringify } = require('./calls.js');
 const check = require('./check.js');
+const { checkAgrees, checkOptions, checkSurplus } = require('./options.js');
 const { SnapshotConflictError, turnCommitJson } = require('./snapshot.js');
 const { itemOf } = require('./worktree.js');
 
@@ -26,6 +27,15 @@ function chain(sessionId, epoch) {
   // Half a surrogate pair would reach Rust as U+FFFD, and two ids would name one session.
   if (!id.isWellFormed()) throw check.invalid('sessionId', 'well-formed text', id);
   return { sessionId: id, epoch: check.optional(check.number, 'epoch', epoch) };
+}
+
+/**
+ * For a method whose epoch is an argument of its own, which none of its `objects` may contradict.
+ * @type {(sessionId: unknown, epoch: unknown, ...objects: unknown[]) => import('../binding.js').ChainName}
+ */
+function chainBeside(sessionId, epoch, ...objects) {
+  for (const object of objects) checkAgrees('epoch', object, (it) => it === (epoch ?? 0), 'an argument of its own');
+  return chain(sessionId, epoch);
 }
 
 /** @type {(stored: Snapshot) => string | undefined} */
@@ -60,9 +70,6 @@ function outcomeOf(ending, ownResult) {
   return { status: ending.status, version: ending.version, result };
 }
 
-/** @type {<T extends object>(options: T | undefined) => Partial<T>} */
-const given = (options) => check.optional(check.object, 'options', options) ?? {};
-
 class SessionStore {
   /** Private, and so is everything behind it: printing a store shows no credential. */
   #native;
@@ -74,7 +81,9 @@ class SessionStore {
 
   /** @type {Api['probeSnapshot']} */
   async probeSnapshot(sessionId, epoch, options) {
-    const stored = await run('probeSnapshot', options, (call) => this.#native.probe(call, chain(sessionId, epoch)));
+    const stored = await run('probeSnapshot', options, (call) =>
+      this.#native.probe(call, chainBeside(sessionId, epoch, options)),
+    );
     if (!stored) return { exists: false, version: 0 };
     return stored.version === 0 ? { exists: true, version: 0, legacy: true } : { exists: true, ...describe(stored) };
   }
@@ -82,9 +91,15 @@ class SessionStore {
   /** @type {Api['commitSnapshot']} */
   async commitSnapshot(sessionId, input, epoch, options) {
     return run('commitSnapshot', options, async (call) => {
+      checkOptions('commitSnapshot.input', input);
       const baseVersion = check.number('baseVersion', check.object('input', input).baseVersion);
       const turnKey = turnKeyJson(input.turnKey);
-      const outcome = await this.#native.commit(call, chain(sessionId, epoch), baseVersion, turnKey);
+      const outcome = await this.#native.commit(
+        call,
+        chainBeside(sessionId, epoch, input, options),
+        baseVersion,
+        turnKey,
+      );
       return commitResult(sessionId, baseVersion, outcome);
     });
   }
@@ -92,42 +107,58 @@ class SessionStore {
   /** @type {Api['hydrateSnapshot']} */
   async hydrateSnapshot(sessionId, epoch, options) {
     return describe(
-      await run('hydrateSnapshot', options, (call) => this.#native.hydrate(call, chain(sessionId, epoch))),
+      await run('hydrateSnapshot', options, (call) =>
+        this.#native.hydrate(call, chainBeside(sessionId, epoch, options)),
+      ),
     );
   }
 
   /** @type {Api['dehydrate']} */
   async dehydrate(sessionId, meta, epoch, options) {
+    checkAgrees('signal', meta, (it) => typeof it !== 'object', 'an option, and the options come after the epoch');
+    checkAgrees(
+      'onProgress',
+      meta,
+      (it) => typeof it !== 'function',
+      'an option, and the options come after the epoch',
+    );
     const json = stringify('meta', { ...check.optional(check.object, 'meta', meta) });
-    await run('dehydrate', options, (call) => this.#native.dehydrate(call, chain(sessionId, epoch), json));
+    await run('dehydrate', options, (call) =>
+      this.#native.dehydrate(call, chainBeside(sessionId, epoch, options), json),
+    );
   }
 
   /** @type {Api['hydrate']} */
   async hydrate(sessionId, epoch, options) {
-    await run('hydrate', options, (call) => this.#native.hydrateFirstEpoch(call, chain(sessionId, epoch)));
+    await run('hydrate', options, (call) =>
+      this.#native.hydrateFirstEpoch(call, chainBeside(sessionId, epoch, options)),
+    );
   }
 
   /** @type {Api['checkpoint']} */
   async checkpoint(sessionId, epoch, options) {
-    await run('checkpoint', options, (call) => this.#native.checkpoint(call, chain(sessionId, epoch)));
+    await run('checkpoint', options, (call) => this.#native.checkpoint(call, chainBeside(sessionId, epoch, options)));
   }
 
   /** @type {Api['getSnapshotSizeBytes']} */
   async getSnapshotSizeBytes(sessionId, epoch, options) {
     const stored = await run('getSnapshotSizeBytes', options, (call) =>
-      this.#native.probe(call, chain(sessionId, epoch)),
+      this.#native.probe(call, chainBeside(sessionId, epoch, options)),
     );
     return stored?.archiveBytes;
   }
 
   /** @type {Api['exists']} */
   async exists(sessionId, epoch, options) {
-    return (await run('exists', options, (call) => this.#native.probe(call, chain(sessionId, epoch)))) !== null;
+    return (
+      (await run('exists', options, (call) => this.#native.probe(call, chainBeside(sessionId, epoch, options)))) !==
+      null
+    );
   }
 
   /** @type {Api['delete']} */
   async delete(sessionId, epoch, options) {
-    await run('delete', options, (call) => this.#native.delete(call, chain(sessionId, epoch)));
+    await run('delete', options, (call) => this.#native.delete(call, chainBeside(sessionId, epoch, options)));
   }
 
   /** @type {Api['deleteAllEpochs']} */
@@ -136,7 +167,8 @@ class SessionStore {
   }
 
   /** @type {Api['runTurn']} */
-  async runTurn(sessionId, options, body) {
+  async runTurn(sessionId, options, body, ...surplus) {
+    checkSurplus('runTurn', surplus);
     const { turnKey, epoch, worktree } = check.object('turn', options);
     const [name, key, signal] = [chain(sessionId, epoch), turnKeyJson(turnKey), options.signal ?? undefined];
     check.callback('body', body);
@@ -163,7 +195,7 @@ class SessionStore {
 
   /** @type {Api['listSessions']} */
   async *listSessions(options) {
-    const prefix = check.optional(check.string, 'prefix', given(options).prefix) ?? '';
+    const prefix = check.optional(check.string, 'prefix', options?.prefix) ?? '';
     if (!prefix.isWellFormed()) throw check.invalid('prefix', 'well-formed text', prefix);
     const listing = this.#native.list(prefix);
     try {
@@ -182,20 +214,21 @@ class SessionStore {
 
   /** @type {Api['listVersions']} */
   async listVersions(sessionId, options) {
-    const name = chain(sessionId, given(options).epoch);
+    const name = chain(sessionId, options?.epoch);
     const versions = await run('listVersions', options, (call) => this.#native.listVersions(call, name));
     return versions.map((kept) => (kept.turnKey ? { ...kept, turnKey: JSON.parse(kept.turnKey) } : kept));
   }
 
   /** @type {Api['fork']} */
   async fork(sessionId, newSessionId, options) {
-    const [from, to] = [chain(sessionId, given(options).epoch), chain(newSessionId).sessionId];
+    const [from, to] = [chain(sessionId, options?.epoch), chain(newSessionId).sessionId];
     const version = check.optional(check.number, 'version', options?.version);
     return run('fork', options, async (call) => commitResult(to, 0, await this.#native.fork(call, from, version, to)));
   }
 
   /** @type {Api['revert']} */
-  async revert(sessionId, options) {
+  async revert(sessionId, options, ...surplus) {
+    checkSurplus('revert', surplus);
     const name = chain(sessionId, check.object('options', options).epoch);
     const [version, base] = [
       check.number('version', options.version),

@@ -5,6 +5,7 @@ const path = require('node:path');
 const { stringify } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
+const { checkOptions } = require('./options.js');
 
 class SnapshotConflictError extends Error {
   /**
@@ -52,6 +53,7 @@ function readSnapshotMarker(sessionDir) {
 
 /** @type {(sessionDir: string, marker: Omit<import('../index.js').SnapshotMarker, 'updatedAt'>) => void} */
 function writeSnapshotMarker(sessionDir, marker) {
+  checkOptions('writeSnapshotMarker.marker', marker);
   check.number('marker.version', check.object('marker', marker).version);
   native.writeMarker(folder(sessionDir), stringify('marker', { ...marker, updatedAt: undefined }));
 }

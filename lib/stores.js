@@ -6,6 +6,7 @@ const path = require('node:path');
 const { environment } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
+const { checkOptions, checkSurplus } = require('./options.js');
 const { SessionStore } = require('./session-store.js');
 
 /** @typedef {import('../binding.js').ProviderReply} ProviderReply */
@@ -26,8 +27,7 @@ function folder(name, given, usual) {
 
 /** @type {(sessionStateDir: unknown, options?: SessionStoreOptions) => import('../binding.js').StoreSettings} */
 function settings(sessionStateDir, options) {
-  const { requiredFiles, maxUnpackedBytes, maxEntries, history } =
-    check.optional(check.object, 'options', options) ?? {};
+  const { requiredFiles, maxUnpackedBytes, maxEntries, history } = options ?? {};
   return {
     stateDir: folder('sessionStateDir', sessionStateDir, 'session-state'),
     requiredFiles: check.optional(check.strings, 'requiredFiles', requiredFiles),
@@ -59,6 +59,7 @@ class FilesystemSessionStore extends SessionStore {
    * @param {SessionStoreOptions} [options]
    */
   constructor(storeDir, sessionStateDir, options) {
+    checkOptions('new FilesystemSessionStore', options);
     super(
       native.openFilesystemStore(settings(sessionStateDir, options), folder('storeDir', storeDir, 'session-store')),
     );
@@ -86,11 +87,16 @@ class SessionBlobStore extends SessionStore {
    */
   constructor(account, containerName, sessionStateDir, options) {
     if (typeof account === 'string') {
+      checkOptions('new SessionBlobStore', options);
       const container = optionalString('containerName', containerName);
       super(native.openAzureStore(settings(sessionStateDir, options), network(), account, container));
       return;
     }
     const config = check.object('The connection string or config', account);
+    checkOptions('new SessionBlobStore.config', config);
+    if ((containerName ?? sessionStateDir ?? options ?? null) !== null) {
+      throw check.refusal('With a config, containerName, sessionStateDir and the options belong in that config');
+    }
     const credentials = azureCredentials(config.credentials);
     const url = check.string('accountUrl', config.accountUrl);
     const container = optionalString('containerName', config.containerName);
@@ -108,7 +114,10 @@ const s3Keys = (given) => ({
 /** @type {(given: any) => import('../binding.js').S3Config['credentials']} */
 function s3Credentials(given) {
   if (given === 'ambient') return given;
-  if (typeof given === 'object' && given !== null) return s3Keys(given);
+  if (typeof given === 'object' && given !== null) {
+    checkOptions('new S3SessionStore.credentials', given);
+    return s3Keys(given);
+  }
   if (typeof given !== 'function') throw check.invalid('credentials', "access keys, a provider or 'ambient'", given);
   return asker(async () => {
     const keys = check.object('Its result', await given());
@@ -117,8 +126,13 @@ function s3Credentials(given) {
 }
 
 class S3SessionStore extends SessionStore {
-  /** @param {ConstructorParameters<typeof import('../index.js').S3SessionStore>[0]} config */
-  constructor(config) {
+  /**
+   * @param {ConstructorParameters<typeof import('../index.js').S3SessionStore>[0]} config
+   * @param {unknown[]} surplus
+   */
+  constructor(config, ...surplus) {
+    checkOptions('new S3SessionStore.config', config);
+    checkSurplus('new S3SessionStore', surplus);
     const bucket = {
       bucket: check.string('bucket', check.object('config', config).bucket),
       credentials: s3Credentials(config.credentials),
@@ -133,8 +147,13 @@ class S3SessionStore extends SessionStore {
 class PostgresSessionStore extends SessionStore {
   #native;
 
-  /** @param {ConstructorParameters<typeof import('../index.js').PostgresSessionStore>[0]} config */
-  constructor(config) {
+  /**
+   * @param {ConstructorParameters<typeof import('../index.js').PostgresSessionStore>[0]} config
+   * @param {unknown[]} surplus
+   */
+  constructor(config, ...surplus) {
+    checkOptions('new PostgresSessionStore.config', config);
+    checkSurplus('new PostgresSessionStore', surplus);
     const connectionString = check.string('connectionString', check.object('config', config).connectionString);
     const schema = optionalString('schema', config.schema);
     const opened = native.openPostgresStore(

@@ -5,6 +5,7 @@ const { resolve } = require('node:path');
 const { abortError, invoke } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
+const { checkAgrees, checkSurplus } = require('./options.js');
 
 /** @import * as api from '../index.js' */
 
@@ -14,12 +15,16 @@ const native = require('./native.js');
  */
 const pinned = (folder) => (typeof folder === 'string' ? resolve(folder) : folder);
 
-/** @type {(paths: unknown) => string[]} */
-const pathsOf = (paths) => check.optional(check.strings, 'paths', paths) ?? [];
+/** @type {(paths: unknown, options: unknown) => string[]} */
+function pathsOf(paths, options) {
+  const given = check.optional(check.strings, 'paths', paths) ?? [];
+  checkAgrees('paths', options, (others) => given.length > 0 || others.length === 0, 'the argument after the message');
+  return given;
+}
 
 /** @type {(setup: api.WorktreeSetup | undefined) => import('../binding.js').Setup} */
 function setupOf(setup) {
-  const { startPoint, copyIgnored, linkIgnored, submodules } = check.optional(check.object, 'setup', setup) ?? {};
+  const { startPoint, copyIgnored, linkIgnored, submodules } = setup ?? {};
   return {
     startPoint: check.optional(check.string, 'startPoint', startPoint),
     copyIgnored: check.optional(check.strings, 'copyIgnored', copyIgnored) ?? [],
@@ -55,13 +60,19 @@ async function unlessAborted(signal, work) {
 /** @implements {api.AgentWorktree} */
 class AgentWorktree {
   #cwd;
+  #surplus;
 
-  /** @param {string} cwd */
-  constructor(cwd) {
+  /**
+   * @param {string} cwd
+   * @param {unknown[]} surplus
+   */
+  constructor(cwd, ...surplus) {
+    this.#surplus = surplus;
     this.#cwd = pinned(cwd);
   }
 
   #folder() {
+    checkSurplus('new AgentWorktree', this.#surplus);
     return check.path('cwd', this.#cwd);
   }
 
@@ -82,7 +93,7 @@ class AgentWorktree {
   /** @type {api.AgentWorktree['commitWorkingTree']} */
   async commitWorkingTree(message, paths, options) {
     return await invoke('AgentWorktree.commitWorkingTree', options, (call) =>
-      native.agentCommit(call, this.#folder(), check.string('message', message), pathsOf(paths)),
+      native.agentCommit(call, this.#folder(), check.string('message', message), pathsOf(paths, options)),
     );
   }
 
@@ -109,6 +120,7 @@ let itemOf;
 class IsolatedWorktree {
   #rootDir;
   #baseBranch;
+  #surplus;
 
   static {
     itemOf = (name, worktree) => {
@@ -122,8 +134,10 @@ class IsolatedWorktree {
    * @param {string} path
    * @param {string} branch
    * @param {string} baseBranch
+   * @param {unknown[]} surplus
    */
-  constructor(rootDir, path, branch, baseBranch) {
+  constructor(rootDir, path, branch, baseBranch, ...surplus) {
+    this.#surplus = surplus;
     this.#rootDir = pinned(rootDir);
     this.path = path;
     this.branch = branch;
@@ -131,6 +145,7 @@ class IsolatedWorktree {
   }
 
   #item() {
+    checkSurplus('new IsolatedWorktree', this.#surplus);
     return {
       root: check.path('rootDir', this.#rootDir),
       path: check.path('path', this.path),
@@ -159,7 +174,7 @@ class IsolatedWorktree {
   /** @type {api.IsolatedWorktree['commit']} */
   async commit(message, paths, options) {
     return await invoke('IsolatedWorktree.commit', options, (call) =>
-      native.itemCommit(call, this.#item(), check.string('message', message), pathsOf(paths)),
+      native.itemCommit(call, this.#item(), check.string('message', message), pathsOf(paths, options)),
     );
   }
 
@@ -205,7 +220,7 @@ class IsolatedWorktree {
   /** @type {api.IsolatedWorktree['land']} */
   async land(options) {
     return await invoke('IsolatedWorktree.land', options, async (call) => {
-      const { strategy, message, verify, signal } = check.optional(check.object, 'options', options) ?? {};
+      const { strategy, message, verify, signal } = options ?? {};
       const item = this.#item();
       const choices = {
         strategy: check.optional(check.string, 'strategy', strategy),
@@ -266,11 +281,7 @@ const listDiscarded = async (rootDir, options) =>
 
 /** @type {typeof api.pruneDiscarded} */
 async function pruneDiscarded(rootDir, options) {
-  const age = check.optional(
-    check.number,
-    'olderThanMs',
-    check.optional(check.object, 'options', options)?.olderThanMs,
-  );
+  const age = check.optional(check.number, 'olderThanMs', options?.olderThanMs);
   return await invoke('pruneDiscarded', options, (call) => native.pruneDiscarded(call, rootOf(rootDir), age));
 }
 
