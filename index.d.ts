@@ -374,13 +374,13 @@ export declare class IsolatedWorktree {
     conflicts: string[];
   }>;
   /**
-   * Removes the folder and the branch. Work that exists nowhere else stays in {@link listDiscarded} for 14 days; other
-   * ignored files are deleted. A rejection leaves the folder: it is locked, is no worktree, or is another item's.
+   * Removes the folder and the branch. Work that exists nowhere else stays in {@link listDiscarded} for 14 days, with
+   * the ignored files that are no cache. A rejection leaves the folder: it is locked, is no worktree, or is another item's.
    */
   remove(options?: RemoveOptions): Promise<void>;
   /**
    * Frees the disk and keeps the work: commits all that git does not ignore, then removes the folder but not the
-   * branch. Checkpoints and ignored repositories with work of their own come back with `open()`, for 14 days. If any
+   * branch. Checkpoints and the ignored files that are no cache come back with `open()`, while the branch exists. If any
    * other work would not reach the branch, it rejects and keeps the folder.
    */
   evict(options?: CallOptions): Promise<{ preservedCommit: string | null }>;
@@ -416,11 +416,23 @@ export interface DiscardedWork {
   discardedAt: string;
   /** The edited and untracked files, sorted. A nested repository or a folder of checkpoints is one path. */
   files: string[];
+  /** The ignored paths that were kept, sorted. They are not among `files`. A folder stands for what it holds. */
+  ignored: string[];
+  /**
+   * What an eviction kept comes back with the next `open()`. `displaced` is what was in the way of an undo, an aborted
+   * sync or a turn's rollback.
+   */
+  reason: 'removed' | 'evicted' | 'displaced';
+  /** Of the kept files. Commits lie among git's objects, and do not count. */
+  sizeBytes: number;
 }
 
 /** Newest first. Changes nothing. Empty outside a repository. */
 export declare function listDiscarded(rootDir: string, options?: CallOptions): Promise<DiscardedWork[]>;
-/** Deletes discarded work for good, and returns the ids. Every removal does this too, with the default age. */
+/**
+ * Deletes discarded work for good, and returns the ids. Every removal does this too, with the default age. What waits for
+ * an evicted item stays.
+ */
 export declare function pruneDiscarded(
   rootDir: string,
   options?: {

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { api, inProcess, rejection, repository, scratch } from '../support/index.mjs';
 import {
+  backdate,
   branches,
   cases,
   conversation,
@@ -23,13 +24,12 @@ import {
 } from './support.mjs';
 import { conflict, identify, lost, submodule } from './work.mjs';
 
-const DAY = 24 * 60 * 60 * 1000;
 const IGNORING = {
   'a.txt': 'a\n',
   'b.txt': 'b\n',
   'gone.txt': 'g\n',
   'was-file': '',
-  '.gitignore': '.goodvibes/\ndeps/\n.env\n',
+  '.gitignore': '.goodvibes/\ndeps/\nnode_modules/\n.env\n',
 };
 
 const look = (tree) => ({
@@ -51,13 +51,6 @@ async function busyItem(root = repository(IGNORING)) {
   tree.remove('gone.txt').remove('was-file').write({ 'a.txt': 'edited\n', 'was-file/inside': 'i\n' });
   fs.symlinkSync('a.txt', tree.write({ 'deep/run.sh': 'true\n' }, 0o755).path('link'));
   return { ...started, before: look(tree) };
-}
-
-function backdate(root, id, days) {
-  const file = `.git/discarded-work/${id}/record.json`;
-  root.write({
-    [file]: JSON.stringify({ ...JSON.parse(root.read(file)), discardedAt: new Date(Date.now() - days * DAY) }),
-  });
 }
 
 onDefaultRoute(() => {
@@ -114,11 +107,11 @@ onDefaultRoute(() => {
 
   test('recover brings everything back as it was, under another name and after a git gc', async () => {
     const { item, root, tree, before } = await busyItem();
-    tree.write({ 'deps/big.js': 'an installed file', '.env': 'a secret' });
+    tree.write({ 'node_modules/big.js': 'an installed file' });
     await item.remove();
     collectGarbage(root);
     const [entry, ...others] = await api.listDiscarded(root.dir);
-    expect([entry, others, lost(root, 'an installed file', 'a secret')]).toStrictEqual([
+    expect([entry, others, lost(root, 'an installed file')]).toStrictEqual([
       {
         id: expect.any(String),
         path: tree.dir,
@@ -126,9 +119,12 @@ onDefaultRoute(() => {
         head: before.head,
         discardedAt: new Date(entry.discardedAt).toISOString(),
         files: ['a.txt', 'deep/run.sh', 'link', 'was-file/inside'],
+        reason: 'removed',
+        ignored: [],
+        sizeBytes: expect.any(Number),
       },
       [],
-      ['an installed file', 'a secret'],
+      ['an installed file'],
     ]);
     const again = planItem(api, root, 'again');
     await again.item.recover(entry.id);
@@ -140,7 +136,7 @@ onDefaultRoute(() => {
   test('a clean, merged item leaves nothing, nor does one that is told not to', async () => {
     const root = repository(IGNORING);
     const [merged, agent] = [await divergedItem(api, root), await startAgent(api, root)];
-    merged.tree.write({ 'deps/x': '' }).git('commit', '--amend', '--message', 'reworded');
+    merged.tree.write({ 'node_modules/x': '' }).git('commit', '--amend', '--message', 'reworded');
     merged.tree.git('clone', '--quiet', root.dir, 'deps/lib');
     await merged.item.integrate();
     await merged.item.remove();
@@ -337,7 +333,8 @@ onDefaultRoute(() => {
             await item.create();
             if (input.draft) files.writeFileSync(`${item.path}/draft.txt`, input.draft);
             const free = () => files.statfsSync(input.disk).bavail * files.statfsSync(input.disk).bsize;
-            files.writeFileSync(`${item.path}/.env`, Buffer.alloc(free()));
+            files.mkdirSync(`${item.path}/node_modules`);
+            files.writeFileSync(`${item.path}/node_modules/large`, Buffer.alloc(free()));
             const before = free();
             await item.remove({ keepDiscarded: input.keepDiscarded });
             const [after, [entry]] = [free(), await addon.listDiscarded(input.disk)];
@@ -458,15 +455,19 @@ onBothRoutes(() => {
   });
 });
 
-test('an entry of format 1 is recovered, and one of a later format is left alone', async () => {
+test.each([
+  [1, 'removed', {}],
+  [2, 'removed', { '.env': 'KEY=1\n' }],
+])('an entry of format %i is recovered, and one of a later format is left alone', async (format, reason, ignored) => {
   const { item, root, tree } = planItem(api, repository());
   const entries = root.at('.git/discarded-work');
-  fs.cpSync(path.join(import.meta.dirname, '../fixtures/discarded-work-v1'), entries.dir, { recursive: true });
-  const [{ id }] = await api.listDiscarded(root.dir);
-  entries.write({ 'later/record.json': entries.read(`${id}/record.json`).replace('"format": 1', '"format": 2') });
+  fs.cpSync(path.join(import.meta.dirname, `../fixtures/discarded-work-v${format}`), entries.dir, { recursive: true });
+  const [{ id, ...entry }] = await api.listDiscarded(root.dir);
+  expect(entry).toMatchObject({ reason, ignored: Object.keys(ignored) });
+  entries.write({ 'later/record.json': entries.read(`${id}/record.json`).replace(/"format": \d/, '"format": 99') });
   expect((await rejection(item.recover('later'))).code).toBe('ERR_UNSUPPORTED_FORMAT');
   await item.recover(id);
-  expect([status(tree), tree.read('notes/draft.txt')]).toEqual([[' D a.txt', '?? notes/draft.txt'], 'd\n']);
+  expect(filesIn(tree)).toEqual({ '.gitignore': '.goodvibes/\n', 'notes/draft.txt': 'd\n', ...ignored });
   expect([await api.pruneDiscarded(root.dir, { olderThanMs: 0 }), entries.list()]).toEqual([[], ['later']]);
 });
 

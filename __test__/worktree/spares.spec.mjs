@@ -87,7 +87,7 @@ onDefaultRoute(() => {
     await api.keepSpareWorktrees(root.dir, { count: 1 });
     const recovered = planItem(api, root, 'recovered');
     await recovered.item.recover(id);
-    expect(filesIn(recovered.tree)).toEqual({ ...FILES, 'src/b.txt': 'edit\n', 'src/new': 'n' });
+    expect(filesIn(recovered.tree)).toEqual({ ...FILES, 'src/b.txt': 'edit\n', 'src/new': 'n', '.env': 's' });
     await expectAsFresh(root, tree);
   });
 

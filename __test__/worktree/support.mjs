@@ -192,6 +192,14 @@ export async function locksAndStrayRefs(root) {
   return [...locks, ...root.lines('for-each-ref', '--format=%(refname)').filter(isStray)];
 }
 
+/** Makes an entry of discarded work that many days old. */
+export function backdate(root, id, days) {
+  const file = `.git/discarded-work/${id}/record.json`;
+  root.write({
+    [file]: JSON.stringify({ ...JSON.parse(root.read(file)), discardedAt: new Date(Date.now() - days * 86_400_000) }),
+  });
+}
+
 /** Every file and link below a folder, with its content and whether it is executable. */
 export function filesIn(dir, folder = '') {
   const entries = fs.readdirSync(dir.path(folder), { withFileTypes: true });

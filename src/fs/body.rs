@@ -63,6 +63,13 @@ impl<'a> Body<'a> {
         self.rest.is_none().then_some(&self.start)
     }
 
+    /// For comparing two contents without holding either in memory.
+    pub fn digest(&self, call: &Call) -> Result<blake3::Hash> {
+        let mut hasher = blake3::Hasher::new();
+        self.read(call, &mut |piece| Ok(_ = hasher.update(piece)))?;
+        Ok(hasher.finalize())
+    }
+
     /// Fails with `FileChanged` if the file has been cut short since it was opened.
     pub fn read(&self, call: &Call, sink: Sink) -> Result<()> {
         self.start.chunks(PIECE_BYTES).try_for_each(|piece| call.check().and_then(|()| sink(piece)))?;

@@ -7,8 +7,11 @@ use std::{
 
 use super::{
     RepoPath,
+    body::Body,
     confined::{self, Kind},
-    special, user_file,
+    special,
+    stamp::Stamp,
+    user_file,
     walk::{Listing, Lstat, Visitor, Walk},
 };
 use crate::{
@@ -102,8 +105,20 @@ impl Visitor for Copier<'_> {
     }
 }
 
-/// Whether the file at `path` is the same in both trees.
-pub fn is_copy(from: &Path, to: &Path, path: &RepoPath) -> bool {
-    let read = |top| confined::read(&path.under(top), Kind::of(&confined::inspect(top, path).ok()??)?).ok();
-    read(from).is_some_and(|original| Some(original) == read(to))
+/// Whether the file at `path` is the same in both trees. A link may also be spelled otherwise, and lead to the same place.
+pub fn is_copy(call: &Call, from: &Path, to: &Path, path: &RepoPath) -> bool {
+    let look = |top| {
+        let found = confined::inspect(top, path).ok()??;
+        Some((Kind::of(&found)?, Stamp::of(&found)))
+    };
+    let Some(((kind, original), (other_kind, copy))) = look(from).zip(look(to)) else { return false };
+    let digest = |top| Body::open(&path.under(top), kind).ok()?.digest(call).ok();
+    let has_same_bytes = || original.size == copy.size && digest(from).is_some_and(|it| Some(it) == digest(to));
+    let target = |top| fs::canonicalize(path.under(top)).ok();
+    match (kind, other_kind) {
+        (Kind::Symlink, Kind::Symlink) => has_same_bytes() || target(from).is_some_and(|it| Some(it) == target(to)),
+        (Kind::Symlink, _) | (_, Kind::Symlink) => false,
+        // Two hard links have one stamp.
+        _ => original == copy && original.inode != 0 || has_same_bytes(),
+    }
 }

@@ -10,6 +10,7 @@ pub mod in_use;
 pub mod mutex;
 pub mod paths;
 pub mod platform;
+pub mod privacy;
 pub mod queue;
 pub mod remove;
 mod repo_path;

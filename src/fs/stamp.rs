@@ -30,6 +30,11 @@ impl Stamp {
         now.checked_sub(tick).is_some_and(|before| latest < time_of(before))
     }
 
+    /// Whether the file's times say that it was written at `time` or later. They may lag by a tick.
+    pub fn is_changed_since(&self, time: SystemTime) -> bool {
+        (if cfg!(windows) { self.modified.max(self.changed) } else { self.changed }) >= time_of(time)
+    }
+
     /// As `==`, where the file may have gained or lost a hard link, which moves its change time.
     pub fn is_same_but_for_links(&self, other: &Self) -> bool {
         *self == Self { changed: self.changed, ..*other }

@@ -12,6 +12,7 @@ mod history;
 pub mod ignore;
 mod index;
 mod layout;
+pub mod lfs;
 mod lock;
 mod maintenance;
 mod merge;

@@ -54,6 +54,11 @@ impl Repository {
         Self::open(Layout { top, git_dir, common_dir: self.layout.common_dir.clone() }, &self.call)
     }
 
+    /// The same working tree, after its folder has been renamed to `top`.
+    pub fn moved_to(&self, top: &Path) -> Self {
+        Self::open(Layout { top: top.to_owned(), ..self.layout.clone() }, &self.call)
+    }
+
     /// The branch that HEAD is on. Unless the refs are in a reftable, the HEAD file says so, on either route.
     pub fn branch(&self) -> Result<Option<BranchName>> {
         crate::git::refs::head_branch(&self.layout).or_else(|_| Ok(self.head()?.branch))

@@ -125,6 +125,10 @@ pub struct DiscardedWork {
     pub head: Option<String>,
     pub discarded_at: String,
     pub files: Vec<String>,
+    #[napi(ts_type = "'removed' | 'evicted' | 'displaced'")]
+    pub reason: String,
+    pub ignored: Vec<String>,
+    pub size_bytes: f64,
 }
 
 pub(super) fn hex(id: Option<Id>) -> Option<String> {
@@ -309,13 +313,16 @@ pub async fn list_worktrees(call: &NativeCall, root: String) -> Outcome<Vec<Work
 
 #[napi]
 pub async fn list_discarded(call: &NativeCall, root: String) -> Outcome<Vec<DiscardedWork>> {
-    let mirror = |(id, record): (String, discarded::Record)| DiscardedWork {
+    let mirror = |discarded::Listed { id, record, bytes }| DiscardedWork {
         id,
         path: record.path,
         branch: Some(record.branch.to_string()),
         head: hex(record.head),
         discarded_at: record.discarded_at,
         files: texts(&record.files),
+        reason: record.reason.name().to_owned(),
+        ignored: record.ignored.iter().map(|ignored| text(&ignored.path)).collect(),
+        size_bytes: bytes as f64,
     };
     blocking(call.call(), |call| Ok(discarded::list(root.as_ref(), call)?.into_iter().map(mirror).collect())).await
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    folder, guards,
+    discarded, folder, guards,
     locked::{LockedFolder, LockedTree},
     steps::switch::{Part, Switch},
 };
@@ -112,6 +112,11 @@ impl LockedBranch {
 
     pub fn at(&self, commit: Option<Id>) -> Head {
         Head { branch: Some(self.name.clone()), commit }
+    }
+
+    /// Precedes a move from `tip` to `base` that nobody has asked for, and that leaves commits behind.
+    pub fn keep_commits(&self, tip: Id, base: Id) -> Result<()> {
+        discarded::keep_commits(&self.folder.root, &self.folder.path, &self.name, tip, base)
     }
 
     /// By compare-and-swap: `false` if someone has moved the branch, or has checked it out.

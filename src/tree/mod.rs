@@ -31,6 +31,7 @@ pub mod ownership;
 mod recovery;
 mod reset;
 mod steps;
+mod stripped;
 #[expect(clippy::disallowed_methods, reason = "it deletes only a lock")]
 pub mod submodules;
 #[expect(clippy::disallowed_methods, reason = "it deletes only its note")]

@@ -11,9 +11,9 @@ use crate::{
     error::{IoContext, Result, error, fail},
     fs::{
         RepoPath, RepoPathBuf,
-        walk::{self, Choice, Listing, Lstat, Visitor, Walk},
+        walk::{self, Choice, Entry, Listing, Lstat, Visitor, Walk},
     },
-    git::{IfDamaged, Mode, PathClass, Registration, Repository, names::DOT_GIT},
+    git::{Mode, PathClass, Registration, Repository, names::DOT_GIT},
 };
 
 pub const MODULES: &RepoPath = RepoPath::from_checked(b"modules");
@@ -41,7 +41,8 @@ impl Visitor for Search {
         }
         let listing = listing.unless_missing("list", &walk.on_disk(folder))?.unwrap_or_default();
         if own_folders::is_for_checkpoints(folder) {
-            found.checkpoints.extend(listing.iter().any(|it| it.name().ends_with(b".json")).then(|| folder.to_owned()));
+            let is_checkpoint = |entry: &Entry| !entry.is_folder && !entry.name().starts_with(b".");
+            found.checkpoints.extend(listing.iter().any(is_checkpoint).then(|| folder.to_owned()));
             return Ok(found);
         }
         for entry in listing.iter().filter(|entry| entry.is_folder || entry.name() == DOT_GIT) {
@@ -65,15 +66,6 @@ impl Visitor for Search {
 impl Nested {
     pub fn find(call: &Call, top: &Path) -> Result<Self> {
         Walk::new(call, top, &Search).enter(RepoPath::TOP, ())
-    }
-
-    /// Those of which there is no other copy.
-    pub fn unsaved(&self, call: &Call, top: &Path) -> Result<Vec<RepoPathBuf>> {
-        let mut unsaved = self.checkpoints.clone();
-        for path in &self.repositories {
-            unsaved.extend(has_own_work(call, &path.under(top)).or_keep(true)?.then(|| path.clone()));
-        }
-        Ok(unsaved)
     }
 
     /// Rejects what the caller would expect on the branch: a repository that is not ignored, or a submodule's work.

@@ -7,7 +7,7 @@ use super::locked::{LockedFolder, mutex_of};
 use crate::{
     call::{Call, log},
     error::{IoContext, Result},
-    fs::{mutex::FileMutex, platform, remove},
+    fs::{mutex::FileMutex, platform, privacy, remove},
     git::{Layout, PrivateFile, Registration},
 };
 
@@ -18,14 +18,16 @@ pub fn new_place(layout: &Layout, owner: &Path) -> PathBuf {
     layout.private_file(owner, &format!("{:08x}.{}", fastrand::u32(..), EXTENSION))
 }
 
-/// Takes the worktree's folder away in one step. One that cannot be moved to the git folder is renamed where it is.
-pub(super) fn take_folder(LockedFolder { root, path: folder, .. }: &LockedFolder) -> Result<()> {
+/// Takes the worktree's folder away in one step, and says where it is now. One that cannot be moved to the git folder is
+/// renamed where it is.
+pub(super) fn take_folder(LockedFolder { root, path: folder, .. }: &LockedFolder) -> Result<Option<PathBuf>> {
     let place = new_place(&root.layout, folder);
     let beside = folder.with_file_name(place.file_name().unwrap_or_default());
-    platform::rename(folder, &place)
-        .or_else(|_| platform::rename(folder, beside))
-        .unless_missing("remove", folder)
-        .map(drop)
+    if platform::rename(folder, &place).is_ok() {
+        let _ = privacy::close_like(folder, &place);
+        return Ok(Some(place));
+    }
+    Ok(platform::rename(folder, &beside).unless_missing("remove", folder)?.map(|()| beside))
 }
 
 /// Takes the folder's registration off git's list.

@@ -44,11 +44,8 @@ impl AgentWorktree {
         let Some((root, branch)) = self.root_and_branch(agent)? else { return Ok(false) };
         let branch = &branch;
         let mut locked = self.lock(root, agent, Intent::Evict(branch))?;
-        let require_clean = |locked: &LockedFolder| {
-            let target = Target { locked, branch };
-            target.require_clean(&target.require_committable()?)
-        };
-        require_clean(&locked)?;
+        let target = Target { locked: &locked, branch };
+        target.require_clean(&target.require_committable()?)?;
         let (outcome, merged_into) = {
             let root = lock_root(self.root()?)?;
             (integrate::integrate(&root, branch, None)?, root.head()?.commit)
@@ -59,13 +56,15 @@ impl AgentWorktree {
         }
         // The agent may have gone on working meanwhile.
         locked.admit(Intent::Evict(branch))?;
-        let ignored_work = require_clean(&locked)?;
+        let target = Target { locked: &locked, branch };
+        let survey = target.survey_clean(&target.require_committable()?)?;
         if let Some(tip) = locked.root.branch_tip(branch)?
             && locked.root.count_commits(tip, merged_into.as_slice())? > 0
         {
             fail!(FileChanged, "{branch} gained commits while it was being merged. Merge it again");
         }
-        Target { locked: &locked, branch }.remove(Branch::Delete, merged_into.as_slice(), Some(ignored_work))?;
+        let safe = guards::lasting_head(&self.root()?, Some(branch))?;
+        target.remove(Branch::Delete, safe.as_slice(), Some(survey))?;
         Ok(matches!(outcome, Integration::Merged(_)))
     }
 

@@ -1,6 +1,10 @@
 //! Removing and evicting a worktree: what must be on its branch first, what is kept, and whether the branch goes too.
 
-use super::{commit::staging, item::IsolatedWorktree, spares::Return};
+use super::{
+    commit::staging,
+    item::IsolatedWorktree,
+    spares::{self, Return},
+};
 use crate::{
     error::Result,
     fault,
@@ -8,7 +12,7 @@ use crate::{
     git::{BranchName, Id, IfDamaged, Look},
     tree::{
         Intent, LockedFolder, LockedTree, Removing,
-        discarded::{self, Files, Work},
+        discarded::{self, Reason, Survey, Work},
         folder, guards,
         nested::{self, Nested},
         own_folders,
@@ -55,8 +59,8 @@ impl IsolatedWorktree {
         let preserved = locked.tree().map(preserve).transpose()?.flatten();
         fault::point("work-preserved");
         // A hook, or an agent that is still running, may have written more.
-        let ignored_work = target.require_clean(&nested)?;
-        target.remove(Branch::Evict, &self.safe_commits(&locked.root)?, Some(ignored_work)).map(|()| preserved)
+        let survey = target.survey_clean(&nested)?;
+        target.remove(Branch::Evict, &self.safe_commits(&locked.root)?, Some(survey)).map(|()| preserved)
     }
 
     /// Whether there is no folder, and can be no branch.
@@ -89,8 +93,8 @@ impl Target<'_> {
         Ok(nested)
     }
 
-    /// Rejects if anything is uncommitted, and otherwise gives the ignored work.
-    pub fn require_clean(&self, nested: &Nested) -> Result<Files> {
+    /// Rejects if anything is uncommitted.
+    pub fn require_clean(&self, nested: &Nested) -> Result<()> {
         if let Some(tree) = self.locked.tree() {
             let is_conversation = |path: &RepoPath| nested.checkpoints.iter().any(|folder| path.is_within(folder));
             let mut uncommitted = tree.status(Look::Everything)?.uncommitted();
@@ -99,17 +103,33 @@ impl Target<'_> {
                 return Err(guards::uncommitted_work(tree).with_paths(uncommitted));
             }
         }
-        Ok(Files::only(nested.unsaved(&self.locked.root.call, &self.locked.path)?))
+        Ok(())
+    }
+
+    /// As [`require_clean`](Self::require_clean), and gives the work that no commit holds.
+    pub fn survey_clean(&self, nested: &Nested) -> Result<Survey> {
+        Survey::of_clean(self.locked, spares::caches(&self.locked.root), nested, || self.require_clean(nested))
     }
 
     /// Removes it with whatever is in it. The commits of `safe` are held by branches that stay.
     pub fn discard(&self, fate: Branch, safe: &[Id], unsaved: Unsaved) -> Result<()> {
-        let survey = || self.locked.root.call.step("status", || Files::survey(self.locked));
-        self.remove(fate, safe, (unsaved == Unsaved::Keep).then(survey).transpose()?)
+        let root = &self.locked.root;
+        if unsaved == Unsaved::Keep {
+            return self.remove(
+                fate,
+                safe,
+                Some(root.call.step("status", || Survey::of(self.locked, spares::caches(root)))?),
+            );
+        }
+        let evicted = discarded::waiting_for(root, self.branch)?;
+        self.remove(fate, safe, None)?;
+        // What resists expires in time.
+        evicted.iter().for_each(|id| drop(root.call.shielding(|| discarded::delete(root, id))));
+        Ok(())
     }
 
-    /// Without `files`, nothing is kept.
-    pub fn remove(&self, fate: Branch, safe: &[Id], files: Option<Files>) -> Result<()> {
+    /// Without a survey, nothing is kept.
+    pub fn remove(&self, fate: Branch, safe: &[Id], survey: Option<Survey>) -> Result<()> {
         let &Self { locked, branch } = self;
         let root = &locked.root;
         let registration = locked.registration()?;
@@ -120,9 +140,15 @@ impl Target<'_> {
         }
         let is_doomed =
             fate == Branch::Delete && tip.is_some() && guards::holder_of(root, branch, &locked.path)?.is_none();
-        let work = files.map(|files| Work { branch, tip, is_doomed, registration: registration.as_ref(), safe, files });
-        let entry = work.map(|work| work.into_entry(locked, fate == Branch::Evict)).transpose()?.flatten();
+        let reason = if fate == Branch::Evict { Reason::Evicted } else { Reason::Removed };
+        let work = Work { branch, tip, is_doomed, registration: registration.as_ref(), safe, reason };
+        let (entry, second_look) = survey.map_or(Ok((None, None)), |survey| survey.into_entry(locked, work))?;
         let recycler = Return::prepare(locked, entry.as_ref())?;
-        locked.remove(Removing { entry, branch: tip.filter(|_| is_doomed).map(|tip| (branch, tip)), recycler })
+        locked.remove(Removing {
+            entry,
+            second_look,
+            branch: tip.filter(|_| is_doomed).map(|tip| (branch, tip)),
+            recycler,
+        })
     }
 }

@@ -57,11 +57,15 @@ impl Config {
         self.0.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
     }
 
-    /// What starts a comment in a commit's message.
     pub fn has_filters(&self) -> bool {
         self.key_starting_with("filter.").is_some()
     }
 
+    pub fn has_filters_besides_lfs(&self) -> bool {
+        self.0.iter().any(|(key, _)| key.starts_with("filter.") && !key.starts_with("filter.lfs."))
+    }
+
+    /// What starts a comment in a commit's message.
     pub fn comment_prefix(&self) -> &str {
         let chosen = self.get("core.commentstring").or(self.get("core.commentchar"));
         chosen.filter(|prefix| *prefix != "auto").unwrap_or("#")

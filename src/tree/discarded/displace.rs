@@ -1,12 +1,12 @@
 //! Keeping files that are in a step's way.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use super::{entry::DiscardedEntry, record::Record, survey};
 use crate::{
     error::Result,
     fs::{RepoPathBuf, platform},
-    git::{BranchName, Change, Look, OnDisk, Repository, Status},
+    git::{BranchName, Change, Id, Look, OnDisk, Repository, Status},
     tree::{locked::LockedFolder, trash},
 };
 
@@ -54,6 +54,23 @@ pub fn keep_files(root: &Repository, from: &Path, mut record: Record) -> Result<
     (!record.files.is_empty()).then(|| keep(root, record, |entry| entry.copy_files(&root.call, from))).transpose()
 }
 
+/// Keeps the commits that `tip` has beyond `base` before the branch leaves them, if they hold a version of a file that
+/// `tip` itself no longer has.
+pub fn keep_commits(root: &Repository, folder: &Path, branch: &BranchName, tip: Id, base: Id) -> Result<()> {
+    let mut versions = HashMap::new();
+    for commit in root.commits(tip, &[base])?.iter().filter(|commit| commit.parents.len() <= 1) {
+        for Change { path, new, .. } in root.changes(commit.parents.first().copied(), commit.id)? {
+            if versions.insert(path, new).is_some_and(|other| other != new) {
+                let record = Record::of_files(folder, branch, Some(tip), Vec::new());
+                let mut entry = DiscardedEntry::new(root, record, None, Vec::new())?;
+                entry.safe = vec![base];
+                return entry.filled(root, |_| Ok(())).map(drop);
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Clears the way for a checkout, after which the files come back. Gives the entry's id.
 pub fn set_leftovers_aside(locked: &LockedFolder, branch: &BranchName) -> Result<String> {
     let LockedFolder { root, path, .. } = locked;
@@ -79,12 +96,5 @@ pub fn put_leftovers_back(LockedFolder { root, path, .. }: &LockedFolder, id: &s
 }
 
 fn keep(root: &Repository, record: Record, fill: impl FnOnce(&DiscardedEntry) -> Result<()>) -> Result<DiscardedEntry> {
-    let entry = DiscardedEntry::new(root, record, None, Vec::new())?;
-    match entry.write(root).and_then(|()| fill(&entry)) {
-        Ok(()) => Ok(entry),
-        Err(failure) => {
-            entry.withdraw(root);
-            Err(failure)
-        }
-    }
+    DiscardedEntry::new(root, record, None, Vec::new())?.filled(root, fill)
 }

@@ -9,7 +9,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::record::Record;
+use super::{
+    caches::Caches,
+    record::{Reason, Record},
+};
 use crate::{
     call::{Call, log},
     error::{IoContext, Result},
@@ -19,11 +22,14 @@ use crate::{
         confined::{self, Kind},
         copy::{Copier, Original},
         mutex::FileMutex,
-        platform, remove,
+        platform, privacy, remove,
         stamp::Stamp,
         walk::{self, Choice},
     },
-    git::{Id, IfDamaged, Layout, Mode, ObjectKind, Registration, Repository, WriteVerbs, names, stand_in_commit},
+    git::{
+        Id, IfDamaged, Layout, Mode, ObjectKind, PackContent, Registration, Repository, WriteVerbs, lfs::Oid, names,
+        stand_in_commit,
+    },
     timestamp,
     tree::{
         locked::{self, LockedFolder},
@@ -33,6 +39,7 @@ use crate::{
 
 const FILES: &str = "files";
 const REGISTRATION: &str = "git";
+const LFS: &str = "lfs";
 
 /// Locked for as long as this value lives.
 pub struct DiscardedEntry {
@@ -42,6 +49,10 @@ pub struct DiscardedEntry {
     /// What the ref of a new entry must hold besides the record's commits.
     incoming: Option<Id>,
     staged_blobs: Vec<Id>,
+    /// The commits that others hold. A new entry keeps the Git LFS contents of all the rest.
+    pub(super) safe: Vec<Id>,
+    /// A program has written into the folder while it was being removed, and may go on.
+    pub(super) has_a_writer: bool,
     _lock: FileMutex,
 }
 
@@ -73,7 +84,7 @@ fn mutex_of(layout: &Layout, id: &str) -> PathBuf {
 }
 
 fn is_complete(path: &Path, record: &Record) -> bool {
-    record.files.is_empty() || path.join(FILES).exists()
+    !record.has_paths() || path.join(FILES).exists()
 }
 
 /// Newest first. One whose record is damaged is left out, and so is never deleted.
@@ -88,6 +99,25 @@ pub fn all(root: &Repository) -> Result<Vec<(String, Record)>> {
     }
     found.sort_by(|(a, one), (b, other)| (&other.discarded_at, b).cmp(&(&one.discarded_at, a)));
     Ok(found)
+}
+
+/// The bytes of the files that an entry holds.
+pub fn size(root: &Repository, id: &str, record: &Record) -> Result<u64> {
+    let entry = folder(&root.layout).join(id);
+    let others = [REGISTRATION, LFS].map(|name| entry.join(name));
+    let mut bytes = record.ignored.iter().fold(0, |sum: u64, ignored| sum.saturating_add(ignored.bytes));
+    for full in record.files.iter().map(|path| path.under(&entry.join(FILES))).chain(others) {
+        let files = match fs::symlink_metadata(&full).is_ok_and(|found| found.is_dir()) {
+            true => walk::files(&root.call, &full, RepoPath::TOP)
+                .if_damaged(Vec::new())?
+                .iter()
+                .map(|it| it.under(&full))
+                .collect(),
+            false => vec![full],
+        };
+        bytes = files.iter().flat_map(fs::symlink_metadata).fold(bytes, |sum, found| sum.saturating_add(found.len()));
+    }
+    Ok(bytes)
 }
 
 pub fn delete(root: &Repository, id: &str) -> Result<()> {
@@ -135,26 +165,41 @@ impl DiscardedEntry {
     pub fn new(root: &Repository, record: Record, incoming: Option<Id>, staged_blobs: Vec<Id>) -> Result<Self> {
         let seconds: String = timestamp::now().chars().filter(char::is_ascii_digit).take(14).collect();
         let id = format!("{seconds}-{:08x}", fastrand::u32(..));
-        let _lock = FileMutex::acquire(&root.call, &mutex_of(&root.layout, &id))?;
-        Ok(Self { path: folder(&root.layout).join(&id), id, record, incoming, staged_blobs, _lock })
+        let lock = FileMutex::acquire(&root.call, &mutex_of(&root.layout, &id))?;
+        let safe = Vec::from_iter(record.head);
+        Ok(Self { incoming, staged_blobs, safe, ..Self::at(root, id, record, lock) })
+    }
+
+    fn at(root: &Repository, id: String, record: Record, lock: FileMutex) -> Self {
+        Self {
+            path: folder(&root.layout).join(&id),
+            id,
+            record,
+            incoming: None,
+            staged_blobs: Vec::new(),
+            safe: Vec::new(),
+            has_a_writer: false,
+            _lock: lock,
+        }
     }
 
     /// `None` if there is no such entry.
     pub fn lock(root: &Repository, id: &str) -> Result<Option<Self>> {
-        if !is_id(id) {
-            return Ok(None);
+        if is_id(id) {
+            Self::read(root, id, FileMutex::acquire(&root.call, &mutex_of(&root.layout, id))?)
+        } else {
+            Ok(None)
         }
-        let (path, _lock) =
-            (folder(&root.layout).join(id), FileMutex::acquire(&root.call, &mutex_of(&root.layout, id))?);
-        let entry = |record| Self {
-            id: id.to_owned(),
-            record,
-            path: path.clone(),
-            incoming: None,
-            staged_blobs: Vec::new(),
-            _lock,
-        };
-        Ok(Record::read(&path)?.map(entry))
+    }
+
+    /// `None` also if another call has it.
+    pub(super) fn try_lock(root: &Repository, id: &str) -> Result<Option<Self>> {
+        FileMutex::try_acquire(&mutex_of(&root.layout, id))?.map_or(Ok(None), |lock| Self::read(root, id, lock))
+    }
+
+    fn read(root: &Repository, id: &str, lock: FileMutex) -> Result<Option<Self>> {
+        let record = Record::read(&folder(&root.layout).join(id))?;
+        Ok(record.map(|record| Self::at(root, id.to_owned(), record, lock)))
     }
 
     pub fn is_complete(&self) -> bool {
@@ -174,9 +219,79 @@ impl DiscardedEntry {
         // Twice, since someone may delete the folder for all entries in between.
         let create = || fs::create_dir_all(&self.path);
         create().or_else(|_| create()).cannot("create", &self.path)?;
+        privacy::close_like(Path::new(&self.record.path), &self.path).cannot("protect", &self.path)?;
+        self.keep_lfs(root)?;
         self.anchor(root)?.map_or(Ok(()), |commit| root.set_ref(&ref_name(&self.id), commit))?;
         fault::point("discarded-ref-written");
         self.rewrite()
+    }
+
+    /// Writes the entry, and has `fill` put its files in. After a failure nothing of it stays.
+    pub(super) fn filled(self, root: &Repository, fill: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
+        match self.write(root).and_then(|()| fill(&self)) {
+            Ok(()) => Ok(self),
+            Err(failure) => {
+                self.withdraw(root);
+                Err(failure)
+            }
+        }
+    }
+
+    /// `git lfs prune` does not look at our ref, so the contents that only the entry needs get a link of their own.
+    pub(super) fn keep_lfs(&self, root: &Repository) -> Result<()> {
+        let mut tips = self.commits();
+        tips.retain(|tip| !self.safe.contains(tip));
+        if tips.is_empty() && self.staged_blobs.is_empty() || self.path.join(LFS).exists() {
+            return Ok(());
+        }
+        let contents = root.lfs_contents(PackContent { tips: &tips, beyond: &self.safe, blobs: &self.staged_blobs });
+        let paths: Vec<_> = contents.or_keep(Vec::new())?.iter().map(Oid::path).collect();
+        if paths.is_empty() {
+            Ok(())
+        } else {
+            copy(&root.call, &root.lfs_objects()?, &paths, Original::Goes, &self.path.join(LFS))
+        }
+    }
+
+    /// Gives Git LFS back the contents that it has pruned. A checkout needs them.
+    pub fn return_lfs(&self, root: &Repository) -> Result<()> {
+        let (call, from) = (&root.call, &self.path.join(LFS));
+        if !from.exists() {
+            return Ok(());
+        }
+        let to = &root.lfs_objects()?;
+        fs::create_dir_all(to).cannot("create", to)?;
+        let phase = &call.phase("recover", None);
+        let contents = walk::files(call, from, RepoPath::TOP)?;
+        let mut pruned = contents.iter().filter(|path| !path.under(to).exists());
+        pruned.try_for_each(|path| Copier { call, from, to, original: Original::Goes, phase }.copy(path))
+    }
+
+    /// From now on the files no longer come back by themselves, and the entry's 14 days run.
+    pub(super) fn stop_waiting(&mut self) -> Result<()> {
+        let record = &mut self.record;
+        record.awaits_open = false;
+        record.discarded_at = timestamp::now();
+        if record.reason == Reason::Evicted {
+            record.reason = Reason::Removed;
+        }
+        self.rewrite()
+    }
+
+    pub(super) fn drop_ignored(&mut self, root: &Repository, paths: &[&RepoPathBuf]) -> Result<()> {
+        let doomed: HashSet<_> = paths.iter().copied().collect();
+        self.record.ignored.retain(|ignored| !doomed.contains(&ignored.path));
+        self.rewrite()?;
+        paths.iter().for_each(|path| trash::delete(&root.call, &path.under(&self.files())));
+        Ok(())
+    }
+
+    fn commits(&self) -> Vec<Id> {
+        self.record.head.iter().chain(&self.record.other_commits).copied().chain(self.incoming).collect()
+    }
+
+    fn kept(&self) -> Vec<RepoPathBuf> {
+        self.record.paths().cloned().collect()
     }
 
     pub fn rewrite(&self) -> Result<()> {
@@ -185,8 +300,7 @@ impl DiscardedEntry {
 
     /// One commit that reaches all the objects which the entry needs. Usually that is its head.
     fn anchor(&self, root: &Repository) -> Result<Option<Id>> {
-        let Record { head, other_commits, branch, .. } = &self.record;
-        let commits: Vec<_> = head.iter().chain(other_commits).copied().chain(self.incoming).collect();
+        let (commits, branch) = (self.commits(), &self.record.branch);
         if commits.len() <= 1 && self.staged_blobs.is_empty() {
             return Ok(commits.first().copied());
         }
@@ -201,7 +315,7 @@ impl DiscardedEntry {
 
     /// Whether the folder was moved. Where it cannot be, as from another disk, the kept files are copied.
     pub fn take_folder(&self, call: &Call, folder: &Path) -> Result<bool> {
-        if self.record.files.is_empty() {
+        if !self.record.has_paths() {
             return Ok(false);
         }
         match platform::rename(folder, self.files()) {
@@ -214,7 +328,7 @@ impl DiscardedEntry {
 
     /// The originals, below `folder`, are about to be replaced or deleted.
     pub fn copy_files(&self, call: &Call, folder: &Path) -> Result<()> {
-        copy(call, folder, &self.record.files, Original::Goes, &self.files())
+        copy(call, folder, &self.kept(), Original::Goes, &self.files())
     }
 
     /// Keeps the index of a worktree that stays, with the files beside it.
@@ -240,7 +354,7 @@ impl DiscardedEntry {
     /// Moves all that is not kept to the same paths below the new folder `to`.
     pub fn move_the_rest(&self, call: &Call, to: &Path) -> Result<()> {
         let files = self.files();
-        not_kept(call, &files, &self.record.files).iter().try_for_each(|path| {
+        not_kept(call, &files, &self.kept()).iter().try_for_each(|path| {
             confined::make_folder(to).and_then(|()| confined::make_parents(to, path))?;
             platform::rename(path.under(&files), path.under(to)).cannot("move", &path.under(&files))
         })
@@ -249,8 +363,17 @@ impl DiscardedEntry {
     /// Moves all that is not kept to the trash.
     pub fn tidy(&self, LockedFolder { root, path: folder, .. }: &LockedFolder) {
         let (files, place) = (self.files(), trash::new_place(&root.layout, folder));
-        let _ = fs::create_dir(&place);
-        for (number, path) in not_kept(&root.call, &files, &self.record.files).iter().enumerate() {
+        let _ = fs::create_dir(&place).and_then(|()| privacy::close_like(&self.path, &place));
+        // A program whose working directory is in the folder has followed it here.
+        let is_new = |path: &RepoPath| {
+            let found = fs::symlink_metadata(path.under(&files));
+            let Some((found, since)) = found.ok().zip(self.record.time()) else { return false };
+            let stamp = Stamp::of(&found);
+            let is_recent = if self.has_a_writer { !stamp.is_settled(since) } else { stamp.is_changed_since(since) };
+            is_recent && !Caches::default().has(&files, path, found.is_dir())
+        };
+        let rest = not_kept(&root.call, &files, &self.kept());
+        for (number, path) in rest.iter().filter(|path| ***path == *names::DOT_GIT || !is_new(path)).enumerate() {
             fault::point("discarded-tidying");
             if platform::rename(path.under(&files), place.join(number.to_string())).is_err() {
                 remove::as_much_as_possible(&path.under(&files));
@@ -260,7 +383,7 @@ impl DiscardedEntry {
 
     /// Deletes what is not kept from the worktree, where it lies.
     pub(in crate::tree) fn delete_the_rest_in(&self, call: &Call, folder: &Path) {
-        for path in not_kept(call, folder, &self.record.files).iter().filter(|path| ***path != *names::DOT_GIT) {
+        for path in not_kept(call, folder, &self.kept()).iter().filter(|path| ***path != *names::DOT_GIT) {
             remove::as_much_as_possible(&path.under(folder));
         }
     }
@@ -277,7 +400,7 @@ impl DiscardedEntry {
         if self.record.other_commits.is_empty() {
             return self.withdraw(root);
         }
-        let mut rest = Record::new(Path::new(&self.record.path), &self.record.branch);
+        let mut rest = Record::new(Path::new(&self.record.path), &self.record.branch, Reason::Removed);
         rest.head = Some(self.record.other_commits.remove(0));
         rest.other_commits = std::mem::take(&mut self.record.other_commits);
         if rest.write(&self.path).is_ok() {
@@ -292,6 +415,7 @@ fn copy(call: &Call, from: &Path, paths: &[RepoPathBuf], original: Original, to:
         return Ok(());
     }
     let staging = to.with_extension("new");
+    remove::tree(&staging)?;
     fs::create_dir(&staging).cannot("create", &staging)?;
     let phase = call.phase("keep", None);
     let copier = Copier { call, from, to: &staging, original, phase: &phase };

@@ -1,12 +1,12 @@
 //! Bringing discarded work back into a new worktree. It is copied, so the entry is whole until the worktree is.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use bstr::ByteSlice;
 
 use super::{
     entry::{self, DiscardedEntry},
-    record::Record,
+    record::{Ignored, Record},
     survey,
 };
 use crate::{
@@ -15,14 +15,19 @@ use crate::{
     fs::{
         RepoPath, RepoPathBuf, confined,
         copy::{Copier, Original},
-        platform,
+        database, platform,
     },
-    git::{BranchName, IfDamaged, Registration, Repository},
+    git::{BranchName, EntryUpdate, IfDamaged, IndexEdit, IndexLock, PathClass, Registration, Repository, WriteVerbs},
     tree::{
         locked::LockedTree,
         nested::{self, Nested},
     },
 };
+
+/// The ids of the entries that wait for `branch`, oldest first.
+pub fn waiting_for(root: &Repository, branch: &BranchName) -> Result<Vec<String>> {
+    Ok(entry::all(root)?.into_iter().rev().filter(|(_, record)| record.awaits(branch)).map(|(id, _)| id).collect())
+}
 
 /// The entries that come back with `branch`, oldest first. A new branch is not the one that was evicted under its name.
 pub fn awaiting(
@@ -32,14 +37,12 @@ pub fn awaiting(
     except: Option<&DiscardedEntry>,
 ) -> Result<Vec<DiscardedEntry>> {
     let mut entries = Vec::new();
-    for (id, record) in entry::all(root)?.iter().rev() {
-        if record.awaits(branch)
-            && except.is_none_or(|except| except.id != *id)
-            && let Some(mut entry) = DiscardedEntry::lock(root, id)?
+    for id in waiting_for(root, branch)? {
+        if except.is_none_or(|except| except.id != id)
+            && let Some(mut entry) = DiscardedEntry::lock(root, &id)?
         {
-            if is_new && record.head.is_some() {
-                entry.record.awaits_open = false;
-                entry.rewrite()?;
+            if is_new && entry.record.head.is_some() {
+                entry.stop_waiting()?;
             } else {
                 entries.push(entry);
             }
@@ -48,50 +51,117 @@ pub fn awaiting(
     Ok(entries)
 }
 
-/// Gives the entries that are back. One that was not asked for, and cannot be copied, stays where it is.
+/// The entries that have been copied into a new worktree.
+#[derive(Default)]
+pub struct Returned {
+    whole: Vec<DiscardedEntry>,
+    /// Some of their files had no room, or could not be read.
+    partly: Vec<DiscardedEntry>,
+    paths: Vec<RepoPathBuf>,
+}
+
+impl Returned {
+    /// The worktree is complete. An entry that is not all back stays among the discarded work.
+    pub fn finish(self, root: &Repository) {
+        self.whole.into_iter().for_each(|entry| entry.consume(root));
+        for mut entry in self.partly {
+            log!(root.call, "some files of {} could not be brought back, so it stays", entry.id);
+            let _ = entry.stop_waiting();
+        }
+    }
+}
+
+/// Only the work that was asked for can fail the call. No entry's file replaces another's.
 pub fn bring_back(
     tree: &LockedTree,
     asked_for: Option<DiscardedEntry>,
     awaiting: Vec<DiscardedEntry>,
-) -> Result<Vec<DiscardedEntry>> {
+) -> Result<Returned> {
+    let mut returned = Returned::default();
     if asked_for.is_none() && awaiting.is_empty() {
-        return Ok(Vec::new());
+        return Ok(returned);
     }
-    let (phase, mut returned) = (tree.call.phase("recover", None), Vec::new());
-    for entry in awaiting {
-        if restore(tree, &entry, &phase).map(|()| true).or_keep(false)? {
-            returned.push(entry);
-        } else {
-            log!(tree.call, "the ignored files in {} cannot be brought back", entry.id);
-        }
-    }
-    if let Some(entry) = asked_for {
-        restore(tree, &entry, &phase)?;
-        returned.push(entry);
+    let phase = tree.call.phase("recover", None);
+    for (entry, is_asked_for) in
+        asked_for.into_iter().map(|it| (it, true)).chain(awaiting.into_iter().map(|it| (it, false)))
+    {
+        let outcome = restore(tree, &entry, &returned.paths, &phase);
+        let is_whole = if is_asked_for { outcome? } else { outcome.or_keep(false)? };
+        returned.paths.extend(entry.record.paths().cloned());
+        (if is_whole { &mut returned.whole } else { &mut returned.partly }).push(entry);
     }
     phase.finish();
     Ok(returned)
 }
 
-fn restore(tree: &Repository, entry: &DiscardedEntry, phase: &Phase) -> Result<()> {
-    let (Record { files, deleted, has_index, has_submodules, .. }, call) = (&entry.record, &tree.call);
-    let copy = |from: &Path, to: &Path, paths: &[RepoPathBuf]| {
-        paths.iter().try_for_each(|path| Copier { call, from, to, original: Original::Goes, phase }.copy(path))
-    };
-    deleted.iter().try_for_each(|path| confined::delete(tree.top(), path))?;
-    // A repository may have taken a file's place.
-    for path in files.iter().filter(|path| path.under(&entry.files()).is_dir()) {
-        confined::delete(tree.top(), path)?;
+/// Those of the entry's paths that have no room: another entry has them, or the branch has since come to track them.
+fn without_room(tree: &Repository, record: &Record, taken: &[RepoPathBuf]) -> Result<HashSet<RepoPathBuf>> {
+    let overlaps = |path: &RepoPath| taken.iter().any(|other| other.is_within(path) || path.is_within(other));
+    let mut blocked: HashSet<_> = record.paths().filter(|path| overlaps(path)).cloned().collect();
+    if record.head.is_some() && record.head != tree.head()?.commit {
+        let paths: Vec<_> = record.paths().cloned().collect();
+        // A database's log must not come to lie beside another version of it.
+        let owners = paths.iter().map(|path| database::owner_of(path).unwrap_or(path).to_owned());
+        let classes = tree.classify(&Vec::from_iter(owners))?;
+        blocked
+            .extend(paths.into_iter().zip(classes).filter(|(_, it)| *it == PathClass::Tracked).map(|(path, _)| path));
     }
-    copy(&entry.files(), tree.top(), files)?;
+    Ok(blocked)
+}
 
-    let is_needed = |path: &RepoPathBuf| match &**path {
-        path if path == nested::MODULES => *has_submodules,
+/// Whether all of it is back.
+fn restore(tree: &Repository, entry: &DiscardedEntry, taken: &[RepoPathBuf], phase: &Phase) -> Result<bool> {
+    let (Record { files, ignored, deleted, has_index, has_submodules, .. }, call) = (&entry.record, &tree.call);
+    let copy =
+        |from: &Path, to: &Path, path: &RepoPath| Copier { call, from, to, original: Original::Goes, phase }.copy(path);
+    let blocked = without_room(tree, &entry.record, taken)?;
+    let mut is_whole = blocked.is_empty();
+    deleted.iter().try_for_each(|path| confined::delete(tree.top(), path))?;
+    let files: Vec<_> = files.iter().filter(|path| !blocked.contains(*path)).collect();
+    for path in &files {
+        // A repository may have taken a file's place.
+        if path.under(&entry.files()).is_dir() {
+            confined::delete(tree.top(), path)?;
+        }
+        copy(&entry.files(), tree.top(), path)?;
+    }
+    // What a container wrote may be closed to us.
+    for Ignored { path, .. } in ignored.iter().filter(|ignored| !blocked.contains(&ignored.path)) {
+        is_whole &= copy(&entry.files(), tree.top(), path).map(|()| true).or_keep(false)?;
+    }
+
+    let has_submodules = *has_submodules && blocked.is_empty();
+    let is_needed = |path: &&RepoPathBuf| match &***path {
+        path if path == nested::MODULES => has_submodules,
         path => *has_index && entry::goes_with_the_index(path),
     };
-    let state: Vec<_> = survey::everything_in(call, &entry.registration())?.into_iter().filter(is_needed).collect();
-    copy(&entry.registration(), &tree.layout.git_dir, &state)?;
-    if *has_submodules { link_submodules(tree) } else { Ok(()) }
+    let state = survey::everything_in(call, &entry.registration())?;
+    state.iter().filter(is_needed).try_for_each(|path| copy(&entry.registration(), &tree.layout.git_dir, path))?;
+    if has_submodules {
+        link_submodules(tree)?;
+    }
+    if !has_index {
+        forget_sizes(tree, &files)?;
+    }
+    Ok(is_whole)
+}
+
+/// Git takes a file of another size for edited without asking its filter, which may strip the difference.
+fn forget_sizes(tree: &Repository, files: &[&RepoPathBuf]) -> Result<()> {
+    if files.is_empty() || !tree.config()?.has_filters_besides_lfs() {
+        return Ok(());
+    }
+    let Some(head) = tree.head()?.commit else { return Ok(()) };
+    let mut edit = IndexEdit::default();
+    for path in tree.filtered_among(&Vec::from_iter(files.iter().map(|path| &***path)))? {
+        let entry = tree.entry_at(head, &path)?.filter(|entry| entry.mode.is_regular_file());
+        edit.entries.extend(entry.map(|entry| EntryUpdate { path, entry: Some(entry), stamp: None }));
+    }
+    if edit.entries.is_empty() {
+        Ok(())
+    } else {
+        tree.edit_index(&edit, &IndexLock::acquire(&tree.call, &tree.layout)?)
+    }
 }
 
 /// A submodule's `.git` file still names the old worktree's registration.

@@ -3,8 +3,11 @@
 use std::path::Path;
 
 use super::{
+    account::{Account, Unlisted},
+    caches::Caches,
     entry::{self, DiscardedEntry},
-    record::Record,
+    late::SecondLook,
+    record::{Ignored, Reason, Record},
 };
 use crate::{
     call::{Call, log},
@@ -13,12 +16,13 @@ use crate::{
         RepoPath, RepoPathBuf,
         walk::{self, Choice},
     },
-    git::{BranchName, HeadMove, Id, IfDamaged, Look, Registration, Repository, Scope, Status, names::DOT_GIT},
+    git::{BranchName, HeadMove, Id, IfDamaged, Look, Registration, Repository, Status, names::DOT_GIT},
     timestamp,
     tree::{
         folder,
         locked::LockedFolder,
         nested::{self, Nested},
+        stripped,
     },
 };
 
@@ -29,37 +33,86 @@ const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostas
 #[derive(Default)]
 pub struct Files {
     kept: Vec<RepoPathBuf>,
+    ignored: Vec<Ignored>,
     deleted: Vec<RepoPathBuf>,
     staged_blobs: Option<Vec<Id>>,
     /// The commit that an unfinished merge, cherry-pick or revert brings in.
     incoming: Option<Id>,
 }
 
-impl Files {
-    pub fn only(kept: Vec<RepoPathBuf>) -> Self {
-        Self { kept, ..Self::default() }
-    }
+/// A worktree's work, with an account of all the rest.
+pub struct Survey {
+    files: Files,
+    /// `None` if everything is kept.
+    account: Option<Account>,
+}
 
-    /// Keeps all of a folder that git cannot make sense of.
-    pub fn survey(locked: &LockedFolder) -> Result<Self> {
-        let LockedFolder { root: Repository { call, .. }, path, .. } = locked;
+impl Survey {
+    /// Of a folder in any state.
+    pub fn of(locked: &LockedFolder, caches: Caches) -> Result<Self> {
+        let account = Account::open(caches);
         let uncommitted = |tree: &Repository| {
             if !tree.layout.index().exists() {
                 fail!(GitFailed, "{} has no index", tree.top().display());
             }
-            Self::uncommitted(tree, &tree.status(Look::Everything)?)
+            Files::uncommitted(tree, &tree.status(Look::Everything)?)
         };
-        let attempt = || {
-            let files = locked.tree().map_or_else(|| Ok(Self::default()), |tree| uncommitted(tree))?;
-            Ok(Some(files.and(Nested::find(call, path)?.unsaved(call, path)?)))
-        };
-        if let Some(files) = attempt().or_keep(None)? {
-            return Ok(files);
-        }
-        log!(call, "all of {} is kept, since its status cannot be read", path.display());
-        everything_in(call, path).map(Self::only)
+        let edits = locked.tree().map_or_else(|| Ok(Files::default()), |tree| uncommitted(tree));
+        let found = edits.and_then(|edits| Ok((edits, Nested::find(&locked.root.call, &locked.path)?)));
+        Self::or_everything(locked, found.and_then(|(edits, nested)| Self::complete(locked, account, edits, &nested)))
     }
 
+    /// Of a worktree that passes `require_clean`.
+    pub fn of_clean(
+        locked: &LockedFolder,
+        caches: Caches,
+        nested: &Nested,
+        require_clean: impl FnOnce() -> Result<()>,
+    ) -> Result<Self> {
+        let account = Account::open(caches);
+        require_clean()?;
+        Self::or_everything(locked, Self::complete(locked, account, Files::default(), nested))
+    }
+
+    fn complete(locked: &LockedFolder, mut account: Account, mut files: Files, nested: &Nested) -> Result<Self> {
+        if let Some(tree) = locked.tree()
+            && let Some(head) = tree.head()?.commit
+        {
+            files.kept.extend(stripped::in_checkout(tree, head)?);
+        }
+        account.keep(files.kept.clone());
+        let Unlisted { work, ignored } = account.settle(locked, nested)?;
+        Ok(Self { files: Files { ignored, ..files.and(work) }, account: Some(account) })
+    }
+
+    /// Keeps all of a folder that git cannot make sense of.
+    fn or_everything(locked: &LockedFolder, survey: Result<Self>) -> Result<Self> {
+        let LockedFolder { root: Repository { call, .. }, path, .. } = locked;
+        if let Some(survey) = survey.map(Some).or_keep(None)? {
+            return Ok(survey);
+        }
+        log!(call, "all of {} is kept, since its status cannot be read", path.display());
+        Ok(Self { files: Files::default().and(everything_in(call, path)?), account: None })
+    }
+
+    /// Gives what is to be kept of `work` and of the files, and the look that is to follow the removal's rename.
+    pub fn into_entry(
+        self,
+        locked: &LockedFolder,
+        work: Work<'_>,
+    ) -> Result<(Option<DiscardedEntry>, Option<SecondLook>)> {
+        let mut blank = Record::new(&locked.path, work.branch, work.reason);
+        blank.head = locked.tree().map(|tree| tree.head().map(|head| head.commit).or_keep(None)).transpose()?.flatten();
+        blank.awaits_open = work.reason == Reason::Evicted;
+        let mut entry = work.into_entry(locked, self.files)?;
+        let Some(account) = self.account else { return Ok((entry, None)) };
+        blank.discarded_at = timestamp::iso(account.began);
+        entry.iter_mut().for_each(|entry| entry.record.discarded_at.clone_from(&blank.discarded_at));
+        Ok((entry, Some(SecondLook { account, blank })))
+    }
+}
+
+impl Files {
     pub(in crate::tree) fn uncommitted(tree: &Repository, status: &Status) -> Result<Self> {
         let mut files = Self { staged_blobs: status.staged_blobs(), ..Self::default() };
         let submodules = nested::submodules(tree)?;
@@ -99,7 +152,7 @@ impl Files {
     }
 
     fn is_empty(&self) -> bool {
-        self.kept.is_empty() && self.deleted.is_empty() && self.staged_blobs.is_none()
+        self.kept.is_empty() && self.ignored.is_empty() && self.deleted.is_empty() && self.staged_blobs.is_none()
     }
 }
 
@@ -107,7 +160,7 @@ pub fn everything_in(call: &Call, folder: &Path) -> Result<Vec<RepoPathBuf>> {
     walk::paths(call, folder, RepoPath::TOP, |path, _| if path == DOT_GIT { Choice::Skip } else { Choice::Take })
 }
 
-/// All that goes with a worktree.
+/// The commits that go with a worktree, and why they go.
 pub struct Work<'a> {
     pub branch: &'a BranchName,
     pub tip: Option<Id>,
@@ -116,33 +169,43 @@ pub struct Work<'a> {
     pub registration: Option<&'a Registration>,
     /// Commits that other branches hold.
     pub safe: &'a [Id],
-    pub files: Files,
+    pub reason: Reason,
 }
 
 impl Work<'_> {
     /// Writes nothing yet. `None` if all of it exists elsewhere.
-    pub fn into_entry(self, lock: &LockedFolder, is_eviction: bool) -> Result<Option<DiscardedEntry>> {
+    pub fn into_entry(self, lock: &LockedFolder, files: Files) -> Result<Option<DiscardedEntry>> {
         let root = &lock.root;
         let (head, mut unsaved) = self.commits(root)?;
         let modules = self.registration.filter(|it| nested::MODULES.under(&it.git_dir).exists());
         let has_unpushed = modules
             .map_or(Ok(false), |it| nested::unpushed_submodule(root, it).map(|found| found.is_some()).or_keep(true))?;
-        if self.files.is_empty() && !has_unpushed && (unsaved.is_empty() || self.renews_eviction(root, &unsaved)?) {
+        if files.is_empty() && !has_unpushed && (unsaved.is_empty() || self.is_kept_by_eviction(root, &unsaved)?) {
             return Ok(None);
         }
+        let mut record = Record::new(&lock.path, self.branch, self.reason);
         // Files go with the commit that they were made on.
-        let head = if self.files.is_empty() { unsaved.first().copied().or(head) } else { head };
-        unsaved.retain(|commit| Some(*commit) != head);
-        let awaits_open = is_eviction && !self.files.is_empty();
-        let Files { kept, deleted, staged_blobs, incoming } = self.files;
-        let mut record = Record::new(&lock.path, self.branch);
-        record.head = head;
-        record.files = Scope::of(kept).paths().to_vec();
-        record.deleted = deleted;
+        record.head = if files.is_empty() { unsaved.first().copied().or(head) } else { head };
+        let safe =
+            self.safe.iter().copied().chain(head.filter(|head| !unsaved.contains(head) && !self.is_doomed)).collect();
+        unsaved.retain(|commit| Some(*commit) != record.head);
         record.other_commits = unsaved;
-        (record.has_index, record.has_submodules) = (staged_blobs.is_some(), modules.is_some() && !is_eviction);
-        record.awaits_open = awaits_open;
-        DiscardedEntry::new(root, record, incoming, staged_blobs.unwrap_or_default()).map(Some)
+        record.awaits_open = self.reason == Reason::Evicted && !files.is_empty();
+        let Files { kept, ignored, deleted, staged_blobs, incoming } = files;
+        let is_submodule = |path: &RepoPathBuf| path.join(DOT_GIT).under(&lock.path).is_file();
+        record.has_submodules = match self.reason {
+            Reason::Removed => modules.is_some(),
+            Reason::Evicted => modules.is_some() && kept.iter().any(is_submodule),
+            Reason::Displaced => false,
+        };
+        record.has_index = staged_blobs.is_some();
+        record.files = kept;
+        record.ignored = ignored;
+        record.deleted = deleted;
+        record.sort();
+        let mut entry = DiscardedEntry::new(root, record, incoming, staged_blobs.unwrap_or_default())?;
+        entry.safe = safe;
+        Ok(Some(entry))
     }
 
     /// The commit that the worktree is at, and the tips that only it holds, of which none holds another.
@@ -174,12 +237,13 @@ impl Work<'_> {
         Ok((head, unsaved))
     }
 
-    /// An evicted item's entry already holds its commits, with its checkpoints, and so stands for its removal too.
-    fn renews_eviction(&self, root: &Repository, unsaved: &[Id]) -> Result<bool> {
+    /// An evicted item's entry already holds its commits, with its ignored files, and so stands for its removal too.
+    fn is_kept_by_eviction(&self, root: &Repository, unsaved: &[Id]) -> Result<bool> {
         let is_same = |record: &Record| record.awaits(self.branch) && record.head.is_some_and(|head| [head] == unsaved);
         let Some((id, _)) = entry::all(root)?.into_iter().find(|(_, record)| is_same(record)) else { return Ok(false) };
         let Some(mut entry) = DiscardedEntry::lock(root, &id)? else { return Ok(false) };
-        entry.record.discarded_at = timestamp::now();
-        entry.rewrite().map(|()| true)
+        // Until now, the branch has kept Git LFS from pruning its contents.
+        entry.safe = self.safe.to_vec();
+        entry.keep_lfs(root).map(|()| true)
     }
 }

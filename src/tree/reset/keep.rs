@@ -6,7 +6,7 @@ use crate::{
     fs::RepoPathBuf,
     git::Repository,
     tree::{
-        discarded::{DiscardedEntry, Files, Work},
+        discarded::{DiscardedEntry, Files, Reason, Work},
         guards,
         journal::step::Resetting,
         locked::LockedFolder,
@@ -41,10 +41,15 @@ pub fn entry(
     let registration = locked.registration()?.filter(|_| is_away);
     let safe = [&safe[..], &plan.target.tips()].concat();
     let tip = tree.branch_tip(branch)?;
-    let work = Work { branch, tip, is_doomed: true, registration: registration.as_ref(), safe: &safe, files };
-    let mut entry = work.into_entry(locked, false)?;
-    entry.iter_mut().for_each(|entry| entry.record.has_submodules = false);
-    Ok(entry)
+    let work = Work {
+        branch,
+        tip,
+        is_doomed: true,
+        registration: registration.as_ref(),
+        safe: &safe,
+        reason: Reason::Displaced,
+    };
+    work.into_entry(locked, files)
 }
 
 /// The files come last, since they make the entry complete.

@@ -172,9 +172,10 @@ fn files_of_others(lock: &LockedFolder, creation: &Creation) -> Result<Vec<RepoP
         _ => strangers.extend(tracked.iter().map(|(path, _)| (*path).to_owned())),
     }
     let kept: Vec<_> = creation.discarded.iter().map(|id| discarded::files_of(&root.layout, id)).collect();
-    let is_from_root =
-        |path: &RepoPath| !entries.contains_key(path) && is_copy(&PathBuf::from(&creation.root), folder, path);
-    strangers.retain(|path| !is_from_root(path) && !kept.iter().any(|files| is_copy(files, folder, path)));
+    let is_from_root = |path: &RepoPath| {
+        !entries.contains_key(path) && is_copy(&root.call, &PathBuf::from(&creation.root), folder, path)
+    };
+    strangers.retain(|path| !is_from_root(path) && !kept.iter().any(|files| is_copy(&root.call, files, folder, path)));
     let modified = |path: &RepoPath| fs::symlink_metadata(path.under(folder)).and_then(|it| it.modified()).ok();
     let is_inherited = |path: &RepoPath| {
         creation.inherited.iter().any(|inherited| path.is_within(inherited))

@@ -1,17 +1,18 @@
 //! Removing a worktree. The folder leaves its place in one step, so nobody ever sees half of it.
 //!
-//! A failure before that step rejects, and leaves the worktree. After it the call resolves, whatever cannot be deleted.
+//! A second look then finds what a program has written since the first. A failure up to there rejects, and leaves the
+//! worktree. After it the call resolves, whatever cannot be deleted.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use crate::{
     call::log,
     error::{Code, Error, Result},
     fault,
-    fs::stamp::Stamp,
+    fs::{platform, stamp::Stamp},
     git::{BranchName, GitLock, Id, WriteVerbs},
     tree::{
-        discarded::{self, DiscardedEntry},
+        discarded::{self, DiscardedEntry, Late, SecondLook},
         folder::{FolderState, is_thinned},
         guards,
         journal::step::{DoomedBranch, Removal, Step},
@@ -22,8 +23,8 @@ use crate::{
 
 /// Takes a worktree's folder to use it again.
 pub trait Recycler {
-    /// Whether it has taken the folder away, in one step.
-    fn take_folder(&self) -> bool;
+    /// Where it has taken the folder, in one step. `None` if it has not.
+    fn take_folder(&self) -> Option<PathBuf>;
 
     /// The folder has left its place: for the recycler, for the discarded work `entry`, or for the trash.
     fn complete(self, entry: Option<&DiscardedEntry>);
@@ -32,13 +33,18 @@ pub trait Recycler {
 pub struct Removing<'a, R> {
     /// What is kept of the worktree. Nothing of it is written yet.
     pub entry: Option<DiscardedEntry>,
+    /// `None` if nothing is to be kept, or all is.
+    pub second_look: Option<SecondLook>,
     /// The branch that goes too, unless it has moved on from this commit.
     pub branch: Option<(&'a BranchName, Id)>,
     pub recycler: Option<R>,
 }
 
 impl LockedFolder {
-    pub fn remove(&self, Removing { entry, branch, recycler }: Removing<'_, impl Recycler>) -> Result<()> {
+    pub fn remove(
+        &self,
+        Removing { mut entry, second_look, branch, recycler }: Removing<'_, impl Recycler>,
+    ) -> Result<()> {
         let removal = Removal {
             discarded: entry.as_ref().map(|entry| entry.id.clone()),
             branch: branch.map(|(name, tip)| DoomedBranch { name: name.clone(), tip }),
@@ -48,24 +54,30 @@ impl LockedFolder {
         let taken = self.note_removal(&removal, entry.as_ref()).and_then(|()| {
             fault::point("removal-noted");
             self.root.call.check()?;
-            let is_kept = entry.as_ref().map_or(Ok(false), |entry| entry.take_folder(&self.root.call, &self.path))?;
-            if is_kept || recycler.as_ref().is_some_and(Recycler::take_folder) {
-                return Ok(());
-            }
-            trash::take_folder(self)
-        });
-        if let Err(failure) = taken {
-            return Err(guard.roll_back(failure, || {
-                let deleted_before = entry.as_ref().map(|entry| entry.record.deleted.clone()).unwrap_or_default();
-                entry.into_iter().for_each(|entry| entry.withdraw(&self.root));
-                let thinned = self.tree().filter(|tree| is_thinned(&tree.layout));
-                thinned.map_or(Ok(()), |tree| mend::restore_lost(tree, &deleted_before)).map(|()| None)
-            }));
-        }
-        let finished = guard.commit(|| {
+            let place = self.take_away(entry.as_ref(), recycler.as_ref())?;
             fault::point("folder-moved");
+            let Some((second_look, place)) = second_look.zip(place) else { return Ok(Late::Nothing) };
+            let late = self.root.call.shielding(|| second_look.keep_late_writes(self, &place, entry.as_mut()));
+            late.or_else(|cause| platform::rename(&place, &self.path).map_or(Ok(Late::Nothing), |()| Err(cause)))
+        });
+        let late = match taken {
+            Ok(late) => late,
+            Err(failure) => {
+                return Err(guard.roll_back(failure, || {
+                    let deleted_before = entry.as_ref().map(|entry| entry.record.deleted.clone()).unwrap_or_default();
+                    entry.into_iter().for_each(|entry| entry.withdraw(&self.root));
+                    let thinned = self.tree().filter(|tree| is_thinned(&tree.layout));
+                    thinned.map_or(Ok(()), |tree| mend::restore_lost(tree, &deleted_before)).map(|()| None)
+                }));
+            }
+        };
+        let finished = guard.commit(|| {
             let phase = self.root.call.phase("remove", Some(1));
-            recycler.into_iter().for_each(|recycler| recycler.complete(entry.as_ref()));
+            match late {
+                Late::Nothing => recycler.into_iter().for_each(|recycler| recycler.complete(entry.as_ref())),
+                Late::InTheEntry => {}
+                Late::InAnother(other) => other.tidy(self),
+            }
             finish(self, &removal, entry);
             phase.finish();
             Ok(())
@@ -74,6 +86,16 @@ impl LockedFolder {
             log!(self.root.call, "the note of the removal stays, for {}", cause.code.as_str());
         }
         Ok(())
+    }
+
+    /// Gives the folder's new place. `None` if there was no folder.
+    fn take_away(&self, entry: Option<&DiscardedEntry>, recycler: Option<&impl Recycler>) -> Result<Option<PathBuf>> {
+        if let Some(entry) = entry
+            && entry.take_folder(&self.root.call, &self.path)?
+        {
+            return Ok(Some(entry.files()));
+        }
+        recycler.and_then(Recycler::take_folder).map_or_else(|| trash::take_folder(self), |place| Ok(Some(place)))
     }
 
     fn note_removal(&self, removal: &Removal, entry: Option<&DiscardedEntry>) -> Result<()> {
@@ -133,13 +155,13 @@ fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry
     let forgotten = forget();
     fault::point("worktree-forgotten");
     entry.inspect(|entry| entry.tidy(locked));
-    discarded::sweep(root);
     trash::empty(&root.call, &root.layout, &locked.path);
     // The branch goes last, since on a full disk that needs the space.
     let deleted = removal.branch.as_ref().map_or(Ok(()), |branch| delete_branch(locked, &branch.name, branch.tip));
     if let Err(cause) = forgotten.and(deleted) {
         log!(root.call, "the registration or the branch stays, for {}", cause.code.as_str());
     }
+    discarded::sweep(root, removal.branch.as_ref().map(|branch| &branch.name));
 }
 
 /// Leaves a branch that has moved on from `tip`, or that some working tree is on.

@@ -58,7 +58,7 @@ fn reset(locked: &LockedFolder, tree: &LockedTree, resetting: &Resetting, mut su
             break;
         }
     }
-    discarded::sweep(&locked.root);
+    discarded::sweep(&locked.root, None);
     tree.journal.resume(&tree.call).commit(|| Ok(survey))
 }
 

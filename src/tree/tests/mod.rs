@@ -34,5 +34,5 @@ fn code_of<T>(outcome: Result<T>) -> Option<Code> {
 fn discarded_files(root: &TestRepo) -> Vec<String> {
     let repository = root.open();
     let entries = discarded::list(&root.top, &repository.call).unwrap();
-    entries.iter().flat_map(|(id, _)| contents(&discarded::files_of(&repository.layout, id))).collect()
+    entries.iter().flat_map(|entry| contents(&discarded::files_of(&repository.layout, &entry.id))).collect()
 }

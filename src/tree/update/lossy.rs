@@ -2,9 +2,10 @@
 
 use super::plan::Update;
 use crate::{
-    error::{IoContext, Result},
-    fs::{RepoPath, RepoPathBuf, body::Body},
-    git::{Change, Convert, Drafts, Id, Repository, names::ATTRIBUTES},
+    error::Result,
+    fs::RepoPathBuf,
+    git::{Change, Repository, names::ATTRIBUTES},
+    tree::stripped,
 };
 
 /// The edited files that the update replaces, and that may not come out of their blobs as they went in.
@@ -15,22 +16,9 @@ pub fn edits(tree: &Repository, update: &Update) -> Result<Vec<RepoPathBuf>> {
     if tree.config()?.has_filters() && update.files.iter().any(|file| file.path.name() == ATTRIBUTES) {
         return Ok(replaced.cloned().collect());
     }
-    let mut lossy = Vec::new();
+    let mut filtered = Vec::new();
     for path in tree.filtered_among(&Vec::from_iter(replaced.map(|path| &**path)))? {
-        let is_whole = comes_back_whole(tree, carried.before, &path);
-        Drafts::of(&tree.layout).discard_converted()?;
-        lossy.extend((!is_whole?).then_some(path));
+        filtered.push(Change { new: tree.entry_at(carried.before, &path)?, old: None, path });
     }
-    Ok(lossy)
-}
-
-fn comes_back_whole(tree: &Repository, stored: Id, path: &RepoPath) -> Result<bool> {
-    let change = Change { path: path.to_owned(), old: None, new: tree.entry_at(stored, path)? };
-    let Some(content) = tree.convert(&[change], Convert::AsCheckout)?.pop() else { return Ok(false) };
-    let (mut converted, mut on_disk) = (blake3::Hasher::new(), blake3::Hasher::new());
-    tree.content_reader()?.read(&content, &mut |piece| Ok(_ = converted.update(piece)))?;
-    let file = path.under(tree.top());
-    let body = Body::open(&file, content.kind).cannot("read", &file)?;
-    body.read(&tree.call, &mut |piece| Ok(_ = on_disk.update(piece)))?;
-    Ok(converted.finalize() == on_disk.finalize())
+    stripped::among(tree, &filtered)
 }

@@ -74,6 +74,7 @@ impl<'a> Landing<'a> {
             Search::Conflict(paths) => Err(Integration::Conflict(paths)),
             Search::Redundant => {
                 repository.call.check()?;
+                onto.map_or(Ok(()), |onto| item.keep_commits(self.at, onto))?;
                 // The item follows, as if its changes had landed just now.
                 onto.map(|onto| self.move_base(self.landed(onto), || Ok(Some(onto)))).transpose()?;
                 Err(Integration::Empty)

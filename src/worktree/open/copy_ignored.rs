@@ -48,7 +48,7 @@ pub fn copy(root: &Repository, tree: &Repository, patterns: &[String], original:
         // The worktree's own rules may not cover a copy, and its next commit would then take in what may be a secret.
         let mut whole = Vec::new();
         for (class, Match { path, is_folder }) in classes(tree, ignored)? {
-            if class == PathClass::Other && (is_folder || is_copy(from, to, &path)) {
+            if class == PathClass::Other && (is_folder || is_copy(&tree.call, from, to, &path)) {
                 confined::delete(to, &path)?;
             }
             match class {

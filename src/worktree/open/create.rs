@@ -7,7 +7,7 @@ use crate::{
     git::{BranchName, Id, Registration},
     tree::{
         LockedFolder, NewCheckout,
-        discarded::{self, DiscardedEntry, Files, Work},
+        discarded::{self, DiscardedEntry, Files, Reason, Work},
         folder::FolderState,
         guards, leftovers, own_folders, ownership, trash,
     },
@@ -48,9 +48,10 @@ fn fill(
 ) -> Result<()> {
     let root = &locked.root;
     let start = if let Start::NewBranch(_, name) = start { Some(name) } else { None };
+    recovering.as_ref().map_or(Ok(()), |entry| entry.return_lfs(root))?;
     let awaiting = discarded::awaiting(root, branch, start.is_some(), recovering.as_ref())?;
     let returning = recovering.iter().chain(&awaiting);
-    let reserved = returning.clone().flat_map(|entry| entry.record.files.iter().cloned());
+    let reserved = returning.clone().flat_map(|entry| entry.record.paths().cloned());
     let spare = tip.map(|_| SpareCheckout::offered(locked, extras, reserved)).transpose()?.flatten();
     let checkout = NewCheckout {
         branch,
@@ -68,7 +69,7 @@ fn fill(
         own_folders::ignore_around(&locked.path).map(|()| returned)
     })?;
     fault::point("worktree-made");
-    returned.into_iter().for_each(|entry| entry.consume(root));
+    returned.finish(root);
     hook_failure.map_or(Ok(()), |cause| Err(cause.advising("The worktree is there all the same: open it again")))
 }
 
@@ -110,7 +111,7 @@ fn forget_stale(locked: &LockedFolder, stale: &Registration, branch: &BranchName
     guards::require_forgettable(root, stale, branch)?;
     let safe = guards::lasting_head(root, None)?;
     let registration = Some(stale);
-    let work = Work { branch, tip, is_doomed: false, registration, safe: safe.as_slice(), files: Files::default() };
-    work.into_entry(locked, false)?.map_or(Ok(()), |entry| entry.write(root))?;
+    let work = Work { branch, tip, is_doomed: false, registration, safe: safe.as_slice(), reason: Reason::Removed };
+    work.into_entry(locked, Files::default())?.map_or(Ok(()), |entry| entry.write(root))?;
     trash::forget(locked, stale)
 }

@@ -1,6 +1,6 @@
 //! Making a spare of a worktree that is being removed.
 
-use std::{fs, time::SystemTime};
+use std::{fs, path::PathBuf, time::SystemTime};
 
 use super::{
     ignored::{self, Patterns, Stock},
@@ -15,7 +15,10 @@ use crate::{
     fault,
     fs::{in_use, platform, remove},
     git::{Repository, names::DOT_GIT},
-    tree::{LockedFolder, Recycler, discarded::DiscardedEntry},
+    tree::{
+        LockedFolder, Recycler,
+        discarded::{Caches, DiscardedEntry},
+    },
     worktree::open::extras::Extras,
 };
 
@@ -36,6 +39,11 @@ struct Offer {
     made_at: SystemTime,
 }
 
+/// The ignored paths that a removal need not keep, with those that the caller has asked to pass on.
+pub fn caches(root: &Repository) -> Caches {
+    Pool::of(&root.layout).settings().map_or_else(Caches::default, |settings| Caches::and(&settings.keep_ignored))
+}
+
 impl<'a> Return<'a> {
     /// `None` unless the repository keeps spares. The worktree is still in its place.
     pub fn prepare(lock: &'a LockedFolder, entry: Option<&DiscardedEntry>) -> Result<Option<Self>> {
@@ -44,7 +52,8 @@ impl<'a> Return<'a> {
         let offer = |tree: &Repository| {
             let mut stock = Stock::find(tree, &Patterns::new(&settings.keep_ignored))?;
             // What the discarded work takes a part of would no longer be whole.
-            stock.paths.retain(|path| !entry.is_some_and(|entry| ignored::overlaps(path, &entry.record.files)));
+            let kept: Vec<_> = entry.iter().flat_map(|entry| entry.record.paths()).cloned().collect();
+            stock.paths.retain(|path| !ignored::overlaps(path, &kept));
             if stock.paths.is_empty() && !pool.inventory_of(&lock.path).exists() {
                 return Ok(None);
             }
@@ -92,8 +101,9 @@ impl<'a> Return<'a> {
 }
 
 impl Recycler for Return<'_> {
-    fn take_folder(&self) -> bool {
-        self.offer.as_ref().is_some_and(|offer| platform::rename(&self.lock.path, offer.spare.files()).is_ok())
+    fn take_folder(&self) -> Option<PathBuf> {
+        let place = self.offer.as_ref()?.spare.files();
+        platform::rename(&self.lock.path, &place).is_ok().then_some(place)
     }
 
     fn complete(mut self, entry: Option<&DiscardedEntry>) {

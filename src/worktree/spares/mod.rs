@@ -14,7 +14,7 @@ mod prune;
 mod take;
 mod upkeep;
 
-pub use give_back::Return;
+pub use give_back::{Return, caches};
 pub use pool::Settings;
 pub use take::SpareCheckout;
 pub use upkeep::keep;

@@ -18,7 +18,7 @@ use crate::{
         confined::{self, Kind},
         remove,
     },
-    git::{Id, hex},
+    git::{Id, hex, lfs::Oid},
     tree::WorkState,
 };
 
@@ -52,20 +52,6 @@ pub struct Pack {
     /// The contents that go with its Git LFS pointers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lfs: Vec<Oid>,
-}
-
-/// The SHA-256 of a content.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Oid(pub(super) String);
-
-impl TryFrom<String> for Oid {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let is_oid = text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        is_oid.then_some(Self(text)).ok_or("not a SHA-256")
-    }
 }
 
 fn name_of(pack: &[u8]) -> String {
@@ -140,7 +126,8 @@ impl Saved {
         size_of_file(&self.path_of(&pack.name)) == Some(pack.size) && pack.lfs.iter().all(|oid| self.has_content(oid))
     }
 
-    pub fn content_path(&self, Oid(name): &Oid) -> PathBuf {
+    pub fn content_path(&self, oid: &Oid) -> PathBuf {
+        let name = oid.as_str();
         self.0.join(format!("{name}.lfs"))
     }
 

@@ -1,0 +1,48 @@
+//! A file is only as open as the folders above it, so a copy in another place must be closed by itself.
+
+use std::{fs, io, path::Path};
+
+use super::{special, stamp::Stamp};
+
+const GROUP: u32 = 0o070;
+const OTHERS: u32 = 0o007;
+const OTHERS_MAY_ENTER: u32 = 0o001;
+const GROUP_MAY_ENTER: u32 = 0o010;
+
+/// Closes the folder `copy` to all who could not have entered the folder `source`. That need no longer exist.
+pub fn close_like(source: &Path, copy: &Path) -> io::Result<()> {
+    let own = fs::metadata(copy)?;
+    let mut mode = special::mode(&own);
+    // A folder that lies above both guards both.
+    for folder in source.ancestors().take_while(|folder| !copy.starts_with(folder)) {
+        let Ok(found) = fs::metadata(folder) else { continue };
+        let allows = |bit: u32| special::mode(&found) & bit != 0;
+        let is_same_group = Stamp::of(&found).group == Stamp::of(&own).group;
+        if !allows(OTHERS_MAY_ENTER) {
+            mode &= !OTHERS;
+        }
+        if !allows(if is_same_group { GROUP_MAY_ENTER } else { OTHERS_MAY_ENTER }) {
+            mode &= !GROUP;
+        }
+    }
+    if mode == special::mode(&own) { Ok(()) } else { special::set_mode(copy, mode) }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::fs::testing::folder_with;
+
+    #[test]
+    fn a_copy_is_closed_to_those_whom_any_folder_above_its_source_keeps_out() {
+        for (above, expected) in [(0o755, 0o755), (0o711, 0o755), (0o750, 0o750), (0o700, 0o700)] {
+            let top = folder_with(&[("above/source/a", ""), ("copy/a", "")]);
+            for (name, mode) in [("", 0o700), ("above", above), ("above/source", 0o755), ("copy", 0o755)] {
+                special::set_mode(&top.path().join(name), mode).unwrap();
+            }
+            let copy = top.path().join("copy");
+            close_like(&top.path().join("above/source"), &copy).unwrap();
+            assert_eq!(special::mode(&copy.metadata().unwrap()) & 0o777, expected);
+        }
+    }
+}
