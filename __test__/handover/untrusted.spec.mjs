@@ -69,7 +69,7 @@ onDefaultRoute(() => {
     ['a blob for a commit', DAMAGED, (it) => void (it.head = it.files[0].entry.slice(7))],
     ['half a manifest', DAMAGED, (it) => JSON.stringify(it).slice(0, 50)],
     ['no manifest', DAMAGED, (_, saved) => saved.remove('manifest.json')],
-    ['a later format', 'ERR_UNSUPPORTED_FORMAT', (it) => (it.format = 2)],
+    ['a later format', 'ERR_UNSUPPORTED_FORMAT', (it) => (it.format = 3)],
   ])('%s is refused before any change', async (_, code, change) => {
     const { east, west, home } = machines();
     await east.work((tree) => fs.symlinkSync(home.dir, tree.commit('work').write({ payload: 'p' }).path('link')));
@@ -117,5 +117,15 @@ onDefaultRoute(() => {
     await forge(east, (manifest) => `\ufeff${JSON.stringify(manifest, null, 2).replaceAll('\n', '\r\n')}`);
     await west.work();
     expect([picture(west.tree), packsOf(west).length]).toEqual([left, 2]);
+  });
+
+  test('a worktree in format 2 still opens', async () => {
+    const { east, west } = machines();
+    await east.work(everyKind);
+    const fixture = path.join(import.meta.dirname, '../fixtures/stored-worktree-v2');
+    fs.cpSync(fixture, east.session.remove(SAVED).path(SAVED), { recursive: true });
+    await forge(east, () => {});
+    await west.work();
+    expect([west.tree.read('a.txt'), west.tree.read('src/two.txt')]).toEqual(['edited since\n', '2\n']);
   });
 });

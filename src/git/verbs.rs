@@ -3,7 +3,11 @@
 //! A verb that changes no ref, index or file is simply tried in process. For one that does, the in-process route first
 //! makes a [`Plan`](super::native::Plan), which is its last chance to decline.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
     BranchName, Content, Convert, IndexEdit, IndexLock, Registration, Repository, StoredCommit,
@@ -94,6 +98,8 @@ verbs! { reads:
 
     /// The index's paths, sorted.
     fn tracked() -> Vec<(RepoPathBuf, Mode)>;
+    /// The index's submodules with their commits, but for those in conflict.
+    fn pointers() -> BTreeMap<RepoPathBuf, Id>;
     fn classify(paths: &[RepoPathBuf]) -> Vec<PathClass>;
     /// The paths that a checkout leaves alone: those outside a sparse checkout, or with the flag `skip-worktree`.
     fn skipped_among(paths: &[RepoPathBuf]) -> Vec<RepoPathBuf>;
@@ -186,12 +192,18 @@ verbs! { needs_git "checking a submodule out":
     fn clone_submodule(source: &Repository, git_dir: &Path) -> ();
     /// Fetches the HEAD and the remote branches of another copy of this repository on this machine.
     fn fetch_copy(source: &Repository) -> ();
+    /// Fetches one commit from such a copy, and moves no ref.
+    fn fetch_from(source: &Repository, commit: Id) -> ();
     /// Fetches from a submodule's own remote, as `git submodule update` would.
     fn fetch_commit(commit: Id) -> ();
     /// Copies a submodule's address into the settings, unless they have it.
     fn init_submodule(path: &RepoPath) -> ();
     /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
     fn update_submodule(path: &RepoPath) -> ();
+    /// Moves this submodule to a commit. Its edits come along, and it fails if one is in the way.
+    fn detach_at(commit: Id) -> ();
+    /// The folder in which a submodule's repository was last checked out.
+    fn folder_of_submodule(git_dir: &Path) -> Option<PathBuf>;
 }
 
 verbs! { needs_git "leaving a conflict in the files":

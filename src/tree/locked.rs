@@ -21,7 +21,8 @@ pub fn mutex_of(layout: &Layout, place: &Path) -> PathBuf {
     layout.private_file(place, FileMutex::EXTENSION)
 }
 
-/// Whose working tree it is. Only in an item's do we conclude a merge that is under way, or move submodules.
+/// Whose working tree it is. Only in an item's do we conclude a merge that is under way, or move a
+/// submodule that has edits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Owner {
     User,

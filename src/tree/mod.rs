@@ -32,7 +32,7 @@ mod recovery;
 mod reset;
 mod steps;
 mod stripped;
-#[expect(clippy::disallowed_methods, reason = "it deletes only a lock")]
+#[expect(clippy::disallowed_methods, reason = "it deletes only a lock, and the checkout of a submodule that has gone")]
 pub mod submodules;
 #[expect(clippy::disallowed_methods, reason = "it deletes only its note")]
 pub mod sync_note;

@@ -1,6 +1,9 @@
 //! Listing and editing the index with git. Git writes only to a draft, since we hold the real index's lock.
 
-use std::{collections::HashSet, fs};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+};
 
 use super::{
     Cli,
@@ -34,6 +37,12 @@ impl Cli<'_> {
         let mut tracked: Vec<_> = index.into_iter().map(|listed| (listed.path, listed.entry.mode)).collect();
         tracked.dedup_by(|a, b| a.0 == b.0);
         Ok(tracked)
+    }
+
+    pub fn pointers(&self) -> Result<BTreeMap<RepoPathBuf, Id>> {
+        let mut index = self.index_entries(&[])?;
+        index.retain(|listed| listed.entry.mode == Mode::Submodule && listed.stage == 0);
+        Ok(index.into_iter().map(|listed| (listed.path, listed.entry.id)).collect())
     }
 
     pub fn skipped_among(&self, paths: &[RepoPathBuf]) -> Result<Vec<RepoPathBuf>> {

@@ -1,13 +1,17 @@
 //! Checking submodules out with git.
 
-use std::{cell::OnceCell, fs, path::Path};
+use std::{
+    cell::OnceCell,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use bstr::ByteSlice;
 
 use super::{Cli, REF_HOOK, output};
 use crate::{
     error::{IoContext, Result},
-    fs::{RepoPath, platform, remove},
+    fs::{RepoPath, paths, platform, remove},
     git::{Repository, checkout::registry, layout::Layout, model::*, names},
 };
 
@@ -45,6 +49,14 @@ impl Cli<'_> {
             clone.fetch_copy(repository)?;
             clone.git("remote add origin --")?.arg(platform::argument(url.stdout.trim_ascii_end())).run(&[])?;
         }
+        // Git LFS may be set up for that one repository.
+        if source.join("lfs").exists() {
+            let settings = self.git("config -z --file")?.arg(source.join("config"));
+            let listed = settings.args(["--get-regexp", r"^filter\.lfs\.|^lfs\.storage$"]).answer(&[0, 1])?.stdout;
+            for (key, value) in output::records(&listed).filter_map(|record| record.split_once_str("\n")) {
+                clone.git("config --")?.args([key, value].map(platform::argument)).read()?;
+            }
+        }
         fs::create_dir_all(git_dir.with_file_name(""))
             .and_then(|()| platform::rename(made, git_dir))
             .cannot("create", git_dir)?;
@@ -52,12 +64,28 @@ impl Cli<'_> {
     }
 
     pub fn fetch_copy(&self, source: &Repository) -> Result<()> {
-        let fetch = self.git("fetch --quiet --no-tags --no-recurse-submodules --update-shallow --")?;
+        let fetch = self.git("fetch --quiet --append --no-tags --no-recurse-submodules --update-shallow --")?;
         // That ref would arrive as a plain one, which never moves again, or be written through.
         let forget_default = || self.git("update-ref -d --no-deref refs/remotes/origin/HEAD")?.run(&[REF_HOOK]);
         forget_default()?;
         fetch.arg(&source.layout.git_dir).args(["HEAD", "+refs/remotes/*:refs/remotes/*"]).run(&[REF_HOOK])?;
-        forget_default()
+        forget_default()?;
+        // `git submodule update --remote` needs it.
+        let there = Cli { layout: &source.layout, config: &OnceCell::new(), ..*self };
+        let default = there.git("symbolic-ref --quiet refs/remotes/origin/HEAD")?.wherever_its_files_are();
+        match default.answer(&[0, 1])?.stdout.trim_ascii_end() {
+            [] => Ok(()),
+            branch => {
+                self.git("symbolic-ref refs/remotes/origin/HEAD")?.arg(platform::argument(branch)).run(&[REF_HOOK])
+            }
+        }
+    }
+
+    pub fn fetch_from(&self, source: &Repository, commit: Id) -> Result<()> {
+        // An older protocol gives only the commits that a ref names.
+        let words = "fetch --quiet --append --no-tags --no-recurse-submodules --update-shallow --";
+        let fetch = self.git_with("protocol.version=2", words)?.wherever_its_files_are();
+        fetch.arg(&source.layout.git_dir).arg(commit.to_string()).run(&[REF_HOOK])
     }
 
     pub fn fetch_commit(&self, commit: Id) -> Result<()> {
@@ -78,5 +106,16 @@ impl Cli<'_> {
     pub fn update_submodule(&self, path: &RepoPath) -> Result<()> {
         let command = self.git("--literal-pathspecs submodule --quiet update --force --")?;
         command.arg(platform::argument(path)).run(&["post-checkout", REF_HOOK])
+    }
+
+    pub fn detach_at(&self, commit: Id) -> Result<()> {
+        let command = self.git("checkout --quiet --no-recurse-submodules --no-overwrite-ignore --detach")?;
+        command.args([&commit.to_string(), "--"]).run(&["post-checkout", REF_HOOK])
+    }
+
+    pub fn folder_of_submodule(&self, git_dir: &Path) -> Result<Option<PathBuf>> {
+        let setting = self.git("config -z --file")?.arg(git_dir.join("config")).arg("core.worktree").answer(&[0, 1])?;
+        let folder = output::records(&setting.stdout).next();
+        Ok(folder.map(|folder| paths::normalized(&git_dir.join(platform::from_bytes(folder)))))
     }
 }

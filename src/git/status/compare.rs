@@ -12,10 +12,18 @@ use crate::{
         objects::tree,
     },
 };
+use std::collections::BTreeMap;
 
 impl Native {
     pub fn tracked(&self) -> Attempt<Vec<(RepoPathBuf, Mode)>> {
         self.with_index(|index| Ok(index.all().map(|at| (index.path(at).to_owned(), index.entry(at).mode)).collect()))
+    }
+
+    pub fn pointers(&self) -> Attempt<BTreeMap<RepoPathBuf, Id>> {
+        self.with_index(|index| {
+            let submodules = index.all().filter(|at| index.entry(*at).mode == Mode::Submodule);
+            Ok(submodules.map(|at| (index.path(at).to_owned(), index.entry(at).id)).collect())
+        })
     }
 
     pub fn unfinished(&self) -> Attempt<Option<Unfinished>> {

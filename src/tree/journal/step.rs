@@ -85,7 +85,7 @@ pub struct Merging {
     /// The tree that the files are brought from, if that is not HEAD's, since it has edits that are carried along.
     #[serde(default, with = "hex", skip_serializing_if = "Option::is_none")]
     pub edited: Option<Id>,
-    /// Whether it is an item's worktree, whose checked-out submodules come along.
+    /// Whether it is an item's worktree.
     #[serde(default, rename = "withSubmodules", skip_serializing_if = "std::ops::Not::not")]
     pub is_items: bool,
 }

@@ -22,18 +22,19 @@ pub fn entry(
 ) -> Result<Option<DiscardedEntry>> {
     let now = plan.now;
     let differs = |line: &Line| line.entry() != plan.disk.get(&line.path).copied();
-    let is_lost_file = |line: &Line| now.status.get(&line.path).is_some() && differs(line);
+    let is_lost_file =
+        |line: &Line| now.status.get(&line.path).is_some() && !plan.spared.contains(&line.path) && differs(line);
     // What is staged as it is on disk goes with its file.
     let is_lost_entry =
         |line: &Line| line.entry() != plan.index.get(&line.path).copied() && now.state.file(&line.path) != Some(line);
-    let has_strays = !now.repositories.is_empty() || !plan.ignored.is_empty();
+    let has_strays = !plan.repositories.is_empty() || !plan.ignored.is_empty();
     if has_strays {
         guards::require_nobody_inside(&locked.root, &locked.path)?;
     }
     let mut files = Files::default();
     if has_strays || now.state.files.iter().any(is_lost_file) || now.state.staged.iter().any(is_lost_entry) {
-        let is_lost = |path: &RepoPathBuf| now.state.file(path).is_none_or(differs);
-        let strays = now.repositories.iter().chain(&plan.ignored).cloned();
+        let is_lost = |path: &RepoPathBuf| !plan.spared.contains(path) && now.state.file(path).is_none_or(differs);
+        let strays = plan.repositories.iter().chain(&plan.ignored).cloned();
         files = Files::uncommitted(tree, &now.status)?.keeping(is_lost).and(strays);
     }
     // The registration stays, so its commits are at risk only if HEAD is away from the branch, or holds a stash back.

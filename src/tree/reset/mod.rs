@@ -3,6 +3,7 @@
 //! A `survey` reads the worktree's `state`. A `plan` is the update from there to another state, and `keep` makes
 //! discarded work of what that update would lose.
 
+mod ignored_again;
 pub mod keep;
 pub mod plan;
 pub mod state;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{
+    ignored_again::ignored_again,
     state::{Line, Listing, WorkState, listing_of},
     survey::Survey,
 };
@@ -23,6 +24,10 @@ pub struct Plan<'a> {
     pub touched: BTreeSet<RepoPathBuf>,
     /// Files that must go, although the status does not show them.
     pub ignored: BTreeSet<RepoPathBuf>,
+    /// What the status shows, but stays, since the target ignores it.
+    pub spared: BTreeSet<RepoPathBuf>,
+    /// The nested repositories that must go.
+    pub repositories: Vec<RepoPathBuf>,
     pub update: Update,
 }
 
@@ -35,8 +40,20 @@ impl<'a> Plan<'a> {
         let differing = before.keys().chain(committed.keys()).filter(|path| before.get(*path) != committed.get(*path));
         let named = now.state.paths().chain(&now.repositories).chain(target.paths());
         let touched = differing.chain(named).cloned().collect();
+        let spared = ignored_again(tree, now, target, (&index, &disk), &touched)?;
+        let repositories = now.repositories.iter().filter(|path| !spared.contains(*path)).cloned().collect();
 
-        let mut plan = Self { now, target, index, disk, touched, ignored: BTreeSet::new(), update: Update::default() };
+        let mut plan = Self {
+            now,
+            target,
+            index,
+            disk,
+            touched,
+            ignored: BTreeSet::new(),
+            spared,
+            repositories,
+            update: Update::default(),
+        };
         plan.ignored = plan.ignored_in_the_way(tree, before)?;
         plan.update.files = plan.file_changes(tree);
         plan.update.stamps = stamps_of(tree, plan.update.files.iter().map(|file| &*file.path))?;
@@ -64,7 +81,8 @@ impl<'a> Plan<'a> {
     }
 
     fn file_changes(&self, tree: &Repository) -> Vec<FileChange> {
-        let (staying, mut going): (Vec<_>, Vec<_>) = self.touched.union(&self.ignored).partition(|it| self.stays(it));
+        let (staying, mut going): (Vec<_>, Vec<_>) =
+            self.touched.union(&self.ignored).filter(|it| !self.spared.contains(*it)).partition(|it| self.stays(it));
         // Where the disk ignores case, a file that is to stay may go under another spelling.
         if tree.layout.folds_names() {
             let spellings: HashSet<_> = going.iter().map(|path| spelling::fold(path)).collect();

@@ -26,6 +26,9 @@ pub struct WorkState {
     /// The files among those that only their owner may use.
     pub private: Vec<RepoPathBuf>,
     pub unfinished: Option<Operation>,
+    /// The submodules that someone has moved away from their pointers, each with its commit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub submodules: Vec<Line>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,7 +125,7 @@ impl WorkState {
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
         let sides = self.conflicts.iter().map(|side| side.entry.0);
-        self.staged.iter().chain(&self.files).filter_map(Line::entry).chain(sides)
+        self.staged.iter().chain(&self.files).chain(&self.submodules).filter_map(Line::entry).chain(sides)
     }
 
     pub fn blobs(&self) -> BTreeSet<Id> {
@@ -164,6 +167,7 @@ impl WorkState {
         let present: BTreeSet<_> = self.files.iter().filter(|it| it.entry.is_some()).map(|it| &it.path).collect();
         [&self.staged, &self.files].iter().all(|lines| lines.is_sorted_by(|a, b| a.path < b.path))
             && self.files.iter().filter_map(Line::entry).all(|entry| entry.mode != Mode::Submodule)
+            && self.submodules.iter().all(|line| line.entry().is_some_and(|entry| entry.mode == Mode::Submodule))
             && self.conflicts.iter().all(|side| (1..=3).contains(&side.stage))
             && self.intent_to_add.iter().all(|path| present.contains(path))
             && self.unfinished.as_ref().is_none_or(is_operation)

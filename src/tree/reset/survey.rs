@@ -26,7 +26,7 @@ use crate::{
         names::DOT_GIT,
     },
     parallel,
-    tree::{nested, sync_note::SyncNote},
+    tree::{nested, submodules, sync_note::SyncNote},
 };
 
 type Hashes = HashMap<RepoPathBuf, (Stamp, Id)>;
@@ -45,6 +45,7 @@ pub struct Survey {
     /// Untracked repositories, and submodules with work of their own.
     pub repositories: Vec<RepoPathBuf>,
     pub is_off_branch: bool,
+    pub has_lagging_submodule: bool,
     /// A rebase, or a series of cherry-picks. Its list of steps could run any command.
     pub series: Option<Unfinished>,
 }
@@ -59,8 +60,15 @@ impl Survey {
         let unfinished = unfinished.filter(|_| series.is_none()).map(|kind| operation(tree, kind)).transpose()?;
         let state = WorkState { head: head.commit, unfinished, ..WorkState::default() };
         let is_off_branch = head.branch.as_ref() != Some(branch);
-        let mut survey =
-            Self { state, status, stamps: HashMap::new(), repositories: Vec::new(), is_off_branch, series };
+        let mut survey = Self {
+            state,
+            status,
+            stamps: HashMap::new(),
+            repositories: Vec::new(),
+            is_off_branch,
+            has_lagging_submodule: false,
+            series,
+        };
         let paths: BTreeSet<_> = survey.status.uncommitted().into_iter().chain(also.cloned()).collect();
         if !paths.is_empty() {
             survey.read_files(tree, paths)?;
@@ -70,7 +78,11 @@ impl Survey {
     }
 
     pub fn is_exactly(&self, state: &WorkState) -> bool {
-        self.state == *state && self.repositories.is_empty() && !self.is_off_branch && self.series.is_none()
+        self.state == *state
+            && self.repositories.is_empty()
+            && !self.is_off_branch
+            && !self.has_lagging_submodule
+            && self.series.is_none()
     }
 
     fn read_index(&mut self, tree: &Repository) -> Result<()> {
@@ -91,6 +103,22 @@ impl Survey {
         Ok(())
     }
 
+    fn read_submodule(&mut self, tree: &Repository, path: RepoPathBuf) -> Result<()> {
+        let folder = path.under(tree.top());
+        if nested::has_own_work(&tree.call, &folder)? {
+            self.repositories.push(path);
+            return Ok(());
+        }
+        let pointer = self.status.get(&path).and_then(|listed| listed.index);
+        let Some((inner, pointer)) = Repository::at(&folder, &tree.call)?.zip(pointer) else { return Ok(()) };
+        if submodules::is_lagging(tree, &path, &inner, pointer.id)? {
+            self.has_lagging_submodule = true;
+        } else if let Some(id) = inner.head()?.commit.filter(|now| *now != pointer.id) {
+            self.state.submodules.push(Line::new(path, Some(Entry { id, ..pointer })));
+        }
+        Ok(())
+    }
+
     fn read_files(&mut self, tree: &Repository, paths: BTreeSet<RepoPathBuf>) -> Result<()> {
         let (top, config, now) = (tree.top(), tree.config()?, SystemTime::now());
         let found = inspect_with_side_files(top, paths)?;
@@ -106,8 +134,7 @@ impl Survey {
             if found.as_ref().is_some_and(Metadata::is_dir) {
                 let is_listed = self.status.get(&path).is_some();
                 if tracked == Some(Mode::Submodule) {
-                    let has_work = nested::has_own_work(&tree.call, &path.under(top))?;
-                    self.repositories.extend(has_work.then_some(path));
+                    self.read_submodule(tree, path)?;
                     continue;
                 }
                 if is_listed && path.join(DOT_GIT).under(top).exists() {

@@ -175,9 +175,8 @@ fn require_staged_on_disk(tree: &Repository, status: &Status, changes: &[Change]
 /// What is left to do once HEAD has moved.
 fn complete(tree: &Repository, merging: &Merging) -> Result<()> {
     forget_merge(tree, merging)?;
-    if merging.is_items {
-        submodules::follow(tree, merging.from, merging.index_to());
-    }
+    let owner = if merging.is_items { Owner::Item } else { Owner::User };
+    submodules::follow(tree, merging.from, merging.index_to(), owner);
     Ok(())
 }
 

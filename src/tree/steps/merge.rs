@@ -7,6 +7,7 @@ use crate::{
     tree::{
         journal::step::Step,
         locked::{LockedTree, Owner},
+        submodules,
         update::{apply::despite_saves, backups::Backups, plan::OnEdit},
     },
 };
@@ -39,7 +40,8 @@ impl LockedTree {
 
     /// Gives the commit that HEAD is now at. `None` if HEAD has moved since the merge was worked out.
     pub fn merge(&self, merge: &Merge<'_>) -> Result<Option<Id>> {
-        let merged = despite_saves(|| self.merge_once(merge))?;
+        let merged =
+            submodules::making_room(self, merge.changes, merge.owner, || despite_saves(|| self.merge_once(merge)))?;
         if merged.is_some() {
             self.maintain(&*self.config()?);
         }

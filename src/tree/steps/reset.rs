@@ -21,6 +21,7 @@ use crate::{
             plan::{Plan, busy},
             survey::Survey,
         },
+        submodules,
         sync_note::SyncNote,
     },
 };
@@ -72,6 +73,7 @@ fn round(
     let began = SystemTime::now();
     let lock = IndexLock::acquire(&tree.call, &tree.layout)?;
     let plan = Plan::new(tree, survey, &resetting.state)?;
+    let pointers = submodules::pointers_if_any(tree)?;
     let entry = keep::entry(locked, tree, &plan, resetting)?;
     let is_first = tree.journal.pending()?.is_none();
     let discarded = entry.as_ref().map(|entry| entry.id.clone());
@@ -82,11 +84,11 @@ fn round(
     let mut is_unchanged = true;
     let updated = kept.and_then(|()| {
         // No update can take a repository back.
-        if !survey.repositories.is_empty() {
+        if !plan.repositories.is_empty() {
             tree.call.check()?;
             tree.call.pass_point_of_no_return();
             is_unchanged = false;
-            survey.repositories.iter().try_for_each(|path| remove::tree(&path.under(tree.top())))?;
+            plan.repositories.iter().try_for_each(|path| remove::tree(&path.under(tree.top())))?;
         }
         let outcome = tree.update(&plan.update, &lock, "restore");
         is_unchanged &= outcome.as_ref().is_err_and(|failure| failure.stuck.is_empty());
@@ -105,7 +107,9 @@ fn round(
     tree.release_backups(&plan.update);
     reset_head(tree, resetting, began)?;
     fault::point("reset-moved");
-    Ok(plan.touched)
+    submodules::follow_reset(tree, &pointers, &resetting.state);
+    let moved = resetting.state.submodules.iter().map(|line| line.path.clone());
+    Ok(plan.touched.into_iter().chain(moved).collect())
 }
 
 /// Runs no hook, since the hooks' folder may be among the files that have just arrived.

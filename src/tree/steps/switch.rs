@@ -7,6 +7,7 @@ use crate::{
     tree::{
         journal::step::{Landed, Step},
         locked::{LockedTree, Owner},
+        submodules,
         update::{apply::despite_saves, backups::Backups, plan::OnEdit, undo::restore_from},
     },
 };
@@ -15,7 +16,6 @@ use crate::{
 pub struct Switch<'a> {
     pub from: &'a Head,
     pub to: Id,
-    /// An item's submodules come along, and the user's stay, as under git.
     pub owner: Owner,
     pub on_edit: OnEdit,
     /// For the reflog.
@@ -42,14 +42,16 @@ impl LockedTree {
 
     /// Rejects where the switch would, and changes nothing. `to` may be just the commit's tree.
     pub fn check_switch(&self, switch: Switch<'_>) -> Result<()> {
-        let changes = &self.changes(switch.from.commit, switch.to)?;
-        despite_saves(|| self.prepare_switch(switch, changes).map(drop))
+        let mut changes = self.changes(switch.from.commit, switch.to)?;
+        let replaced = submodules::replaced_by_files(self, &changes, switch.owner)?;
+        changes.retain(|change| !replaced.iter().any(|submodule| change.path.is_within(submodule)));
+        despite_saves(|| self.prepare_switch(switch, &changes).map(drop))
     }
 
     /// `false` if HEAD is no longer at `from`.
     pub(in crate::tree) fn switch(&self, switch: Switch<'_>, part: Part<'_>) -> Result<bool> {
         let changes = &self.changes(switch.from.commit, switch.to)?;
-        despite_saves(|| {
+        let attempt = || {
             let Some(mut checkout) = self.prepare_switch(switch, changes)? else { return Ok(false) };
             let (trial, mut completes) = (Backups::of_trial(&self.layout), None);
             match part {
@@ -63,7 +65,8 @@ impl LockedTree {
                 self.remember_origin(switch.from)?;
                 self.move_head(switch.from, switch.to, switch.reason).map(|()| true)
             })
-        })
+        };
+        submodules::making_room(self, changes, switch.owner, || despite_saves(attempt))
     }
 
     fn prepare_switch(

@@ -53,7 +53,8 @@ impl LockedTree {
             changes.push(Change { path: conflict.path.clone(), old: entry, new: entry });
         }
         let merge = Merge { incoming, tree: Some(merged.tree), changes: &changes, owner: Owner::Item };
-        despite_saves(|| self.leave_conflicts_once(&merge, from, merged))
+        let attempt = || self.leave_conflicts_once(&merge, from, merged);
+        submodules::making_room(self, &changes, Owner::Item, || despite_saves(attempt))
     }
 
     fn leave_conflicts_once(&self, merge: &Merge<'_>, from: Id, merged: &MergedTree) -> Result<bool> {
@@ -88,7 +89,7 @@ impl LockedTree {
     /// Follows a commit, which has concluded the sync if one was under way.
     pub(super) fn conclude_sync(&self) -> Result<()> {
         let Some(SyncNote { from, .. }) = SyncNote::read(self)? else { return Ok(()) };
-        self.head()?.commit.inspect(|now| submodules::follow(self, Some(from), *now));
+        self.head()?.commit.inspect(|now| submodules::follow(self, Some(from), *now, Owner::Item));
         SyncNote::forget(self)
     }
 
@@ -122,7 +123,7 @@ fn conflict_message(tree: &Repository, incoming: Incoming<'_>, paths: &BTreeSet<
 /// What is left to do once git knows of the merge.
 fn complete(tree: &Repository, from: Id, tip: Id) -> Result<()> {
     Backups::of(&tree.layout).hand_to(&Backups::of_sync(&tree.layout))?;
-    submodules::follow(tree, Some(from), tip);
+    submodules::follow(tree, Some(from), tip, Owner::Item);
     if let Err(cause) = tree.rerere() {
         log!(tree.call, "rerere offers no resolution, for {}", cause.code.as_str());
     }
@@ -178,7 +179,7 @@ fn has_traces(tree: &Repository, Syncing { from, tip, paths, .. }: &Syncing) -> 
 
 /// Puts the noted paths and the staged ones back to HEAD's. What is not as the merge left it becomes discarded work.
 fn take_back(tree: &LockedTree, syncing: &Syncing, lock: &IndexLock) -> Result<Update> {
-    despite_saves(|| {
+    let attempt = || {
         let merged_tree = tree.merged_files()?;
         let merged = listing_of(tree, merged_tree)?;
         let update = plan_taking_back(tree, syncing, merged_tree, &merged)?;
@@ -186,7 +187,10 @@ fn take_back(tree: &LockedTree, syncing: &Syncing, lock: &IndexLock) -> Result<U
         let write = || tree.update(&update, lock, "restore").map_err(|failure| failure.cause);
         discarded::keeping_staged(tree, is_agents, write)?;
         Ok(update)
-    })
+    };
+    let has_submodules = !submodules::pointers_if_any(tree)?.is_empty();
+    let changes = if has_submodules { tree.changes(Some(syncing.tip), syncing.from)? } else { Vec::new() };
+    submodules::making_room(tree, &changes, Owner::Item, || despite_saves(attempt))
 }
 
 /// `merged` lists `merged_tree`, which the merge wrote to the files.
@@ -238,7 +242,7 @@ fn finish_taking_back(tree: &LockedTree, syncing: &Syncing, update: Option<&Upda
     lock.release();
     tree.announce_index();
     fault::point("sync-given-up");
-    submodules::follow_except(tree, Some(syncing.tip), syncing.from, &edited_before(tree, syncing)?);
+    submodules::follow_except(tree, Some(syncing.tip), syncing.from, Owner::Item, &edited_before(tree, syncing)?);
     SyncNote::forget(tree)
 }
 

@@ -90,12 +90,11 @@ fn prepare(
         return Err(unmerged(unseen));
     }
     let is_merge = unfinished == Some(Unfinished::MERGE);
-    if is_merge && let Some(SyncNote { from, tip, .. }) = SyncNote::under_way(tree)? {
-        // To stage a submodule that could not follow the sync would take the base branch's change back.
-        let lagging = submodules::lagging(tree, from, tip)?;
-        scope = scope.without(lagging.into_iter().filter(|path| status.get(path).is_none()));
-    }
-    let staged = tree.call.step("stage", || stage(tree, draft, scope))?;
+    // To stage a submodule that has stayed behind would take the move of its pointer back.
+    let mut lagging = submodules::catch_up(tree, if is_users { Owner::User } else { Owner::Item })?;
+    lagging.retain(|path| scope.contains(path));
+    let mut staged = tree.call.step("stage", || stage(tree, draft, scope.without(lagging.clone())))?;
+    staged.repositories.extend(lagging);
 
     let mut open = conflicts::still_open(tree, &status.conflicts, draft.head.commit, staged.tree)?;
     let (message, fallback, verify) = match purpose {

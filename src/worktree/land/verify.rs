@@ -17,7 +17,7 @@ use crate::{
     fault,
     fs::queue,
     git::{FileStatus, Head, Id, Incoming, Look, Repository},
-    tree::{Intent, Location, OnEdit, Owner, Switch, folder, guards, lock_branch, mutex_of, place_of},
+    tree::{Intent, Location, OnEdit, Owner, Switch, folder, guards, lock_branch, mutex_of, place_of, submodules},
     worktree::item::IsolatedWorktree,
 };
 
@@ -67,7 +67,10 @@ impl Verification {
         };
         guards::require_nothing_unfinished(tree)?;
         let tip = match &self.trial {
-            None => require_clean(tree).and_then(|()| tree.forget_trial()).map(|()| landing.at)?,
+            None => {
+                submodules::catch_up(tree, Owner::Item)?;
+                require_clean(tree).and_then(|()| tree.forget_trial()).map(|()| landing.at)?
+            }
             Some(Trial { candidate, commit }) => {
                 require_untouched(tree, landing.at == *commit)?;
                 if let Some(outcome) = landing.finish(candidate)? {
@@ -97,6 +100,7 @@ impl Verification {
         if commit != landing.at {
             require_untouched(tree, is_there)?;
         }
+        submodules::check_out_if_wanted(tree)?;
         Ok(None)
     }
 

@@ -9,7 +9,7 @@ use crate::{
     git::{BranchName, Repository},
     tree::{
         Intent, LockedFolder, LockedTree, discarded::DiscardedEntry, folder::FolderState, leftovers, own_folders,
-        ownership,
+        ownership, submodules,
     },
     worktree::item::{IsolatedWorktree, commit_named},
 };
@@ -50,7 +50,7 @@ impl IsolatedWorktree {
         let branch = self.branch()?;
         let mut locked = self.lock(Intent::Open(branch))?;
         if let Some(tree) = locked.tree() {
-            return adopt(&locked, tree, branch);
+            return adopt(&locked, tree, branch, setup);
         }
         let existing = locked.root.branch_tip(branch)?;
         let (start, opened) = match existing {
@@ -63,7 +63,7 @@ impl IsolatedWorktree {
             if locked.relink(branch)? {
                 locked.admit(Intent::Open(branch))?;
             }
-            return adopt(&locked, locked.tree().ok_or(refusal)?, branch);
+            return adopt(&locked, locked.tree().ok_or(refusal)?, branch, setup);
         }
         create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: None }).map(|()| opened)
     }
@@ -101,8 +101,11 @@ impl IsolatedWorktree {
     }
 }
 
-fn adopt(locked: &LockedFolder, tree: &LockedTree, branch: &BranchName) -> Result<Opened> {
+fn adopt(locked: &LockedFolder, tree: &LockedTree, branch: &BranchName, setup: &Setup) -> Result<Opened> {
     Extras::finish(&locked.root, tree)?;
+    if setup.extras.submodules {
+        tree.call.step("submodules", || submodules::check_out(&locked.root, tree))?;
+    }
     // This fails if git cannot use the folder.
     tree.call.step("status", || tree.is_clean())?;
     ownership::record(tree, branch)?;

@@ -6,6 +6,7 @@
 
 #[expect(clippy::disallowed_methods, reason = "it writes to the saved folder and to LFS's storage")]
 mod lfs;
+mod line_endings;
 mod restore;
 mod save;
 #[expect(clippy::disallowed_methods, reason = "the saved folder is no working tree")]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    lfs,
+    lfs, line_endings,
     save::Unlisted,
     saved::{Manifest, Saved, damaged},
 };
@@ -11,7 +11,9 @@ use crate::{
     error::{Result, error, fail},
     fault,
     git::{ObjectKind, Repository, names::DOT_GIT},
-    tree::{Intent, LockedFolder, Resetting, Survey, folder::not_a_worktree, listing_of, mutex_of, ownership},
+    tree::{
+        Intent, LockedFolder, Resetting, Survey, WorkState, folder::not_a_worktree, listing_of, mutex_of, ownership,
+    },
     worktree::{
         item::IsolatedWorktree,
         open::{extras::Extras, item::Setup},
@@ -71,10 +73,14 @@ impl IsolatedWorktree {
         locked: &LockedFolder,
         tree: &Repository,
         saved: &Saved,
-        manifest: Manifest,
+        mut manifest: Manifest,
     ) -> Result<Unlisted> {
         let root = &locked.root;
         let branch = self.branch()?;
+        if !manifest.crlf.is_empty() && !line_endings::is_converting(&*tree.config()?) {
+            self.import(saved, &manifest)?;
+            line_endings::adapt(tree, &mut manifest.state, &manifest.crlf)?;
+        }
         let mut survey = Survey::of(tree, branch, manifest.state.files.iter().map(|line| &line.path))?;
         if survey.is_exactly(&manifest.state) {
             locked.forget_interrupted_step()?;
@@ -83,12 +89,27 @@ impl IsolatedWorktree {
             // The base may be the item's own branch, which is about to move.
             let mut safe = if self.base == **branch { Vec::new() } else { self.safe_commits(root)? };
             safe.extend(self.upstream(root)?);
-            survey =
-                locked.reset(&Resetting { branch: branch.clone(), state: manifest.state, safe, discarded: None })?;
+            let resetting = Resetting { branch: branch.clone(), state: manifest.state, safe, discarded: None };
+            survey = locked.reset(&resetting)?;
+            require_submodules_moved(tree, &resetting.state, &survey.state)?;
             root.maintain(&*root.config()?);
         }
         let present = survey.state.files.into_iter().filter(|line| line.entry.is_some()).map(|line| line.path);
         Ok(Unlisted(present.filter(|path| survey.status.get(path).is_none()).collect()))
+    }
+
+    /// The command that gets a clone the base branch's history.
+    fn fetch_command(&self, root: &Repository) -> Result<String> {
+        let (remote, branch) = self.upstream_name(root)?;
+        // A plain fetch gets no commit that is older than those of a shallow clone.
+        let depth = if root.layout.common_dir.join("shallow").exists() { " --unshallow" } else { "" };
+        // In place of a remote's name the settings may have an address, with a token in it.
+        let is_address = remote.contains(':') && root.config()?.get(&format!("remote.{remote}.url")).is_none();
+        let remote = match is_address {
+            true => format!("\"$(git config {})\"", for_a_shell(&format!("branch.{}.remote", self.base))),
+            false => for_a_shell(&remote),
+        };
+        Ok(format!("git fetch{depth} {remote} {}", for_a_shell(&branch)))
     }
 
     /// Adds the objects that the repository lacks, and checks the state against them. No ref or file changes.
@@ -103,10 +124,10 @@ impl IsolatedWorktree {
         let requires = &manifest.requires;
         let lacking: Vec<_> = root.missing(ObjectKind::Commit, requires)?.iter().map(ToString::to_string).collect();
         if !lacking.is_empty() {
-            let ((remote, branch), lacking) = (self.upstream_name(&root)?, lacking.join(" and "));
+            let lacking = lacking.join(" and ");
             let refusal =
                 error!(CommitNotFound, "The stored worktree builds on the commit {lacking}, which {top} lacks");
-            return Err(refusal.advising(format!("Run git fetch {remote} {branch} there, and try again")));
+            return Err(refusal.advising(format!("Run {} there, and try again", self.fetch_command(&root)?)));
         }
 
         let (tips, blobs) = (state.tips(), Vec::from_iter(state.blobs()));
@@ -132,4 +153,20 @@ impl IsolatedWorktree {
         }
         Err(damaged("its packs lack objects that it needs"))
     }
+}
+
+fn for_a_shell(word: &str) -> String {
+    let is_plain = word.chars().all(|letter| letter.is_alphanumeric() || "-_./@+".contains(letter));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// The next save would otherwise drop such a move, which is a part of the work.
+fn require_submodules_moved(tree: &Repository, wanted: &WorkState, reached: &WorkState) -> Result<()> {
+    let missed: Vec<_> = wanted.submodules.iter().filter(|line| !reached.submodules.contains(line)).collect();
+    if missed.is_empty() {
+        return Ok(());
+    }
+    let top = tree.top().display();
+    let refusal = error!(CommitNotFound, "The stored worktree has a submodule at a commit that {top} cannot get");
+    Err(refusal.with_paths(missed.iter().map(|line| &line.path)).advising("Fetch it in the root, and try again"))
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    lfs,
+    lfs, line_endings,
     saved::{Manifest, Pack, Saved},
 };
 use crate::{
@@ -58,7 +58,7 @@ impl IsolatedWorktree {
         let branch = self.branch()?;
         let is_there =
             |path: &&RepoPathBuf| confined::inspect(tree.top(), path).is_ok_and(|it| it.is_some_and(|it| !it.is_dir()));
-        let Survey { mut state, stamps, repositories, series, .. } =
+        let Survey { mut state, stamps, repositories, series, status, .. } =
             Survey::of(tree, branch, unlisted.iter().filter(is_there))?;
         series.map_or(Ok(()), |series| Err(guards::in_the_middle(tree, series)))?;
         guards::require_on_branch(tree, branch)?;
@@ -84,7 +84,8 @@ impl IsolatedWorktree {
         saved.prepare()?;
         let (requires, mut packs) = packer.commits(&state.tips(), self.upstream(tree)?)?;
         packs.extend(packer.blobs(&mut state, in_commits)?);
-        saved.finish(&Manifest::new(state, requires, packs))?;
+        let crlf = line_endings::made_by_settings(tree, &state, &status)?;
+        saved.finish(&Manifest::new(state, requires, packs, crlf))?;
         Ok(stamps.into_keys().collect())
     }
 

@@ -14,6 +14,7 @@ use crate::{
     error::{Code, Error, IoContext, Result, error, fail},
     fault,
     fs::{
+        RepoPathBuf,
         atomic::{self, Survives},
         confined::{self, Kind},
         remove,
@@ -22,7 +23,8 @@ use crate::{
     tree::WorkState,
 };
 
-const FORMAT: u32 = 1;
+/// A manifest that needs no key of this format has the first one, which older workers read too.
+const FORMAT: u32 = 2;
 const MANIFEST: &str = "manifest.json";
 const MOST_MANIFEST_BYTES: u64 = 256 << 20;
 const NAME_DIGITS: usize = 32;
@@ -36,6 +38,9 @@ pub struct Manifest {
     #[serde(with = "hex")]
     pub requires: Vec<Id>,
     pub packs: Vec<Pack>,
+    /// The files whose CRLF is only `core.autocrlf`'s.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crlf: Vec<RepoPathBuf>,
 }
 
 /// It has either commits or blobs.
@@ -63,8 +68,9 @@ pub fn damaged(flaw: impl std::fmt::Display) -> Error {
 }
 
 impl Manifest {
-    pub fn new(state: WorkState, requires: Vec<Id>, packs: Vec<Pack>) -> Self {
-        Self { format: FORMAT, state, requires, packs }
+    pub fn new(state: WorkState, requires: Vec<Id>, packs: Vec<Pack>, crlf: Vec<RepoPathBuf>) -> Self {
+        let format = if crlf.is_empty() && state.submodules.is_empty() { 1 } else { FORMAT };
+        Self { format, state, requires, packs, crlf }
     }
 
     pub fn parse(text: &[u8]) -> Result<Self> {
@@ -75,7 +81,7 @@ impl Manifest {
 
         let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
         let Versioned { format } = serde_json::from_slice(text).map_err(damaged)?;
-        if format != FORMAT {
+        if !(1..=FORMAT).contains(&format) {
             fail!(UnsupportedFormat, "The stored worktree has the format {format}, which is from a later release");
         }
         let manifest: Self = serde_json::from_slice(text).map_err(damaged)?;

@@ -1,0 +1,84 @@
+//! Giving submodules their files.
+
+use std::{fs, path::PathBuf};
+
+use super::copies::{Copies, git_dir_of};
+use crate::{
+    error::{IoContext, Result},
+    fault,
+    fs::{RepoPath, mutex::FileMutex, remove},
+    git::{Id, IfDamaged, Registration, Repository, Submodule},
+    tree::{
+        folder,
+        locked::{LockedTree, mutex_of},
+    },
+};
+
+/// This empty file says that the item has asked for its submodules, and so wants those that it gains too.
+fn marker_of(tree: &Repository) -> PathBuf {
+    tree.layout.git_dir.join("item-submodules")
+}
+
+pub fn wants_all(tree: &Repository) -> bool {
+    marker_of(tree).exists()
+}
+
+/// At every depth. A submodule that is checked out stays as it is.
+pub fn check_out(root: &Repository, tree: &LockedTree) -> Result<()> {
+    fs::write(marker_of(tree), "").cannot("write", &marker_of(tree))?;
+    check_out_all(&Copies::only(root), tree)
+}
+
+/// For a call that must not go on without the submodules that the item has asked for.
+pub fn check_out_if_wanted(tree: &LockedTree) -> Result<()> {
+    if wants_all(tree) { check_out_all(&Copies::beside(tree)?, tree) } else { Ok(()) }
+}
+
+fn check_out_all(copies: &Copies, tree: &Repository) -> Result<()> {
+    let pointers = tree.pointers()?;
+    if pointers.is_empty() {
+        return Ok(());
+    }
+    for submodule in tree.named_submodules()? {
+        pointers.get(&submodule.path).map_or(Ok(()), |pointer| check_out_one(copies, tree, &submodule, *pointer))?;
+    }
+    Ok(())
+}
+
+/// Whether the folder is empty, or a checkout into it was killed. Git writes the index after the files.
+pub fn lacks_files(tree: &Repository, path: &RepoPath) -> Result<bool> {
+    let folder = path.under(tree.top());
+    let git_dir = Registration::named_by(&folder).if_damaged(None)?;
+    let is_half_made = git_dir.is_some_and(|git_dir| git_dir.exists() && !git_dir.join("index").exists());
+    Ok(is_half_made || folder::is_vacant(&folder)?)
+}
+
+/// With all the submodules inside it.
+pub fn check_out_one(copies: &Copies, tree: &Repository, submodule: &Submodule, pointer: Id) -> Result<()> {
+    let copies = copies.of(submodule)?;
+    if lacks_files(tree, &submodule.path)? {
+        let git_dir = git_dir_of(submodule).under(&tree.layout.git_dir);
+        if let Some(source) = copies.first() {
+            match Repository::bare(&git_dir, &tree.call)? {
+                Some(earlier) => earlier.fetch_from(source, pointer).if_damaged(())?,
+                None if !git_dir.exists() => tree.clone_submodule(source, &git_dir)?,
+                None => {}
+            }
+        }
+        Repository::bare(&git_dir, &tree.call)?.map_or(Ok(()), |inner| copies.share_lfs_objects(&inner))?;
+        fault::point("submodule-cloned");
+        remove::file(&git_dir.join("index.lock"))?;
+        register(tree, submodule)?;
+        tree.update_submodule(&submodule.path)?;
+    }
+    // The settings may tell git to leave this one out.
+    let inner = Repository::at(&submodule.path.under(tree.top()), &tree.call)?;
+    inner.map_or(Ok(()), |inner| check_out_all(&copies, &inner))
+}
+
+/// All worktrees share the settings, and git does not wait for their lock.
+fn register(tree: &Repository, submodule: &Submodule) -> Result<()> {
+    let settings = tree.layout.common_dir.join("config");
+    let _turn = FileMutex::acquire(&tree.call, &mutex_of(&tree.layout, &settings))?;
+    tree.init_submodule(&submodule.path)
+}
