@@ -8,7 +8,10 @@ export type ErrorCode =
   | 'ERR_INVALID_ARGUMENT'
   /** A documented limit was passed. The message says which. */
   | 'ERR_LIMIT_EXCEEDED'
-  /** Another program holds a lock, such as git's `index.lock`, or a turn is running in the folder. The lock stays. */
+  /**
+   * Another program holds a lock, such as git's `index.lock`, or a turn is running in the folder, or the call would wait
+   * for the call that it runs in. The lock stays.
+   */
   | 'ERR_LOCKED'
   /** A path would lead out of its folder, into `.git` or through a symbolic link, or would publish checkpoints. */
   | 'ERR_UNSAFE_PATH'
@@ -264,7 +267,7 @@ export interface LandOptions extends CallOptions {
    * Checks what would land, in the item's folder, which must be clean and is first brought up to the base branch. To
    * refuse, throw: `land()` rejects with that value, and the item is put back. What it returns is awaited and ignored.
    * Verified landings on a branch take turns, across processes too. It runs again if the base branch moves meanwhile,
-   * four times in all. It must not change a tracked file, nor wait for another verified landing on the same branch.
+   * four times in all. It must not change a tracked file.
    */
   verify?: (candidate: { path: string; signal: AbortSignal }) => unknown;
 }

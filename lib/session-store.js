@@ -1,6 +1,7 @@
 'use strict';
 // The methods that every store class has.
 
+const { mindingBodies, runBody } = require('./bodies.js');
 const { abortError, environment, invoke, stringify } = require('./calls.js');
 const check = require('./check.js');
 const { checkAgrees, checkOptions, checkSurplus } = require('./options.js');
@@ -17,6 +18,12 @@ const { itemOf } = require('./worktree.js');
  * @type {<T>(method: string, options: CallOptions | undefined, work: (call: import('../binding.js').NativeCall) => Promise<T>) => Promise<T>}
  */
 const run = (method, options, work) => invoke(method, options, work, '');
+
+/**
+ * For a method that replaces or removes a session's folder, and so waits for a turn in it.
+ * @type {typeof run}
+ */
+const runLocking = (method, options, work) => run(method, options, (call) => mindingBodies(call, work(call)));
 
 /** @type {(turnKey: unknown) => string} */
 const turnKeyJson = (turnKey) => stringify('turnKey', check.string('turnKey', turnKey));
@@ -107,7 +114,7 @@ class SessionStore {
   /** @type {Api['hydrateSnapshot']} */
   async hydrateSnapshot(sessionId, epoch, options) {
     return describe(
-      await run('hydrateSnapshot', options, (call) =>
+      await runLocking('hydrateSnapshot', options, (call) =>
         this.#native.hydrate(call, chainBeside(sessionId, epoch, options)),
       ),
     );
@@ -123,21 +130,23 @@ class SessionStore {
       'an option, and the options come after the epoch',
     );
     const json = stringify('meta', { ...check.optional(check.object, 'meta', meta) });
-    await run('dehydrate', options, (call) =>
+    await runLocking('dehydrate', options, (call) =>
       this.#native.dehydrate(call, chainBeside(sessionId, epoch, options), json),
     );
   }
 
   /** @type {Api['hydrate']} */
   async hydrate(sessionId, epoch, options) {
-    await run('hydrate', options, (call) =>
+    await runLocking('hydrate', options, (call) =>
       this.#native.hydrateFirstEpoch(call, chainBeside(sessionId, epoch, options)),
     );
   }
 
   /** @type {Api['checkpoint']} */
   async checkpoint(sessionId, epoch, options) {
-    await run('checkpoint', options, (call) => this.#native.checkpoint(call, chainBeside(sessionId, epoch, options)));
+    await runLocking('checkpoint', options, (call) =>
+      this.#native.checkpoint(call, chainBeside(sessionId, epoch, options)),
+    );
   }
 
   /** @type {Api['getSnapshotSizeBytes']} */
@@ -177,10 +186,11 @@ class SessionStore {
     const work = async (call) => {
       const turn = this.#native.turn(name, key);
       try {
-        const begun = await turn.begin(call, item);
+        const begun = await mindingBodies(call, turn.begin(call, item));
         if (begun.status !== 'running') return outcomeOf(begun);
         const { start, baseVersion } = begun;
-        const result = await body({ sessionDir: turn.sessionDir, start, baseVersion, ...(signal && { signal }) });
+        const context = { sessionDir: turn.sessionDir, start, baseVersion, ...(signal && { signal }) };
+        const result = await runBody(call, () => body(context));
         if (signal?.aborted) throw signal.reason;
         return outcomeOf(await turn.finish(call, turnCommitJson(turnKey, result)), result);
       } catch (error) {

@@ -2,6 +2,7 @@
 // Worktrees and their discarded work. The constructors never throw: a wrong argument rejects each call.
 
 const { resolve } = require('node:path');
+const { mindingBodies, runBody } = require('./bodies.js');
 const { abortError, invoke } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
@@ -232,11 +233,11 @@ class IsolatedWorktree {
       const landing = new native.VerifiedLanding(item, choices);
       verifying.add(landing);
       try {
-        await landing.begin(call);
+        await mindingBodies(call, landing.begin(call));
         for (;;) {
           const outcome = await landing.advance(call);
           if (outcome) return outcome;
-          await unlessAborted(candidate.signal, () => runCheck({ ...candidate }));
+          await unlessAborted(candidate.signal, () => runBody(call, () => runCheck({ ...candidate })));
         }
       } finally {
         verifying.delete(landing);

@@ -20,7 +20,7 @@ use super::Call;
 macro_rules! log {
     ($call:expr, $($line:tt)*) => {
         if let Some(span) = $call.log_span() {
-            ::tracing::info!(target: "agent_state", parent: span, $($line)*);
+            ::tracing::info!(target: "agent_state", parent: span, "{}", $crate::error::without_secrets(&format!($($line)*)));
         }
     };
 }

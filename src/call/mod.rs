@@ -7,6 +7,7 @@
 //! [passes its point of no return](Call::pass_point_of_no_return).
 
 mod environment;
+mod holds;
 mod logging;
 mod progress;
 mod queue;
@@ -19,6 +20,7 @@ use std::sync::{
 };
 
 pub use environment::Environment;
+pub use holds::{Hold, Lock, waits_for_its_caller};
 pub(crate) use logging::log;
 pub use progress::{Phase, Progress, Report};
 pub use queue::{Place, Queue};
@@ -36,6 +38,7 @@ pub struct Call {
     progress: Option<Progress>,
     log: Option<Arc<logging::Log>>,
     slot: Option<Arc<Slot>>,
+    holds: Arc<holds::Holds>,
 }
 
 struct Abort {

@@ -4,12 +4,14 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    pin::pin,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
+use futures_util::future::{Either, select};
 use tokio::sync::Notify;
 
-use super::Call;
+use super::{Call, Hold, Lock, waits_for_its_caller};
 use crate::error::Result;
 
 type Lines = BTreeMap<PathBuf, VecDeque<Arc<Notify>>>;
@@ -23,6 +25,7 @@ pub struct Place {
     queue: &'static Queue,
     folder: PathBuf,
     is_first: Arc<Notify>,
+    hold: OnceLock<Hold>,
 }
 
 impl Queue {
@@ -33,7 +36,7 @@ impl Queue {
     pub fn join(&'static self, folder: PathBuf) -> Place {
         let is_first = Arc::new(Notify::new());
         self.lines().entry(folder.clone()).or_default().push_back(is_first.clone());
-        Place { queue: self, folder, is_first }
+        Place { queue: self, folder, is_first, hold: OnceLock::new() }
     }
 
     fn lines(&self) -> MutexGuard<'_, Lines> {
@@ -42,19 +45,30 @@ impl Queue {
 }
 
 impl Place {
-    /// Waits until all before it have left.
+    /// Waits until all before it have left. Fails if the first of them waits for this call.
     pub async fn reach_front(&self, call: &Call) -> Result<()> {
+        let lock = Lock::Line(std::ptr::from_ref(self.queue).addr(), self.folder.clone());
+        self.wait(call, &lock).await?;
+        self.hold.get_or_init(|| call.count_as_held(lock));
+        Ok(())
+    }
+
+    async fn wait(&self, call: &Call, lock: &Lock) -> Result<()> {
         let front = self.queue.lines().get(&self.folder).and_then(|line| line.front().cloned());
         if front.is_some_and(|front| Arc::ptr_eq(&front, &self.is_first)) {
             return call.check();
         }
         let what = format!("earlier calls on {}", self.folder.display());
-        call.wait(&what, self.is_first.notified()).await
+        match call.wait(&what, select(pin!(self.is_first.notified()), pin!(call.until_held_by_caller(lock)))).await? {
+            Either::Left(_) => Ok(()),
+            Either::Right(_) => Err(waits_for_its_caller(&what)),
+        }
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
+        self.hold.take();
         let mut lines = self.queue.lines();
         let Some(line) = lines.get_mut(&self.folder) else { return };
         line.retain(|other| !Arc::ptr_eq(other, &self.is_first));

@@ -3,11 +3,13 @@
 //! Callers branch on its [`Code`], which never changes meaning.
 
 mod code;
+mod secrets;
 
 use std::{fmt, io, path::Path, sync::Arc};
 
 use bstr::ByteSlice;
 pub use code::Code;
+pub use secrets::without_secrets;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type Source = dyn std::error::Error + Send + Sync;
@@ -50,7 +52,7 @@ impl Error {
         Self::new(source.kind().into(), format!("Cannot {action} {}", path.display())).caused_by(source)
     }
 
-    /// The source's text becomes part of the message, so it must hold no secret.
+    /// The source's text becomes part of the message.
     pub fn caused_by(mut self, source: impl Into<Box<Source>>) -> Self {
         self.facts.source = Some(source.into().into());
         self

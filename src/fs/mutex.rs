@@ -7,7 +7,7 @@ use std::{
 
 use super::platform;
 use crate::{
-    call::Call,
+    call::{Call, Hold, Lock, waits_for_its_caller},
     error::{IoContext, Result},
 };
 
@@ -18,6 +18,7 @@ pub struct FileMutex {
     path: PathBuf,
     /// Its file was there already, so the last holder has probably been killed.
     pub was_abandoned: bool,
+    hold: Option<Hold>,
 }
 
 impl FileMutex {
@@ -26,14 +27,35 @@ impl FileMutex {
 
     /// Waits for as long as a live holder has it.
     pub fn acquire(call: &Call, path: &Path) -> Result<Self> {
-        call.wait_until(format_args!("the lock {}", path.display()), || Self::try_acquire(path))
+        call.wait_until(format_args!("the lock {}", path.display()), || Self::attempt(call, path))
+    }
+
+    /// One attempt of a call that goes on to wait. Fails if the holder waits for that call.
+    pub fn attempt(call: &Call, path: &Path) -> Result<Option<Self>> {
+        let mut mutex = Self::try_acquire(path)?;
+        match &mut mutex {
+            Some(mutex) => mutex.count_as_held_by(call),
+            None => Self::require_worth_waiting(call, path)?,
+        }
+        Ok(mutex)
+    }
+
+    pub fn count_as_held_by(&mut self, call: &Call) {
+        self.hold = Some(call.count_as_held(Lock::File(self.path.clone())));
+    }
+
+    pub fn require_worth_waiting(call: &Call, path: &Path) -> Result<()> {
+        if call.is_held_by_caller(path) {
+            return Err(waits_for_its_caller(format_args!("the lock {}", path.display())));
+        }
+        Ok(())
     }
 
     /// `None` while a live holder has it.
     pub fn try_acquire(path: &Path) -> Result<Option<Self>> {
         let was_abandoned = path.exists();
         let held = platform::try_hold(path).cannot("take the lock", path)?;
-        Ok(held.map(|file| Self { file, path: path.to_owned(), was_abandoned }))
+        Ok(held.map(|file| Self { file, path: path.to_owned(), was_abandoned, hold: None }))
     }
 
     /// Whether a live holder has it. This makes no file.
@@ -53,6 +75,7 @@ impl FileMutex {
 
 impl Drop for FileMutex {
     fn drop(&mut self) {
+        self.hold = None;
         let _ = fs::remove_file(&self.path);
         // Closing is not enough while a child still has a shared handle.
         let _ = self.file.unlock();

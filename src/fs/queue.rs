@@ -91,18 +91,18 @@ impl Ticket {
     pub async fn wait(self, call: &Call) -> Result<Turn> {
         self.place.reach_front(call).await?;
         let what = format!("the lock {}", self.mutex.display());
-        let mutex = call.poll_until(what, || self.try_mutex()).await?;
+        let mutex = call.poll_until(what, || self.try_mutex(call)).await?;
         Ok(Turn { _mutex: mutex, _ticket: self })
     }
 
     /// `None` while another process has an earlier ticket, or the mutex.
-    fn try_mutex(&self) -> Result<Option<FileMutex>> {
+    fn try_mutex(&self, call: &Call) -> Result<Option<FileMutex>> {
         let Process { folder, name, .. } = &*self.process;
         let is_ahead = |other: &Position| other.process != *name && *other < self.position;
         if living_tickets(folder, Some(name))?.iter().any(is_ahead) {
-            return Ok(None);
+            return FileMutex::require_worth_waiting(call, &self.mutex).map(|()| None);
         }
-        FileMutex::try_acquire(&self.mutex)
+        FileMutex::attempt(call, &self.mutex)
     }
 }
 
@@ -202,7 +202,8 @@ mod tests {
     }
 
     fn is_served(ticket: &Ticket) -> bool {
-        ticket.place.reach_front(&Call::default()).now_or_never().is_some() && ticket.try_mutex().unwrap().is_some()
+        ticket.place.reach_front(&Call::default()).now_or_never().is_some()
+            && ticket.try_mutex(&Call::default()).unwrap().is_some()
     }
 
     /// What a process leaves that is killed with this ticket.

@@ -39,7 +39,7 @@ struct Code {
 impl Code {
     async fn lock(call: &Call, item: IsolatedWorktree, saved: Saved) -> Result<Self> {
         let (file, what) = (block_in_place(|| item.turn_lock())?, format!("the turn in {}", item.folder.display()));
-        let _lock = call.poll_until(what, || FileMutex::try_acquire(&file)).await?;
+        let _lock = call.poll_until(what, || FileMutex::attempt(call, &file)).await?;
         // The call has a slot, which must be free while the body runs.
         let item = IsolatedWorktree { call: Call::default(), ..item };
         Ok(Self { item, saved, unlisted: Unlisted::default(), _lock })

@@ -2,7 +2,10 @@
 
 use napi_derive::napi;
 
-use crate::call::{Call, CancellationToken, Environment, Progress};
+use crate::{
+    call::{Call, CancellationToken, Environment, Progress},
+    fs::user_file,
+};
 
 #[napi(object, object_from_js = false)]
 pub struct ProgressReport {
@@ -46,6 +49,11 @@ impl NativeCall {
     }
 
     #[napi]
+    pub fn is_awaited_by(&self, caller: &NativeCall) {
+        self.call.is_awaited_by(&caller.call);
+    }
+
+    #[napi]
     pub fn news(&self) -> Vec<ProgressReport> {
         let reports = self.progress.iter().flat_map(Progress::news);
         reports
@@ -53,9 +61,10 @@ impl NativeCall {
             .collect()
     }
 
+    /// Every call ends with this.
     #[napi]
     pub fn log_end(&self, failure: Option<String>) {
-        crate::fs::user_file::close_unneeded();
+        user_file::close_unneeded();
         self.call.log_end(failure.as_deref());
     }
 }

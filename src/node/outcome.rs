@@ -8,7 +8,7 @@ use std::{
 use napi::{Env, JsValue, bindgen_prelude::*, sys};
 
 use crate::{
-    error::{self, Code},
+    error::{self, Code, without_secrets},
     git::GitFailure,
 };
 
@@ -38,9 +38,9 @@ impl<T: ToNapiValue> ToNapiValue for Outcome<T> {
     }
 }
 
-/// An `Error` with whatever facts this one has, and its source as `cause`.
+/// An `Error` with whatever facts this one has, and its source as `cause`. Every message leaves through here, without its secrets.
 fn to_js<'env>(env: &'env Env, failure: &(dyn std::error::Error + 'static)) -> Result<Object<'env>> {
-    let mut thrown = env.create_error(Error::from_reason(failure.to_string()))?;
+    let mut thrown = env.create_error(Error::from_reason(without_secrets(&failure.to_string())))?;
     let mut source = failure.source();
     if let Some(ours) = failure.downcast_ref::<error::Error>() {
         thrown.set("code", ours.code.as_str())?;
@@ -55,7 +55,7 @@ fn to_js<'env>(env: &'env Env, failure: &(dyn std::error::Error + 'static)) -> R
         thrown.delete_named_property("code")?;
         if let Some(GitFailure { status, stderr, .. }) = failure.downcast_ref() {
             thrown.set("status", *status)?;
-            thrown.set("stderr", stderr.as_str())?;
+            thrown.set("stderr", &*without_secrets(stderr))?;
         }
         // Another crate's deeper errors were not written to be shown, and may quote a signed URL.
         source = None;

@@ -14,13 +14,13 @@ use super::{
 };
 use crate::{
     call::Call,
-    error::{IoContext, Result, error, fail},
+    error::{Code, IoContext, Result, error, fail},
     fault,
     fs::{platform, special, spelling, swap},
     timestamp,
 };
 
-/// How long another call waits for a turn. It is short, since the turn's body may be that caller.
+/// How long another call waits for a turn. It is short, since a turn may take any time.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl SessionFolder {
 
     /// Waits for as long as anyone has the folder.
     pub async fn lock_for_turn(&self, call: &Call) -> Result<FolderLock> {
-        let turns = call.poll_until(self.lock_name(), || self.try_claim("turn")).await?;
+        let turns = call.poll_until(self.lock_name(), || self.try_claim(call, "turn")).await?;
         Ok(FolderLock { folder: self.clone(), _turns: turns, _other_calls: None })
     }
 
@@ -62,9 +62,13 @@ impl SessionFolder {
     ) -> Result<Option<FolderLock>> {
         let started = Instant::now();
         // Calls that are no turns wait for each other here, without a limit. Whoever then has the second lock is a turn.
-        let other_calls = call.poll_until(self.lock_name(), || self.try_claim("folder")).await?;
+        let other_calls = call.poll_until(self.lock_name(), || self.try_claim(call, "folder")).await?;
         let attempt = || {
-            let claim = self.try_claim("turn")?;
+            let claim = match self.try_claim(call, "turn") {
+                // The turn's own body is the caller.
+                Err(refusal) if refusal.code == Code::Locked => return Ok(Some(None)),
+                claim => claim?,
+            };
             Ok((claim.is_some() || started.elapsed() > PATIENCE || is_pointless()?).then_some(claim))
         };
         let turns = call.poll_until(format!("the turn in {}", self.path.display()), attempt).await?;
@@ -75,9 +79,9 @@ impl SessionFolder {
         format!("the lock on {}", self.path.display())
     }
 
-    fn try_claim(&self, kind: &str) -> Result<Option<Claim>> {
+    fn try_claim(&self, call: &Call, kind: &str) -> Result<Option<Claim>> {
         // Where the disk takes two ids for one, they also share this claim.
-        let claim = Claim::try_named(&self.state_dir, &format!("{kind}-{}", self.id))?;
+        let claim = Claim::attempt(call, &self.state_dir, &format!("{kind}-{}", self.id))?;
         spelling::require_exact(&self.path).map(|()| claim)
     }
 

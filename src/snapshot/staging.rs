@@ -15,6 +15,7 @@ use std::{
 
 use super::machine;
 use crate::{
+    call::Call,
     error::{Code, IoContext, Result},
     fs::{mutex::FileMutex, platform, remove},
 };
@@ -79,6 +80,16 @@ impl Claim {
         let claim = Self { root: root.to_owned(), path: folder.join(format!("{name}.tmp")), mutex: Some(mutex) };
         claim.clear()?;
         Ok(Some(claim))
+    }
+
+    /// As [`try_named`](Self::try_named), for a call that goes on to wait. Fails if the holder waits for that call.
+    pub fn attempt(call: &Call, root: &Path, name: &str) -> Result<Option<Self>> {
+        let mut claim = Self::try_named(root, name)?;
+        match claim.as_mut().and_then(|claim| claim.mutex.as_mut()) {
+            Some(mutex) => mutex.count_as_held_by(call),
+            None => FileMutex::require_worth_waiting(call, &lock_file(root, name))?,
+        }
+        Ok(claim)
     }
 
     pub fn path(&self) -> &Path {

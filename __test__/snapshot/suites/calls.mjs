@@ -132,14 +132,14 @@ export function calls(server) {
     test('takes a call out of the wait for a turn, and leaves the others in order', async () => {
       const { a } = fleet(server);
       await a.run('t0');
-      let later;
-      const meanwhile = async () => {
-        const aborted = expectAbort((options) => METHODS.runTurn(a, options));
-        later = [a.run('t2'), a.run('t3')];
-        await Promise.all([aborted, expectAbort((options) => METHODS.dehydrate(a, options))]);
-      };
-      await a.run('running', { meanwhile });
-      await Promise.all(later);
+      let finish;
+      const running = a.run('running', { meanwhile: () => new Promise((resolve) => (finish = resolve)) });
+      await expect.poll(() => finish, { timeout: 60_000 }).toBeDefined();
+      const aborted = expectAbort((options) => METHODS.runTurn(a, options));
+      const later = [a.run('t2'), a.run('t3')];
+      await Promise.all([aborted, expectAbort((options) => METHODS.dehydrate(a, options))]);
+      finish();
+      await Promise.all([running, ...later]);
       expect(a.session.read('log')).toBe('t0;running;t2;t3;');
     });
 

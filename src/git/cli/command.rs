@@ -89,6 +89,7 @@ impl<'a> Cli<'a> {
         })?;
         let mut command = Command::new(program);
         command.env_clear().envs(self.call.environment().iter().filter(|(name, _)| !IGNORED_VARIABLES.contains(name)));
+        command.envs(self.call.locks_for_children());
         // Causes are recognised by their English text.
         command.env("LANGUAGE", "en");
         // Nobody is there to answer.
