@@ -58,6 +58,7 @@ const PLACES = {
     refused: ['name', 'count'],
   },
 
+  writeTurnSentinel: { optional: ['freshChain'] },
   'writeSnapshotMarker.marker': { required: ['version'], optional: ['turnKey', 'contentHash', 'epoch'] },
   'commitSnapshot.input': { required: ['baseVersion', 'turnKey'], refused: ['worktree'] },
   commitSnapshot: { optional: CALL, refused: ['worktree'] },

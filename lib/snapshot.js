@@ -65,6 +65,7 @@ function readTurnSentinel(sessionDir) {
 
 /** @type {(sessionDir: string, turnKey?: string, options?: { freshChain?: boolean }) => void} */
 function writeTurnSentinel(sessionDir, turnKey, options) {
+  checkOptions('writeTurnSentinel', options);
   const { freshChain } = check.optional(check.object, 'options', options) ?? {};
   const key = stringify('turnKey', check.optional(check.string, 'turnKey', turnKey));
   native.writeSentinel(folder(sessionDir), key, check.optional(check.boolean, 'freshChain', freshChain) ?? false);
