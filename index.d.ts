@@ -494,7 +494,7 @@ export interface CheckpointMeta {
 
 /**
  * Saves a conversation in `<workspaceRoot>/.codeep/checkpoints`. The file is whole or absent.
- * Throws `ERR_UNSAFE_PATH` if that folder is a symbolic link.
+ * In a repository it outlives `git clean -fdx`. Throws `ERR_UNSAFE_PATH` if that folder is a symbolic link.
  */
 export declare function createCheckpoint(opts: {
   workspaceRoot: string;
@@ -531,8 +531,8 @@ export interface RestoreResult {
 
 export interface CheckpointStoreOptions {
   /**
-   * Lets checkpoints share their messages on disk. Every function and store of this release reads them, but the
-   * TypeScript module and earlier releases do not see them. Default: false.
+   * Lets checkpoints share their messages on disk. Every function and store of this package reads them, but the
+   * TypeScript module does not see them. Default: false.
    */
   shareMessages?: boolean;
 }

@@ -34,6 +34,7 @@ export async function run({ quick, scratch, compare }) {
   const fields = { sessionId: 's', provider: 'p', model: 'm', messages: [], filesTouched: [], captureFiles: true };
   const store = new CheckpointStore(workspace);
   const objectStore = path.join(workspace, '.codeep', 'checkpoints', '.files.git');
+  const backup = path.join(workspace, '.git', 'agent-state-checkpoints');
   const ours = {
     run: () => store.create(fields),
     /** @param {{ files: { id: string } }} checkpoint */
@@ -57,7 +58,7 @@ export async function run({ quick, scratch, compare }) {
     size,
     target: 1,
     rounds: quick ? 3 : 6,
-    ours: { ...ours, before: () => discard(objectStore) },
+    ours: { ...ours, before: () => discard(objectStore).then(() => discard(backup)) },
     baseline: { ...theirs, before: () => discard(shadow).then(() => git('init', '--quiet', '--bare', shadow)) },
   });
 

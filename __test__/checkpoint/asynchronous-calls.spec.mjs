@@ -18,7 +18,7 @@ test('the store and the functions share one folder', async () => {
     false,
     null,
   ]);
-  expect(folderOf(dir).list()).toEqual(['.gitignore', `${newer.id}.json`]);
+  expect(folderOf(dir).list()).toEqual(['.backup-id', '.gitignore', `${newer.id}.json`]);
 });
 
 test('the messages are saved as they were at the call', async () => {
@@ -35,7 +35,7 @@ test('a capture adds only the files key', async () => {
   expect(Object.keys(made)).toEqual(['id', 'name', 'createdAt', ...Object.keys(FIELDS), 'gitHead', 'files']);
   expect(made.files).toEqual({ id: expect.stringMatching(/^[0-9a-f]{40}$/), skipped: ['big'] });
   expect(folderOf(dir).read(`${made.id}.json`)).toBe(JSON.stringify(made, null, 2));
-  expect(folderOf(dir).list()).toEqual(['.files.git', '.gitignore', `${made.id}.json`]);
+  expect(folderOf(dir).list()).toEqual(['.backup-id', '.files.git', '.gitignore', `${made.id}.json`]);
 });
 
 test('reading and pruning create nothing', async () => {

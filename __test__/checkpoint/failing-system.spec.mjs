@@ -1,6 +1,6 @@
 // A file that cannot be opened for lack of descriptors is not taken for a file that is absent.
 import { expect, test } from 'vitest';
-import { FIELDS, contents, folderOf, inFolder, objectStoreOf, remotely, storeGit } from './support.mjs';
+import { FIELDS, contents, folderOf, inFolder, packsOf, remotely } from './support.mjs';
 
 /** The options for another process, in which every attempt to open `file` fails. */
 function withoutDescriptorFor(file) {
@@ -33,15 +33,10 @@ test("a capture does not go on without a database's ignored log", async () => {
   expect(await remotely(dir, 'create', [{ ...FIELDS, captureFiles: true }], options)).toEqual(FAILED);
 });
 
-test('a prune does not free the files below a packed tree that it could not read', async () => {
+test('a prune does not free the files of a pack that it could not open', async () => {
   const { dir, store, capture } = inFolder({ a: 'then' });
-  const { id, files } = await capture();
-  const packs = objectStoreOf(dir).at('objects/pack');
-  const tree = storeGit(dir, ['rev-parse', `${files.id}^{tree}`]);
-  const name = storeGit(dir, ['pack-objects', '--quiet', packs.path('pack')], `${tree}\n`);
-  storeGit(dir, ['prune-packed']);
-
-  const options = withoutDescriptorFor(packs.path(`pack-${name}.idx`));
+  const { id } = await capture();
+  const options = withoutDescriptorFor(packsOf(dir).path(packsOf(dir).list()[0]));
   expect(await remotely(dir, 'prune', [{ keepLast: 1 }], options)).toEqual(FAILED);
   dir.write({ a: 'now' });
   await store.restoreFiles(id);

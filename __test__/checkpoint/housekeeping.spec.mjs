@@ -1,6 +1,7 @@
 // The checkpoints' folder looks after itself: under git's housekeeping, and under a clock that steps back.
+import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { api } from '../support/index.mjs';
+import { api, scratch } from '../support/index.mjs';
 import { FIELDS, folderOf, inFolder, inRepository, plantFixture, remotely } from './support.mjs';
 
 test.each([
@@ -54,4 +55,10 @@ test('checkpoints keep their order, across processes, after the clock has steppe
   const { undoId } = await store.restoreFiles(first.id);
   expect((await store.list()).map(({ id }) => id)).toEqual([undoId, third.id, second.id, first.id]);
   expect(await store.prune({ keepLast: 2 })).toEqual([second.id, first.id]);
+});
+
+test('the refusal to write through a linked .codeep says "symlink", which callers look for', () => {
+  const { dir } = inRepository();
+  fs.symlinkSync(scratch().dir, dir.path('.codeep'));
+  expect(() => api.createCheckpoint({ workspaceRoot: dir.dir, ...FIELDS })).toThrow('symlink');
 });

@@ -33,17 +33,18 @@ async function expectSound(dir) {
       .list()
       .filter((name) => name !== 'stamps'),
   ).toEqual(['.gitignore', 'HEAD', 'config', 'objects', 'refs']);
-  expect(
-    objectStoreOf(dir)
-      .list('objects')
-      .filter((name) => name.length !== 2),
-  ).toEqual([]);
+  expect(objectStoreOf(dir).list('objects')).toEqual(['pack']);
+  const packs = help.packsOf(dir).list();
+  const stems = new Set(packs.map((name) => name.match(/^pack-[0-9a-f]+/)?.[0]));
+  expect(packs).toEqual([...stems].flatMap((stem) => [`${stem}.idx`, `${stem}.pack`]));
 }
 
 describe('a kill', () => {
   test.each([
     ['checkpoint-store-half-made', 0],
     ['checkpoint-object-written:3', 0],
+    ['checkpoint-pack-staged', 0],
+    ['checkpoint-pack-staged:2', 0],
     ['checkpoint-captured', 0],
     ['atomic-staged:4', 0],
     ['checkpoint-written', 1],
@@ -66,6 +67,7 @@ describe('a kill', () => {
   const steps = (point, count) => Array.from({ length: count }, (_, index) => `${point}:${index + 1}`);
   test.each([
     'checkpoint-object-written',
+    'checkpoint-pack-staged:2',
     'restore-undo-saved',
     ...steps('restore-step', 8),
     ...steps('restore-staged', 5),
@@ -79,13 +81,18 @@ describe('a kill', () => {
     await expectSound(dir);
   });
 
-  test.each(['prune-deleted', 'checkpoint-freeing:3'])('at %s leaves what was kept whole', async (killAt) => {
-    const { dir, store, capture } = await edited();
-    const { id } = await capture();
-    expect(await remotely(dir, 'prune', [{ keepLast: 1 }], { killAt })).toEqual(KILLED);
-    expect(await store.list()).toMatchObject([{ id }]);
-    await expectSound(dir);
-  });
+  test.each(['prune-deleted', 'checkpoint-pack-staged:2', 'checkpoint-freeing', 'checkpoint-freeing:2'])(
+    'at %s leaves what was kept whole',
+    async (killAt) => {
+      const { dir, store, capture } = await edited();
+      // This content stays in use, so the first pack is thinned out.
+      dir.write({ a: THEN.a });
+      const { id } = await capture();
+      expect(await remotely(dir, 'prune', [{ keepLast: 1 }], { killAt })).toEqual(KILLED);
+      expect(await store.list()).toMatchObject([{ id }]);
+      await expectSound(dir);
+    },
+  );
 
   test.each(seeds(4))('at a random moment loses nothing (seed %i)', async (seed) => {
     const [dice, { dir, store, capture, id }] = [random(seed), await edited()];

@@ -42,7 +42,7 @@ test('it frees contents however their checkpoints were deleted', async () => {
 test('after everything was freed, a capture stores unchanged files again', async () => {
   const { dir, store, capture, stored } = await history('1');
   await store.prune({ keepLast: 0 });
-  expect(help.objectStoreOf(dir).list('objects')).toEqual([]);
+  expect(help.packsOf(dir).list()).toEqual([]);
   await capture();
   expect(stored()).toEqual(['1']);
 });
@@ -69,7 +69,7 @@ test("it keeps a user's copy and a file that can be mended, with their contents"
 
 test.each([
   ['checkpoint', (dir, { id }) => folderOf(dir).path(`${id}.json`)],
-  ['capture', (dir, { files }) => help.objectFile(dir, files.id)],
+  ['capture', (dir, { files }) => (help.loosen(dir), help.objectFile(dir, files.id))],
 ])('it deletes nothing while a %s that stays is unreadable', async (_, fileOf) => {
   const { dir, store, ids, stored } = await history('1', '2');
   const file = fileOf(dir, await store.load(ids[1]));

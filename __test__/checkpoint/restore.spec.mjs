@@ -192,6 +192,20 @@ test('an undo deletes the ignored file that its restore brought back', async () 
   expect([await store.restoreFiles(undoId), dir.has('dist')]).toMatchObject([{ deleted: ['dist/x.js'] }, false]);
 });
 
+test('empty folders come back, also in place of a file, and so do those that a restore has replaced', async () => {
+  const { dir, store, capture } = inFolder({ '.gitignore': '*.log\n', file: 'then' });
+  for (const name of ['empty/inner', 'swap', 'kept.log/inner']) fs.mkdirSync(dir.path(name), { recursive: true });
+  const { id } = await capture();
+  dir.remove('empty').remove('swap').remove('file').remove('kept.log').write({ swap: 'now', 'kept.log': 'now' });
+  fs.mkdirSync(dir.path('file/made/since'), { recursive: true });
+  const { undoId, ...lists } = await store.restoreFiles(id);
+  expect(lists).toEqual({ written: ['file'], deleted: ['swap'], skipped: [] });
+  expect([dir.list('empty'), dir.list('swap'), dir.read('kept.log')]).toEqual([['inner'], [], 'now']);
+  expect(await store.restoreFiles(id)).toEqual(NOTHING);
+  await store.restoreFiles(undoId);
+  expect([dir.read('swap'), dir.list('file/made')]).toEqual(['now', ['since']]);
+});
+
 test('a path may reach the workspace through a link', async () => {
   const { dir, store, capture } = inFolder({ a: 'then' });
   const { id } = await capture();
@@ -211,7 +225,7 @@ test('it never writes through a symlink or a hard link', async () => {
   expect([contents(dir), contents(outside)]).toEqual([then, { a: 'outside', b: 'outside' }]);
 });
 
-test.each([1, 2])('a capture in format version %i is restored', async (version) => {
+test.each([1, 2, 3])('a capture in format version %i is restored', async (version) => {
   const { dir, store } = inFolder({ surplus: '', 'debug.log': 'kept', 'large.bin': 'kept' });
   plantFixture(dir.write({ 'bin/run': 'private' }, 0o640), `checkpoint-files-v${version}`);
   const { skipped } = await store.restoreFiles((await store.list())[0].id);
@@ -223,7 +237,7 @@ test.each([1, 2])('a capture in format version %i is restored', async (version) 
     link: '-> bin/run',
     'debug.log': 'kept',
     'large.bin': 'kept',
-    ...(version === 2 && { ...database, 'lib/build.log': 'not ignored here' }),
+    ...(version > 1 && { ...database, 'lib/build.log': 'not ignored here' }),
   });
   // The first version has no permissions, so a file keeps those that it has.
   expect([skipped, modeOf(dir, 'bin/run')]).toEqual([['large.bin'], version === 1 ? '750' : '700']);

@@ -53,6 +53,18 @@ export const storedObjects = (dir) =>
 export const blobId = (dir, text) => storeGit(dir, ['hash-object', '--stdin'], text);
 export const objectFile = (dir, id) => objectStoreOf(dir).path('objects', id.slice(0, 2), id.slice(2));
 
+export const packsOf = (dir) => objectStoreOf(dir).at('objects/pack');
+export const backupsOf = (dir) =>
+  dir.at(path.relative(dir.dir, dir.git('rev-parse', '--absolute-git-dir')), 'agent-state-checkpoints');
+
+/** Turns a store's packs into loose objects, as earlier formats had them. */
+export function loosen(dir) {
+  const names = packsOf(dir).list();
+  const packs = names.filter((name) => name.endsWith('.pack')).map((name) => fs.readFileSync(packsOf(dir).path(name)));
+  packsOf(dir).remove();
+  for (const pack of packs) storeGit(dir, ['unpack-objects', '-q'], pack);
+}
+
 /** Waits until the files just written are old enough for their `stat` to be trusted. */
 export const settle = () => new Promise((resolve) => setTimeout(resolve, 60));
 

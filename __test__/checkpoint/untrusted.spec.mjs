@@ -1,12 +1,14 @@
 // The object store lies in the workspace, so it may be forged or damaged.
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import zlib from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { scratch } from '../support/index.mjs';
 import * as help from './support.mjs';
 
-const { blobId, contents, folderOf, inFolder, inRepository, objectFile, objectStoreOf, settle, storeGit } = help;
+const { blobId, contents, folderOf, inFolder, inRepository, objectFile, objectStoreOf, packsOf, settle, storeGit } =
+  help;
 
 /** A workspace, and the means to give its checkpoint any tree. */
 async function forgery() {
@@ -94,8 +96,8 @@ test.each(['../../../x', 7, '1'.repeat(40)])('a files.id of %j is reported as da
 
 test('a capture of a later format is neither restored nor freed', async () => {
   const workspace = await forgery();
-  workspace.amend('capture 2', 'capture 3');
-  await expectRefusal(workspace, 'ERR_UNSUPPORTED_FORMAT', /version 3/);
+  workspace.amend('capture 3', 'capture 4');
+  await expectRefusal(workspace, 'ERR_UNSUPPORTED_FORMAT', /version 4/);
   await expect(workspace.store.prune({ keepLast: 1 })).rejects.toMatchObject({ code: 'ERR_UNSUPPORTED_FORMAT' });
 });
 
@@ -107,12 +109,13 @@ describe.each([
   ['not compressed', () => 'plain text'],
   ['another content', () => zlib.deflateSync('blob 5\0other')],
   ['larger than it says', () => zlib.deflateSync(`blob 5\0${'x'.repeat(100_000)}`)],
-])('an object that is %s', (_, change) => {
+])('a loose object that is %s', (_, change) => {
   const TEXT = Array.from({ length: 2000 }, (_, index) => index ** 2).join();
   async function damaged() {
     const workspace = inFolder({ a: 'then', z: TEXT });
     await settle();
     const { id } = await workspace.capture();
+    help.loosen(workspace.dir);
     const file = objectFile(workspace.dir, blobId(workspace.dir, TEXT));
     const bytes = change(fs.readFileSync(file));
     fs.rmSync(file);
@@ -147,13 +150,68 @@ describe.each([
   });
 });
 
-test.each([
-  ['one object was deleted', (dir) => fs.rmSync(objectFile(dir, blobId(dir, 'one')))],
-  ['every object was emptied', (dir) => help.storedObjects(dir).forEach((id) => empty(objectFile(dir, id)))],
-])('a capture stores unchanged files again after %s', async (_, damage) => {
+describe.each([
+  ['is missing', '.pack', () => null],
+  ['is empty', '.pack', () => ''],
+  ['has lost its end', '.pack', (bytes) => bytes.fill(0, bytes.length >> 1)],
+  ['has lost its index', '.idx', () => null],
+  ['has an index that is cut short', '.idx', (bytes) => bytes.subarray(0, -5)],
+])('after a pack %s', (_, extension, change) => {
+  test('a capture stores unchanged files again, which mends the earlier checkpoint too', async () => {
+    const { dir, store, capture } = inFolder({ 'folder/a': 'one', b: 'two' });
+    const first = await settle().then(capture);
+    const [name] = packsOf(dir)
+      .list()
+      .filter((it) => it.endsWith(extension));
+    // The top tree, which a capture reads as a sample, is then in another pack.
+    dir.write({ c: 'three' });
+    await settle().then(capture);
+    const bytes = change(fs.readFileSync(packsOf(dir).path(name)));
+    packsOf(dir).remove(name);
+    if (bytes !== null) packsOf(dir).write({ [name]: bytes });
+    await expect(store.restoreFiles(first.id)).rejects.toMatchObject({ code: 'ERR_CHECKPOINT_DAMAGED' });
+    dir.remove('c');
+    await capture();
+    dir.remove('folder').remove('b');
+    await store.restoreFiles(first.id);
+    expect(contents(dir)).toEqual({ 'folder/a': 'one', b: 'two' });
+  });
+});
+
+test('an object that is damaged inside its pack stops a restore, and is mended by the next capture', async () => {
+  const text = randomBytes(20_000).toString('hex');
+  const { dir, store, capture } = inFolder({ a: text });
+  const { id } = await settle().then(capture);
+  const name = packsOf(dir).list().at(-1);
+  const bytes = fs.readFileSync(packsOf(dir).path(name)).fill(0, 10_000, 10_100);
+  packsOf(dir)
+    .remove(name)
+    .write({ [name]: bytes });
+  dir.remove('a');
+  await expect(store.restoreFiles(id)).rejects.toMatchObject({ code: 'ERR_CHECKPOINT_DAMAGED' });
+  dir.write({ copy: text });
+  await capture();
+  await store.prune({ keepLast: 2 });
+  await store.restoreFiles(id);
+  expect(contents(dir)).toEqual({ a: text });
+});
+
+test('a prune keeps a pack that does not open for as long as an object is missing', async () => {
+  const { dir, store, capture } = inFolder({ a: 'then' });
+  const { id } = await capture();
+  const [index, pack] = packsOf(dir).list();
+  packsOf(dir).remove(index);
+  await store.prune({ keepLast: 1 });
+  storeGit(dir, ['index-pack', packsOf(dir).path(pack)]);
+  dir.remove('a');
+  expect((await store.restoreFiles(id)).written).toEqual(['a']);
+});
+
+test('a capture does not build on loose objects, which a power loss may have emptied', async () => {
   const { dir, store, capture } = inFolder({ 'folder/a': 'one', b: 'two' });
-  for (let round = 0; round < 2; round += 1) await settle().then(capture);
-  damage(dir);
+  await settle().then(capture);
+  help.loosen(dir);
+  empty(objectFile(dir, blobId(dir, 'one')));
   const { id } = await capture();
   dir.remove('folder').remove('b');
   await store.restoreFiles(id);
@@ -184,7 +242,16 @@ test.each([
     'has a link among its objects',
     (store, outside) => fs.symlinkSync(outside, store.remove('objects/ab').path('objects/ab')),
   ],
-  ['has a pipe for an object', (store, _, object) => execFileSync('mkfifo', [store.remove(object).path(object)])],
+  [
+    'has a pipe for an object',
+    (store, _, object) =>
+      execFileSync('mkfifo', [
+        store
+          .write({ [object]: '' })
+          .remove(object)
+          .path(object),
+      ]),
+  ],
   [
     'has a pipe for a pack',
     (store) => execFileSync('mkfifo', [store.write({ 'objects/pack/a.pack': '' }).path('objects/pack/a.idx')]),
@@ -202,16 +269,10 @@ test.each([
   expect(outside.list()).toEqual(['1'.repeat(38)]);
 });
 
-test('objects that git has packed are still read', async () => {
+test('git gc inside the store destroys nothing', async () => {
   const { dir, store, capture } = inFolder({ a: 'then' });
   const { id } = await capture();
-  storeGit(
-    dir,
-    ['pack-objects', '-q', objectStoreOf(dir).path('objects/pack/pack')],
-    `${help.storedObjects(dir).join('\n')}\n`,
-  );
-  storeGit(dir, ['prune-packed']);
-  expect(fs.existsSync(objectFile(dir, blobId(dir, 'then')))).toBe(false);
+  storeGit(dir, ['gc', '--quiet', '--prune=now']);
   dir.remove('a');
   await store.restoreFiles(id);
   expect(contents(dir)).toEqual({ a: 'then' });

@@ -9,6 +9,7 @@ export const NEEDS = {
   bytesAsNames: { 'snapshot/archive': ['odd times, names that are not UTF-8'] },
   exactNames: { 'checkpoint/restore': ['it rejects, with nothing changed, when an ignored file that a new one'] },
   posix: {
+    'checkpoint/packs': ['the index is not taken at its word'],
     'worktree/spares': ['a folder in which a process has', 'a spare that was edited within', 'a new umask'],
     'worktree/parity': ['the identity may come from includeIf'],
     'worktree/errors': ["the system's error is the cause"],
@@ -28,6 +29,7 @@ export const NEEDS = {
   },
   gitForWindows: { 'platform/worktrees': ['through git > on a disk that folds names > the branch'] },
   symlinks: {
+    'checkpoint/packs': ['the loose objects of an earlier format'],
     'checkpoint/restore': ['a capture in format version'],
     'snapshot/parity': [
       'an archive in the GNU format',

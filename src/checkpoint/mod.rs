@@ -4,11 +4,14 @@
 //! - `capture` takes the workspace's files into a private object store, and compares them.
 //! - `restore` brings captured files back.
 //! - `prune` deletes old checkpoints, and frees what only they needed.
+//! - `backup` keeps all of that in the git folder too, and `repair` carries it over the removal of a worktree.
 //! - `unreadable` tells a file that cannot be read from a system that has failed.
 
+mod backup;
 mod capture;
 mod conversation;
 mod prune;
+mod repair;
 mod restore;
 mod unreadable;
 
@@ -28,4 +31,5 @@ pub use conversation::{
     shared::logs::folder_of as messages_folder,
 };
 pub use prune::{Limits, prune};
+pub use repair::{renew_backup, repair_all_in};
 pub use restore::run::{Effect, Request, Restored, restore};

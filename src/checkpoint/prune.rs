@@ -37,8 +37,11 @@ pub fn prune(call: &Call, folder: &Folder, limits: &Limits) -> Result<Vec<String
     if limits.keep_last.is_none() && limits.older_than.is_none() && limits.max_bytes.is_none() {
         fail!(InvalidArgument, "prune needs a limit: keepLast, olderThanMs or maxBytes");
     }
+    let repaired = folder.repair();
+    folder.backup()?.inspect(|backup| backup.collect_abandoned());
+    // Pruning must work on a full disk, so the repair matters only if there is no folder without it.
     if !folder.is_real()? {
-        return Ok(Vec::new());
+        return repaired.map(|()| Vec::new());
     }
     let store = Store::lock_existing(folder, call)?;
     let entries = listing::read(call, folder)?;
@@ -67,7 +70,6 @@ pub fn prune(call: &Call, folder: &Folder, limits: &Limits) -> Result<Vec<String
         logs.into_iter().for_each(|logs| logs.free(call));
         Ok(())
     })?;
-    // Pruning must work on a full disk.
     let _ = folder.make();
     Ok(deleted)
 }

@@ -75,7 +75,7 @@ pub fn make_folder(full: &Path) -> Result<()> {
     match fs::create_dir(full) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
             if !fs::symlink_metadata(full).cannot("inspect", full)?.is_dir() {
-                fail!(UnsafePath, "Cannot write into {}: it is a link or a file, not a folder", full.display());
+                fail!(UnsafePath, "Cannot write into {}: it is a symlink or a file, not a folder", full.display());
             }
             Ok(())
         }

@@ -42,7 +42,7 @@ pub use convert::{
 };
 pub use diff::patch::{FilePair, FileVersion};
 pub use failure::IfDamaged;
-pub use index::{EntryUpdate, drafts::Drafts, edit::IndexEdit, scope::Scope};
+pub use index::{EntryUpdate, drafts::Drafts, edit::IndexEdit, scope::Scope, verbatim::VerbatimIndex};
 pub use layout::{Layout, PrivateFile};
 pub use lock::{GitLock, IndexLock};
 pub use merge::options::FastForward;
@@ -55,10 +55,11 @@ pub use objects::{
     hash::{HashKind, ObjectHasher, id_of, id_of_body},
     init_libgit2,
     loose::LooseObjects,
+    pack_file::{OpenObject, PackFile},
 };
 pub use repository::Repository;
 pub use status::{Conflict, FileStatus, Look, OnDisk, PathStatus, Stage, Status};
 pub use temporary::collect_if_abandoned;
 pub use twins::respell_as_tracked;
 pub use verbs::WriteVerbs;
-pub use workspace::{Workspace, describe_workspace, short_head, tracked_files};
+pub use workspace::{Home, Workspace, describe_workspace, home_of, short_head, tracked_files, verbatim_index};

@@ -39,9 +39,8 @@ impl Repository {
     /// The working tree that holds `folder`. A worktree that has lost its `.git` never passes for the one around it.
     pub fn containing(folder: &Path, call: &Call) -> Result<Option<Self>> {
         let Some((layout, folder)) = Layout::containing(folder, call.environment())? else { return Ok(None) };
-        let is_between = |inner: &Path| folder.starts_with(inner) && !layout.top.starts_with(inner);
         if folder != layout.top
-            && let Some(lost) = Registration::all(&layout)?.iter().find(|known| is_between(&known.folder))
+            && let Some(lost) = Registration::between(&layout, &folder)?
         {
             fail!(NotAWorktree, "{} is no longer a worktree: its .git file is gone", lost.folder.display());
         }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Repository;
+use super::{Layout, Registration, Repository, VerbatimIndex, config::trust, native::Stop};
 use crate::{
-    call::Call,
+    call::{Call, log},
     error::Result,
     fs::{RepoPath, RepoPathBuf, paths},
 };
@@ -40,4 +40,38 @@ pub fn describe_workspace(folder: &Path, call: &Call) -> Result<Option<Workspace
 pub fn tracked_files(folder: &Path, call: &Call) -> Result<Vec<RepoPathBuf>> {
     let Some(repository) = Repository::containing(folder, call)? else { return Ok(Vec::new()) };
     Ok(repository.tracked()?.into_iter().map(|(path, _)| path).collect())
+}
+
+/// Where a folder lies in a working tree.
+#[derive(Clone)]
+pub struct Home {
+    pub layout: Layout,
+    pub prefix: RepoPathBuf,
+}
+
+/// The folder need not exist, and its worktree may have lost its `.git`. `None` outside a working tree, and in a
+/// repository that git would refuse as another user's.
+pub fn home_of(folder: &Path, call: &Call) -> Result<Option<Home>> {
+    let folder = paths::resolved(folder);
+    let Some(existing) = folder.ancestors().find(|above| above.is_dir()) else { return Ok(None) };
+    let Some((mut layout, _)) = Layout::containing(existing, call.environment())? else { return Ok(None) };
+    if layout.top == layout.git_dir || trust::require(&layout, call).is_err() {
+        return Ok(None);
+    }
+    if folder != layout.top
+        && let Some(lost) = Registration::between(&layout, &folder)?
+    {
+        layout = Layout { top: lost.folder, git_dir: lost.git_dir, ..layout };
+    }
+    Ok(RepoPath::within(&layout.top, &folder).map(|prefix| Home { layout, prefix }))
+}
+
+/// `None` wherever the files must be read instead.
+pub fn verbatim_index(Home { layout, prefix }: &Home, call: &Call) -> Option<VerbatimIndex> {
+    let repository = Repository::at(&layout.top, call).ok()??;
+    let index = repository.native().and_then(|native| VerbatimIndex::load(native, prefix.clone()));
+    if let Err(Stop::Declined(reason)) = &index {
+        log!(call, "every file is read, for {reason}");
+    }
+    index.ok()
 }

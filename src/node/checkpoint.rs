@@ -161,7 +161,7 @@ pub fn create_checkpoint_sync(
     workspace: String,
     draft: CheckpointDraft,
 ) -> Outcome<CheckpointHeader> {
-    let folder = Folder::new(workspace.into());
+    let folder = Folder::new(call.call(), workspace.into());
     Outcome::of(|| checkpoint::create(call.call(), &folder, &draft.into(), Survives::Kill).map(Into::into))
 }
 
@@ -173,20 +173,23 @@ pub fn read_checkpoint_sync(
     id: String,
 ) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
     Outcome::of(|| {
-        Ok(checkpoint::load(call.call(), &Folder::new(workspace.into()), &id).unwrap_or_default().and_then(decode))
+        Ok(checkpoint::load(call.call(), &Folder::new(call.call(), workspace.into()), &id)
+            .unwrap_or_default()
+            .and_then(decode))
     })
 }
 
 #[napi]
 pub fn list_checkpoints_sync(call: &NativeCall, workspace: String) -> Outcome<String> {
-    Outcome::of(|| checkpoint::list(call.call(), &Folder::new(workspace.into())))
+    Outcome::of(|| checkpoint::list(call.call(), &Folder::new(call.call(), workspace.into())))
 }
 
 /// The contract has this function answer false rather than throw.
 #[napi]
 pub fn delete_checkpoint_sync(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
     Outcome::of(|| {
-        Ok(checkpoint::delete(call.call(), &Folder::new(workspace.into()), &id, IfLocked::GoOn).unwrap_or(false))
+        Ok(checkpoint::delete(call.call(), &Folder::new(call.call(), workspace.into()), &id, IfLocked::GoOn)
+            .unwrap_or(false))
     })
 }
 
@@ -214,7 +217,7 @@ pub async fn create_checkpoint(
     workspace: String,
     draft: CheckpointDraft,
 ) -> Outcome<CheckpointHeader> {
-    let folder = Folder::new(workspace.into());
+    let folder = Folder::new(call.call(), workspace.into());
     let draft = Draft::from(draft);
     let create = |call: &Call| checkpoint::create(call, &folder, &draft, Survives::PowerLoss).map(Into::into);
     match draft.layout {
@@ -245,20 +248,20 @@ pub async fn read_checkpoint(
     id: String,
 ) -> Outcome<Option<Either<Latin1String, Utf16String>>> {
     schedule::blocking(call.call(), move |call| {
-        Ok(checkpoint::load(call, &Folder::new(workspace.into()), &id)?.and_then(decode))
+        Ok(checkpoint::load(call, &Folder::new(call, workspace.into()), &id)?.and_then(decode))
     })
     .await
 }
 
 #[napi]
 pub async fn list_checkpoints(call: &NativeCall, workspace: String) -> Outcome<String> {
-    schedule::blocking(call.call(), move |call| checkpoint::list(call, &Folder::new(workspace.into()))).await
+    schedule::blocking(call.call(), move |call| checkpoint::list(call, &Folder::new(call, workspace.into()))).await
 }
 
 #[napi]
 pub async fn delete_checkpoint(call: &NativeCall, workspace: String, id: String) -> Outcome<bool> {
     schedule::blocking(call.call(), move |call| {
-        checkpoint::delete(call, &Folder::new(workspace.into()), &id, IfLocked::Wait)
+        checkpoint::delete(call, &Folder::new(call, workspace.into()), &id, IfLocked::Wait)
     })
     .await
 }
@@ -307,6 +310,6 @@ async fn with_store<T: Send + 'static>(
     workspace: String,
     work: impl FnOnce(&Folder, &Call) -> error::Result<T> + Send + 'static,
 ) -> Outcome<T> {
-    let folder = Folder::new(workspace.into());
+    let folder = Folder::new(call.call(), workspace.into());
     schedule::queued(call.call(), folder.path().to_owned(), move |call| work(&folder, call)).await
 }

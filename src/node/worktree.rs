@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     call::Call,
+    checkpoint,
     error::Result,
     fs::RepoPathBuf,
     git::{BranchName, Id},
@@ -172,6 +173,15 @@ pub(super) async fn changing<T>(
     queued(call.call(), item.folder(), |call| method(&item.for_call(call))).await
 }
 
+/// The backup of an item's checkpoints goes with its git folder, so its own folder must have them all by then.
+async fn removing<T>(call: &NativeCall, item: Item, method: impl FnOnce(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
+    queued(call.call(), item.folder(), |call| {
+        checkpoint::repair_all_in(call, &item.folder());
+        method(&item.for_call(call))
+    })
+    .await
+}
+
 pub(super) async fn reading<T>(
     call: &NativeCall,
     item: Item,
@@ -189,12 +199,20 @@ pub async fn agent_create(call: &NativeCall, cwd: String, id: String) -> Outcome
 pub async fn agent_merge(call: &NativeCall, cwd: String, id: String) -> Outcome<bool> {
     // Merges into one root take turns, and here they hold no file while they wait.
     let queues = [agents(&cwd, call.call()).folder(&id), Path::new(&cwd).join(".git/merges")];
-    queued_behind(call.call(), queues, |call| agents(&cwd, call).merge(&id)).await
+    queued_behind(call.call(), queues, |call| {
+        checkpoint::repair_all_in(call, &agents(&cwd, call).folder(&id));
+        agents(&cwd, call).merge(&id)
+    })
+    .await
 }
 
 #[napi]
 pub async fn agent_cleanup(call: &NativeCall, cwd: String, id: String, keep: bool) -> Outcome<()> {
-    on_agent(call, cwd, id, |agents, id| agents.cleanup(id, unsaved(keep))).await
+    on_agent(call, cwd, id, |agents, id| {
+        checkpoint::repair_all_in(&agents.call, &agents.folder(id));
+        agents.cleanup(id, unsaved(keep))
+    })
+    .await
 }
 
 #[napi]
@@ -220,7 +238,11 @@ pub async fn item_create(call: &NativeCall, item: Item, setup: Setup) -> Outcome
 #[napi(ts_return_type = "Promise<'created' | 'adopted' | 'restored'>")]
 pub async fn item_open(call: &NativeCall, item: Item, setup: Setup) -> Outcome<&'static str> {
     changing(call, item, move |item| {
-        Ok(match item.open(&setup.into())? {
+        let opened = item.open(&setup.into())?;
+        if matches!(opened, Opened::Restored) {
+            checkpoint::renew_backup(&item.call, &item.folder);
+        }
+        Ok(match opened {
             Opened::Created => "created",
             Opened::Adopted => "adopted",
             Opened::Restored => "restored",
@@ -231,7 +253,10 @@ pub async fn item_open(call: &NativeCall, item: Item, setup: Setup) -> Outcome<&
 
 #[napi]
 pub async fn item_recover(call: &NativeCall, item: Item, id: String, setup: Setup) -> Outcome<()> {
-    changing(call, item, |item| item.recover(&id, &setup.into())).await
+    changing(call, item, |item| {
+        item.recover(&id, &setup.into()).inspect(|()| checkpoint::renew_backup(&item.call, &item.folder))
+    })
+    .await
 }
 
 #[napi]
@@ -285,12 +310,12 @@ pub async fn item_integrate(call: &NativeCall, item: Item) -> Outcome<Integratio
 
 #[napi]
 pub async fn item_remove(call: &NativeCall, item: Item, keep: bool) -> Outcome<()> {
-    changing(call, item, |item| item.remove(unsaved(keep))).await
+    removing(call, item, |item| item.remove(unsaved(keep))).await
 }
 
 #[napi]
 pub async fn item_evict(call: &NativeCall, item: Item) -> Outcome<Option<String>> {
-    changing(call, item, |item| item.evict().map(hex)).await
+    removing(call, item, |item| item.evict().map(hex)).await
 }
 
 #[napi]

@@ -19,9 +19,9 @@ use crate::{
 };
 
 const TITLE: &str = "agent-state capture ";
-const VERSION: &str = "2";
-/// This version has no permissions, databases or nested repositories.
-const FIRST_VERSION: &str = "1";
+const VERSION: &str = "3";
+/// Their objects were loose. The first also has no permissions, databases or nested repositories.
+const EARLIER_VERSIONS: [&str; 2] = ["1", "2"];
 
 /// What a restore must know beyond the tree: above all, why a file may be missing from it.
 #[derive(Default, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub fn read(store: &Store, id: Id) -> Result<Capture> {
     let version = paragraphs.next().and_then(|title| title.strip_prefix(TITLE.as_bytes())).map(ByteSlice::as_bstr);
     let manifest = paragraphs.next().and_then(|json| serde_json::from_slice(json).ok());
     match (tree, version, manifest) {
-        (_, Some(version), _) if version != VERSION && version != FIRST_VERSION => {
+        (_, Some(version), _) if version != VERSION && EARLIER_VERSIONS.iter().all(|earlier| version != earlier) => {
             fail!(UnsupportedFormat, "The capture {id} has format version {version}, which needs a newer agent-state")
         }
         (Some(tree), Some(_), Some(manifest)) => Ok(Capture { tree, manifest }),

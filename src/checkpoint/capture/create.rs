@@ -1,17 +1,18 @@
 //! Saving a checkpoint with the workspace's files.
 
-use super::{commit, intake::Contents, scope::Scope, store::Store, survey::Survey};
+use super::{commit, intake::Contents, scope::Scope, stamps::Stamps, store::Store, survey::Survey};
 use crate::{
     call::Call,
     checkpoint::conversation::{
         document::{Draft, ExtraKeys, Header},
         folder::Folder,
         save::save,
+        shared::logs::Logs,
     },
     error::Result,
     fault,
     fs::atomic::Survives,
-    parallel,
+    git, parallel,
 };
 
 pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
@@ -19,10 +20,16 @@ pub const DEFAULT_MAX_FILE_BYTES: u64 = 20 << 20;
 pub fn create_with_files(call: &Call, folder: &Folder, draft: &Draft, max_file_bytes: u64) -> Result<Header> {
     draft.conversation.check_nesting()?;
     folder.make()?;
-    let store = Store::lock(folder, call)?;
-    let scope = Scope::of(call, folder.workspace(), max_file_bytes)?;
+    Logs::repair(call, folder);
+    let mut store = Store::lock(folder, call)?;
+    let mut scope = Scope::of(call, folder.workspace(), max_file_bytes)?;
+    if store.borrow_from_repository()? {
+        scope.index = folder.home()?.and_then(|home| git::verbatim_index(home, call));
+    }
     let survey = parallel::run(|| Survey::take(&scope, &store, Contents::Store))?;
     let files = commit::write(&store, survey.tree, &survey.manifest)?;
+    store.flush()?;
+    Stamps::replace(&store, &survey.stamp_sections);
     fault::point("checkpoint-captured");
-    save(call, folder, draft, ExtraKeys { files: Some(files), undo_of: None }, Survives::Kill)
+    save(call, folder, draft, ExtraKeys { files: Some(files), undo_of: None }, Survives::PowerLoss)
 }

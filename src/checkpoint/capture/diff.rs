@@ -42,7 +42,7 @@ pub struct ChangedFile {
 pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: Option<&[String]>) -> Result<Diff> {
     let workspace = folder.workspace();
     let selection = Selection::new(workspace, paths)?;
-    let Found { store, capture, .. } = find::lock(call, folder, from)?;
+    let Found { store, capture, .. } = find::lock_to_read(call, folder, from)?;
     let old = Inventory::read(&store, capture)?;
     let new = match to {
         Some(id) => Inventory::read(&store, find::capture_of(folder, id)?)?,

@@ -3,7 +3,7 @@
 use super::{commit, store::Store};
 use crate::{
     call::Call,
-    checkpoint::conversation::{folder::Folder, summary::Summary},
+    checkpoint::conversation::{folder::Folder, shared::logs::Logs, summary::Summary},
     error::{Error, Result, error, fail},
     git::Id,
 };
@@ -15,9 +15,22 @@ pub struct Found {
     pub capture: Id,
 }
 
-/// Waits for the store, and then reads the checkpoint.
+/// Waits for the store, and then reads the checkpoint. Whatever the folder has lost is brought back.
 pub fn lock(call: &Call, folder: &Folder, id: &str) -> Result<Found> {
-    let store = Store::lock_existing(folder, call)?;
+    if !folder.may_have(id) {
+        return found_in(None, folder, id);
+    }
+    folder.repair()?;
+    Logs::repair(call, folder);
+    found_in(Store::lock_existing(folder, call)?, folder, id)
+}
+
+/// As [`lock`], for a call that writes nothing.
+pub fn lock_to_read(call: &Call, folder: &Folder, id: &str) -> Result<Found> {
+    found_in(Store::lock_to_read(folder, call)?, folder, id)
+}
+
+fn found_in(store: Option<Store>, folder: &Folder, id: &str) -> Result<Found> {
     let summary = summary_with_files(folder, id)?;
     let (store, capture) = store.zip(commit::named_by(&summary)).ok_or_else(|| missing_files(folder, id))?;
     Ok(Found { store, summary, capture })

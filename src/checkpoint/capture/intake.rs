@@ -1,4 +1,4 @@
-//! Learning what a file holds: from its stamp, or else by reading it.
+//! Learning what a file holds: from its stamp or git's index, or else by reading it.
 
 use std::{
     fs::{self, Metadata},
@@ -56,18 +56,12 @@ pub struct Intake<'a> {
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(scope: &'a Scope<'a>, store: &'a Store, contents: Contents) -> Self {
-        Self { scope, store, contents, stamps: Stamps::load(store), started: SystemTime::now() }
+    pub fn new(scope: &'a Scope<'a>, store: &'a Store, contents: Contents) -> Result<Self> {
+        Ok(Self { scope, store, contents, stamps: Stamps::load(store)?, started: SystemTime::now() })
     }
 
     pub fn known(&self, folder: &RepoPath) -> FolderStamps<'_> {
         self.stamps.of(folder)
-    }
-
-    pub fn finish(self, stamp_sections: &[Vec<u8>]) {
-        if self.contents == Contents::Store {
-            self.stamps.replace(stamp_sections);
-        }
     }
 
     /// `None` if the file must be read.
@@ -75,6 +69,14 @@ impl<'a> Intake<'a> {
         let Some(kind) = self.kind_of(metadata) else { return Ok(Some(Outcome::Skipped)) };
         let key = stamps::file_key(path, &Stamp::of(metadata));
         Ok(self.stamps.if_still_stored(known.file(key))?.map(|id| Outcome::File(Content { kind, id }, Some(key))))
+    }
+
+    /// `None` unless git's index knows the file's blob, and the repository lends that.
+    pub fn borrow(&self, path: &RepoPath, metadata: &Metadata) -> Option<Outcome> {
+        let id = self.scope.index.as_ref()?.blob_of(path, metadata)?;
+        let (kind, stamp) = (self.kind_of(metadata)?, Stamp::of(metadata));
+        let key = stamp.is_settled(self.started).then(|| stamps::file_key(path, &stamp));
+        self.store.borrow(id, metadata.len()).then_some(Outcome::File(Content { kind, id }, key))
     }
 
     /// `None` for what a capture cannot hold.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     commit,
-    store::{self, Store},
+    store::{self, Store, usage::Usage},
     tree::{self, Node},
 };
 use crate::{
@@ -19,11 +19,12 @@ pub struct NeededObjects<'a> {
     ids: HashSet<Id>,
     /// These are apart from `ids`, since a forged tree could name another checkpoint's tree as a file.
     opened_trees: HashSet<Id>,
+    usage: Option<Usage>,
 }
 
 impl<'a> NeededObjects<'a> {
     pub fn new(store: Option<&'a Store>) -> Self {
-        Self { store, ids: HashSet::new(), opened_trees: HashSet::new() }
+        Self { store, ids: HashSet::new(), opened_trees: HashSet::new(), usage: None }
     }
 
     /// Gives the objects that were not needed before.
@@ -41,8 +42,12 @@ impl<'a> NeededObjects<'a> {
         let was_empty = self.ids.is_empty();
         let added = self.add(entry)?;
         let Some(store) = self.store else { return Ok(0) };
-        let own = if was_empty && !added.is_empty() { store.own_bytes()? } else { 0 };
-        added.iter().try_fold(own, |sum, id| Ok(sum.saturating_add(store.bytes_of(*id)?)))
+        let usage = match &mut self.usage {
+            Some(usage) => usage,
+            none => none.insert(store.usage()?),
+        };
+        let own = if was_empty && !added.is_empty() { usage.own_bytes()? } else { 0 };
+        added.iter().try_fold(own, |sum, id| Ok(sum.saturating_add(usage.add(*id)?)))
     }
 
     fn reach(&mut self, store: &Store, entry: &ListedFile) -> Result<Vec<Id>> {
@@ -70,7 +75,7 @@ impl<'a> NeededObjects<'a> {
     }
 
     pub fn free_the_rest(&self) -> Result<()> {
-        self.store.map_or(Ok(()), |store| store.retain(|id| self.ids.contains(id)))
+        self.store.map_or(Ok(()), |store| store.retain(&self.ids))
     }
 }
 

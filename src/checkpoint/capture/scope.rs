@@ -19,7 +19,7 @@ use crate::{
     checkpoint::unreadable::unless_unreadable,
     error::{Error, IoContext, Result},
     fs::{RepoPath, RepoPathBuf, spelling},
-    git::{self, Layout, ignore},
+    git::{self, Layout, VerbatimIndex, ignore},
 };
 
 /// This is git's own limit.
@@ -34,6 +34,8 @@ pub struct Scope<'a> {
     /// The rules from outside the workspace.
     pub rule_files: RuleFiles,
     pub outer: Tracked,
+    /// Only a first capture has it.
+    pub index: Option<VerbatimIndex>,
     /// The capture that the workspace is to be compared with.
     pub earlier: Option<&'a Inventory>,
     /// That capture's paths, folded, if the disk ignores case. Each comes with whether it is a folder's.
@@ -54,8 +56,16 @@ impl<'a> Scope<'a> {
             rule_files.outer = rules_of(around);
         }
         let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0, ".codeep");
-        let mut scope =
-            Self { call, workspace, max_file_bytes, rule_files, outer, earlier: None, earlier_keys: HashSet::new() };
+        let mut scope = Self {
+            call,
+            workspace,
+            max_file_bytes,
+            rule_files,
+            outer,
+            index: None,
+            earlier: None,
+            earlier_keys: HashSet::new(),
+        };
         if scope.is_ignored_from_outside()? {
             log!(call, "the repository around the workspace ignores it, so only the workspace's own rules apply");
             scope.rule_files = RuleFiles { prefix: scope.rule_files.prefix, ..RuleFiles::default() };

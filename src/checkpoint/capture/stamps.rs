@@ -1,14 +1,13 @@
 //! What the last capture stored for each file and folder, so that what is unchanged need not be read or written.
 //!
-//! It is only a cache: if it is missing, damaged or of another version, every file is read. It also has the stamps
-//! of the store's own folders. While such a stamp is unchanged, no object has been deleted from its folder.
+//! It is only a cache: if it is missing, damaged or of another version, every file is read. It is written only
+//! after a flush, and also names the store's packs. While all of those are there, no object has left the store.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
     path::PathBuf,
-    time::SystemTime,
 };
 
 use super::store::{HASH_KIND, Store};
@@ -24,8 +23,8 @@ use crate::{
 };
 
 /// The header is followed by a section for each folder, and then by the BLAKE3 of the sections.
-const HEADER: &[u8] = b"agent-state stamps 1\n";
-/// The section for the store's own folders. No path begins with a slash.
+const HEADER: &[u8] = b"agent-state stamps 2\n";
+/// The section for the store's packs. No path begins with a slash.
 const STORE_SECTION: &[u8] = b"/";
 
 /// The length of a SHA-1, which is the store's hash.
@@ -84,8 +83,7 @@ pub struct Stamps<'a> {
     store: &'a Store,
     bytes: Vec<u8>,
     sections: Sections,
-    /// This is indexed by the first byte of an id.
-    is_group_unchanged: [bool; 256],
+    has_all_packs: bool,
 }
 
 /// What is known of one folder.
@@ -106,19 +104,17 @@ impl FolderStamps<'_> {
 }
 
 impl<'a> Stamps<'a> {
-    pub fn load(store: &'a Store) -> Self {
+    pub fn load(store: &'a Store) -> Result<Self> {
         let bytes = confined::read(&file(store), Kind::File).unwrap_or_default();
         let sections = find_sections(&bytes).unwrap_or_default();
-        let mut stamps = Self { store, bytes, sections, is_group_unchanged: [false; 256] };
+        let mut stamps = Self { store, bytes, sections, has_all_packs: false };
         // One object is read as a sample: what damages a store seldom damages little.
         if stamps.of(b"").tree().is_none_or(|top| store.verify(top, ObjectKind::Tree).is_err()) {
             stamps.sections.clear();
         }
-        for (first_byte, stamp) in store.group_stamps() {
-            let is_unchanged = stamps.of(STORE_SECTION).file(file_key(&[first_byte], &stamp)).is_some();
-            stamps.is_group_unchanged[usize::from(first_byte)] = is_unchanged;
-        }
-        stamps
+        let packs: HashSet<_> = store.pack_names()?.iter().map(key).collect();
+        stamps.has_all_packs = stamps.of(STORE_SECTION).files.iter().all(|record| packs.contains(&key_of(record)));
+        Ok(stamps)
     }
 
     pub fn of(&self, folder: &[u8]) -> FolderStamps<'_> {
@@ -129,18 +125,14 @@ impl<'a> Stamps<'a> {
     /// Passes on an id from this cache, unless its object has left the store.
     pub fn if_still_stored(&self, id: Option<Id>) -> Result<Option<Id>> {
         let Some(id) = id else { return Ok(None) };
-        Ok((self.is_group_unchanged[usize::from(id.first_byte())] || self.store.has(id)?).then_some(id))
+        Ok((self.has_all_packs || self.store.has(id)?).then_some(id))
     }
 
-    /// A failure only costs the next capture time.
-    pub fn replace(self, sections: &[Vec<u8>]) {
-        let Self { store, mut bytes, .. } = self;
-        let now = SystemTime::now();
-        let settled = store.group_stamps().filter(|(_, stamp)| stamp.is_settled(now));
-        let groups = settled.map(|(first_byte, stamp)| (file_key(&[first_byte], &stamp), HASH_KIND.null()));
-        bytes.clear();
-        bytes.extend_from_slice(HEADER);
-        bytes.extend(section(STORE_SECTION, HASH_KIND.null(), groups.collect()));
+    /// The store must have been flushed. A failure only costs the next capture time.
+    pub fn replace(store: &Store, sections: &[Vec<u8>]) {
+        let Ok(packs) = store.pack_names() else { return };
+        let packs = packs.iter().map(|name| (key(name), HASH_KIND.null()));
+        let mut bytes = [HEADER, &section(STORE_SECTION, HASH_KIND.null(), packs.collect())].concat();
         sections.iter().for_each(|section| bytes.extend_from_slice(section));
         bytes.extend(*blake3::hash(&bytes[HEADER.len()..]).as_bytes());
         // A rename over an existing file would have ext4 write the new file out first.

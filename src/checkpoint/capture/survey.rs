@@ -19,14 +19,14 @@ use super::{
 };
 use crate::{
     call::Phase,
-    checkpoint::unreadable::is_failure_of_the_system,
+    checkpoint::unreadable::{is_failure_of_the_system, unless_unreadable},
     error::{IoContext, Result},
     fs::{
         RepoPath, RepoPathBuf, platform, special,
         walk::{Entry, Listing, Lstat, Visitor, Walk},
     },
     git::{
-        Id,
+        Id, VerbatimIndex,
         ignore::{self, Rules},
     },
 };
@@ -40,7 +40,8 @@ pub struct Survey {
     pub ignored: Vec<RepoPathBuf>,
     /// Staging files of a restore that was killed.
     pub leftovers: Vec<RepoPathBuf>,
-    stamp_sections: Vec<Vec<u8>>,
+    /// What the next survey may know, once the store has been flushed.
+    pub stamp_sections: Vec<Vec<u8>>,
 }
 
 /// What one folder holds. The names share a buffer: freeing a path for each file would slow every capture.
@@ -70,18 +71,17 @@ impl Survey {
             leftovers: Vec::new(),
             stamp_sections: Vec::new(),
         });
-        let intake = Intake::new(scope, store, contents);
+        let intake = Intake::new(scope, store, contents)?;
         let phase = scope.call.phase("scan", None);
         let surveyor = Surveyor { scope, intake, phase, found };
         let rules = scope.rule_files.matcher().rules_in(&scope.rule_files.prefix.0);
-        let context = FolderContext { rules, nested: None, depth: 0 };
+        let context = FolderContext { rules, nested: None, depth: 0, trusts_index: scope.index.is_some() };
         let top = Walk::new(scope.call, scope.workspace, &surveyor).enter(RepoPath::TOP, context)?;
 
         let mut survey = surveyor.found.into_inner().unwrap_or_else(PoisonError::into_inner);
         if let Outcome::Folder(tree, _) = top {
             survey.tree = tree;
         }
-        surveyor.intake.finish(&survey.stamp_sections);
         let nodes = survey.folders.iter().flat_map(|listed| {
             listed.names().zip(&listed.nodes).map(|(name, (node, mode))| ((&*listed.folder, name), node, *mode))
         });
@@ -131,6 +131,8 @@ struct FolderContext {
     /// The index of the innermost repository inside the workspace.
     nested: Option<Arc<Tracked>>,
     depth: usize,
+    /// No attribute here or above may convert a file.
+    trusts_index: bool,
 }
 
 struct Surveyor<'a> {
@@ -199,6 +201,10 @@ impl Surveyor<'_> {
             context = FolderContext { rules: Some(rules.at(&for_rules)), nested: Some(tracked.into()), ..context };
             self.found().manifest.ignore.nested.insert(Encoded(for_rules.clone().into_owned()), rules);
         }
+        if context.trusts_index && entries.iter().any(|entry| VerbatimIndex::is_rule_file(entry.name())) {
+            let may_convert = unless_unreadable(VerbatimIndex::may_convert_in(self.scope.workspace, folder))?;
+            context.trusts_index = may_convert == Some(false);
+        }
         if let Some(rules) = context.rules.as_mut().filter(|_| holds(ignore::FILE_NAME))
             && let Some(text) = scope::read_rules(self.scope.workspace, folder)?
         {
@@ -237,14 +243,21 @@ impl Surveyor<'_> {
         let is_folder = metadata.is_dir();
         Ok(match self.why_left_out(path, is_folder, rules, context)? {
             Some(outcome) => Verdict::Settled(outcome),
-            None if !is_folder => match self.intake.recall(path, metadata, known)? {
-                Some(outcome) => Verdict::Settled(outcome),
-                None => Verdict::Needs(Task::File(Box::new(metadata.clone()))),
-            },
+            None if !is_folder => {
+                let borrow = || context.trusts_index.then(|| self.intake.borrow(path, metadata)).flatten();
+                match self.intake.recall(path, metadata, known)?.or_else(borrow) {
+                    Some(outcome) => Verdict::Settled(outcome),
+                    None => Verdict::Needs(Task::File(Box::new(metadata.clone()))),
+                }
+            }
             None if context.depth == tree::MOST_DEPTH => Verdict::Settled(Outcome::Skipped),
             None => {
-                let inside =
-                    FolderContext { rules: rules.cloned(), nested: context.nested.clone(), depth: context.depth + 1 };
+                let inside = FolderContext {
+                    rules: rules.cloned(),
+                    nested: context.nested.clone(),
+                    depth: context.depth + 1,
+                    ..*context
+                };
                 Verdict::Needs(Task::Folder(inside))
             }
         })

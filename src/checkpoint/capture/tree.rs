@@ -146,10 +146,6 @@ impl Trees {
         Ok(size)
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = Id> {
-        self.by_id.keys().copied()
-    }
-
     /// Every file and folder below the top, by its path.
     pub fn nodes(&self) -> Vec<NamedNode> {
         let mut nodes = Vec::new();

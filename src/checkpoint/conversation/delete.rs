@@ -16,6 +16,8 @@ pub fn delete(call: &Call, folder: &Folder, id: &str, if_locked: IfLocked) -> Re
     call.step("delete", || {
         let mut was_there = false;
         for (layout, file) in folder.find(id) {
+            // Deleting must work on a full disk.
+            let _ = folder.repair();
             let logs = match (layout, if_locked) {
                 (Layout::Whole, _) => None,
                 (Layout::Shared, IfLocked::Wait) => Logs::lock_existing(call, folder)?,
@@ -25,7 +27,6 @@ pub fn delete(call: &Call, folder: &Folder, id: &str, if_locked: IfLocked) -> Re
             logs.into_iter().for_each(|logs| logs.free(call));
         }
         if was_there {
-            // Deleting must work on a full disk.
             let _ = folder.make();
         }
         Ok(was_there)

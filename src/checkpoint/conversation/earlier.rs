@@ -101,7 +101,7 @@ mod tests {
         let names = [".codeep/checkpoints/a.json", ".codeep/checkpoints/b.json"];
         let workspace = folder_with(&Vec::from_iter(names.into_iter().zip(texts)));
         let call = Call::default();
-        EarlierCheckpoints::read(&call, &Folder::new(workspace.path().to_owned())).unwrap().next_time(&call)
+        EarlierCheckpoints::read(&call, &Folder::new(&call, workspace.path().to_owned())).unwrap().next_time(&call)
     }
 
     #[test]

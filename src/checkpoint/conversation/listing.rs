@@ -48,7 +48,7 @@ pub fn list(call: &Call, folder: &Folder) -> Result<String> {
 pub fn read(call: &Call, folder: &Folder) -> Result<Vec<ListedFile>> {
     static SUMMARIES: Memo<Option<Arc<Summary>>> = Memo::new();
     let mut entries = SUMMARIES.read(folder, |files| summarize(call, files))?;
-    entries.sort_by_cached_key(|entry| (entry.created_at(), entry.file.clone()));
+    entries.sort_by_cached_key(|entry| (entry.created_at(), entry.file.file_name().map(ToOwned::to_owned)));
     entries.reverse();
     Ok(entries)
 }

@@ -21,6 +21,7 @@ use crate::{
     fs::{
         RepoPath, RepoPathBuf,
         apply::{self, Needs},
+        confined,
     },
     git::ignore,
 };
@@ -36,6 +37,8 @@ pub struct Plan {
     pub last: Vec<Change>,
     /// The folders that get their spelling back, each with its present name.
     pub respelled: BTreeMap<RepoPathBuf, RepoPathBuf>,
+    /// The folders that are missing, whether or not a file goes into them.
+    pub new_folders: BTreeSet<RepoPathBuf>,
     /// The permissions to give to folders.
     pub folder_modes: BTreeMap<RepoPathBuf, u32>,
     /// What may stay unlike the checkpoint.
@@ -48,7 +51,10 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.changes().next().is_none() && self.respelled.is_empty() && self.folder_modes.is_empty()
+        self.changes().next().is_none()
+            && self.respelled.is_empty()
+            && self.new_folders.is_empty()
+            && self.folder_modes.is_empty()
     }
 }
 
@@ -90,13 +96,17 @@ impl<'a> Planner<'a> {
         surplus.retain(|path| !is_stuck(path));
 
         let written = paths.iter().copied().filter(|path| then.files.contains_key(*path));
-        let needed: BTreeSet<_> = written.flat_map(RepoPath::parents_and_self).collect();
+        let mut needed: BTreeSet<_> = written.flat_map(RepoPath::parents_and_self).collect();
         self.spellings.require_distinct(&needed)?;
-        let obstacles = self.obstacles(&paths, &surplus)?;
+        let mut obstacles = self.obstacles(&paths, &surplus)?;
         paths.extend(&obstacles);
+        let new_folders = self.new_folders(&selection, &paths)?;
+        needed.extend(new_folders.iter().flat_map(|folder| folder.parents_and_self()));
+        obstacles.extend(new_folders.iter().filter(|folder| paths.contains(*folder)));
         let mut respelled = self.spellings.respelled_folders();
         respelled.retain(|folder, _| selection.holds(folder) || needed.contains(&**folder));
         let mut plan = Plan { respelled, folder_modes: self.folder_modes(&selection, &needed), ..Plan::default() };
+        plan.new_folders.extend(new_folders.into_iter().map(RepoPath::to_owned));
         plan.skipped.extend(stuck.into_iter().map(RepoPath::to_owned));
         plan.skipped.extend(self.unknown(&selection, asked).into_iter().filter(|path| !paths.contains(&**path)));
         for path in paths {
@@ -193,6 +203,25 @@ impl<'a> Planner<'a> {
         Err(refusal.advising("Move them, or narrow `paths`"))
     }
 
+    /// The selected folders that are missing, and in whose way nothing stays. `changed` has the files that leave.
+    fn new_folders(&self, selection: &Selection, changed: &BTreeSet<&RepoPath>) -> Result<BTreeSet<&'a RepoPath>> {
+        let Self { then, now, .. } = *self;
+        let mut new = BTreeSet::new();
+        let mut blocked = BTreeSet::new();
+        // A folder comes after the folders above it.
+        for folder in then.folders.keys().map(|folder| &**folder).filter(|it| !now.folders.contains_key(*it)) {
+            let is_free = !blocked.contains(folder.parent())
+                && !now.manifest.skips(folder)
+                && (changed.contains(folder) || confined::inspect(self.workspace, folder)?.is_none());
+            if !is_free {
+                blocked.insert(folder);
+            } else if selection.holds(folder) {
+                new.extend(folder.parents_and_self().filter(|part| !now.folders.contains_key(*part)));
+            }
+        }
+        Ok(new)
+    }
+
     /// The modes of the folders that have other permissions by now, and of the `needed` folders that will be made.
     fn folder_modes(&self, selection: &Selection, needed: &BTreeSet<&RepoPath>) -> BTreeMap<RepoPathBuf, u32> {
         let is_set = |(folder, mode): &(&RepoPathBuf, u32)| match self.now.folders.get(*folder) {
@@ -251,7 +280,7 @@ mod tests {
     fn planned(then: &Inventory, now: &Inventory, asked: &str) -> Vec<String> {
         let workspace = folder_with(&[]);
         let call = Call::default();
-        let store = Store::lock(&Folder::new(workspace.path().to_owned()), &call).unwrap();
+        let store = Store::lock(&Folder::new(&call, workspace.path().to_owned()), &call).unwrap();
         let spellings = &Spellings::new(&store, then, now);
         let planner = Planner { call: &call, workspace: workspace.path(), then, now, spellings, ignored: &[] };
         let plan = planner.plan(&Selection([path(asked).to_owned()].into())).unwrap();

@@ -53,6 +53,7 @@ impl Rewind<'_> {
             for (folder, mode) in modes.iter().filter(|(folder, _)| !self.now.folders.contains_key(**folder)) {
                 phase.advance(0).and_then(|()| applier.make_folder(folder)).and_then(|()| open(folder, *mode))?;
             }
+            plan.new_folders.iter().try_for_each(|folder| applier.make_folder(folder))?;
             applier.apply(&plan.main, &phase)?;
             applier.apply(&plan.last, &phase)?;
             modes.iter().rev().try_for_each(|(folder, mode)| applier.set_folder_mode(folder, *mode))

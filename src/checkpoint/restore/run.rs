@@ -62,7 +62,8 @@ pub fn restore(call: &Call, folder: &Folder, id: &str, request: Request) -> Resu
     let Request { paths, effect, messages, layout } = request;
     let selection = Selection::new(folder.workspace(), paths.as_deref())?;
     messages.iter().try_for_each(Conversation::check_nesting)?;
-    let Found { store, summary, capture } = &find::lock(call, folder, id)?;
+    let lock = if effect == Effect::Change { find::lock } else { find::lock_to_read };
+    let Found { store, summary, capture } = &lock(call, folder, id)?;
     let restore = Restore { call, folder, store, id, summary, layout };
     parallel::run(|| restore.run(*capture, &selection, effect, messages)).map_err(|cause| {
         // The stamps may have vouched for what turned out wrong.
@@ -108,6 +109,7 @@ impl Restore<'_> {
             if !plan.is_empty() || messages.is_some() {
                 let undo = Undo { call, folder, store, restored_id: self.id, restored: self.summary, plan: &plan };
                 let undo = undo.save(survey.tree, &mut now, messages, self.layout)?;
+                Stamps::replace(store, &survey.stamp_sections);
                 fault::point("restore-undo-saved");
                 let is_undo = self.summary.undo_of.is_some();
                 let spellings = &Spellings::new(store, &then, &now);

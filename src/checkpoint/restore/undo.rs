@@ -10,7 +10,7 @@ use crate::{
             commit,
             encoding::Encoded,
             inventory::Inventory,
-            store::{self, Store},
+            store::Store,
             tree::{Content, Trees},
         },
         conversation::{
@@ -63,7 +63,7 @@ impl Undo<'_> {
         let Self { call, folder, store, plan, .. } = *self;
         let replaced: Vec<_> = plan.changes().filter_map(|change| Some((change, change.from?.content))).collect();
         let phase = call.phase("undo", Some(replaced.len() as u64));
-        let mut ids: Vec<Id> = parallel::map(replaced, |(change, content)| {
+        let blobs = parallel::map(replaced, |(change, content)| {
             self.store_again(change, content)?;
             phase.advance(1)?;
             Ok(content.id)
@@ -73,23 +73,23 @@ impl Undo<'_> {
         let made = plan.changes().filter(|it| !now.files.contains_key(&it.path) && rules_now.ignores(&it.path, false));
         now.manifest.absent = made.map(|change| Encoded(change.path.clone())).collect();
         let files = commit::write(store, tree, &now.manifest)?;
-        ids.extend(Trees::read(store, tree)?.ids());
-        ids.extend(store::parse_id(files.id.as_bytes()));
-        store.flush(&ids)?;
+        store.flush()?;
+        parallel::for_each(blobs, |id| store.verify(id, ObjectKind::Blob))?;
+        Trees::read(store, tree)?;
         phase.finish();
 
         let extra_keys = ExtraKeys { files: Some(files), undo_of: Some(self.restored_id.to_owned()) };
         Ok(save(call, folder, &self.draft(messages, layout), extra_keys, Survives::PowerLoss)?.id)
     }
 
-    /// Fails unless the file still has the content that the survey found, and the store gives that content back.
+    /// Fails unless the file still has the content that the survey found.
     fn store_again(&self, Change { path, .. }: &Change, content: Content) -> Result<()> {
         let full = path.under(self.folder.workspace());
         let body = Body::open(&full, content.kind).unless_missing("read", &full)?;
         if body.map(|body| self.store.put(ObjectKind::Blob, &body)).transpose()? != Some(content.id) {
             return Err(apply::changed(path));
         }
-        self.store.verify(content.id, ObjectKind::Blob)
+        Ok(())
     }
 
     fn draft(&self, messages: Option<Conversation>, layout: Layout) -> Draft {

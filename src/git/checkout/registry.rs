@@ -37,6 +37,12 @@ impl Registration {
         Ok(Self::all(layout)?.into_iter().find(|registration| registration.folder == folder))
     }
 
+    /// The worktree that holds `folder`, though git's search from there found `layout`: it has lost its `.git`.
+    pub fn between(layout: &Layout, folder: &Path) -> Result<Option<Self>> {
+        let is_between = |known: &Self| folder.starts_with(&known.folder) && !layout.top.starts_with(&known.folder);
+        Ok(Self::all(layout)?.into_iter().find(is_between))
+    }
+
     /// `None` while it is being written, and for the main working tree.
     pub fn read(git_dir: &Path) -> Result<Option<Self>> {
         let dot_git = read_path(&git_dir.join("gitdir"), "")?;

@@ -94,17 +94,13 @@ pub struct Attributes<'a> {
 impl<'a> Attributes<'a> {
     /// `read` gives the text of a folder's attributes file, from wherever git would take it for the job at hand.
     pub fn new(native: &'a Native, read: impl Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a) -> Attempt<Self> {
-        let Native { layout, call, config, .. } = native;
-        let environment = call.environment();
+        let Native { layout, config, .. } = native;
         let text_of = |file: PathBuf| fs::read(&file).unless_missing("read", &file).map(Option::unwrap_or_default);
-        let global = config
-            .path("core.attributesfile", layout, environment)
-            .or_else(|| config::user_file(environment, "attributes"));
 
         // The weakest file comes first, since a later macro replaces an earlier macro.
         let mut macros = Macros::new();
         let mut outer = parse(BUILT_IN, &mut macros)?;
-        for file in settings::system_attributes(layout, call)?.into_iter().chain(global).filter(|file| file.is_file()) {
+        for file in outer_files(native)? {
             outer.extend(parse(&text_of(file)?, &mut macros)?);
         }
         let top = parse(&read(RepoPath::TOP)?.unwrap_or_default(), &mut macros)?;
@@ -163,6 +159,15 @@ impl<'a> Attributes<'a> {
         }
         Ok(Conversion::ByGit(endings))
     }
+}
+
+/// The system's and the user's files of attributes, as far as they exist.
+pub fn outer_files(Native { layout, call, config, .. }: &Native) -> Attempt<Vec<PathBuf>> {
+    let environment = call.environment();
+    let global = config
+        .path("core.attributesfile", layout, environment)
+        .or_else(|| config::user_file(environment, "attributes"));
+    Ok(settings::system_attributes(layout, call)?.into_iter().chain(global).filter(|file| file.is_file()).collect())
 }
 
 fn parse(text: &[u8], macros: &mut Macros) -> Attempt<Rules> {

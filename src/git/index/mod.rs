@@ -6,6 +6,7 @@ mod file;
 pub mod scope;
 pub mod stage;
 mod trees;
+pub mod verbatim;
 
 use std::{collections::HashSet, fs::Metadata, ops::Range};
 

@@ -26,7 +26,6 @@ const MOST_HEADER_BYTES: u64 = 32;
 pub struct LooseObjects {
     folder: PathBuf,
     hash_kind: HashKind,
-    makes_read_only_files: bool,
 }
 
 /// An object whose header has been read.
@@ -42,12 +41,7 @@ impl LooseObjects {
     pub const STAGING_PREFIX: &str = "tmp_object_";
 
     pub fn new(folder: PathBuf, hash_kind: HashKind) -> Self {
-        Self { folder, hash_kind, makes_read_only_files: false }
-    }
-
-    /// Has new files be read-only, as git's own are.
-    pub(super) fn read_only(self) -> Self {
-        Self { makes_read_only_files: true, ..self }
+        Self { folder, hash_kind }
     }
 
     pub fn folder(&self) -> &Path {
@@ -111,8 +105,7 @@ impl LooseObjects {
     fn stage(&self, kind: ObjectKind, size: u64, pour: impl FnOnce(Sink) -> Result<()>) -> Result<StagedFile> {
         let failed = |cause| self.unwritable(kind, cause);
         let path = self.folder.join(format!("{}{:016x}", Self::STAGING_PREFIX, fastrand::u64(..)));
-        let file = if self.makes_read_only_files { platform::create_read_only(&path) } else { File::create_new(&path) };
-        let file = file.map_err(failed)?;
+        let file = platform::create_read_only(&path).map_err(failed)?;
         let staged = StagedFile { path, is_published: false };
         let mut encoder = ZlibEncoder::new(file, LEVEL);
         encoder.write_all(&encode::loose_header(kind, size)).map_err(failed)?;

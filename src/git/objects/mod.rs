@@ -3,9 +3,10 @@
 //! [`Objects`] is the database. It reads through gix-odb, which is about twice as fast as libgit2.
 //!
 //! - `hash` gives the id of a content.
-//! - `loose` writes and streams loose objects, here and in the checkpoints' store. `write` decides whether to write.
+//! - `loose` writes and streams loose objects. `write` decides whether to write.
 //! - `small` and `large` read the objects that gix-odb reads slowly, or would hold whole in memory.
 //! - `packed` finds the pack that holds an object.
+//! - `pack_file` reads one pack, for the checkpoints' store.
 //! - `unreadable` tells a damaged object from a failure of the system.
 //! - `tree`, `commit` and `signature` know the formats.
 //! - `pack` takes objects to another repository, and `libgit2` sets that library up.
@@ -16,6 +17,7 @@ pub mod large;
 mod libgit2;
 pub mod loose;
 pub mod pack;
+pub mod pack_file;
 mod packed;
 pub mod signature;
 mod small;
@@ -69,7 +71,7 @@ impl Objects {
     pub fn new(common_dir: &Path, hash_kind: HashKind) -> Self {
         Self {
             common_dir: common_dir.to_owned(),
-            loose: LooseObjects::new(common_dir.join("objects"), hash_kind).read_only(),
+            loose: LooseObjects::new(common_dir.join("objects"), hash_kind),
             small: SmallObjects::default(),
             reader: RefCell::default(),
             packs: OnceCell::new(),

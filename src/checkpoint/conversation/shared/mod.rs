@@ -3,6 +3,7 @@
 //! - `save` splits a checkpoint into `lines`, finds them in a log by `matching`, and appends the rest.
 //! - `load` puts a checkpoint together again.
 //! - `logs` has the folder of logs, with its lock, and frees the lines that no record names.
+//! - `mirror` keeps the logs in the backup too.
 //! - `usage` counts the bytes that checkpoints hold there.
 //!
 //! A session goes on with the log of its newest checkpoint. Whoever appends or frees holds the logs' lock, from before
@@ -13,6 +14,7 @@ pub mod load;
 mod log;
 pub mod logs;
 mod matching;
+mod mirror;
 pub mod record;
 pub mod save;
 pub mod usage;

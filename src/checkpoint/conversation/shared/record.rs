@@ -6,7 +6,10 @@ use std::path::Path;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::log::Span;
+use super::{
+    lines::SEPARATOR,
+    log::{self, Log, Span},
+};
 use crate::error::{Result, error, fail};
 
 const TITLE: &str = "agent-state shared-checkpoint ";
@@ -27,6 +30,19 @@ pub struct Reference {
     /// The checksum of the spans' bytes.
     pub crc32: u32,
     pub spans: Vec<Span>,
+}
+
+impl Reference {
+    /// Adds the lines of the messages to `text`, and leaves room for `spare` more bytes.
+    pub fn read(&self, log: &Log, text: &mut Vec<u8>, spare: usize) -> Result<()> {
+        let start = text.len();
+        log.read(&self.spans, text, spare)?;
+        let lines = &text[start..];
+        if lines.len() as u64 != log::total(&self.spans) || crc32(lines) != self.crc32 || !lines.ends_with(SEPARATOR) {
+            fail!(CheckpointDamaged, "The messages in {} are damaged", log.path.display());
+        }
+        Ok(())
+    }
 }
 
 pub struct Record {

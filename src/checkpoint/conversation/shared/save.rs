@@ -60,7 +60,7 @@ pub fn save(
         }
     };
     let path = logs.path.join(&name);
-    record.reference.log = Some(name);
+    record.reference.log = Some(name.clone());
     record.reference.spans = spans;
 
     let opened = platform::without_following(File::options().append(true).create_new(length.is_none())).open(&path);
@@ -79,11 +79,12 @@ pub fn save(
         folder.write(id, Layout::Shared, &record.encode(), survives, flush)
     };
     // The record is there if only the flush of its name has failed.
-    write().inspect_err(|_| match length {
+    let written = write().inspect_err(|_| match length {
         _ if folder.may_have(id) => {}
         Some(length) => drop(file.set_len(length)),
         None => drop(fs::remove_file(&path)),
-    })
+    });
+    written.inspect(|()| logs.back_up(&name, &appended))
 }
 
 /// `None` if the log is unusable or not worth it. Another session's log is worth it only for a fork.

@@ -1,0 +1,59 @@
+//! The packs of the workspace's repository, which a store takes by hard links instead of copying their objects.
+//!
+//! A pack never changes, so a link to it outlives `git gc`, rewritten history and the loss of `.git`.
+
+use std::{fs, sync::OnceLock};
+
+use super::{objects, writer::PackWriter};
+use crate::{
+    checkpoint::unreadable::unless_unreadable,
+    error::Result,
+    fs::special,
+    git::{Home, Id, PackFile},
+};
+
+/// A larger delta is not borrowed, since reading it would hold it in memory.
+const MOST_DELTA_BYTES: u64 = 32 << 20;
+
+/// Each pack comes with whether it could be linked, once that has been tried.
+#[derive(Default)]
+pub struct Lender(Vec<(PackFile, OnceLock<bool>)>);
+
+impl Lender {
+    /// The packs of a repository with another hash do not open, so it lends nothing.
+    pub fn of(home: Option<&Home>) -> Result<Self> {
+        let Some(home) = home else { return Ok(Self::default()) };
+        let packs = unless_unreadable(objects::packs_in(&home.layout.common_dir.join("objects/pack")))?;
+        Ok(Self(packs.into_iter().flatten().map(|pack| (pack, OnceLock::new())).collect()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn holds(&self, id: Id) -> bool {
+        self.0.iter().any(|(pack, _)| pack.holds(id))
+    }
+
+    /// Whether `writer` has linked a pack that holds this object. It must have the `size`, if one is given.
+    pub fn lend(&self, writer: &PackWriter, id: Id, size: Option<u64>) -> bool {
+        self.0.iter().any(|(pack, is_linked)| {
+            let is_fit = |stated: u64| {
+                size.is_none_or(|size| size == stated) && (stated <= MOST_DELTA_BYTES || !pack.is_delta(id))
+            };
+            is_linked.get() != Some(&false)
+                && pack.size_of(id).is_some_and(is_fit)
+                && *is_linked.get_or_init(|| writer.link(pack))
+        })
+    }
+
+    /// Whether one of the store's packs is also the repository's, and so takes no space.
+    pub fn shares(&self, own: &PackFile) -> bool {
+        let identity = |pack: &PackFile| {
+            let [file, _] = pack.files();
+            special::shared_identity(&file, &fs::symlink_metadata(&file).ok()?)
+        };
+        let Some(own) = PackWriter::is_linked(own).then(|| identity(own)).flatten() else { return false };
+        self.0.iter().any(|(pack, _)| identity(pack) == Some(own))
+    }
+}
