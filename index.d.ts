@@ -35,7 +35,7 @@ export type ErrorCode =
   | 'ERR_WRONG_BRANCH'
   /** `git worktree lock` protects the worktree. */
   | 'ERR_WORKTREE_LOCKED'
-  /** Uncommitted changes would be lost, or staged ones would end up in a merge commit. */
+  /** Uncommitted changes would be lost or left behind, or staged ones would end up in a merge commit. */
   | 'ERR_UNCOMMITTED_WORK'
   /** A repository or submodule inside the tree has work that no commit of the tree can hold. */
   | 'ERR_NESTED_REPOSITORY'
@@ -45,6 +45,8 @@ export type ErrorCode =
   | 'ERR_OUTSIDE_REPOSITORY'
   /** `merge()` met a conflict. The root is as it was, and the branch is kept. */
   | 'ERR_MERGE_CONFLICT'
+  /** The `verify` of `land()` returned `false`. Nothing has landed. */
+  | 'ERR_VERIFY_FAILED'
   /** Someone's merge, rebase, cherry-pick or revert is unfinished, or a conflict is unresolved. */
   | 'ERR_MERGE_IN_PROGRESS'
   /** A merge or a restore would overwrite a file of which there is no copy. */
@@ -265,7 +267,7 @@ export interface LandOptions extends CallOptions {
   message?: string;
   /**
    * Checks what would land, in the item's folder, which must be clean and is first brought up to the base branch. To
-   * refuse, throw: `land()` rejects with that value, and the item is put back. What it returns is awaited and ignored.
+   * refuse, throw or return `false`: `land()` rejects with that value or `ERR_VERIFY_FAILED`, and the item is put back.
    * Verified landings on a branch take turns, across processes too. It runs again if the base branch moves meanwhile,
    * four times in all. It must not change a tracked file.
    */
@@ -292,7 +294,7 @@ export declare class IsolatedWorktree {
    * @param rootDir A working tree of the repository. `integrate()` merges there.
    * @param path The item's folder. A relative one starts at `rootDir`.
    * @param branch The item's branch.
-   * @param baseBranch The branch that the work is for. `integrate()` needs `rootDir` to be on it.
+   * @param baseBranch The branch that the work is for, such as `main` or `heads/main`. `integrate()` needs `rootDir` to be on it.
    */
   constructor(rootDir: string, path: string, branch: string, baseBranch: string);
   /**
@@ -317,8 +319,9 @@ export declare class IsolatedWorktree {
    */
   recover(id: string, setup?: WorktreeSetup): Promise<void>;
   /**
-   * As {@link AgentWorktree.commitWorkingTree}, in the item's folder, where it also concludes a merge whose conflicts are
-   * resolved. Rejects with `ERR_WRONG_BRANCH` if the folder is no longer on the item's branch.
+   * As {@link AgentWorktree.commitWorkingTree}, in the item's folder, where it also takes what the agent has staged, and
+   * concludes a merge whose conflicts are resolved. Rejects with `ERR_WRONG_BRANCH` if the folder is no longer on the
+   * item's branch. After any rejection but an abort, the item does not land until someone commits or it is clean.
    */
   commit(message: string, paths?: string[], options?: CallOptions): Promise<CommitWorkingTreeResult>;
   /** The worktree's HEAD. Null if the folder is not a worktree, or has no commit. */
@@ -331,7 +334,7 @@ export declare class IsolatedWorktree {
    * Merges the item's branch into the base branch, in the root. Removes nothing. Rejects, with the root as it was,
    * with `ERR_WOULD_OVERWRITE`, `ERR_UNCOMMITTED_WORK`, `ERR_MERGE_IN_PROGRESS` or `ERR_NO_IDENTITY`; with
    * `ERR_WRONG_BRANCH` if the root has left the base branch, or the worktree has work off the item's; and with
-   * `ERR_NESTED_REPOSITORY` or `ERR_UNSAFE_PATH` if the branch adds a bare pointer to a repository, or checkpoints.
+   * `ERR_NESTED_REPOSITORY` or `ERR_UNSAFE_PATH` if any commit adds a bare pointer to a repository, or checkpoints.
    */
   integrate(options?: CallOptions): Promise<IntegrationOutcome>;
   /**

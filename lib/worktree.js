@@ -45,18 +45,22 @@ const verifying = new Set();
 
 /**
  * An abort does not wait for `work`, which may never look at the signal.
- * @type {(signal: AbortSignal, work: () => unknown) => Promise<void>}
+ * @type {(signal: AbortSignal, work: () => unknown) => Promise<unknown>}
  */
 async function unlessAborted(signal, work) {
   if (signal.aborted) throw abortError(signal);
   /** @type {() => void} */
   let onAbort;
-  await new Promise((done, fail) => {
+  return await new Promise((done, fail) => {
     onAbort = () => fail(abortError(signal));
     signal.addEventListener('abort', onAbort);
     (async () => await work())().then(done, fail);
   }).finally(() => signal.removeEventListener('abort', onAbort));
 }
+
+/** @type {(item: import('../binding.js').Item) => Error} */
+const notVerified = ({ branch }) =>
+  Object.assign(new Error(`verify returned false for ${branch}, so nothing has landed`), { code: 'ERR_VERIFY_FAILED' });
 
 /** @implements {api.AgentWorktree} */
 class AgentWorktree {
@@ -237,7 +241,8 @@ class IsolatedWorktree {
         for (;;) {
           const outcome = await landing.advance(call);
           if (outcome) return outcome;
-          await unlessAborted(candidate.signal, () => runBody(call, () => runCheck({ ...candidate })));
+          const verdict = await unlessAborted(candidate.signal, () => runBody(call, () => runCheck({ ...candidate })));
+          if (verdict === false) throw notVerified(item);
         }
       } finally {
         verifying.delete(landing);

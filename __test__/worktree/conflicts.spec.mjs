@@ -1,7 +1,19 @@
 // A conflict that is open never reaches the base branch, and one that is resolved does.
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { api, repository } from '../support/index.mjs';
-import { cases, divergedItem, expectRefusal, onDefaultRoute, startItem, status, watching } from './support.mjs';
+import {
+  cases,
+  configure,
+  divergedItem,
+  expectRefusal,
+  onBothRoutes,
+  onDefaultRoute,
+  startItem,
+  status,
+  testWithLfs,
+  text,
+  watching,
+} from './support.mjs';
 import { conflict, inSight, land, onBranch } from './work.mjs';
 
 const MARKER = '<<<<<<<';
@@ -175,4 +187,145 @@ onDefaultRoute(() => {
     tree.commit('resolve', { 'a.txt': 'both\n' }).write({ 'a.txt': `${MARKER} HEAD\n=======\n>>>>>>> main\n` });
     expect((await land(item)).status).toBe('merged');
   });
+});
+
+const CONFLICT = { status: 'conflict', files: ['a.txt'] };
+const example = (ours = 'theirs', label = '1a2b3c4 (Your commit)') =>
+  `A conflict looks like this:\n\n~~~\n${MARKER} HEAD\n${ours}\n=======\nyours\n>>>>>>> ${label}\n~~~\n`;
+const edit = (tree, name, from, to) => tree.write({ [name]: tree.read(name).replace(from, to) });
+function squash(tree, onto) {
+  tree.git('reset', '--soft', onto);
+  tree.commit('all of the work');
+}
+
+onDefaultRoute(() => {
+  describe.each(['merge', 'cherry-pick'])('the markers of a %s', (command) => {
+    test.each(
+      [
+        ['a squash', 'a.txt', (tree) => squash(tree, 'main')],
+        [
+          'an amend',
+          'a.txt',
+          (tree) => (tree.write({ b: '' }).git('add', 'b'), tree.git('commit', '--amend', '-m', 'x')),
+        ],
+        ['a rename', 'b.txt', (tree) => (tree.git('mv', 'a.txt', 'b.txt'), tree.commit('rename'))],
+        ['other line endings', 'a.txt', (tree) => edit(tree, 'a.txt', /\n/g, '\r\n').commit('reformat')],
+        ['an edit to one side', 'a.txt', (tree) => squash(edit(tree, 'a.txt', 'item side', 'edited'), 'main')],
+        ['the loss of all but one', 'a.txt', (tree) => edit(tree, 'a.txt', /^[<=].*\n/gm, '').commit('half')],
+        [
+          'a rename and a squash',
+          'b.txt',
+          (tree) => (tree.git('mv', 'a.txt', 'b.txt'), squash(tree.commit('rename'), 'main')),
+        ],
+      ].filter(([name]) => command === 'merge' || name !== 'an edit to one side'),
+    )('do not land after %s', async (_, name, rewrite) => {
+      const { item, tree } = await conflicted(api, repository(), command);
+      rewrite(tree.commit('careless'));
+      expect(await item.integrate()).toEqual({ status: 'conflict', files: [name] });
+      expect(await item.land({ strategy: 'squash' })).toEqual({ status: 'conflict', files: [name] });
+      tree.commit('resolve', { [name]: `both sides\n\n${example()}` });
+      expect((await item.integrate()).status).toBe('merged');
+    });
+  });
+
+  test.each([
+    ['gains an example', (tree) => tree.write({ 'guide.md': `# Guide\n\n${example()}\n${example('other')}` })],
+    [
+      'gains an example of a line that it has',
+      (tree) => tree.write({ 'guide.md': `# Guide\n\n${example()}${example('# Guide')}` }),
+    ],
+    ['has its example edited', (tree) => edit(tree, 'guide.md', 'yours', 'mine')],
+    ['is renamed', (tree) => tree.git('mv', 'guide.md', 'manual.md')],
+  ])('a guide that %s lands', async (_, change) => {
+    const { item, tree } = await startItem(api, repository({ 'guide.md': `# Guide\n\n${example()}` }));
+    change(tree);
+    await item.commit('Explain conflicts');
+    expect([(await item.preview()).conflicts, (await item.integrate()).status]).toEqual([[], 'merged']);
+  });
+
+  test('a resolution may keep the examples of both sides, and add one', async () => {
+    const [mine, theirs] = [
+      { 1: example('mine'), 5: 'item' },
+      { 5: 'root', 10: example('theirs') },
+    ];
+    const start = repository({ 'a.txt': text() });
+    const { item, tree } = await divergedItem(api, start, { 'a.txt': text(mine) }, { 'a.txt': text(theirs) });
+    expect(await item.sync()).toEqual(CONFLICT);
+    edit(tree, 'a.txt', /^(item|root)$/gm, '$1, edited');
+    await expectRefusal('ERR_MERGE_IN_PROGRESS', [tree], () => item.commit('resolve'));
+    tree.write({ 'a.txt': text({ ...mine, ...theirs, 5: example('new') }), 'guide.md': example() });
+    expect((await land(item)).status).toBe('merged');
+  });
+
+  test.each([
+    ['named', ({ item }) => item.commit('keep ours', ['a.txt'])],
+    ['named with other work', ({ item, tree }) => (tree.write({ c: '' }), item.commit('keep ours', ['a.txt', 'c']))],
+    ['changed', ({ tree }) => tree.commit('both', { 'a.txt': '\0both' })],
+    ['amended', ({ tree }) => tree.write({ 'a.txt': '\0both' }).git('commit', '--all', '--amend', '--no-edit')],
+  ])("an eviction's conflict without markers is open until its file is %s", async (_, settle) => {
+    for (const isSquashed of [false, true]) {
+      const started = await divergedItem(api, repository(), { 'a.txt': '\0item' }, { 'a.txt': '\0root' });
+      const { item, tree } = started;
+      await item.sync();
+      await item.evict();
+      await item.open();
+      tree.write({ 'b.txt': 'other work\n' });
+      await item.commit('other work');
+      if (isSquashed) squash(tree, 'main');
+      expect(await item.integrate()).toEqual(CONFLICT);
+      await settle(started);
+      expect((await item.integrate()).status).toBe('merged');
+    }
+  });
+
+  test('a conflict that was resolved by amending its eviction lands', async () => {
+    const { item, tree } = await conflictedStash(api, repository());
+    await item.evict();
+    await item.open();
+    tree.write({ 'a.txt': 'both sides\n' }).git('commit', '--all', '--amend', '--no-edit');
+    expect((await item.integrate()).status).toBe('merged');
+  });
+
+  test('what a merge driver leaves without markers is no resolution until it is named', async () => {
+    const root = configure(repository({ '.gitattributes': 'a.txt merge=half\n', 'a.txt': 'a\n' }), {
+      'merge.half.driver': 'echo half merged >%A; exit 1',
+    });
+    const { item, tree } = await divergedItem(api, root, { 'a.txt': 'item\n' }, { 'a.txt': 'root\n' });
+    await item.sync();
+    await expectRefusal('ERR_MERGE_IN_PROGRESS', [tree], () => item.commit('carry on'));
+    expect((await land(item, ['a.txt'])).status).toBe('merged');
+  });
+});
+
+onBothRoutes(() => {
+  const decode = 'for f in %O %A %B; do base64 -d <$f >$f.t; done';
+  const vault = (root) =>
+    configure(root, {
+      'filter.vault.clean': 'base64',
+      'filter.vault.smudge': 'base64 -d',
+      'merge.vault.driver': `${decode}; git merge-file %A.t %O.t %B.t; s=$?; base64 <%A.t >%A; rm %O.t %A.t %B.t; exit $s`,
+    });
+  const lfs = (root) => (root.git('lfs', 'install', '--local'), root);
+
+  for (const [define, filter, install] of [
+    [test, 'vault', vault],
+    [testWithLfs, 'lfs', lfs],
+  ]) {
+    define.each([
+      ['an eviction', async ({ item }) => (await item.evict(), await item.open())],
+      ['a squash', ({ tree }) => squash(tree.commit('careless'), 'main')],
+    ])(`the markers behind the filter ${filter} pass neither a commit nor %s`, async (_, commit) => {
+      const attributes = `a.txt filter=${filter} merge=${filter}\n`;
+      const root = install(repository()).commit('start', { '.gitattributes': attributes, 'a.txt': 'start\n' });
+      const started = await divergedItem(api, root, { 'a.txt': 'item side\n' }, { 'a.txt': 'root side\n' });
+      const { item, tree } = started;
+      expect(await item.sync()).toEqual(CONFLICT);
+      for (const paths of [undefined, ['a.txt']])
+        await expectRefusal('ERR_MERGE_IN_PROGRESS', [tree], () => item.commit('carry on', paths));
+      await commit(started);
+      expect([await item.land(), (await item.preview()).conflicts]).toEqual([CONFLICT, ['a.txt']]);
+      tree.write({ 'a.txt': 'both sides\n' });
+      expect([(await land(item)).status, root.read('a.txt')]).toEqual(['merged', 'both sides\n']);
+    });
+  }
 });

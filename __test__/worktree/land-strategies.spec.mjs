@@ -164,6 +164,48 @@ onDefaultRoute((route) => {
     ]);
   });
 
+  test.each([
+    ['as it is', {}],
+    ['beside other lines', { 1: 'a teammate' }],
+  ])('a rebase drops a commit whose patch the base got %s, under another title, and has moved', async (_, other) => {
+    const { item, root, tree } = await startItem(api, repository({ 'guide.md': text() }));
+    const note = (line, edits) => ({ 'guide.md': text({ ...edits, [line]: `line ${line}\nA note` }) });
+    tree.commit('Add a note', note(5)).commit('Add a feature', { 'feature.js': 'f\n' });
+    root.commit('Other', { 'guide.md': text(other) }).commit('A note (#12)', note(5, other));
+    root.commit('Move the note', note(10, other));
+    await item.land({ strategy: 'rebase' });
+    expect([subjects(root).slice(0, 2), root.read('guide.md')]).toEqual([
+      ['Add a feature', 'Move the note'],
+      note(10, other)['guide.md'],
+    ]);
+  });
+
+  test('a rebase keeps a commit that adds the same line as one of the base, at another place', async () => {
+    const [mine, theirs] = [{ 1: 'line 1\nTODO' }, { 9: 'line 9\nTODO' }];
+    const start = repository({ a: text() });
+    const { item, root } = await divergedItem(api, start, { a: text(mine) }, { a: text(theirs) });
+    await item.land({ strategy: 'rebase' });
+    expect(root.read('a')).toBe(text({ ...mine, ...theirs }));
+  });
+
+  test.each(['integrate', 'land'])(
+    '%s fast-forwards over files that are staged just as they arrive',
+    async (method) => {
+      const { item, root, tree } = await startItem(api, repository({ 'a.txt': 'a\n', 'gone.txt': 'g\n' }));
+      const shared = { 'a.txt': 'edited\n', 'new.txt': 'n\n' };
+      tree.remove('gone.txt').commit('item work', { ...shared, 'more.txt': 'm\n' });
+      root.remove('gone.txt').write(shared).git('add', '--all');
+      root.write({ 'new.txt': 'edited again\n' });
+      await expectRefusal('ERR_WOULD_OVERWRITE', [root], () => item[method]());
+      root.write(shared);
+      hook(root, 'reference-transaction', '[ "$1" != prepared ] || ! grep -q refs/heads/main');
+      await expectRefusal('ERR_GIT_FAILED', [root], () => item[method]());
+      root.remove('.git/hooks');
+      expect([(await item[method]()).status, status(root), filesIn(root)]).toEqual(['merged', [], filesIn(tree)]);
+      expect(await api.listDiscarded(root.dir)).toEqual([]);
+    },
+  );
+
   test('a rebase refuses a merge commit, and points to squash', async () => {
     const { item, root, tree } = await readyToLand();
     await item.sync();
@@ -250,11 +292,15 @@ onBothRoutes(() => {
       hook(root, 'prepare-commit-msg', `${note('prepare $2')}; printf '\\n\\nTicket: 7\\n' >>"$1"`);
       hook(root, 'commit-msg', note('commit-msg'));
       await item.land({ strategy });
-      const ran = {
-        merge: ['pre-merge-commit', 'prepare merge', 'commit-msg', 'post-merge 0'],
-        squash: ['prepare squash', 'commit-msg', 'post-merge 1'],
-        rebase: ['prepare message', 'prepare message', 'post-merge 0'],
-      }[strategy].filter((name) => place === 'the root' || !name.includes('-merge'));
+      const messages = {
+        merge: ['prepare merge', 'commit-msg'],
+        squash: ['prepare squash', 'commit-msg'],
+        rebase: ['prepare message', 'prepare message'],
+      }[strategy];
+      const ran = ['pre-merge-commit', ...messages];
+      // In a working tree, the commits of a squash or a rebase are written before the files change.
+      if (place === 'the root' && strategy !== 'merge') ran.push(ran.shift());
+      if (place === 'the root') ran.push(`post-merge ${Number(strategy === 'squash')}`);
       expect(log.read('ran').trim().split('\n')).toEqual(ran);
       for (const commit of strategy === 'rebase' ? ['main', 'main~'] : ['main'])
         expect(raw(root, commit)).toMatch(/\ngpgsig SIGNED\n.*\n\nTicket: 7\n$/s);

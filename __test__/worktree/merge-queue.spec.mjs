@@ -104,7 +104,7 @@ onDefaultRoute(() => {
     test('verify runs again when the base moves meanwhile', async () => {
       const { item, root, tree } = await readyToLand();
       const seen = [];
-      const verify = () => seen.push(filesIn(tree)) === 1 && root.commit('Meanwhile', { 'late.txt': 'l\n' });
+      const verify = () => seen.push(filesIn(tree)) > 1 || root.commit('Meanwhile', { 'late.txt': 'l\n' });
       await item.land({ strategy, verify });
       expect(seen).toEqual([LANDED, { ...LANDED, 'late.txt': 'l\n' }]);
       expect([filesIn(root), subjects(root)]).toEqual([seen[1], HISTORY[strategy].toSpliced(-2, 0, 'Meanwhile')]);

@@ -173,6 +173,20 @@ onDefaultRoute(() => {
     expect([await item.open(), status(tree), await namesake.open()]).toEqual(['adopted', [' D a.txt'], 'adopted']);
   });
 
+  test.each([
+    ['another branch', (tree) => tree.git('switch', '--create', 'experiment', 'main')],
+    ['a branch on top of its own', (tree) => tree.git('switch', '--create', 'experiment')],
+    ['a detached HEAD', (tree) => tree.git('switch', '--detach', 'main')],
+  ])("a pruned folder that was on %s is not taken for the item's work", async (_, leave) => {
+    const { item, root, tree } = await startItem(api, repository());
+    leave(tree.commit('item work', { 'feature.txt': 'new feature\n' }));
+    const files = filesIn(tree.commit('try something', { 'experiment.txt': 'not for main\n' }));
+    root.remove('.git/worktrees');
+    for (const _attempt of [1, 2]) await expectRefusal('ERR_WRONG_BRANCH', [root], () => item.open());
+    await land(item);
+    expect([root.has('feature.txt'), root.has('experiment.txt'), filesIn(tree)]).toEqual([true, false, files]);
+  });
+
   test('a copy of the project does not take a worktree that lies outside it', async () => {
     const home = scratch();
     const root = repository(undefined, home.at('repo'));

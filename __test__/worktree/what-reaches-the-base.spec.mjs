@@ -1,6 +1,6 @@
 // What reaches the base branch, and what integrate says of the rest.
 import fs from 'node:fs';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { api, repository } from '../support/index.mjs';
 import {
   cases,
@@ -182,6 +182,55 @@ onDefaultRoute(() => {
     make(tree);
     tree.commit('careless');
     expect((await expectRefusal(code, [root], () => item.integrate())).paths).toEqual([name]);
+  });
+
+  describe.each([
+    ['ERR_NESTED_REPOSITORY', 'web', (tree) => repository({}, tree.at('web'))],
+    ['ERR_UNSAFE_PATH', '.codeep/checkpoints', (tree) => tree.write({ '.codeep/checkpoints/ck.json': '{}' })],
+  ])('what is refused with %s, and was taken out again', (code, name, make) => {
+    test.each(['a commit', 'a merge'])('does not reach the history through %s, and a squash lands', async (through) => {
+      const { item, root, tree } = await divergedItem(api, repository());
+      if (through === 'a merge') tree.git('merge', '--no-commit', 'main');
+      make(tree);
+      tree.commit('careless').remove(name).commit('take it out');
+      const calls = [() => item.integrate(), () => item.land(), () => item.land({ verify() {} })];
+      if (through === 'a commit') calls.push(() => item.land({ strategy: 'rebase' }));
+      for (const call of calls) expect((await expectRefusal(code, [root], call)).paths).toEqual([name]);
+      expect((await item.land({ strategy: 'squash' })).status).toBe('merged');
+      expect(root.git('log', '--full-history', 'main', '--', name)).toBe('');
+    });
+  });
+
+  test("the base branch's own checkpoints, and a submodule that came and went, do not stop a landing", async () => {
+    const { item, tree } = await divergedItem(api, repository(), undefined, { '.codeep/checkpoints/ck.json': '{}' });
+    await item.sync();
+    withSubmodule(tree);
+    tree.git('rm', '--quiet', 'lib');
+    tree.commit('drop lib');
+    expect((await item.integrate()).status).toBe('merged');
+  });
+
+  test.each([
+    ['merged', (tree, id) => tree.git('merge', id)],
+    ['picked and edited', (tree, id) => (tree.git('cherry-pick', id), tree.commit('more', { 'feature.txt': 'g\n' }))],
+    ['written again', (tree) => tree.commit('again', { 'feature.txt': 'f\n' })],
+    ['given a branch', (tree, id) => tree.git('branch', 'experiment', id)],
+  ])('a commit that was left on a detached HEAD stops a landing until it is %s', async (_, take) => {
+    const { item, root, tree } = await divergedItem(api, repository());
+    tree.git('switch', '--detach', 'main');
+    const id = tree.commit('agent work', { 'feature.txt': 'f\n' }).git('rev-parse', 'HEAD');
+    tree.git('switch', 'ws/one');
+    for (const call of [() => item.integrate(), () => item.land({ strategy: 'squash' })])
+      expect((await expectRefusal('ERR_WRONG_BRANCH', [root, tree], call)).message).toContain(id);
+    take(tree, id);
+    expect([(await item.land({ strategy: 'squash' })).status, (await item.land()).status]).toEqual(['merged', 'empty']);
+  });
+
+  test('a commit that the agent only looked at does not stop a landing', async () => {
+    const { item, root, tree } = await divergedItem(api, repository());
+    tree.git('switch', '--detach', root.git('commit-tree', '-m', 'fetched', 'main^{tree}'));
+    tree.git('switch', 'ws/one');
+    expect((await item.integrate()).status).toBe('merged');
   });
 
   test.each(['commit', 'evict'])(

@@ -31,6 +31,12 @@ impl TryFrom<String> for Oid {
     }
 }
 
+/// The size of the content that a blob points to. `None` if it is no pointer.
+pub fn size_of(blob: &[u8]) -> Option<u64> {
+    Oid::of_pointer(blob)?;
+    blob.lines().find_map(|line| line.strip_prefix(b"size "))?.to_str().ok()?.parse().ok()
+}
+
 impl Oid {
     /// `None` if the blob is no pointer.
     pub fn of_pointer(blob: &[u8]) -> Option<Self> {

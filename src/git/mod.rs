@@ -34,7 +34,7 @@ pub use checkout::{
     registry::Registration,
     supplier::{Crlf, FileSupplier, Recipe, Reusable},
 };
-pub use cli::{GitFailure, Hooks, SCRATCH_EXTENSION};
+pub use cli::{GitFailure, Hooks, SCRATCH_EXTENSION, StandIn, Upcoming};
 pub use config::{Config, identity::Identities};
 pub use convert::{
     eol::is_binary,

@@ -73,6 +73,9 @@ impl Change {
     }
 }
 
+/// The hook that sees a merge's result, and may refuse it.
+pub const MERGE_HOOK: &str = "pre-merge-commit";
+
 /// The folders of the refs that people keep, unlike a stash's or a bisection's.
 pub const LASTING_REFS: [&str; 3] = ["refs/heads/", "refs/remotes/", "refs/tags/"];
 

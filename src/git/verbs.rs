@@ -67,10 +67,10 @@ verbs! { reads:
     fn head() -> Head;
     /// The branch's commit, even if a tag has the same name.
     fn branch_tip(branch: &BranchName) -> Option<Id>;
+    /// Every local branch, with its commit.
+    fn branches() -> Vec<(BranchName, Id)>;
     /// The commit that any revision names.
     fn resolve(revision: &str) -> Option<Id>;
-    /// HEAD's reflog, oldest first.
-    fn head_moves() -> Vec<HeadMove>;
 
     /// The shortest form that git would print.
     fn abbreviate(id: Id) -> String;
@@ -91,8 +91,12 @@ verbs! { reads:
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
-    /// At least those of the edited text files among `changes` in which a new line has `text`, a plain word.
-    fn edits_mentioning(from: Id, to: Id, changes: &[Change], text: &str) -> Vec<RepoPathBuf>;
+    /// Those of each commit, from its first parent, in one list.
+    fn changes_of_each(commits: &[&CommitSummary]) -> Vec<Change>;
+    /// At least those of the text files among `changes` that have gained one of `words`, which are no patterns.
+    fn files_mentioning(from: Option<Id>, to: Id, changes: &[Change], words: &[&str]) -> Vec<RepoPathBuf>;
+    /// The commits that `tip` has and `onto` lacks, for which `onto` has another with the same patch id.
+    fn already_picked(tip: Id, onto: Id) -> HashSet<Id>;
     /// `git diff base...tip`. Without a base, all of `tip` is new.
     fn diff(base: Option<Id>, tip: Id) -> Diff;
 
@@ -103,8 +107,8 @@ verbs! { reads:
     fn classify(paths: &[RepoPathBuf]) -> Vec<PathClass>;
     /// The paths that a checkout leaves alone: those outside a sparse checkout, or with the flag `skip-worktree`.
     fn skipped_among(paths: &[RepoPathBuf]) -> Vec<RepoPathBuf>;
-    /// The paths to which the attributes on disk give a filter.
-    fn filtered_among(paths: &[&RepoPath]) -> HashSet<RepoPathBuf>;
+    /// The paths for which the attributes on disk give the attribute `name` a value.
+    fn with_attribute(name: &str, paths: &[&RepoPath]) -> HashSet<RepoPathBuf>;
     fn unfinished() -> Option<Unfinished>;
     /// From a commit to the index, as it would be with `paths` staged. Stores no object.
     fn diff_files(from: Option<Id>, paths: &[RepoPathBuf]) -> Diff;
@@ -217,6 +221,11 @@ verbs! { needs_git "an unfinished merge":
     fn merged_files() -> Option<Id>;
     /// Whether the attributes leave it to git to merge the file's lines, and so to mark a conflict in it.
     fn merges_by_lines(path: &RepoPath) -> bool;
+}
+
+verbs! { needs_git "a filter":
+    /// What a checkout would write for each of these files. `None` where that is binary.
+    fn smudged_texts(files: &[(&RepoPath, Entry)]) -> Vec<Option<Vec<u8>>>;
 }
 
 verbs! { needs_git "the setting merge.verifySignatures":

@@ -41,6 +41,7 @@ impl Item {
     pub(super) fn for_call(self, call: &Call) -> IsolatedWorktree {
         let (folder, Self { root, branch, base, .. }) = (self.folder(), self);
         IsolatedWorktree { folder, root: root.into(), branch: BranchName::new(&branch), base, call: call.clone() }
+            .with_plain_base()
     }
 }
 

@@ -124,6 +124,11 @@ impl LockedBranch {
         self.advance_for(switch, Part::OfNothing)
     }
 
+    /// As [`advance`](Self::advance). If the branch is checked out, the merge hook sees the new files, and may refuse.
+    pub fn advance_as_merge(&self, switch: Switch<'_>) -> Result<bool> {
+        self.advance_for(switch, Part::OfMerge)
+    }
+
     /// As [`advance`](Self::advance), to a commit that is to be verified.
     pub fn go_on_trial(&self, switch: Switch<'_>) -> Result<bool> {
         self.advance_for(switch, Part::ToTrial)

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result, error, fail},
-    git::{BranchName, Id, IfDamaged, Look, Registration, Repository, Unfinished, failure},
+    git::{BranchName, Id, IfDamaged, Incoming, Look, Registration, Repository, Unfinished, failure},
 };
 
 pub fn require_unlocked(registration: &Registration) -> Result<()> {
@@ -50,6 +50,12 @@ pub fn require_on_branch_to_work(tree: &Repository, branch: &str) -> Result<()> 
 
 pub fn require_nothing_unfinished(tree: &Repository) -> Result<()> {
     tree.unfinished()?.map_or(Ok(()), |unfinished| Err(in_the_middle(tree, unfinished)))
+}
+
+/// As under git, the rule is that of the branch that is merged into, and it looks at the last commit.
+pub fn require_signature(tree: &Repository, Incoming { head, tip, .. }: Incoming<'_>) -> Result<()> {
+    let is_required = tree.config()?.merge_options(head.branch.as_deref()).verifies_signatures();
+    if is_required { tree.verify_signature(tip) } else { Ok(()) }
 }
 
 /// Says "unmerged" while there are conflicts, as git does.

@@ -9,15 +9,18 @@ use super::{
     locked::{LockedFolder, LockedTree},
     nested, ownership,
     reset::state::listing_of,
-    update::plan::{FileChange, Update},
+    update::{
+        plan::{FileChange, Update, files, stamps_of},
+        undo::holding,
+    },
 };
 use crate::{
     call::log,
-    error::{IoContext, Result, fail},
+    error::{IoContext, Result, error, fail},
     fs::{RepoPathBuf, paths, remove},
     git::{
-        BranchName, EntryUpdate, IfDamaged, IndexLock, Layout, Look, Registration, Repository, WriteVerbs,
-        names::DOT_GIT,
+        BranchName, Change, Entry, EntryUpdate, IfDamaged, IndexLock, Layout, Look, Registration, Repository,
+        WriteVerbs, names::DOT_GIT,
     },
 };
 
@@ -58,8 +61,12 @@ fn relink(lock: &LockedFolder, branch: &BranchName) -> Result<bool> {
     }
     log!(root.call, "registering {} again", folder.display());
     root.call.pass_point_of_no_return();
-    root.register(folder, branch)?;
+    let registration = root.register(folder, branch)?;
     let Some(tree) = lock.open_tree()? else { return Ok(false) };
+    if let Err(refusal) = require_files_of(&tree, branch) {
+        remove::tree(&registration.git_dir)?;
+        return Err(refusal);
+    }
     // The checkout was whole, so a missing file is one that the agent deleted.
     tree.unstage(&[RepoPathBuf::default()])?;
     // The submodules' repositories went with the registration, and git stops at a pointer to one that is gone.
@@ -69,6 +76,35 @@ fn relink(lock: &LockedFolder, branch: &BranchName) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Git has forgotten which branch a pruned folder was on, so its files must tell. If they are more like another branch's,
+/// a commit of them would bring that branch's work in, and take the item's own back.
+fn require_files_of(tree: &Repository, branch: &BranchName) -> Result<()> {
+    let Some(tip) = tree.branch_tip(branch)? else { return Ok(()) };
+    let mut others = tree.branches()?;
+    others.retain(|(_, commit)| *commit != tip);
+    others.sort_by_key(|(_, commit)| *commit);
+    others.dedup_by_key(|(_, commit)| *commit);
+    let mut best = None;
+    for (other, commit) in others {
+        let mut changes = tree.changes(Some(tip), commit).if_damaged(Vec::new())?;
+        changes.retain(|change| change.old.iter().chain(&change.new).all(Entry::is_blob));
+        let stamps = stamps_of(tree, changes.iter().map(|change| &*change.path))?;
+        let count_alike = |side: fn(&Change) -> Option<Entry>| -> Result<usize> {
+            let absent = changes.iter().filter(|change| side(change).is_none() && !stamps.contains_key(&change.path));
+            Ok(absent.count() + holding(tree, &stamps, files(&changes, side))?.len())
+        };
+        let lead = count_alike(|change| change.new)?.saturating_sub(count_alike(|change| change.old)?);
+        if lead > best.as_ref().map_or(0, |(most, _)| *most) {
+            best = Some((lead, other));
+        }
+    }
+    let Some((_, other)) = best else { return Ok(()) };
+    let top = tree.top().display();
+    let refusal =
+        error!(WrongBranch, "Git has pruned {top}, and its files are more like those of {other} than of {branch}");
+    Err(refusal.advising("Move the folder away, open the item, and copy back the files that belong to it"))
 }
 
 fn is_linked(Registration { git_dir, folder }: &Registration) -> Result<bool> {

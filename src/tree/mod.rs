@@ -29,6 +29,8 @@ pub mod own_folders;
 #[expect(clippy::disallowed_methods, reason = "it writes only in the registration")]
 pub mod ownership;
 mod recovery;
+#[expect(clippy::disallowed_methods, reason = "it writes only its note")]
+pub mod refused_commit;
 mod reset;
 mod steps;
 mod stripped;

@@ -1,11 +1,11 @@
 //! Whose a worktree is once it has left its branch, and what it holds that its branch lacks.
 
-use std::{fs, path::Path};
+use std::{collections::HashSet, fs, path::Path};
 
-use super::nested;
+use super::{nested, refused_commit};
 use crate::{
     error::{IoContext, Result, error, fail},
-    git::{BranchName, HeadMove, Id, IfDamaged, Mode, Registration, Repository},
+    git::{BranchName, HeadMove, Id, IfDamaged, Mode, Prediction, Registration, Repository},
 };
 
 /// In a registration: the branch that the worktree was made or last opened for.
@@ -76,6 +76,10 @@ pub fn require_all_on_branch(
         },
     };
     if tree.branch()?.as_ref() == Some(branch) {
+        if is_live {
+            refused_commit::require_none(&tree)?;
+        }
+        require_none_left_behind(root, &tree, folder, branch, &base)?;
         return require_pinned_commits_pushed(root, &tree, branch, base);
     }
     if !belongs_to(&tree, branch)? {
@@ -88,7 +92,70 @@ pub fn require_all_on_branch(
         let left_out = error!(WrongBranch, "{} has work on {place} that {branch} lacks", folder.display());
         return Err(left_out.advising(format!("Bring it onto {branch}, and switch back to that branch")));
     }
+    require_none_left_behind(root, &tree, folder, branch, &base)
+}
+
+/// The agent may have committed on a detached HEAD, and then have switched away. Only the reflog has those commits.
+fn require_none_left_behind(
+    root: &Repository,
+    tree: &Repository,
+    folder: &Path,
+    branch: &BranchName,
+    base: impl Fn() -> Result<Option<Id>>,
+) -> Result<()> {
+    for commit in left_behind(&tree.head_moves()?) {
+        if !is_taken_in(root, commit, branch, base()?).if_damaged(true)? {
+            let left_out = error!(
+                WrongBranch,
+                "{} left the commit {commit} on a detached HEAD, and {branch} lacks it",
+                folder.display()
+            );
+            return Err(
+                left_out.advising(format!("Merge it into {branch}, or set it aside with git branch <name> {commit}"))
+            );
+        }
+    }
     Ok(())
+}
+
+/// The detached commits that a switch has left, where the agent had committed, and had not just looked around.
+fn left_behind(moves: &[HeadMove]) -> Vec<Id> {
+    const MAKERS: [&str; 4] = ["commit", "cherry-pick", "revert", "am"];
+    let (mut made, mut left) = (HashSet::new(), Vec::new());
+    for moved in moves {
+        if MAKERS.iter().any(|maker| moved.reason.starts_with(maker)) || moved.reason.contains(": Merge made") {
+            made.insert(moved.to);
+        }
+        // To go back to such a commit is to take it up again, as an amend does.
+        left.retain(|commit| *commit != moved.to);
+        left.extend(moved.left_behind().filter(|commit| made.contains(commit) && *commit != moved.to));
+    }
+    left
+}
+
+/// Whether a ref has the commit, or the branch has had it, a copy of it, or its changes.
+fn is_taken_in(root: &Repository, commit: Id, branch: &BranchName, base: Option<Id>) -> Result<bool> {
+    if root.is_under_a_ref(commit, None)? {
+        return Ok(true);
+    }
+    let left = root.read_commit(commit)?;
+    let own = root.commits(commit, &Vec::from_iter(root.branch_tip(branch)?.into_iter().chain(base)))?;
+    let is_own = |id: &Id| own.iter().any(|commit| commit.id == *id);
+    let fork = own.iter().flat_map(|commit| &commit.parents).find(|parent| !is_own(parent));
+    let has_it = |tip: Id| -> Result<bool> {
+        let then = root.read_commit(tip)?;
+        if then.author == left.author && then.message == left.message || root.count_commits(commit, &[tip])? == 0 {
+            return Ok(true);
+        }
+        let merged = fork.map(|fork| root.merge_trees(*fork, tip, commit)).transpose()?;
+        Ok(matches!(merged, Some(Prediction::Clean { tree }) if tree == then.tree))
+    };
+    for tip in root.former_tips(branch)?.into_iter().rev() {
+        if has_it(tip).if_damaged(false)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The base branch must not come to point at a submodule's commit that only this worktree has.

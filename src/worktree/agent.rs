@@ -17,7 +17,7 @@ use crate::{
     error::{Result, error, fail},
     fs::paths,
     git::{BranchName, Id, IfDamaged, Repository},
-    tree::{self, Intent, LockedFolder, Owner, folder, guards, own_folders},
+    tree::{self, Intent, LockedFolder, folder, guards, own_folders},
 };
 
 pub struct AgentWorktree {
@@ -77,7 +77,7 @@ impl AgentWorktree {
 
     pub fn commit(&self, message: &str, paths: &[String]) -> Result<Committed> {
         staging::require_message(message)?;
-        staging::commit_paths(&lock_root(self.root()?)?, &self.cwd, Owner::User, message, paths)
+        staging::commit_paths(&lock_root(self.root()?)?, &self.cwd, message, paths)
     }
 
     pub fn head(&self) -> Result<Option<Id>> {

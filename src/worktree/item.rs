@@ -26,6 +26,16 @@ pub struct IsolatedWorktree {
 }
 
 impl IsolatedWorktree {
+    /// Takes `refs/heads/main` for `main`, and `heads/main` too, which git prints where a tag has the same name.
+    pub fn with_plain_base(self) -> Self {
+        let Some(plain) = self.base.strip_prefix("refs/heads/").or(self.base.strip_prefix("heads/")) else {
+            return self;
+        };
+        let is_a_name = || self.root()?.branch_tip(&BranchName::new(&self.base)?).map(|tip| tip.is_some());
+        // A failure comes again in the call itself.
+        if matches!(is_a_name(), Ok(false)) { Self { base: plain.to_owned(), ..self } } else { self }
+    }
+
     /// The item's folder, which need not exist.
     pub(super) fn lock(&self, intent: Intent<'_>) -> Result<LockedFolder> {
         tree::lock(self.root()?, &self.resolved_folder(), intent)

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     error::{Result, fail},
     git::{BranchName, Id, Prediction},
-    tree::{Intent, LockedTree, Owner, Synced, guards},
+    tree::{Intent, LockedTree, Owner, Synced, guards, refused_commit},
 };
 
 impl IsolatedWorktree {
@@ -26,7 +26,7 @@ impl IsolatedWorktree {
             return Ok(Synced::Conflict(untold));
         }
         let base = BranchName::new(&self.base).or_else(|_| BranchName::new(&tip.to_string()))?;
-        until_head_stays(self.branch()?, || sync(&tree, &base, tip))
+        refused_commit::keeping(&tree, || until_head_stays(self.branch()?, || sync(&tree, &base, tip)))
     }
 
     pub fn abort_sync(&self) -> Result<()> {

@@ -105,6 +105,8 @@ impl Cli<'_> {
                 if record.ends_with(b"/") { repositories.extend(path) } else { changed.extend(path) }
             }
         }
+        changed.extend(scope.nested_files.iter().filter(|path| !scope.leaves_out(path)).cloned());
+        repositories.retain(|folder| !scope.nested_files.iter().any(|path| path.is_within(folder)));
         if folds_names && !changed.is_empty() {
             respell_as_tracked(&mut changed, &self.tracked()?);
         }
@@ -119,6 +121,7 @@ impl Cli<'_> {
         // Git's housekeeping would take a draft for the index, and drop the objects that only the real one names.
         let command = self.git("-c gc.auto=0 -c maintenance.auto=false commit --quiet --file")?.arg(&message_file);
         let command = by(command, commit.identities).args((commit.verify == Verify::Skip).then_some("--no-verify"));
+        let command = command.args(staged.changes.is_empty().then_some("--allow-empty"));
         let command = match (commit.is_published, staged.is_partial) {
             (true, false) => command,
             (true, true) => {

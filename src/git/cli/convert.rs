@@ -1,6 +1,10 @@
 //! Having git convert files, on their way into the repository or out of it. One command takes them all, so a filter starts once.
 
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use bstr::ByteSlice;
 
@@ -15,6 +19,7 @@ use crate::{
     git::{
         Content, Convert, Drafts,
         convert::to_disk,
+        is_binary,
         model::{Change, Entry, Id},
     },
 };
@@ -63,16 +68,12 @@ impl Cli<'_> {
         output::id(&git("write-tree")?.read()?)
     }
 
-    pub fn filtered_among(&self, paths: &[&RepoPath]) -> Result<HashSet<RepoPathBuf>> {
-        if paths.is_empty() || !self.config()?.has_filters() {
-            return Ok(HashSet::new());
-        }
+    pub fn with_attribute(&self, name: &str, paths: &[&RepoPath]) -> Result<HashSet<RepoPathBuf>> {
         // Each answer is the path, the attribute's name and its value.
-        let answers = self.git("check-attr -z --stdin filter")?.records(paths).read()?;
+        let answers = self.git("check-attr -z --stdin")?.arg(name).records(paths).read()?;
         let values = answers.split_str("\0").skip(2).step_by(3);
-        let filtered =
-            paths.iter().zip(values).filter(|(_, value)| !matches!(*value, b"unspecified" | b"unset" | b"set"));
-        Ok(filtered.map(|(path, _)| (*path).to_owned()).collect())
+        let found = paths.iter().zip(values).filter(|(_, value)| !matches!(*value, b"unspecified" | b"unset" | b"set"));
+        Ok(found.map(|(path, _)| (*path).to_owned()).collect())
     }
 
     pub fn convert(&self, files: &[Change], how: Convert) -> Result<Vec<Content>> {
@@ -101,6 +102,14 @@ impl Cli<'_> {
             Content::in_file(file.path.under(&folder), config.kind_on_disk(kind))
         };
         Ok(blobs.iter().map(content).collect())
+    }
+
+    pub fn smudged_texts(&self, files: &[(&RepoPath, Entry)]) -> Result<Vec<Option<Vec<u8>>>> {
+        let scratch = self.scratch_with(files.iter().copied())?;
+        let folder = scratch.path().join("files");
+        self.check_out_all(&scratch.index(), &folder)?;
+        let read = |file: PathBuf| Ok(Some(fs::read(&file).cannot("read", &file)?).filter(|it| !is_binary(it)));
+        files.iter().map(|(path, _)| read(path.under(&folder))).collect()
     }
 
     /// A scratch index that has only these entries.

@@ -52,10 +52,20 @@ impl Cli<'_> {
         (found.status == Some(0)).then(|| output::id(&found.stdout)).transpose()
     }
 
-    pub fn head_moves(&self) -> Result<Vec<HeadMove>> {
+    pub fn branches(&self) -> Result<Vec<(BranchName, Id)>> {
+        let listed = self.git("for-each-ref --format=%(objectname)%20%(refname) refs/heads/")?.read()?;
+        let parse = |line: &[u8]| {
+            let (id, name) = line.split_once_str(" ")?;
+            Some((BranchName::of_ref(name.to_str().ok()?)?, Id::from_hex(id).ok()?))
+        };
+        Ok(listed.lines().filter_map(parse).collect())
+    }
+
+    pub fn moves_of(&self, full_name: &str) -> Result<Vec<HeadMove>> {
         // It fails on a branch without commits.
         let log = self
-            .git("log --walk-reflogs --no-show-signature -z --format=%H%x20%gs HEAD --")?
+            .git("log --walk-reflogs --no-show-signature -z --format=%H%x20%gs")?
+            .args([full_name, "--"])
             .wherever_its_files_are()
             .answer(&[0, 128])?;
         let parse = |record: &[u8]| {
@@ -114,9 +124,27 @@ impl Cli<'_> {
             .collect()
     }
 
-    pub fn edits_mentioning(&self, from: Id, to: Id, _: &[Change], text: &str) -> Result<Vec<RepoPathBuf>> {
-        let command = self.git("diff-tree -r -z --name-only --no-renames --diff-filter=M")?.arg(format!("-G{text}"));
-        output::paths(&command.args([from.to_string(), to.to_string()]).arg("--").read()?)
+    pub fn files_mentioning(&self, from: Option<Id>, to: Id, _: &[Change], words: &[&str]) -> Result<Vec<RepoPathBuf>> {
+        // Unlike `-G`, this also searches a text file that the attributes give no diff.
+        let command = self.git("diff-tree -r -z --name-only --no-renames --diff-filter=d --pickaxe-regex")?;
+        let trees = [from.unwrap_or(Id::empty_tree(to.kind())), to].map(|id| id.to_string());
+        output::paths(&command.arg(format!("-S{}", words.join("|"))).args(trees).arg("--").read()?)
+    }
+
+    pub fn already_picked(&self, tip: Id, onto: Id) -> Result<HashSet<Id>> {
+        let command = self.git("rev-list --cherry-mark --right-only --no-merges")?;
+        let marked = command.arg(format!("{onto}...{tip}")).arg("--").read()?;
+        marked.lines().filter_map(|line| line.strip_prefix(b"=")).map(output::id).collect()
+    }
+
+    pub fn changes_of_each(&self, commits: &[&CommitSummary]) -> Result<Vec<Change>> {
+        let line = |commit: &&CommitSummary| match commit.parents.first() {
+            Some(parent) => format!("{} {parent}\n", commit.id),
+            None => format!("{}\n", commit.id),
+        };
+        let command =
+            self.git("diff-tree --stdin --root --no-commit-id -r -z --raw --no-renames --ignore-submodules=none")?;
+        output::changes(&command.input(commits.iter().map(line).collect::<String>().as_bytes()).read()?)
     }
 
     pub fn blob(&self, id: Id) -> Result<Vec<u8>> {

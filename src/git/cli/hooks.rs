@@ -9,10 +9,10 @@ use std::{
 
 use bstr::ByteSlice;
 
-use super::{Cli, command::Git};
+use super::{Cli, StandIn, command::Git};
 use crate::{
     error::{IoContext, Result, fail},
-    fs::{RepoPath, paths, platform, remove},
+    fs::{RepoPath, RepoPathBuf, paths, platform, remove},
     git::{config::Config, model::*, names},
 };
 
@@ -23,7 +23,9 @@ const SCISSORS: &str = " ------------------------ >8 ------------------------\n"
 pub struct Hooks<'a> {
     git: Cli<'a>,
     config: Arc<Config>,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
+    /// Git would look elsewhere for the folder, as it does from a stand-in.
+    must_name_folder: bool,
     variables: Vec<(String, OsString)>,
 }
 
@@ -37,11 +39,23 @@ impl<'a> Cli<'a> {
                 self.layout.top.join(platform::from_bytes(named.trim_ascii_end()))
             }
         };
-        Ok(Hooks { git: self, config, folder, variables: Vec::new() })
+        Ok(Hooks { git: self, config, folder, must_name_folder: false, variables: Vec::new() })
     }
 }
 
-impl Hooks<'_> {
+impl<'a> Hooks<'a> {
+    /// The same hooks, to be run in a stand-in if there is one.
+    pub fn inside(self, stand_in: Option<&'a StandIn>) -> Self {
+        let Some(StandIn { layout, hooks_folder, .. }) = stand_in else { return self };
+        let hooks =
+            Self { git: Cli { layout, ..self.git }, folder: hooks_folder.clone(), must_name_folder: true, ..self };
+        hooks.with("GIT_DIR", &layout.git_dir).with("GIT_WORK_TREE", &layout.top)
+    }
+
+    pub(super) fn folder_in_tree(&self) -> Option<RepoPathBuf> {
+        RepoPath::within(&self.git.layout.top, &paths::normalized(&self.folder))
+    }
+
     pub fn would_run(&self, name: &str) -> bool {
         self.config.declares_hook(name) || platform::is_program(&self.folder.join(name))
     }
@@ -49,7 +63,7 @@ impl Hooks<'_> {
     /// One of these hooks that may run once `changes` have been checked out. Those may bring a hook, where the hooks'
     /// folder is tracked.
     pub fn first_that_may_run<'n>(&self, names: &[&'n str], changes: &[Change]) -> Option<&'n str> {
-        let folder = RepoPath::within(&self.git.layout.top, &paths::normalized(&self.folder));
+        let folder = self.folder_in_tree();
         let is_brought = |folder: &RepoPath, name: &str| {
             let is_hook = |path: &RepoPath| path.parent() == folder && path.name().as_bytes() == name.as_bytes();
             changes.iter().any(|change| folder.is_within(&change.path) || is_hook(&change.path))
@@ -75,7 +89,8 @@ impl Hooks<'_> {
             return Ok(());
         }
         let command = if self.git.is_at_least(HOOK_COMMAND_SINCE)? {
-            self.git.git("hook run --ignore-missing")?.args([name, "--"])
+            let setting = self.must_name_folder.then(|| format!("core.hooksPath={}", self.folder.display()));
+            self.git.git_with(&setting.unwrap_or_default(), "hook run --ignore-missing")?.args([name, "--"])
         } else {
             self.through_alias(name, "", &self.git.layout.top)?
         };

@@ -16,6 +16,7 @@ mod output;
 mod process;
 mod refs;
 mod scratch;
+mod stand_in;
 mod status;
 mod submodule;
 
@@ -33,6 +34,7 @@ pub use command::find_git;
 pub use diagnosis::GitFailure;
 pub use hooks::Hooks;
 pub use scratch::SCRATCH_EXTENSION;
+pub use stand_in::{StandIn, Upcoming};
 
 const REF_HOOK: &str = "reference-transaction";
 /// Git's exit status for an option that it does not know.

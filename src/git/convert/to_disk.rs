@@ -71,6 +71,14 @@ impl ContentReader<'_> {
 }
 
 impl Repository {
+    /// The paths to which the attributes on disk give a filter.
+    pub fn filtered_among(&self, paths: &[&RepoPath]) -> Result<HashSet<RepoPathBuf>> {
+        if paths.is_empty() || !self.config()?.has_filters() {
+            return Ok(HashSet::new());
+        }
+        self.with_attribute("filter", paths)
+    }
+
     /// For the thread that has this value.
     pub fn content_reader(&self) -> Result<ContentReader<'_>> {
         Ok(match self.native() {
@@ -81,15 +89,12 @@ impl Repository {
 }
 
 impl Native {
-    pub fn filtered_among(&self, paths: &[&RepoPath]) -> Attempt<HashSet<RepoPathBuf>> {
-        let mut filtered = HashSet::new();
-        if self.config.has_filters() {
-            let attributes = Attributes::on_disk(self)?;
-            for &path in paths {
-                filtered.extend(attributes.of(path)?.get("filter").value().map(|_| path.to_owned()));
-            }
+    pub fn with_attribute(&self, name: &str, paths: &[&RepoPath]) -> Attempt<HashSet<RepoPathBuf>> {
+        let (attributes, mut found) = (Attributes::on_disk(self)?, HashSet::new());
+        for &path in paths {
+            found.extend(attributes.of(path)?.get(name).value().map(|_| path.to_owned()));
         }
-        Ok(filtered)
+        Ok(found)
     }
 
     pub fn convert(&self, files: &[Change], how: Convert) -> Attempt<Vec<Content>> {

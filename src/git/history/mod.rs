@@ -1,7 +1,8 @@
 //! Walking commits and reading trees. Libgit2 walks, unless a branch is simply a few commits ahead.
 //!
-//! `unpushed` finds the commits of which there is no other copy.
+//! `unpushed` finds the commits of which there is no other copy, and `picked` those whose patch another branch has.
 
+mod picked;
 pub mod unpushed;
 
 use gix_object::CommitRefIter;
@@ -47,19 +48,35 @@ impl Native {
         Ok(tree::changes(self, from, to)?)
     }
 
-    pub fn edits_mentioning(&self, _: Id, _: Id, changes: &[Change], text: &str) -> Attempt<Vec<RepoPathBuf>> {
-        let finder = memmem::Finder::new(text);
+    pub fn changes_of_each(&self, commits: &[&CommitSummary]) -> Attempt<Vec<Change>> {
+        let mut changes = Vec::new();
+        for commit in commits {
+            changes.extend(self.changes(commit.parents.first().copied(), commit.id)?);
+        }
+        Ok(changes)
+    }
+
+    pub fn files_mentioning(
+        &self,
+        _: Option<Id>,
+        _: Id,
+        changes: &[Change],
+        words: &[&str],
+    ) -> Attempt<Vec<RepoPathBuf>> {
+        self.allow_reading(changes)?;
+        let finders: Vec<_> = words.iter().map(memmem::Finder::new).collect();
+        let longest = words.iter().map(|word| word.len()).max().unwrap_or_default();
         let call = &self.call;
-        let found = self.map(changes, changes.len(), |objects, Change { path, old, new }| {
-            let edited = new.filter(|new| old.is_some() && new.mode.is_regular_file());
+        let found = self.map(changes, changes.len(), |objects, Change { path, new, .. }| {
+            let edited = new.filter(|new| new.mode.is_regular_file());
             let blob = edited.map(|new| objects.open_blob(new.id)).transpose()?.filter(|blob| !blob.is_binary());
             let mut is_found = false;
             let mut window = Vec::new();
             let mut search = |piece: &[u8]| {
                 // The word may begin in the piece before.
-                window.drain(..window.len().saturating_sub(text.len()));
+                window.drain(..window.len().saturating_sub(longest));
                 window.extend(piece);
-                is_found = is_found || finder.find(&window).is_some();
+                is_found = is_found || finders.iter().any(|finder| finder.find(&window).is_some());
                 call.check()
             };
             blob.map_or(Ok(()), |blob| blob.pour(&mut search))?;
@@ -92,6 +109,18 @@ impl Native {
     pub fn commits(&self, tip: Id, beyond: &[Id]) -> Attempt<Vec<CommitSummary>> {
         let summaries = self.walk(tip, beyond)?.into_iter().map(|id| self.call.check().and_then(|()| self.summary(id)));
         Ok(summaries.collect::<Result<_>>()?)
+    }
+
+    pub fn branches(&self) -> Attempt<Vec<(BranchName, Id)>> {
+        self.allow(&[Topic::History])?;
+        let parse = |reference: git2::Reference<'_>| {
+            let name = BranchName::of_ref(str::from_utf8(reference.name_bytes()).ok()?)?;
+            Some((name, from_libgit2(reference.target()?)))
+        };
+        match self.objects.libgit2()?.references().and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+            Ok(references) => Ok(references.into_iter().filter_map(parse).collect()),
+            Err(cause) => decline!("refs that libgit2 cannot read ({})", cause.message()),
+        }
     }
 
     pub fn is_under_a_ref(&self, commit: Id, except: Option<&BranchName>) -> Attempt<bool> {

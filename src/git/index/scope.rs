@@ -14,8 +14,12 @@ pub struct Scope {
     except: Vec<RepoPathBuf>,
     /// Also take the edits that `assume-unchanged` and `skip-worktree` hide.
     pub with_hidden_edits: bool,
-    /// Also take whatever is staged elsewhere, as the conclusion of a merge must.
-    pub with_all_staged: bool,
+    /// Also take whatever is staged within these paths, as it is staged.
+    pub with_staged: Vec<RepoPathBuf>,
+    /// These stay out even if they are staged.
+    barred: Vec<RepoPathBuf>,
+    /// Files to add although they lie in a nested repository, where git does not look.
+    pub nested_files: Vec<RepoPathBuf>,
 }
 
 impl Scope {
@@ -40,6 +44,12 @@ impl Scope {
         self
     }
 
+    /// As [`without`](Self::without), and also without what is staged there.
+    pub fn barring(mut self, paths: Vec<RepoPathBuf>) -> Self {
+        self.barred.extend(paths.iter().cloned());
+        self.without(paths)
+    }
+
     pub fn paths(&self) -> &[RepoPathBuf] {
         &self.paths
     }
@@ -59,7 +69,9 @@ impl Scope {
         let added = staged.iter().filter(|change| change.new.is_some() && self.contains(&change.path));
         let folders: HashSet<_> = added.flat_map(|change| change.path.parents()).map(RepoPath::to_owned).collect();
         let is_held = |change: &Change| self.contains(&change.path) || folders.contains(&change.path);
-        staged.into_iter().partition(|change| self.with_all_staged || is_held(change))
+        let is_in =
+            |list: &[RepoPathBuf], change: &Change| list.iter().any(|it| it.is_top() || change.path.is_within(it));
+        staged.into_iter().partition(|it| is_held(it) || is_in(&self.with_staged, it) && !is_in(&self.barred, it))
     }
 }
 

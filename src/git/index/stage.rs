@@ -45,6 +45,9 @@ impl Native {
     }
 
     pub fn stage<'a>(&'a self, head: &Head, scope: &Scope, drafts: &'a Drafts) -> Attempt<Plan<'a, Staged>> {
+        if !scope.nested_files.is_empty() {
+            decline!("a file in a nested repository");
+        }
         let mut index = self.take_index_to_write()?;
         let updates = self.read_changed_files(&index, scope)?;
         let is_index_changed = !updates.is_empty();

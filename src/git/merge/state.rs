@@ -23,6 +23,11 @@ impl Repository {
         Ok(self.commits_in(Unfinished::MERGE.marker)?.first().copied())
     }
 
+    /// What is unfinished, but for a `git am` that has stopped. That stays on its branch, and a commit does not affect it.
+    pub fn unfinished_but_for_am(&self) -> Result<Option<Unfinished>> {
+        Ok(self.unfinished()?.filter(|it| !self.layout.git_dir.join(it.marker).join("applying").exists()))
+    }
+
     /// The commits that a marker's file names. A reftable leaves only MERGE_HEAD a file.
     pub fn commits_in(&self, marker: &str) -> Result<Vec<Id>> {
         Ok(self.read_state(marker)?.fields().filter_map(|hex| Id::from_hex(hex).ok()).collect())

@@ -12,6 +12,7 @@ use crate::{
     error::{IoContext, Result},
     fs::confined,
     git::{
+        BranchName, Repository,
         config::identity::Identities,
         model::*,
         native::{Attempt, Native},
@@ -53,14 +54,33 @@ impl LogEntry {
     }
 }
 
-impl Native {
-    pub fn head_moves(&self) -> Attempt<Vec<HeadMove>> {
-        let file = self.layout.git_dir.join("logs/HEAD");
-        let log = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
-        let parse = |line: &[u8]| {
-            let (header, reason) = line.split_once_str("\t").unwrap_or((line, b""));
-            Some(HeadMove { to: Id::from_hex(header.fields().nth(1)?).ok()?, reason: reason.to_str_lossy().into() })
-        };
-        Ok(log.lines().filter_map(parse).collect())
+impl Repository {
+    /// HEAD's reflog, oldest first.
+    pub fn head_moves(&self) -> Result<Vec<HeadMove>> {
+        self.moves_of(None)
     }
+
+    /// The reflog of HEAD or of a branch, oldest first. Unless it is in a reftable, this starts no git on either route.
+    pub fn moves_of(&self, branch: Option<&BranchName>) -> Result<Vec<HeadMove>> {
+        let (folder, name) = match branch {
+            Some(branch) => (&self.layout.common_dir, branch.full_name()),
+            None => (&self.layout.git_dir, "HEAD".to_owned()),
+        };
+        if self.layout.has_reftable() { self.git("a reftable").moves_of(&name) } else { read(folder, &name) }
+    }
+
+    /// The commits that the branch has stood on, oldest first. Git may have pruned some of them.
+    pub fn former_tips(&self, branch: &BranchName) -> Result<Vec<Id>> {
+        Ok(self.moves_of(Some(branch))?.iter().map(|moved| moved.to).collect())
+    }
+}
+
+fn read(git_dir: &Path, full_name: &str) -> Result<Vec<HeadMove>> {
+    let file = git_dir.join("logs").join(full_name);
+    let log = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
+    let parse = |line: &[u8]| {
+        let (header, reason) = line.split_once_str("\t").unwrap_or((line, b""));
+        Some(HeadMove { to: Id::from_hex(header.fields().nth(1)?).ok()?, reason: reason.to_str_lossy().into() })
+    };
+    Ok(log.lines().filter_map(parse).collect())
 }

@@ -18,7 +18,7 @@ use crate::{
         update::{
             backups::Backups,
             plan::{self, Edits, OnEdit, Update},
-            undo::After,
+            undo::{After, holding},
         },
     },
 };
@@ -67,6 +67,7 @@ impl<'a> Checkout<'a> {
         if destination.makes_merge_commit {
             require_nothing_staged(tree, &status)?;
         }
+        let on_edit = if is_only_staged_already(tree, &status, changes, &edits)? { OnEdit::Carry } else { on_edit };
         let mut update = Update::plan(tree, (from.commit, to), changes, edits, on_edit)?;
         update.index = IndexEdit { tree: Some(to), ..IndexEdit::of(changes) };
 
@@ -160,6 +161,22 @@ fn require_nothing_staged(tree: &Repository, status: &Status) -> Result<()> {
     let top = tree.top().display();
     let refusal = error!(UncommittedWork, "{top} has staged changes, which a merge commit would take in");
     Err(refusal.with_paths(staged.iter().map(|change| &change.path)))
+}
+
+/// Whether all that is in the way is files that are staged, and on disk, just as the changes would leave them.
+fn is_only_staged_already(tree: &Repository, status: &Status, changes: &[Change], edits: &Edits) -> Result<bool> {
+    let is_alike =
+        |change: &&Change| status.get(&change.path).is_some_and(|it| it.is_staged() && it.index == change.new);
+    let alike: Vec<_> = changes.iter().filter(is_alike).cloned().collect();
+    if alike.is_empty() {
+        return Ok(false);
+    }
+    let stamps = plan::stamps_of(tree, alike.iter().map(|change| &*change.path))?;
+    let mut settled = holding(tree, &stamps, plan::files(&alike, |change| change.new))?;
+    let gone = alike.iter().filter(|change| change.new.is_none() && !stamps.contains_key(&change.path));
+    settled.extend(gone.map(|change| change.path.clone()));
+    let untracked = plan::untracked_in_the_way(tree, changes)?;
+    Ok(untracked.iter().chain(&edits.modified).chain(&edits.deleted).all(|path| settled.contains(path)))
 }
 
 /// Only the files' edits are carried, so a version that is just in the index would be lost.

@@ -115,7 +115,7 @@ fn unstage(tree: &Repository, changes: impl IntoIterator<Item = Change>) -> Resu
 pub fn recover(tree: &Repository, from: Option<Id>) -> Result<()> {
     Drafts::of(&tree.layout).discard()?;
     let Some(now) = tree.head()?.commit.filter(|now| from != Some(*now)) else { return Ok(()) };
-    if tree.unfinished()?.is_some() {
+    if tree.unfinished_but_for_am()?.is_some() {
         return Ok(());
     }
     let status = tree.status(Look::INDEX)?;

@@ -3,8 +3,11 @@
 use super::checkout::{Checkout, Destination};
 use crate::{
     error::Result,
-    git::{Change, FastForward, Hooks, Id, Identities, Incoming, NewCommit, Repository, Verify, WriteVerbs},
+    git::{
+        Change, FastForward, Hooks, Id, Identities, Incoming, MERGE_HOOK, NewCommit, Repository, Verify, WriteVerbs,
+    },
     tree::{
+        guards,
         journal::step::Step,
         locked::{LockedTree, Owner},
         submodules,
@@ -13,7 +16,7 @@ use crate::{
 };
 
 /// The hooks that see a merge before its commit is made, and may refuse it.
-const COMMIT_HOOKS: [&str; 3] = ["pre-merge-commit", "prepare-commit-msg", "commit-msg"];
+const COMMIT_HOOKS: [&str; 3] = [MERGE_HOOK, "prepare-commit-msg", "commit-msg"];
 
 pub struct Merge<'a> {
     pub incoming: Incoming<'a>,
@@ -51,7 +54,7 @@ impl LockedTree {
     fn merge_once(&self, merge: &Merge<'_>) -> Result<Option<Id>> {
         let &Merge { incoming: incoming @ Incoming { head, branch, tip, .. }, tree, changes, .. } = merge;
         let Some(mut checkout) = Checkout::prepare(self, &merge.destination())? else { return Ok(None) };
-        require_signature(self, incoming)?;
+        guards::require_signature(self, incoming)?;
         let has_post_merge = checkout.expect_hooks(&["post-merge"], changes)?;
         let has_hooks = tree.is_some() && checkout.expect_hooks(&COMMIT_HOOKS, changes)? || has_post_merge;
         // Without hooks the commit comes first, so that a signer that fails has changed nothing.
@@ -76,11 +79,6 @@ impl LockedTree {
     }
 }
 
-pub(super) fn require_signature(tree: &Repository, Incoming { head, tip, .. }: Incoming<'_>) -> Result<()> {
-    let is_required = tree.config()?.merge_options(head.branch.as_deref()).verifies_signatures();
-    if is_required { tree.verify_signature(tip) } else { Ok(()) }
-}
-
 fn message(tree: &Repository, incoming: Incoming<'_>) -> Result<Vec<u8>> {
     let config = tree.config()?;
     let mut message = tree.merge_message(incoming)?;
@@ -102,7 +100,7 @@ fn run_hooks(tree: &Repository, incoming: Incoming<'_>, result: Id) -> Result<Ve
     let hooks = hooks(tree, incoming)?.for_commit(None);
     tree.set_pseudo_ref("AUTO_MERGE", result)?;
     if options.verify() == Verify::WithHooks {
-        hooks.run("pre-merge-commit", &[])?;
+        hooks.run(MERGE_HOOK, &[])?;
     }
     let message = message(tree, incoming)?;
     let note = || tree.note_merge(incoming.tip, &message, options.fast_forward() == FastForward::Never);

@@ -3,7 +3,7 @@
 use super::checkout::{Checkout, Destination};
 use crate::{
     error::Result,
-    git::{Change, Head, Id, WriteVerbs},
+    git::{Change, Head, Id, MERGE_HOOK, WriteVerbs},
     tree::{
         journal::step::{Landed, Step},
         locked::{LockedTree, Owner},
@@ -26,6 +26,8 @@ pub struct Switch<'a> {
 #[derive(Clone, Copy)]
 pub(in crate::tree) enum Part<'a> {
     OfNothing,
+    /// A squash or a rebase arrives, about which the merge hook is asked.
+    OfMerge,
     /// The item follows this landing.
     OfLanding(&'a Landed),
     /// The item goes to a commit that is to be verified. Its files keep their backups.
@@ -55,14 +57,18 @@ impl LockedTree {
             let Some(mut checkout) = self.prepare_switch(switch, changes)? else { return Ok(false) };
             let (trial, mut completes) = (Backups::of_trial(&self.layout), None);
             match part {
-                Part::OfNothing => {}
+                Part::OfNothing | Part::OfMerge => {}
                 Part::OfLanding(landed) => completes = Some(landed.clone()),
                 Part::ToTrial => checkout.lasting_backups = Some(trial),
                 Part::FromTrial => restore_from(&mut checkout.update, changes, &trial)?,
             }
+            let has_hook = matches!(part, Part::OfMerge) && checkout.expect_hooks(&[MERGE_HOOK], changes)?;
             let step = Step::Switch { merging: checkout.merging.clone(), completes };
             checkout.run(&step, "checkout", || {
                 self.remember_origin(switch.from)?;
+                if has_hook {
+                    self.hooks()?.for_commit(None).run(MERGE_HOOK, &[])?;
+                }
                 self.move_head(switch.from, switch.to, switch.reason).map(|()| true)
             })
         };

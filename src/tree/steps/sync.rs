@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{
-    checkout::Checkout,
-    merge::{Merge, require_signature},
-};
+use super::{checkout::Checkout, merge::Merge};
 use crate::{
     call::log,
     error::Result,
@@ -60,7 +57,7 @@ impl LockedTree {
     fn leave_conflicts_once(&self, merge: &Merge<'_>, from: Id, merged: &MergedTree) -> Result<bool> {
         let Incoming { head, tip, .. } = merge.incoming;
         let Some(mut checkout) = Checkout::prepare(self, &merge.destination())? else { return Ok(false) };
-        require_signature(self, merge.incoming)?;
+        guards::require_signature(self, merge.incoming)?;
         let unmerged: BTreeSet<_> = merged.conflicts.iter().map(|conflict| &conflict.path).collect();
         let index = &mut checkout.update.index;
         index.entries.iter_mut().filter(|it| unmerged.contains(&it.path)).for_each(|it| it.entry = None);

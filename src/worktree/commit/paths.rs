@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, confined, paths, spelling},
-    git::{Mode, PathClass, Repository, Scope, names, respell_as_tracked},
+    git::{IfDamaged, Mode, PathClass, Repository, Scope, names, respell_as_tracked},
     tree::own_folders::BOOKKEEPING,
 };
 
@@ -30,17 +30,29 @@ pub fn scope(tree: &Repository, cwd: &Path, given: &[String]) -> Result<(Scope, 
         classes = tree.classify(&located)?;
     }
     let (mut kept, mut ignored) = (Vec::new(), Vec::new());
+    let (mut with_staged, mut nested_files) = (Vec::new(), Vec::new());
     for ((class, path), spelling) in classes.into_iter().zip(located).zip(spellings) {
         match class {
-            PathClass::Ignored => ignored.push(spelling.clone()),
+            PathClass::Ignored => {
+                ignored.push(spelling.clone());
+                // It may have been untracked just now.
+                with_staged.push(path);
+            }
             PathClass::Tracked => kept.push(path),
             PathClass::InSubmodule if fs::symlink_metadata(path.under(tree.top())).is_err() => {}
             PathClass::InSubmodule => fail!(NestedRepository, "{spelling} lies in a submodule. Commit it there"),
+            PathClass::Other if is_in_new_repository(tree, &path)? => {
+                nested_files.push(path.clone());
+                kept.push(path);
+            }
             // One that does not exist may still be a deletion that is already staged.
             PathClass::Other => kept.extend(is_committable(tree, &path)?.then_some(path)),
         }
     }
-    Ok((Scope::of(kept), ignored))
+    let mut scope = Scope::of(kept);
+    scope.with_staged = with_staged;
+    scope.nested_files = nested_files;
+    Ok((scope, ignored))
 }
 
 /// `None` for a path that can name no file of the working tree.
@@ -59,10 +71,34 @@ fn locate(tree: &Repository, cwd: &Path, spelling: &str) -> Result<Option<RepoPa
         }
         None => Ok(None),
         Some(inside) => {
-            let path = RepoPath::new(&inside)?;
+            let real = found.is_ok().then(|| behind_links(tree, &full)).flatten();
+            let path = RepoPath::new(real.as_ref().unwrap_or(&inside))?;
             Ok(path.parents_and_self().all(|part| part.name() != names::DOT_GIT).then(|| path.to_owned()))
         }
     }
+}
+
+/// The path without the symbolic links among its folders, if that lies in the working tree too.
+fn behind_links(tree: &Repository, full: &Path) -> Option<Vec<u8>> {
+    let mut folders = full.ancestors().skip(1).take_while(|folder| folder.starts_with(tree.top()));
+    folders.find(|folder| folder.is_symlink())?;
+    paths::below(tree.top(), &paths::resolved(full.parent()?).join(full.file_name()?))
+}
+
+/// Whether it is a file in a repository that has no commit, as a project generator leaves one. No other commit can
+/// hold that file.
+fn is_in_new_repository(tree: &Repository, path: &RepoPath) -> Result<bool> {
+    let mut is_inside = false;
+    for folder in path.parents().filter(|folder| !folder.is_top()) {
+        if let Ok(Some(nested)) = Repository::at(&folder.under(tree.top()), &tree.call) {
+            if !nested.head().map(|head| head.commit.is_none()).if_damaged(false)? {
+                return Ok(false);
+            }
+            is_inside = true;
+        }
+    }
+    let is_file = is_inside && confined::inspect(tree.top(), path)?.is_some_and(|found| !found.is_dir());
+    Ok(is_file && names::require_safe_path(path, Mode::Tree).is_ok())
 }
 
 /// Rejects an existing file that git could not add, rather than pass over the caller's work in silence.

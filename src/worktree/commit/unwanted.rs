@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::committed::Brought;
 use crate::{
     error::{Result, error},
     fs::{RepoPath, RepoPathBuf},
@@ -29,6 +30,29 @@ impl Unwanted {
         let added = changes.iter().filter(|change| change.old.is_none());
         let folders = added.filter_map(|change| change.path.parents().find(|it| own_folders::is_for_checkpoints(it)));
         Ok(Self { pointers, conversations: folders.map(RepoPath::to_owned).collect() })
+    }
+
+    /// What any of the commits adds, even if a later one takes it out again.
+    fn in_history(brought: &Brought<'_>) -> Result<Self> {
+        let &Brought { repository, commits, tip, .. } = brought;
+        let mut found = Self::among(repository, &brought.changes_of(commits)?, tip)?;
+        // A submodule that has gone again was named while it was there.
+        let suspects = std::mem::take(&mut found.pointers);
+        for commit in commits.iter().filter(|_| !suspects.is_empty()) {
+            let own = Self::among(repository, &brought.changes_of(std::slice::from_ref(commit))?, commit.id)?;
+            found.pointers.extend(own.pointers.into_iter().filter(|path| suspects.contains(path)));
+        }
+        found.pointers.sort();
+        found.pointers.dedup();
+        Ok(found)
+    }
+
+    /// For a landing that takes the commits along. The net change has been checked, and is all that a single one has.
+    pub fn refuse_in_history(brought: &Brought<'_>) -> Result<()> {
+        if brought.commits.len() <= 1 {
+            return Ok(());
+        }
+        Self::in_history(brought)?.refuse(brought.branch).map_err(|it| it.advising("A squash leaves it out too"))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     error::Result,
     fs::RepoPathBuf,
-    git::{Change, Id, Identities, NewCommit, Prediction, Repository, Verify},
-    tree::LockedBranch,
+    git::{Change, Id, Identities, NewCommit, Prediction, Repository},
+    tree::{LockedBranch, guards},
     worktree::commit::unwanted::Unwanted,
 };
 
@@ -69,6 +69,10 @@ impl Candidate {
             MergeOutcome::Clean { changes, .. } if changes.is_empty() => Search::Redundant,
             MergeOutcome::Clean { to: tree, changes } => {
                 Unwanted::among(repository, &changes, tree)?.refuse(&plan.branch)?;
+                if request.strategy != Strategy::Squash {
+                    Unwanted::refuse_in_history(&plan.brought(repository)?)?;
+                }
+                guards::require_signature(repository, plan.incoming())?;
                 Search::Found(Box::new(Self { plan, tree, changes, form }))
             }
         })
@@ -85,10 +89,18 @@ impl Candidate {
             Form::Merge => {
                 plan.require_identity(repository)?;
                 let identities = &Identities::configured(&plan.config, repository.call.environment());
-                let message = plan.incoming().message();
+                let options = plan.config.merge_options(Some(&base.name));
+                let mut message = plan.incoming().message();
+                if options.signs_off() {
+                    message = format!("{message}\n{}", identities.sign_off());
+                }
                 let parents = [onto, &[plan.tip]].concat();
-                let merge = NewCommit { identities, ..writer.commit(*tree, &parents, message.as_bytes()) };
-                writer.write_with_hooks(merge, "merge", Verify::WithHooks)
+                let plain = writer.commit(*tree, &parents, message.as_bytes());
+                writer.write_with_hooks(
+                    NewCommit { identities, signing: options.signing(), ..plain },
+                    "merge",
+                    options.verify(),
+                )
             }
             Form::Squash => squash::write(writer, plan, *tree),
             Form::Rebase(picks) => rebase::write(writer, picks, onto),

@@ -80,6 +80,7 @@ pub fn integrate(root: &LockedTree, branch: &BranchName, onto: Option<&str>) -> 
         match plan.outcome(root, plan.predict(root)?)? {
             MergeOutcome::Clean { to, changes } => {
                 Unwanted::among(root, &changes, to)?.refuse(branch)?;
+                Unwanted::refuse_in_history(&plan.brought(root)?)?;
                 Ok(root.merge(&plan.merge(Owner::User, to, &changes))?.map(Integration::Merged))
             }
             MergeOutcome::Conflicts(paths) => Ok(is_reached(root, &plan)?.then_some(Integration::Conflict(paths))),

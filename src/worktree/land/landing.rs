@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{Result, error, fail},
-    git::{BranchName, Id},
+    git::{BranchName, Id, MERGE_HOOK, Upcoming, Verify},
     tree::{Intent, Landed, Location, LockedBranch, LockedTree, OnEdit, Owner, Switch, lock_branch, ownership},
     worktree::item::IsolatedWorktree,
 };
@@ -110,11 +110,17 @@ impl<'a> Landing<'a> {
             let from = &item.at(Some(*at));
             own.check_switch(Switch { from, to: *tree, owner: Owner::Item, on_edit: OnEdit::Carry, reason: "" })?;
         }
+        // Git does not ask the hook about a fast-forward.
+        let is_new = !matches!(form, Form::Written(commit) if *commit == plan.tip);
+        let asks_hook = is_new && plan.config.merge_options(Some(&base.name)).verify() == Verify::WithHooks;
+        if asks_hook && base.tree().is_none() {
+            self.ask_hook_in_stand_in(candidate)?;
+        }
         let to = candidate.write(base)?;
         let reason = &format!("land {}: {}", item.name, request.strategy.name());
         let switch = Switch { from: &plan.head, to, owner: Owner::User, on_edit: OnEdit::Refuse, reason };
         let landed = self.move_base(self.landed(to), || {
-            let is_moved = base.advance(switch)?;
+            let is_moved = if asks_hook { base.advance_as_merge(switch)? } else { base.advance(switch)? };
             if is_moved && let Some(holder) = base.tree() {
                 let is_squash = if request.strategy == Strategy::Squash { "1" } else { "0" };
                 // Neither this hook's failure nor an abort takes the landing back.
@@ -126,6 +132,17 @@ impl<'a> Landing<'a> {
             base.repository().maintain(&plan.config);
         }
         Ok(landed)
+    }
+
+    /// For a base branch that is checked out nowhere. The hook finds the files that would land, staged on that branch.
+    fn ask_hook_in_stand_in(&self, Candidate { plan, tree, form, .. }: &Candidate) -> Result<()> {
+        let repository = self.base.repository();
+        if matches!(form, Form::Merge) {
+            plan.require_identity(repository)?;
+        }
+        let upcoming = Upcoming { branch: &self.base.name, tree: *tree, merged: None, needs_files: true };
+        let Some(stand_in) = repository.stand_in(upcoming, &[MERGE_HOOK])? else { return Ok(()) };
+        repository.hooks()?.inside(Some(&stand_in)).for_commit(None).run(MERGE_HOOK, &[])
     }
 
     fn move_base(&self, landed: Landed, work: impl FnOnce() -> Result<Option<Id>>) -> Result<Option<Id>> {

@@ -1,15 +1,19 @@
 //! How a branch relates to the commit that it is merged into, and what that merge would give.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use crate::{
     error::{Error, Result, error, fail},
     fs::RepoPathBuf,
     git::{
-        BranchName, Change, Config, FastForward, Head, Id, Identities, Incoming, Prediction, Repository, StoredCommit,
+        BranchName, Change, CommitSummary, Config, FastForward, Head, Id, Identities, Incoming, Prediction, Repository,
+        StoredCommit,
     },
     tree::{Merge, Owner},
-    worktree::commit::conflicts,
+    worktree::commit::committed::Brought,
 };
 
 /// How often a merge starts again because another program was quicker to move its branch.
@@ -25,6 +29,8 @@ pub struct MergePlan {
     pub is_fast_forward: bool,
     /// Of a merge commit, in place of git's default.
     pub message: Option<String>,
+    /// The commits that the branch brings, once they are needed.
+    commits: OnceLock<Vec<CommitSummary>>,
 }
 
 pub enum MergeOutcome {
@@ -43,7 +49,16 @@ impl MergePlan {
         }
         let is_fast_forward = head.commit.is_none_or(|commit| bases.contains(&commit));
         let config = repository.config()?;
-        Ok(Some(Self { config, head, branch: branch.clone(), tip, bases, is_fast_forward, message: None }))
+        Ok(Some(Self {
+            config,
+            head,
+            branch: branch.clone(),
+            tip,
+            bases,
+            is_fast_forward,
+            message: None,
+            commits: OnceLock::new(),
+        }))
     }
 
     /// Git's settings may forbid a fast-forward, or all else.
@@ -83,22 +98,27 @@ impl MergePlan {
 
     /// A conflict that was committed on the branch, as by an eviction, counts like one that the merge would have.
     pub fn outcome(&self, repository: &Repository, prediction: Prediction) -> Result<MergeOutcome> {
-        let from = self.head.commit;
-        let mut open = conflicts::committed(repository, self.tip, &self.bases)?;
-        match prediction {
-            Prediction::Conflicts(paths) => open.extend(paths),
+        let (from, brought) = (self.head.commit, self.brought(repository)?);
+        let open = match prediction {
+            Prediction::Conflicts(paths) => brought.open_conflicts(None)?.into_iter().chain(paths).collect(),
             Prediction::Clean { tree } => {
                 let changes = repository.changes(from, tree)?;
-                let labelled = from.map(|from| conflicts::labelled(repository, from, tree, &changes));
-                open.extend(labelled.transpose()?.unwrap_or_default());
+                let open = brought.open_conflicts(Some((from, tree, &changes)))?;
                 if open.is_empty() {
                     return Ok(MergeOutcome::Clean { to: tree, changes });
                 }
+                open
             }
-        }
-        open.sort();
-        open.dedup();
-        Ok(MergeOutcome::Conflicts(open))
+        };
+        Ok(MergeOutcome::Conflicts(open.into_iter().collect()))
+    }
+
+    pub fn brought<'a>(&'a self, repository: &'a Repository) -> Result<Brought<'a>> {
+        let commits = match self.commits.get() {
+            Some(known) => known,
+            None => repository.commits(self.tip, &self.bases).map(|commits| self.commits.get_or_init(|| commits))?,
+        };
+        Ok(Brought { repository, branch: &self.branch, tip: self.tip, bases: &self.bases, commits })
     }
 
     /// Only a fast-forward needs none.
@@ -112,7 +132,7 @@ impl MergePlan {
 
     /// The commits that the branch brings. Each comes after its parents, the first parent's line first.
     pub fn history(&self, repository: &Repository) -> Result<Vec<StoredCommit>> {
-        let ids: Vec<_> = repository.commits(self.tip, &self.bases)?.iter().map(|commit| commit.id).collect();
+        let ids: Vec<_> = self.brought(repository)?.commits.iter().map(|commit| commit.id).collect();
         let mut unseen: HashMap<_, _> = repository.read_commits(&ids)?.into_iter().map(|it| (it.id, it)).collect();
         let mut path = Vec::from_iter(unseen.remove(&self.tip));
         let mut ordered = Vec::new();

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use bstr::ByteSlice;
-
 use super::{plan::MergePlan, writer::Writer};
 use crate::{
     error::{Result, fail},
@@ -34,7 +32,7 @@ pub fn line_of(repository: &Repository, plan: &MergePlan) -> Result<Vec<StoredCo
     Ok(commits)
 }
 
-/// As with git, a commit is dropped if the base branch has its changes, and kept if it never had any.
+/// As with git, a commit is dropped if the base branch has its changes or its patch, and kept if it never had any.
 pub fn replay(repository: &Repository, plan: &MergePlan) -> Result<(Prediction, Vec<Pick>)> {
     let commits = line_of(repository, plan)?;
     let (Some(onto), Some(&fork)) = (plan.head.commit, plan.bases.first()) else {
@@ -44,14 +42,13 @@ pub fn replay(repository: &Repository, plan: &MergePlan) -> Result<(Prediction, 
     let (mut tree, mut picks) = (repository.read_commit(onto)?.tree, Vec::new());
     let mut parent_tree =
         repository.read_commit(commits.first().and_then(|it| it.parents.first()).map_or(fork, |it| *it))?.tree;
-    let upstream: Vec<_> = repository.commits(onto, &[plan.tip])?.iter().map(|commit| commit.id).collect();
-    let upstream = repository.read_commits(&upstream)?;
+    let picked = repository.already_picked(plan.tip, onto)?;
     for commit in commits {
         let parent = commit.parents.first().copied().unwrap_or(fork);
         let was_empty = std::mem::replace(&mut parent_tree, commit.tree) == commit.tree;
         match repository.merge_trees(parent, tree, commit.id)? {
             Prediction::Clean { tree: next } if next == tree && !was_empty => {}
-            _ if !was_empty && was_picked(repository, &upstream, parent, &commit)? => {}
+            _ if !was_empty && picked.contains(&commit.id) => {}
             Prediction::Clean { tree: next } => {
                 tree = next;
                 picks.push(Pick { commit, tree });
@@ -63,20 +60,6 @@ pub fn replay(repository: &Repository, plan: &MergePlan) -> Result<(Prediction, 
     }
     phase.finish();
     Ok((Prediction::Clean { tree }, picks))
-}
-
-/// Whether one of `upstream` is a copy of `commit`, whatever became of its changes afterwards.
-fn was_picked(repository: &Repository, upstream: &[StoredCommit], parent: Id, commit: &StoredCommit) -> Result<bool> {
-    let subject = commit.message.lines().next();
-    for copy in upstream.iter().filter(|it| it.author == commit.author && it.message.lines().next() == subject) {
-        if let [below] = copy.parents[..]
-            && let Prediction::Clean { tree } = repository.merge_trees(parent, below, commit.id)?
-            && tree == copy.tree
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// As under `git rebase`, prepare-commit-msg runs, and commit-msg does not.

@@ -2,14 +2,14 @@
 
 use crate::{
     error::Result,
-    git::{BranchName, Config, Id, Identities, NewCommit, ObjectKind, Repository, Verify},
+    git::{Config, Id, Identities, NewCommit, ObjectKind, Repository, Upcoming, Verify},
     tree::{LockedBranch, place_of},
     worktree::commit::staging::FALLBACK_IDENTITY,
 };
 
 pub struct Writer<'a> {
     pub repository: &'a Repository,
-    base: &'a BranchName,
+    base: &'a LockedBranch,
     config: &'a Config,
     identities: Identities,
 }
@@ -18,7 +18,7 @@ impl<'a> Writer<'a> {
     pub fn new(base: &'a LockedBranch, config: &'a Config) -> Self {
         let repository = base.repository();
         let identities = Identities::configured_or(config, repository.call.environment(), FALLBACK_IDENTITY);
-        Self { repository, base: &base.name, config, identities }
+        Self { repository, base, config, identities }
     }
 
     /// By the caller, with a message in UTF-8 whatever the settings say of those that people type.
@@ -29,12 +29,18 @@ impl<'a> Writer<'a> {
 
     /// `source` is what prepare-commit-msg is told. A message that no hook changes stays byte for byte as it is.
     pub fn write_with_hooks(&self, commit: NewCommit<'_>, source: &str, verify: Verify) -> Result<Id> {
-        let (hooks, layout) = (self.repository.hooks()?.for_commit(None), &self.repository.layout);
-        if !(hooks.would_run("prepare-commit-msg") || verify == Verify::WithHooks && hooks.would_run("commit-msg")) {
+        let names: &[_] =
+            if verify == Verify::WithHooks { &["prepare-commit-msg", "commit-msg"] } else { &["prepare-commit-msg"] };
+        let merged = commit.parents.get(1).copied();
+        let upcoming = Upcoming { branch: &self.base.name, tree: commit.tree, merged, needs_files: false };
+        let stand_in = if self.base.tree().is_some() { None } else { self.repository.stand_in(upcoming, names)? };
+        let hooks = self.repository.hooks()?.inside(stand_in.as_ref()).for_commit(None);
+        let layout = &self.repository.layout;
+        if !names.iter().any(|name| hooks.would_run(name)) {
             return self.write(commit);
         }
         // Not COMMIT_EDITMSG, which the user may have open. The base branch's lock makes this file ours.
-        let file = layout.private_file(&place_of(layout, self.base), "message");
+        let file = layout.private_file(&place_of(layout, &self.base.name), "message");
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         match hooks.offer_own_message(&name, commit.message, source, verify)? {
             edited if edited == commit.message => self.write(commit),
