@@ -5,7 +5,8 @@ import fs from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
 import { machines } from '../handover/support.mjs';
 import { api, inProcess, repository, scratch, testOnLinuxWith } from '../support/index.mjs';
-import { conversation, onBothRoutes } from '../worktree/support.mjs';
+import { keepSpares } from '../worktree/spares-support.mjs';
+import { conversation, onBothRoutes, planItem } from '../worktree/support.mjs';
 
 const test = testOnLinuxWith(spawnSync('python3', ['-c', 'import sqlite3']).status === 0, 'Install python3.');
 
@@ -163,3 +164,37 @@ for n in range(1, 400):
     }
   });
 }
+
+for (const how of ['copyIgnored', 'linkIgnored']) {
+  for (const [ignored, pattern] of [
+    ['*.db*', '/data/dev.db'],
+    ['*.db', '*.db*'],
+    ['data/', '/data/'],
+  ]) {
+    test(`${how} of ${pattern} gives a database of its own with the log's rows, where git ignores ${ignored}`, async () => {
+      const root = repository({ '.gitignore': `.goodvibes/\n${ignored}\n` }).write({ 'data/other': '' });
+      run(root.path('data/dev.db'), WAL + addRows('old', 50));
+      const unfinished = `pragma cache_size = 1; begin; ${addRows('never committed', 500)}`;
+      runAndDie(root.path('data/dev.db'), addRows('logged', 100) + unfinished);
+      const { item, tree } = planItem(api, root);
+      await item.open({ [how]: [pattern] });
+      expect([await item.isClean(), tree.has('data/dev.db-shm')]).toEqual([true, false]);
+      expect(rows(tree.path('data/dev.db'))).toBe("[('logged', 100), ('old', 50)]");
+      run(tree.path('data/dev.db'), 'delete from notes');
+      expect(rows(root.path('data/dev.db'))).toBe("[('logged', 100), ('old', 50)]");
+    });
+  }
+}
+
+test('a database passes on to the next worktree with its log, or not at all', async () => {
+  for (const ignored of ['*.db*', '*.db']) {
+    const root = repository({ '.gitignore': `.goodvibes/\n${ignored}\n` });
+    await keepSpares(root, { count: 1, keepIgnored: ['dev.db'] });
+    const [earlier, next] = [planItem(api, root, 'earlier'), planItem(api, root, 'next')];
+    await earlier.item.open();
+    runAndDie(earlier.tree.path('dev.db'), WAL + addRows('logged', 100));
+    await earlier.item.remove();
+    await next.item.open();
+    expect(next.tree.has('dev.db') && rows(next.tree.path('dev.db'))).toBe(ignored === '*.db*' && "[('logged', 100)]");
+  }
+});

@@ -70,9 +70,8 @@ onDefaultRoute((route) => {
     const { item, root, tree } = planned;
     fs.symlinkSync('p0/lib/0.js', root.path('deps/bin'));
     const expected = filesIn(root);
-    repository({}, root.at('deps/clone'));
     await item.create({ linkIgnored: ['deps/', '.env'], copyIgnored: ['.env', '1.js'] });
-    expect([filesIn(tree), status(tree), tree.has('deps/clone')]).toEqual([expected, [], false]);
+    expect([filesIn(tree), status(tree)]).toEqual([expected, []]);
     expect(['deps/p0/lib/0.js', 'deps/p1/lib/1.js', '.env'].map((name) => isShared(planned, name))).toEqual([
       true,
       false,

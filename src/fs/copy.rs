@@ -9,6 +9,8 @@ use super::{
     RepoPath,
     body::Body,
     confined::{self, Kind},
+    privacy,
+    relocation::Relocation,
     special,
     stamp::Stamp,
     user_file,
@@ -55,8 +57,8 @@ impl Copier<'_> {
             return confined::make_folder(&copy);
         }
         // A private folder stays private, but its owner must be able to fill it.
-        let private = fs::metadata(&original).and_then(|found| special::set_mode(&copy, special::mode(&found) | 0o700));
-        private.cannot("copy", &original)
+        let mode = fs::metadata(&original).and_then(|found| privacy::mode_for_copy(&found, &copy));
+        mode.and_then(|mode| special::set_mode(&copy, mode | 0o700)).cannot("copy", &original)
     }
 
     fn file(&self, path: &RepoPath, metadata: &Metadata) -> Result<()> {
@@ -66,20 +68,6 @@ impl Copier<'_> {
             _ if self.original != Original::StaysInUse && fs::hard_link(&original, staging).is_ok() => Ok(()),
             _ => user_file::copy(&original, staging),
         })?;
-        self.count_file()
-    }
-
-    /// Its folder is there already.
-    pub fn file_unless_there(&self, path: &RepoPath, metadata: &Metadata) -> Result<()> {
-        let copy = path.under(self.to);
-        // A hard link is whole at once, so it needs no staging name.
-        let is_linked = self.original == Original::IsShared
-            && metadata.is_file()
-            && fs::hard_link(path.under(self.from), &copy).is_ok();
-        if is_linked || fs::symlink_metadata(&copy).is_ok() { self.count_file() } else { self.file(path, metadata) }
-    }
-
-    fn count_file(&self) -> Result<()> {
         fault::point("file-copied");
         self.phase.advance(1)
     }
@@ -105,7 +93,8 @@ impl Visitor for Copier<'_> {
     }
 }
 
-/// Whether the file at `path` is the same in both trees. A link may also be spelled otherwise, and lead to the same place.
+/// Whether the file at `path` is the same in both trees. Each may name its own tree, and two links may spell one
+/// place in two ways.
 pub fn is_copy(call: &Call, from: &Path, to: &Path, path: &RepoPath) -> bool {
     let look = |top| {
         let found = confined::inspect(top, path).ok()??;
@@ -115,10 +104,14 @@ pub fn is_copy(call: &Call, from: &Path, to: &Path, path: &RepoPath) -> bool {
     let digest = |top| Body::open(&path.under(top), kind).ok()?.digest(call).ok();
     let has_same_bytes = || original.size == copy.size && digest(from).is_some_and(|it| Some(it) == digest(to));
     let target = |top| fs::canonicalize(path.under(top)).ok();
+    let is_relocated =
+        || path.under(from).symlink_metadata().is_ok_and(|it| Relocation { from, to }.has_made(path, &it));
     match (kind, other_kind) {
-        (Kind::Symlink, Kind::Symlink) => has_same_bytes() || target(from).is_some_and(|it| Some(it) == target(to)),
+        (Kind::Symlink, Kind::Symlink) => {
+            has_same_bytes() || is_relocated() || target(from).is_some_and(|it| Some(it) == target(to))
+        }
         (Kind::Symlink, _) | (_, Kind::Symlink) => false,
         // Two hard links have one stamp.
-        _ => original == copy && original.inode != 0 || has_same_bytes(),
+        _ => original == copy && original.inode != 0 || has_same_bytes() || is_relocated(),
     }
 }

@@ -89,6 +89,11 @@ pub fn side_files(top: &Path, path: &RepoPath, metadata: &Metadata) -> Result<Ve
     Ok(if !sides.is_empty() && Moment::now(&path.under(top))?.is_of_a_database() { sides } else { Vec::new() })
 }
 
+/// Whether SQLite would roll the database back by this journal. Any other is left over, or not in force yet.
+pub fn is_needed_journal(journal: &Path) -> io::Result<bool> {
+    Ok(UserFile::open(journal)?.start(SIDE_MAGICS[2].len())? == SIDE_MAGICS[2])
+}
+
 /// Whether this has the size of a database or of its shared memory, as few other files do.
 pub fn has_whole_pages(file: &Metadata) -> bool {
     file.is_file() && file.len() > 0 && file.len().is_multiple_of(SMALLEST_PAGE)

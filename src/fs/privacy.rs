@@ -1,6 +1,10 @@
 //! A file is only as open as the folders above it, so a copy in another place must be closed by itself.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, Metadata},
+    io,
+    path::Path,
+};
 
 use super::{special, stamp::Stamp};
 
@@ -9,15 +13,19 @@ const OTHERS: u32 = 0o007;
 const OTHERS_MAY_ENTER: u32 = 0o001;
 const GROUP_MAY_ENTER: u32 = 0o010;
 
-/// Closes the folder `copy` to all who could not have entered the folder `source`. That need no longer exist.
+/// Closes the file or folder `copy` to all who could not have entered the folder `source`. That need no longer exist.
 pub fn close_like(source: &Path, copy: &Path) -> io::Result<()> {
-    let own = fs::metadata(copy)?;
-    let mut mode = special::mode(&own);
+    closed_mode(source, copy, &fs::metadata(copy)?).map_or(Ok(()), |mode| special::set_mode(copy, mode))
+}
+
+/// The mode for that, if what is to be at `copy` needs another than its `own`.
+pub fn closed_mode(source: &Path, copy: &Path, own: &Metadata) -> Option<u32> {
+    let mut mode = special::mode(own);
     // A folder that lies above both guards both.
     for folder in source.ancestors().take_while(|folder| !copy.starts_with(folder)) {
         let Ok(found) = fs::metadata(folder) else { continue };
         let allows = |bit: u32| special::mode(&found) & bit != 0;
-        let is_same_group = Stamp::of(&found).group == Stamp::of(&own).group;
+        let is_same_group = Stamp::of(&found).group == Stamp::of(own).group;
         if !allows(OTHERS_MAY_ENTER) {
             mode &= !OTHERS;
         }
@@ -25,7 +33,17 @@ pub fn close_like(source: &Path, copy: &Path) -> io::Result<()> {
             mode &= !GROUP;
         }
     }
-    if mode == special::mode(&own) { Ok(()) } else { special::set_mode(copy, mode) }
+    (mode != special::mode(own)).then_some(mode)
+}
+
+/// The original's mode, for its new `copy`. That gets the original's group too, or else gives its own group no more
+/// than it gives everyone.
+pub fn mode_for_copy(original: &Metadata, copy: &Path) -> io::Result<u32> {
+    let (mode, group) = (special::mode(original), Stamp::of(original).group);
+    let only_groups = mode & GROUP & !((mode & OTHERS) << 3);
+    let is_safe =
+        only_groups == 0 || Stamp::of(&fs::metadata(copy)?).group == group || special::set_group(copy, group).is_ok();
+    Ok(if is_safe { mode } else { mode & !only_groups })
 }
 
 #[cfg(all(test, unix))]

@@ -1,6 +1,6 @@
 //! What an archive records beyond bytes: modes, times, hard links and named pipes.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, path::Path, time::SystemTime};
 
 use filetime::FileTime;
 pub use imp::*;
@@ -8,6 +8,11 @@ pub use imp::*;
 /// Sets the modification time of `path` itself, also when it is a link or a pipe.
 pub fn set_modified(path: &Path, seconds: i64) -> io::Result<()> {
     filetime::set_symlink_file_times(path, FileTime::now(), FileTime::from_unix_time(seconds, 0))
+}
+
+/// As [`set_modified`], to the fraction of a second.
+pub fn set_modified_at(path: &Path, time: SystemTime) -> io::Result<()> {
+    filetime::set_symlink_file_times(path, FileTime::now(), time.into())
 }
 
 pub fn set_file_modified(file: &File, seconds: i64) -> io::Result<()> {
@@ -70,6 +75,11 @@ mod imp {
         file.set_permissions(Permissions::from_mode(mode))
     }
 
+    /// Follows a link.
+    pub fn set_group(path: &Path, group: u32) -> io::Result<()> {
+        std::os::unix::fs::chown(path, None, Some(group))
+    }
+
     /// The device and the inode of a file that has several names.
     pub fn shared_identity(_: &Path, metadata: &Metadata) -> Option<(u64, u64)> {
         (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()))
@@ -126,6 +136,11 @@ mod imp {
         let mut permissions = file.metadata()?.permissions();
         permissions.set_readonly(mode & 0o200 == 0);
         file.set_permissions(permissions)
+    }
+
+    /// Files have no group here.
+    pub fn set_group(_: &Path, _: u32) -> io::Result<()> {
+        Ok(())
     }
 
     /// Only an open file tells.

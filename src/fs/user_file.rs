@@ -20,7 +20,8 @@ use std::{
 use super::{
     database,
     platform::{self, Descriptor},
-    special::ReaderAt,
+    privacy,
+    special::{self, ReaderAt},
 };
 
 /// A file that is open for reading. Share it by reference, since a clone of its descriptor would be closed unchecked.
@@ -70,7 +71,7 @@ impl UserFile {
 
     /// The first `count` bytes, or all of a shorter file.
     pub fn start(&self, count: usize) -> io::Result<Vec<u8>> {
-        let mut start = Vec::with_capacity(count);
+        let mut start = Vec::with_capacity(count.min(usize::try_from(self.metadata.len()).unwrap_or(count)));
         ReaderAt { file: self, offset: 0 }.take(count as u64).read_to_end(&mut start).map(|_| start)
     }
 
@@ -129,7 +130,23 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
         io::copy(&mut &*original, &mut copy)?;
         platform::close(copy)?;
     }
-    fs::set_permissions(to, original.metadata.permissions())
+    set_permissions_like(to, &original.metadata)
+}
+
+/// As [`copy`], with another content than the original's.
+pub fn write_like(to: &Path, content: &[u8], original: &Metadata) -> io::Result<()> {
+    let mut copy = platform::create_new_with_mode(to, 0o600, None)?;
+    io::Write::write_all(&mut copy, content)?;
+    platform::close(copy)?;
+    set_permissions_like(to, original)
+}
+
+fn set_permissions_like(copy: &Path, original: &Metadata) -> io::Result<()> {
+    if platform::HAS_POSIX_MODES {
+        special::set_mode(copy, privacy::mode_for_copy(original, copy)?)
+    } else {
+        fs::set_permissions(copy, original.permissions())
+    }
 }
 
 /// Closes the kept descriptors of the files that the caller has closed since.

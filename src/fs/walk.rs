@@ -40,6 +40,7 @@ pub enum Lstat {
 pub struct Entry {
     name: OsString,
     pub is_folder: bool,
+    pub is_link: bool,
     /// `Unsupported` unless the visitor's [`Lstat`] asks for it.
     pub metadata: io::Result<Metadata>,
 }
@@ -51,13 +52,14 @@ impl Entry {
 
     fn describe(entry: &DirEntry, lstat: Lstat) -> Self {
         // Where a listing does not tell the type, and `lstat` fails, the entry's metadata has the error.
-        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let kind = entry.file_type().ok();
+        let is_folder = kind.is_some_and(|kind| kind.is_dir());
         let metadata = match lstat {
             Lstat::Everything => platform::current_metadata(entry),
             Lstat::AllButFolders if !is_folder => entry.metadata(),
             _ => Err(io::ErrorKind::Unsupported.into()),
         };
-        Self { name: entry.file_name(), is_folder, metadata }
+        Self { name: entry.file_name(), is_folder, is_link: kind.is_some_and(|kind| kind.is_symlink()), metadata }
     }
 }
 

@@ -34,7 +34,11 @@ pub mod refused_commit;
 mod reset;
 mod steps;
 mod stripped;
-#[expect(clippy::disallowed_methods, reason = "it deletes only a lock, and the checkout of a submodule that has gone")]
+#[expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "it writes in git folders, and deletes only the checkout of a submodule that has gone"
+)]
 pub mod submodules;
 #[expect(clippy::disallowed_methods, reason = "it deletes only its note")]
 pub mod sync_note;

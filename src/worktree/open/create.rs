@@ -4,6 +4,7 @@ use super::extras::Extras;
 use crate::{
     error::{Result, fail},
     fault,
+    fs::platform,
     git::{BranchName, Id, Registration},
     tree::{
         LockedFolder, NewCheckout,
@@ -53,6 +54,10 @@ fn fill(
     let returning = recovering.iter().chain(&awaiting);
     let reserved = returning.clone().flat_map(|entry| entry.record.paths().cloned());
     let spare = tip.map(|_| SpareCheckout::offered(locked, extras, reserved)).transpose()?.flatten();
+    let may_get_output = spare.is_some() || extras.has_ignored();
+    let edits: Vec<_> =
+        returning.clone().filter(|_| may_get_output).flat_map(|entry| entry.record.files.clone()).collect();
+    extras.await_later_time();
     let checkout = NewCheckout {
         branch,
         tip,
@@ -63,7 +68,12 @@ fn fill(
     };
     let (returned, hook_failure) = locked.create(checkout, |tree| {
         let returned = discarded::bring_back(tree, recovering, awaiting)?;
-        extras.add(root, tree)?;
+        // An edit that comes back must not look older than build output from elsewhere.
+        for file in edits.iter().map(|path| path.under(tree.top())).filter(|file| file.is_file() && !file.is_symlink())
+        {
+            let _ = platform::touch(&file);
+        }
+        extras.add(root, tree, spare.as_ref().and_then(SpareCheckout::oldest_file))?;
         root.call.check()?;
         ownership::record(tree, branch)?;
         own_folders::ignore_around(&locked.path).map(|()| returned)

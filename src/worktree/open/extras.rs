@@ -3,17 +3,23 @@
 //! That can take far longer than the checkout. So a note in the registration says what was asked for, and after a kill
 //! the work goes on from where it stopped.
 
-use std::path::PathBuf;
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::copy_ignored;
 use crate::{
-    error::Result,
+    error::{IoContext, Result},
     fs::copy::Original,
-    git::Repository,
+    git::{Repository, names::DOT_GIT},
     tree::{LockedTree, note, submodules},
 };
+
+const CLOCK_TICK: Duration = Duration::from_millis(5);
 
 #[derive(Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,8 +40,19 @@ fn note_of_links(tree: &Repository) -> PathBuf {
 }
 
 impl Extras {
-    /// The checkout is complete.
-    pub fn add(&self, root: &Repository, tree: &LockedTree) -> Result<()> {
+    pub fn has_ignored(&self) -> bool {
+        !self.copy_ignored.is_empty() || !self.link_ignored.is_empty()
+    }
+
+    /// Comes before the checkout. Only a file that is older than that can be linked, so the clock for files must tick.
+    pub fn await_later_time(&self) {
+        if !self.link_ignored.is_empty() {
+            std::thread::sleep(CLOCK_TICK);
+        }
+    }
+
+    /// The checkout is complete. `oldest` is the time of its oldest file, if it has one from before this call.
+    pub fn add(&self, root: &Repository, tree: &LockedTree, oldest: Option<SystemTime>) -> Result<()> {
         if *self == Self::default() {
             return Ok(());
         }
@@ -46,9 +63,13 @@ impl Extras {
         if self.submodules {
             tree.call.step("submodules", || submodules::check_out(root, tree))?;
         }
-        // What is there stays, so a file that both lists match is a copy.
-        copy_ignored::copy(root, tree, &self.copy_ignored, Original::StaysInUse)?;
-        copy_ignored::copy(root, tree, &self.link_ignored, Original::IsShared)?;
+        if self.has_ignored() {
+            let dot_git = DOT_GIT.under(tree.top());
+            let made = || fs::metadata(&dot_git).and_then(|found| found.modified()).cannot("inspect", &dot_git);
+            // What is there stays, so a file that both lists match is a copy.
+            let lists = [(&self.copy_ignored[..], Original::StaysInUse), (&self.link_ignored[..], Original::IsShared)];
+            copy_ignored::copy(root, tree, lists, oldest.map_or_else(made, Ok)?)?;
+        }
         note::delete(&note_of(tree))
     }
 
@@ -59,6 +80,10 @@ impl Extras {
 
     /// Adds what a killed call was adding, if anything.
     pub fn finish(root: &Repository, tree: &LockedTree) -> Result<()> {
-        note::read::<Self>(&note_of(tree))?.map_or(Ok(()), |extras| extras.add(root, tree))
+        let Some(extras) = note::read::<Self>(&note_of(tree))? else { return Ok(()) };
+        let files = tree.tracked()?;
+        let times =
+            files.iter().filter_map(|(path, _)| path.under(tree.top()).symlink_metadata().ok()?.modified().ok());
+        extras.add(root, tree, times.min())
     }
 }

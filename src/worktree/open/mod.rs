@@ -9,4 +9,6 @@
 mod copy_ignored;
 pub mod create;
 pub mod extras;
+#[expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "it only adds ignored files")]
+mod ignored_file;
 pub mod item;

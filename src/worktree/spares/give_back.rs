@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf, time::SystemTime};
 
 use super::{
-    ignored::{self, Patterns, Stock},
+    ignored::{Patterns, Stock},
     inventory::Inventory,
     optional::optional,
     pool::{Pool, Spare, SpareState},
@@ -13,7 +13,7 @@ use crate::{
     call::log,
     error::{IoContext, Result},
     fault,
-    fs::{in_use, platform, remove},
+    fs::{in_use, platform, privacy, remove},
     git::{Repository, names::DOT_GIT},
     tree::{
         LockedFolder, Recycler,
@@ -53,14 +53,16 @@ impl<'a> Return<'a> {
             let mut stock = Stock::find(tree, &Patterns::new(&settings.keep_ignored))?;
             // What the discarded work takes a part of would no longer be whole.
             let kept: Vec<_> = entry.iter().flat_map(|entry| entry.record.paths()).cloned().collect();
-            stock.paths.retain(|path| !ignored::overlaps(path, &kept));
+            stock.leave_out(&lock.path, &kept)?;
             if stock.paths.is_empty() && !pool.inventory_of(&lock.path).exists() {
                 return Ok(None);
             }
             let dot_git = DOT_GIT.under(&lock.path);
             let made_at = fs::metadata(&dot_git).and_then(|found| found.modified()).cannot("inspect", &dot_git)?;
             let linked = Patterns::new(&Extras::linked_in(tree)?);
-            Ok(Some(Offer { spare: pool.add(call)?, stock, linked, made_at }))
+            let spare = pool.add(call)?;
+            privacy::close_like(&lock.path, &spare.path()).cannot("protect", &spare.path())?;
+            Ok(Some(Offer { spare, stock, linked, made_at }))
         };
         let offer =
             optional(call, "the folder does not become a spare", lock.tree().map_or(Ok(None), |tree| offer(tree)))?

@@ -1,19 +1,22 @@
 //! The ignored paths that pass from one worktree to the next. A spare keeps them apart from its checkout, by number.
 
 use std::{
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::Spare;
+use super::{optional::optional, pool::Spare, relocate::relocate};
 use crate::{
     call::Call,
-    error::Result,
+    error::{IoContext, Result},
     fault,
     fs::{
-        RepoPath, RepoPathBuf, confined, platform, remove,
+        RepoPath, RepoPathBuf, confined, database, platform, privacy,
+        relocation::Relocation,
+        remove, special,
         walk::{self, Choice},
     },
     git::{
@@ -27,6 +30,9 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stock {
     pub paths: Vec<RepoPathBuf>,
+    /// The worktree that they were in.
+    #[serde(default)]
+    folder: Option<String>,
 }
 
 pub struct Patterns(Option<Rules>);
@@ -77,6 +83,22 @@ fn place_of(spare: &Spare, number: usize) -> PathBuf {
     spare.path().join(format!("ignored-{number}"))
 }
 
+/// The side files of a database. Nothing for any other path.
+fn logs_of(top: &Path, path: &RepoPath) -> Result<Vec<RepoPathBuf>> {
+    confined::inspect(top, path)?.map_or(Ok(Vec::new()), |found| database::side_files(top, path, &found))
+}
+
+/// Renames a path, which stays closed to all whom the folders above it kept out.
+fn move_closed(from: &Path, to: &Path) -> Result<()> {
+    let attempt = || {
+        let found = fs::symlink_metadata(from)?;
+        let closed = from.parent().filter(|_| !found.is_symlink()).and_then(|it| privacy::closed_mode(it, to, &found));
+        closed.map_or(Ok(()), |mode| special::set_mode(from, mode))?;
+        platform::rename(from, to)
+    };
+    attempt().cannot("move", from)
+}
+
 impl Stock {
     /// The outermost paths that `tree` ignores and `wanted` covers.
     pub fn find(tree: &Repository, wanted: &Patterns) -> Result<Self> {
@@ -92,7 +114,34 @@ impl Stock {
                 }
             }
         }
-        Ok(Self { paths })
+        let mut sides = Vec::new();
+        for path in &paths {
+            sides.extend(logs_of(top, path)?.into_iter().filter(|side| !paths.contains(side)));
+        }
+        let classes = if sides.is_empty() { Vec::new() } else { tree.classify(&sides)? };
+        paths.extend(sides.into_iter().zip(classes).filter(|(_, it)| *it == PathClass::Ignored).map(|(side, _)| side));
+        Ok(Self { paths, folder: top.to_str().map(str::to_owned) })
+    }
+
+    /// Drops the paths that overlap `kept`, and then each part of a database that is no longer whole.
+    pub fn leave_out(&mut self, top: &Path, kept: &[RepoPathBuf]) -> Result<()> {
+        self.paths.retain(|path| !overlaps(path, kept));
+        let mut partial = Vec::new();
+        for path in &self.paths {
+            let owner = database::owner_of(path).filter(|owner| owner.under(top).is_file()).unwrap_or(path);
+            let logs = logs_of(top, owner)?;
+            let is_listed = |member: &RepoPath| self.paths.iter().any(|it| **it == *member);
+            if !logs.is_empty() && !(is_listed(owner) && logs.iter().all(|log| is_listed(log))) {
+                partial.push(path.clone());
+            }
+        }
+        self.paths.retain(|path| !partial.contains(path));
+        Ok(())
+    }
+
+    /// The database that a path is a side file of, or else the path itself. They pass on together or not at all.
+    fn leader_of<'a>(&self, path: &'a RepoPath) -> &'a RepoPath {
+        database::owner_of(path).filter(|owner| self.paths.iter().any(|it| **it == **owner)).unwrap_or(path)
     }
 
     pub fn read(spare: &Spare) -> Self {
@@ -103,8 +152,9 @@ impl Stock {
     pub fn put_away(&self, spare: &Spare) -> Result<bool> {
         let (files, mut has_any) = (spare.files(), false);
         for (number, path) in self.paths.iter().enumerate() {
-            let is_there = confined::inspect(&files, path)?.is_some();
-            has_any |= is_there && platform::rename(path.under(&files), place_of(spare, number)).is_ok();
+            if confined::inspect(&files, path)?.is_some() {
+                has_any |= move_closed(&path.under(&files), &place_of(spare, number)).is_ok();
+            }
         }
         if has_any { note::write(&list_of(spare), self).map(|()| true) } else { Ok(false) }
     }
@@ -121,8 +171,9 @@ impl Stock {
         let (top, mut moved, mut made) = (tree.top(), Vec::new(), Vec::new());
         for (number, path) in self.paths.iter().enumerate() {
             let (place, full) = (place_of(spare, number), path.under(top));
-            if !wanted.cover(path, is_folder(&place))
-                || overlaps(path, reserved)
+            let leader = self.leader_of(path);
+            if !wanted.cover(leader, is_folder(&place))
+                || database::members(leader).any(|member| overlaps(&member, reserved))
                 || path.parents_and_self().any(|part| part.name() == DOT_GIT)
             {
                 continue;
@@ -132,7 +183,11 @@ impl Stock {
                 made.extend(fs::create_dir(&folder).is_ok().then(|| folder.clone()));
                 is_folder(&folder)
             });
-            if is_way_clear && fs::symlink_metadata(&full).is_err() && platform::rename(&place, &full).is_ok() {
+            if is_way_clear
+                && fs::symlink_metadata(&full).is_err()
+                && self.relocate(tree, path, &place)?
+                && move_closed(&place, &full).is_ok()
+            {
                 moved.push((path.clone(), place));
                 fault::point("ignored-passed-on");
             }
@@ -141,8 +196,12 @@ impl Stock {
         let paths: Vec<_> = moved.iter().map(|(path, _)| path.clone()).collect();
         let classes = if paths.is_empty() { Vec::new() } else { tree.classify(&paths)? };
         let mut passed = Self::default();
-        for ((path, place), class) in moved.into_iter().zip(classes) {
-            if is_ignored(top, &path, class) {
+        let refused =
+            paths.iter().zip(classes).filter(|(path, class)| !is_ignored(top, path, *class)).map(|(it, _)| it);
+        let stayed = self.paths.iter().enumerate().filter(|(at, _)| place_of(spare, *at).exists()).map(|(_, it)| it);
+        let incomplete: HashSet<_> = refused.chain(stayed).map(|path| self.leader_of(path)).collect();
+        for (path, place) in moved {
+            if !incomplete.contains(self.leader_of(&path)) {
                 passed.paths.push(path);
             } else {
                 platform::rename(path.under(top), place).or_else(|_| remove::tree(&path.under(top)))?;
@@ -151,6 +210,15 @@ impl Stock {
         // Only the empty ones go.
         made.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
         Ok(passed)
+    }
+
+    /// `false` if the path would not work in `tree`.
+    fn relocate(&self, tree: &Repository, path: &RepoPath, place: &Path) -> Result<bool> {
+        let Some(from) = self.folder.as_deref().map(Path::new).filter(|from| *from != tree.top()) else {
+            return Ok(true);
+        };
+        let relocated = relocate(&tree.call, Relocation { from, to: tree.top() }, path, place);
+        Ok(optional(&tree.call, "an ignored path does not pass on", relocated)?.is_some())
     }
 
     /// Deletes from these paths below `top` what `patterns` would bring from the root.
@@ -163,6 +231,7 @@ impl Stock {
                 false => Vec::new(),
             };
             for path in covered.iter().filter(|path| fs::symlink_metadata(path.under(root.top())).is_ok()) {
+                logs_of(top, path)?.iter().try_for_each(|log| remove::file(&log.under(top)))?;
                 remove::tree(&path.under(top))?;
             }
         }
@@ -170,6 +239,6 @@ impl Stock {
     }
 }
 
-pub fn overlaps(path: &RepoPath, others: &[RepoPathBuf]) -> bool {
+fn overlaps(path: &RepoPath, others: &[RepoPathBuf]) -> bool {
     others.iter().any(|other| other.is_within(path) || path.is_within(other))
 }

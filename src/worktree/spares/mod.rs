@@ -11,6 +11,7 @@ mod inventory;
 mod optional;
 mod pool;
 mod prune;
+mod relocate;
 mod take;
 mod upkeep;
 

@@ -5,6 +5,7 @@ use std::{
     collections::HashMap,
     fs,
     path::Path,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use super::{
@@ -35,6 +36,7 @@ pub struct SpareCheckout<'a> {
     reserved: Vec<RepoPathBuf>,
     permissions: Cell<Option<Permissions>>,
     spare: RefCell<Option<Spare>>,
+    oldest_file: Cell<Option<SystemTime>>,
 }
 
 impl<'a> SpareCheckout<'a> {
@@ -46,8 +48,13 @@ impl<'a> SpareCheckout<'a> {
     ) -> Result<Option<Self>> {
         let pool = Pool::of(&lock.root.layout);
         let Some(settings) = upkeep::settings_in_force(&lock.root, &pool)? else { return Ok(None) };
-        let (permissions, spare) = Default::default();
-        Ok(Some(Self { lock, pool, settings, extras, reserved: reserved.collect(), permissions, spare }))
+        let (permissions, spare, oldest_file) = Default::default();
+        Ok(Some(Self { lock, pool, settings, extras, reserved: reserved.collect(), permissions, spare, oldest_file }))
+    }
+
+    /// The time of the oldest file that a spare has given.
+    pub fn oldest_file(&self) -> Option<SystemTime> {
+        self.oldest_file.get()
     }
 
     fn take(&self, files: &[Reusable<'_>]) -> Result<Vec<Option<Stamp>>> {
@@ -69,6 +76,9 @@ impl<'a> SpareCheckout<'a> {
             return Ok(vec![None; files.len()]);
         };
         move_in(&spare.files(), folder, files, &mut stamps);
+        let oldest = stamps.iter().flatten().map(|stamp| stamp.modified).min();
+        let since_1970 = oldest.map(|(seconds, nanos)| Duration::new(seconds.max(0).cast_unsigned(), nanos));
+        self.oldest_file.set(since_1970.and_then(|since| UNIX_EPOCH.checked_add(since)));
         log!(call, "the spare {} gives {} of {} files", spare.name(), stamps.iter().flatten().count(), files.len());
         Ok(stamps)
     }
