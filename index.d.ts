@@ -158,7 +158,7 @@ export interface CommitWorkingTreeResult {
   readonly hash: string | null;
   /**
    * The given paths that exist but that git ignores, spelled and ordered as they were given. After them come the nested
-   * repositories that lay in a committed folder, and were left out.
+   * repositories that lay in a committed folder and were left out, and the submodules that lag behind their pointers.
    */
   readonly skippedIgnored: readonly string[];
 }
@@ -218,14 +218,20 @@ export interface WorktreeSetup extends CallOptions {
    * root's HEAD and `open()` the base branch. One that names no commit rejects with `ERR_INVALID_ARGUMENT`.
    */
   startPoint?: string;
-  /** The root's ignored files that match these gitignore patterns are copied into a new worktree. */
+  /**
+   * The root's ignored files that match these gitignore patterns are copied into a new worktree. Links, virtual
+   * environments and build files then lead to the worktree's own code, and a database comes with its log.
+   */
   copyIgnored?: readonly string[];
   /**
    * Like `copyIgnored`, but the files are hard links where the disk allows. They take no space, and a program that
-   * writes into one changes the root's file as well.
+   * writes into one changes the root's file as well. A database, and a file that must differ in the worktree, is copied.
    */
   linkIgnored?: readonly string[];
-  /** Also check out the submodules, at every depth. Those that the root has need no network. Default: false. */
+  /**
+   * Also check out the submodules, at every depth, and those that the item gains later. Those that the root has need no
+   * network. Default: false.
+   */
   submodules?: boolean;
 }
 

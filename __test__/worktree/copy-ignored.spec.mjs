@@ -50,7 +50,7 @@ onDefaultRoute(() => {
     expect(await open()).toEqual(['created', 'root\n']);
     tree.write({ '.env': 'mine\n' });
     expect(await open()).toEqual(['adopted', 'mine\n']);
-    await item.evict();
+    tree.remove();
     expect(await open()).toEqual(['restored', 'root\n']);
   });
 

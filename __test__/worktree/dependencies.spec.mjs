@@ -139,7 +139,11 @@ onDefaultRoute(() => {
     other.git('worktree', 'add', '--quiet', '--detach', root.path('deps/other'));
     const { item, tree } = planItem(api, root);
     await item.open({ submodules: true, copyIgnored: ['.env', '/deps/'] });
-    expect([tree.read('lib/.env'), tree.list('deps/other'), status(tree)]).toEqual(['KEY=1\n', ['a.txt'], []]);
+    expect([tree.read('lib/.env'), tree.list('deps/other'), status(tree)]).toEqual([
+      'KEY=1\n',
+      ['.gitignore', 'a.txt'],
+      [],
+    ]);
   });
 
   test('a command is not made to name a folder that the shell would expand', async () => {

@@ -13,7 +13,7 @@ import {
   withEnvironment,
   withSubmodule,
 } from './support.mjs';
-import { identify, lost, submodule } from './work.mjs';
+import { conflict, identify, lost, submodule } from './work.mjs';
 
 const CLASH = [{ 'own.txt': 'item\n' }, { 'own.txt': 'root\n' }];
 const pinOn = (root, branch) => root.git('rev-parse', `${branch}:lib`);
@@ -232,6 +232,18 @@ onBothRoutes(() => {
     const planned = await behind();
     planned.tree.git(command, '--quiet', 'main');
     expect((await planned.item.commit('Nothing')).hash).toBeNull();
+    expectFollowed(planned);
+  });
+
+  test.each([
+    ['after a merge', []],
+    ['in a merge that conflicts', CLASH],
+  ])("the agent's git add -A does not get a lagging submodule committed, %s", async (_, files) => {
+    const planned = await behind(...files);
+    if (files.length > 0) conflict(planned.tree, 'merge', 'main');
+    else planned.tree.git('merge', '--quiet', 'main');
+    planned.tree.write({ 'own.txt': 'both\n' }).git('add', '-A');
+    await planned.item.commit('Work');
     expectFollowed(planned);
   });
 

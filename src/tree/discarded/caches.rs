@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use crate::{fs::RepoPath, git::ignore::Rules};
+use crate::{
+    fs::{RepoPath, database},
+    git::ignore::Rules,
+};
 
 /// `docs/worktrees.md` has the same list.
 const NAMES: [&str; 13] = [
@@ -40,6 +43,7 @@ impl Caches {
         NAMES.iter().any(|name| path.name().as_bytes() == name.as_bytes())
             || !is_folder && ENDINGS.iter().any(|ending| path.ends_with(ending.as_bytes()))
             || self.declared.excludes(path, is_folder)
+            || database::owner_of(path).is_some_and(|owner| !is_folder && self.declared.excludes(owner, false))
             || path.parents().any(|folder| self.declared.excludes(folder, true))
             || is_folder && MARKERS.iter().any(|marker| path.under(top).join(marker).is_file())
     }

@@ -92,6 +92,9 @@ fn commit_as(
     if !given.is_empty() && SyncNote::under_way(tree)?.is_some() {
         scope = scope.with(tree.status(Look::Conflicts)?.unmerged());
     }
+    if owner == Owner::Item {
+        submodules::unstage_lagging(tree)?;
+    }
     let purpose = Purpose::Work { message, owner, named: &named, base };
     let (id, staged) = tree.commit(|draft| prepare(tree, draft, scope, purpose))?;
     skipped.extend(paths::of_repositories(tree, cwd, &staged.repositories));
@@ -100,6 +103,7 @@ fn commit_as(
 
 /// Commits everything that git does not ignore, and so concludes an unfinished merge.
 pub fn preserve(tree: &LockedTree) -> Result<Option<Id>> {
+    submodules::unstage_lagging(tree)?;
     Ok(tree.commit(|draft| prepare(tree, draft, Scope::everything(), Purpose::Eviction))?.0)
 }
 
