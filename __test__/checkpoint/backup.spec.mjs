@@ -117,6 +117,14 @@ describe.each([false, true])('with shareMessages: %s', (shareMessages) => {
   });
 });
 
+test("an item's files are rewound after the agent has deleted everything, its .git too", async () => {
+  const { tree } = await startItem(api, repository());
+  const { dir, store, files, made } = await captured(false, tree);
+  fs.readdirSync(dir.dir).forEach((name) => dir.remove(name));
+  await store.restoreFiles(made.id);
+  expect(contents(dir)).toEqual(files);
+});
+
 test('shared messages outlive a script that edits every file in place', async () => {
   const { dir, store, capture, made } = await captured(true);
   await help.settle();

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     call::{Call, log},
     checkpoint::unreadable::unless_unreadable,
-    error::{Error, IoContext, Result},
+    error::{Code, Error, IoContext, Result},
     fs::{RepoPath, RepoPathBuf, spelling},
     git::{self, Layout, VerbatimIndex, ignore},
 };
@@ -55,17 +55,7 @@ impl<'a> Scope<'a> {
             rule_files.prefix = Encoded(prefix.to_owned());
             rule_files.outer = rules_of(around);
         }
-        let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0, ".codeep");
-        let mut scope = Self {
-            call,
-            workspace,
-            max_file_bytes,
-            rule_files,
-            outer,
-            index: None,
-            earlier: None,
-            earlier_keys: HashSet::new(),
-        };
+        let mut scope = Self::under(rule_files, call, workspace, max_file_bytes);
         if scope.is_ignored_from_outside()? {
             log!(call, "the repository around the workspace ignores it, so only the workspace's own rules apply");
             scope.rule_files = RuleFiles { prefix: scope.rule_files.prefix, ..RuleFiles::default() };
@@ -73,9 +63,25 @@ impl<'a> Scope<'a> {
         Ok(scope)
     }
 
+    fn under(rule_files: RuleFiles, call: &'a Call, workspace: &'a Path, max_file_bytes: u64) -> Self {
+        let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0, ".codeep");
+        let earlier_keys = HashSet::new();
+        Self { call, workspace, max_file_bytes, rule_files, outer, index: None, earlier: None, earlier_keys }
+    }
+
     /// Takes in all that `earlier` holds, even if it is ignored by now, and no repository that has come since.
     pub fn to_compare_with(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
-        let mut scope = Self { earlier: Some(earlier), ..Self::of(call, workspace, earlier.manifest.max_file_bytes)? };
+        let max_file_bytes = earlier.manifest.max_file_bytes;
+        let mut scope = match Self::of(call, workspace, max_file_bytes) {
+            // An agent that deletes everything takes its worktree's `.git` along. What is left is a plain folder.
+            Err(Error { code: Code::NotAWorktree, .. }) => {
+                let plain = Self::under(RuleFiles::default(), call, workspace, max_file_bytes);
+                plain.outer.paths.get_or_init(|| Ok(Vec::new()));
+                plain
+            }
+            scope => scope?,
+        };
+        scope.earlier = Some(earlier);
         if scope.outer.ignores_case {
             scope.earlier_keys.extend(earlier.files.keys().map(|path| (spelling::fold(path), false)));
             scope.earlier_keys.extend(earlier.folders.keys().map(|path| (spelling::fold(path), true)));

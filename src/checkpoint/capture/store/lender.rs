@@ -35,14 +35,16 @@ impl Lender {
         self.0.iter().any(|(pack, _)| pack.holds(id))
     }
 
-    /// Whether `writer` has linked a pack that holds this object. It must have the `size`, if one is given.
-    pub fn lend(&self, writer: &PackWriter, id: Id, size: Option<u64>) -> bool {
+    /// The size of an object's content, if a pack holds it.
+    pub fn size_of(&self, id: Id) -> Option<u64> {
+        self.0.iter().find_map(|(pack, _)| pack.size_of(id))
+    }
+
+    /// Whether `writer` has linked a pack that holds this object, whose content has that size.
+    pub fn lend(&self, writer: &PackWriter, id: Id, size: u64) -> bool {
         self.0.iter().any(|(pack, is_linked)| {
-            let is_fit = |stated: u64| {
-                size.is_none_or(|size| size == stated) && (stated <= MOST_DELTA_BYTES || !pack.is_delta(id))
-            };
-            is_linked.get() != Some(&false)
-                && pack.size_of(id).is_some_and(is_fit)
+            pack.holds(id)
+                && (size <= MOST_DELTA_BYTES || !pack.is_delta(id))
                 && *is_linked.get_or_init(|| writer.link(pack))
         })
     }

@@ -185,13 +185,13 @@ impl Store {
 
     /// Whether the repository lends an object of this id and size, which the next [`flush`](Self::flush) then adds.
     pub fn borrow(&self, id: Id, size: u64) -> bool {
-        self.lender.lend(&self.writer, id, Some(size))
+        self.lender.size_of(id) == Some(size) && self.lender.lend(&self.writer, id, size)
     }
 
     /// After the next [`flush`](Self::flush) the store holds `body`, even if its copy had been damaged.
     pub fn put(&self, kind: ObjectKind, body: &Body) -> Result<Id> {
         let id = id_of(&self.call, kind, body)?;
-        if self.borrow(id, body.size) || self.writer.has(id) || self.has_sound(id)? {
+        if self.lender.lend(&self.writer, id, body.size) || self.writer.has(id) || self.has_sound(id)? {
             return Ok(id);
         }
         // A large file is read again, and may have changed since.

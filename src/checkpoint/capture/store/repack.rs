@@ -32,8 +32,7 @@ impl Repack<'_> {
         let is_needed = |id: &Id| self.needed.is_none_or(|needed| needed.contains(id));
         for pack in self.objects.packs.iter().filter(|pack| self.leaves(pack)) {
             for entry in pack.entries().iter().filter(|entry| is_needed(&entry.id)) {
-                let is_lent = || PackWriter::is_linked(pack) && self.lender.lend(self.writer, entry.id, None);
-                if self.stays(entry.id)? || is_lent() {
+                if self.stays(entry.id)? || PackWriter::is_linked(pack) && self.is_lent(entry.id) {
                     continue;
                 }
                 match pack.copyable(entry).filter(|bytes| PackWriter::can_share_a_pack(bytes.len() as u64)) {
@@ -52,6 +51,10 @@ impl Repack<'_> {
 
     fn leaves(&self, pack: &PackFile) -> bool {
         self.leaving.contains(pack.name())
+    }
+
+    fn is_lent(&self, id: Id) -> bool {
+        self.lender.size_of(id).is_some_and(|size| self.lender.lend(self.writer, id, size))
     }
 
     fn stays(&self, id: Id) -> Result<bool> {
