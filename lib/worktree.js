@@ -178,9 +178,19 @@ class IsolatedWorktree {
 
   /** @type {api.IsolatedWorktree['commit']} */
   async commit(message, paths, options) {
-    return await invoke('IsolatedWorktree.commit', options, (call) =>
-      native.itemCommit(call, this.#item(), check.string('message', message), pathsOf(paths, options)),
-    );
+    try {
+      return await invoke('IsolatedWorktree.commit', options, (call) =>
+        native.itemCommit(call, this.#item(), check.string('message', message), pathsOf(paths, options)),
+      );
+    } catch (error) {
+      // The addon has not heard of this failure. The caller hears of no second one.
+      if (error instanceof TypeError) await this.#noteFailedCommit().catch(() => {});
+      throw error;
+    }
+  }
+
+  async #noteFailedCommit() {
+    await invoke('IsolatedWorktree.commit', undefined, (call) => native.itemNoteFailedCommit(call, this.#item()));
   }
 
   /** @type {api.IsolatedWorktree['currentHead']} */

@@ -87,6 +87,7 @@ onDefaultRoute(() => {
     ['a hook', ({ root }) => void hook(root, 'pre-commit', 'exit 1')],
     ['a signer', ({ root }) => void configure(root, { 'commit.gpgSign': true, 'gpg.program': 'false' })],
     ['a path outside', () => scratch().write({ 'notes.md': 'n\n' }).path('notes.md')],
+    ['a path that is no string', () => 7],
     ['a path in a clone', ({ tree }) => repository(undefined, tree.at('web')).path('a.txt')],
   ])('an item whose commit fails for %s stays, whole', async (_, spoil) => {
     for (const hasCommits of [false, true]) {

@@ -265,6 +265,16 @@ pub async fn item_commit(call: &NativeCall, item: Item, message: String, paths: 
     changing(call, item, move |item| item.commit(&message, &paths).map(Into::into)).await
 }
 
+/// For a commit whose arguments never got here.
+#[napi]
+pub async fn item_note_failed_commit(call: &NativeCall, item: Item) -> Outcome<()> {
+    reading(call, item, |item| {
+        item.note_failed_commit();
+        Ok(())
+    })
+    .await
+}
+
 #[napi]
 pub async fn item_head(call: &NativeCall, item: Item) -> Outcome<Option<String>> {
     reading(call, item, |item| item.head().map(hex)).await

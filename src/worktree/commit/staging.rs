@@ -59,10 +59,17 @@ impl IsolatedWorktree {
             Ok(committed)
         };
         attempt().inspect_err(|failure: &Error| {
-            if let Some(tree) = self.tree().ok().filter(|_| failure.code != Code::Aborted) {
-                refused_commit::note(&tree);
+            if failure.code != Code::Aborted {
+                self.note_failed_commit();
             }
         })
+    }
+
+    /// Keeps the item from landing without the work that the commit was to take.
+    pub fn note_failed_commit(&self) {
+        if let Ok(tree) = self.tree() {
+            refused_commit::note(&tree);
+        }
     }
 }
 
