@@ -92,6 +92,17 @@ onDefaultRoute(() => {
     expect([west.tree.has('lib'), await west.discarded()]).toEqual([false, []]);
   });
 
+  test('a submodule that one machine has replaced with files gives way on the other', async () => {
+    const { east, west } = await withLibraries();
+    await east.work((tree) => (tree.git('rm', '--quiet', 'lib'), tree.commit('Vendor', { 'lib/a.txt': 'ours\n' })));
+    await west.work();
+    expect([west.tree.list('lib'), west.tree.read('lib/a.txt'), await west.discarded()]).toEqual([
+      ['a.txt'],
+      'ours\n',
+      [],
+    ]);
+  });
+
   test('a new shallow clone is told the fetch that gets the older commit', async () => {
     const { origin, machine } = machines();
     await machine('first', '--depth=1').work((tree) => tree.commit('Work', { 'feature.txt': 'f\n' }));

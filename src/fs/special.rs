@@ -1,6 +1,6 @@
 //! What an archive records beyond bytes: modes, times, hard links and named pipes.
 
-use std::{fs::File, io, path::Path, time::SystemTime};
+use std::{fs::File, io, path::Path};
 
 use filetime::FileTime;
 pub use imp::*;
@@ -8,11 +8,6 @@ pub use imp::*;
 /// Sets the modification time of `path` itself, also when it is a link or a pipe.
 pub fn set_modified(path: &Path, seconds: i64) -> io::Result<()> {
     filetime::set_symlink_file_times(path, FileTime::now(), FileTime::from_unix_time(seconds, 0))
-}
-
-/// As [`set_modified`], to the fraction of a second.
-pub fn set_modified_at(path: &Path, time: SystemTime) -> io::Result<()> {
-    filetime::set_symlink_file_times(path, FileTime::now(), time.into())
 }
 
 pub fn set_file_modified(file: &File, seconds: i64) -> io::Result<()> {

@@ -11,6 +11,7 @@ use std::{
         io::{AsRawFd, IntoRawFd, RawFd},
     },
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use rustix::{
@@ -41,6 +42,11 @@ pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
+}
+
+/// For a target that may not be there yet. `like` is the link that this one stands for.
+pub fn symlink_like(target: &Path, link: &Path, _like: &Metadata) -> io::Result<()> {
+    symlink(target, link)
 }
 
 pub fn is_executable(metadata: &Metadata) -> bool {
@@ -111,6 +117,11 @@ pub fn close(file: File) -> io::Result<()> {
 pub fn touch(path: &Path) -> io::Result<()> {
     let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
     Ok(utimensat(CWD, path, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?)
+}
+
+/// Sets the time of a file, a folder or a link itself, which may be read-only.
+pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    filetime::set_symlink_file_times(path, filetime::FileTime::now(), time.into())
 }
 
 /// Creates a folder that only its owner may enter.

@@ -18,8 +18,8 @@ use std::{
 use windows_sys::Win32::{
     Foundation::{ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION},
     Storage::FileSystem::{
-        FILE_ATTRIBUTE_READONLY, FILE_SHARE_DELETE, FILE_WRITE_ATTRIBUTES, LOCKFILE_EXCLUSIVE_LOCK,
-        LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MoveFileExW,
+        FILE_ATTRIBUTE_READONLY, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_SHARE_DELETE,
+        FILE_WRITE_ATTRIBUTES, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MoveFileExW,
     },
     System::IO::OVERLAPPED,
 };
@@ -73,6 +73,14 @@ pub fn verbatim(path: &Path) -> io::Result<PathBuf> {
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     if link.with_file_name(target).is_dir() {
+        std::os::windows::fs::symlink_dir(target, link)
+    } else {
+        std::os::windows::fs::symlink_file(target, link)
+    }
+}
+
+pub fn symlink_like(target: &Path, link: &Path, like: &Metadata) -> io::Result<()> {
+    if like.file_type().is_symlink_dir() {
         std::os::windows::fs::symlink_dir(target, link)
     } else {
         std::os::windows::fs::symlink_file(target, link)
@@ -185,6 +193,11 @@ pub fn close(file: File) -> io::Result<()> {
 /// This right can be had on a read-only file too.
 pub fn touch(path: &Path) -> io::Result<()> {
     File::options().access_mode(FILE_WRITE_ATTRIBUTES).open(path)?.set_modified(SystemTime::now())
+}
+
+pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    let flags = FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT;
+    File::options().access_mode(FILE_WRITE_ATTRIBUTES).custom_flags(flags).open(path)?.set_modified(time)
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

@@ -52,7 +52,10 @@ pub fn sweep(root: &Repository, removed: Option<&BranchName>) {
             true if is_old || Some(&record.branch) == removed => stop_waiting(root, &id, &record),
             true => Ok(()),
             false if is_old => entry::delete_unless_in_use(root, &id).map(drop),
-            false => Ok(staying.push((id.clone(), record))),
+            false => {
+                staying.push((id.clone(), record));
+                Ok(())
+            }
         };
         if let Err(cause) = outcome {
             log!(root.call, "the expired work {id} stays, for {}", cause.code.as_str());

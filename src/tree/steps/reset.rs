@@ -15,7 +15,7 @@ use crate::{
         folder::not_a_worktree,
         guards,
         journal::step::{Resetting, Step},
-        locked::{LockedFolder, LockedTree},
+        locked::{LockedFolder, LockedTree, Owner},
         reset::{
             keep,
             plan::{Plan, busy},
@@ -43,13 +43,20 @@ impl LockedFolder {
     }
 }
 
-fn reset(locked: &LockedFolder, tree: &LockedTree, resetting: &Resetting, mut survey: Survey) -> Result<Survey> {
+fn reset(locked: &LockedFolder, tree: &LockedTree, resetting: &Resetting, survey: Survey) -> Result<Survey> {
     let Resetting { branch, state, .. } = resetting;
     if survey.is_off_branch
         && let Some(holder) = guards::holder_of(&locked.root, branch, &locked.path)?
     {
         fail!(BranchExists, "The branch {branch} is checked out in {}", holder.display());
     }
+    let has_submodules = !submodules::pointers_if_any(tree)?.is_empty();
+    let changes = state.head.filter(|_| has_submodules).map(|to| tree.changes(survey.state.head, to)).transpose()?;
+    submodules::making_room(tree, &changes.unwrap_or_default(), Owner::Item, || rounds(locked, tree, resetting, survey))
+}
+
+fn rounds(locked: &LockedFolder, tree: &LockedTree, resetting: &Resetting, mut survey: Survey) -> Result<Survey> {
+    let Resetting { branch, state, .. } = resetting;
     let mut done = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
         done.extend(round(locked, tree, resetting, &survey)?);

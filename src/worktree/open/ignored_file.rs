@@ -17,7 +17,7 @@ use crate::{
         database::{self, Moment},
         database_log, platform, privacy,
         relocation::{Link, Relocation},
-        remove, special, user_file,
+        remove, user_file,
     },
     git::names::DOT_GIT,
 };
@@ -53,7 +53,7 @@ impl Bringer<'_> {
     /// Its folder is there already. Says whether it made the file, since one that the worktree has stays.
     pub fn file(&self, path: &RepoPath, metadata: &Metadata, place: Place<'_>) -> Result<bool> {
         let is_made = if metadata.is_symlink() {
-            self.link(path, place)?
+            self.link(path, metadata, place)?
         } else {
             metadata.is_file() && !self.is_side_file(path)? && self.regular_file(path, metadata, place)?
         };
@@ -65,16 +65,16 @@ impl Bringer<'_> {
     pub fn date_folder(&self, folder: &RepoPath) -> Result<()> {
         let (original, copy) = (folder.under(self.copier.from), folder.under(self.copier.to));
         let Some(found) = fs::metadata(&original).unless_missing("inspect", &original)? else { return Ok(()) };
-        special::set_modified_at(&copy, self.time_for(&found)).cannot("write", &copy)
+        platform::set_modified(&copy, self.time_for(&found)).cannot("write", &copy)
     }
 
-    fn link(&self, path: &RepoPath, place: Place<'_>) -> Result<bool> {
+    fn link(&self, path: &RepoPath, metadata: &Metadata, place: Place<'_>) -> Result<bool> {
         let (original, copy) = (path.under(self.copier.from), path.under(self.copier.to));
         let Some(said) = fs::read_link(&original).unless_missing("read", &original)? else { return Ok(false) };
         let Link { target, inside } = self.relocation().link(path, &said);
         let is_new = fs::symlink_metadata(&copy).is_err();
         if is_new {
-            platform::symlink(&target, &copy).cannot("write", &copy)?;
+            platform::symlink_like(&target, &copy, metadata).cannot("write", &copy)?;
         }
         // A link among the dependencies may lead to a package that is not built yet, but to an interpreter too.
         let may_borrow = matches!(place, Place::Alone(_)) || said.is_absolute() && original.is_file();
@@ -122,7 +122,7 @@ impl Bringer<'_> {
             if let Place::Alone(_) = place {
                 privacy::close_like(&path.parent().under(from), &staging)?;
             }
-            special::set_modified_at(&staging, time)?;
+            platform::set_modified(&staging, time)?;
             platform::rename(&staging, &copy)
         };
         made.and_then(|()| finish().cannot("write", &copy)).inspect_err(|_| drop(fs::remove_file(&staging)))?;

@@ -131,7 +131,8 @@ impl Stock {
             let owner = database::owner_of(path).filter(|owner| owner.under(top).is_file()).unwrap_or(path);
             let logs = logs_of(top, owner)?;
             let is_listed = |member: &RepoPath| self.paths.iter().any(|it| **it == *member);
-            if !logs.is_empty() && !(is_listed(owner) && logs.iter().all(|log| is_listed(log))) {
+            let is_whole = logs.is_empty() || is_listed(owner) && logs.iter().all(|log| is_listed(log));
+            if !is_whole {
                 partial.push(path.clone());
             }
         }

@@ -8,7 +8,7 @@ use crate::{
     fs::{
         RepoPath, confined, platform,
         relocation::Relocation,
-        special, user_file,
+        user_file,
         walk::{Listing, Lstat, Visitor, Walk},
     },
 };
@@ -39,7 +39,7 @@ impl Relocator<'_> {
             if target == said {
                 return Ok(());
             }
-            platform::symlink(&target, &staging).cannot("write", file)?;
+            platform::symlink_like(&target, &staging, &found).cannot("write", file)?;
         } else {
             let Some(content) = self.relocation.content(path, file, &found)? else { return Ok(()) };
             user_file::write_like(&staging, &content, &found).cannot("write", file)?;
@@ -47,7 +47,7 @@ impl Relocator<'_> {
         let finish = || {
             // Python takes a compiled file for current if its source has the same size and time.
             let time = found.modified()?;
-            special::set_modified_at(&staging, time.checked_sub(Duration::from_secs(2)).unwrap_or(time))?;
+            platform::set_modified(&staging, time.checked_sub(Duration::from_secs(2)).unwrap_or(time))?;
             platform::rename(&staging, file)
         };
         finish().cannot("write", file)
