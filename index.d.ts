@@ -240,7 +240,7 @@ export interface WorktreeStatus {
   branch: string | null;
   /** Null if the folder is missing, or has no commit. */
   head: string | null;
-  /** How many of the item's commits the base branch lacks. */
+  /** How many of the item's own commits have not landed. The merge commit of a sync is one. */
   ahead: number;
   /** How many of the base branch's commits the item lacks. */
   behind: number;
@@ -255,6 +255,23 @@ export interface DiffOptions extends CallOptions {
   uncommitted?: boolean;
 }
 
+export interface SyncOptions extends CallOptions {
+  /**
+   * `rebase` copies the item's own commits onto the base branch, and keeps its uncommitted edits. Its conflict changes
+   * nothing: a plain `sync()` then leaves that conflict in the files. Default: `merge`.
+   */
+  strategy?: 'merge' | 'rebase';
+}
+
+export interface ItemCommit {
+  id: string;
+  /** Whole, without its last newline. */
+  message: string;
+  author: { name: string; email: string };
+  /** The author's date, in ISO 8601 and UTC. */
+  date: string;
+}
+
 export type SyncOutcome =
   /** The item already has every commit of the base branch. */
   | { status: 'current' }
@@ -266,7 +283,7 @@ export type SyncOutcome =
 export interface LandOptions extends CallOptions {
   /**
    * `merge`, the default, fast-forwards if it can. `squash` makes one commit, by the first commit's author and with
-   * credit to the others. `rebase` copies each commit with its author, date and message, and refuses a merge commit.
+   * credit to the others. `rebase` copies each commit with its author, date and message, in a straight line.
    */
   strategy?: 'merge' | 'squash' | 'rebase';
   /** For a merge commit, in place of git's default; for a squash, in place of the commits' messages. */
@@ -334,8 +351,15 @@ export declare class IsolatedWorktree {
   currentHead(options?: CallOptions): Promise<string | null>;
   /** Whether nothing is staged, edited or untracked. A missing folder is clean, and an unreadable one is not. */
   isClean(options?: CallOptions): Promise<boolean>;
-  /** Whether the item's branch has a commit that the base branch lacks. */
+  /** Whether the item's branch has a commit that has not landed, and that the base branch's upstream lacks too. */
   branchHasCommits(options?: CallOptions): Promise<boolean>;
+  /** The item's own commits that have not landed, newest first, without a sync's merges. It needs no worktree. */
+  commits(options?: CallOptions): Promise<ItemCommit[]>;
+  /**
+   * A committed file as git stores it, for a side-by-side view. `head`, the default, is the item's last commit, and `base`
+   * the old side of `diff()`. Null if no file is there. The path is absolute, or starts at the item's folder.
+   */
+  readFile(path: string, options?: { at?: 'head' | 'base' } & CallOptions): Promise<Uint8Array | null>;
   /**
    * Merges the item's branch into the base branch, in the root. Removes nothing. Rejects, with the root as it was,
    * with `ERR_WOULD_OVERWRITE`, `ERR_UNCOMMITTED_WORK`, `ERR_MERGE_IN_PROGRESS` or `ERR_NO_IDENTITY`; with
@@ -363,7 +387,7 @@ export declare class IsolatedWorktree {
    * merge. Rejects with `ERR_WOULD_OVERWRITE` or `ERR_UNCOMMITTED_WORK` if an edit or a staged change is in the way, and
    * with `ERR_MERGE_IN_PROGRESS` while an earlier merge is unfinished.
    */
-  sync(options?: CallOptions): Promise<SyncOutcome>;
+  sync(options?: SyncOptions): Promise<SyncOutcome>;
   /**
    * Puts the item back to how it was before a `sync()` that met a conflict. Files that were edited since then go to
    * {@link listDiscarded}. Without an unfinished merge, it does nothing.
@@ -397,6 +421,22 @@ export declare class IsolatedWorktree {
    */
   evict(options?: CallOptions): Promise<{ preservedCommit: string | null }>;
 }
+
+export interface ItemInfo {
+  /** With the root, this and the next two are the arguments of {@link IsolatedWorktree}. It is absolute. */
+  path: string;
+  branch: string;
+  baseBranch: string;
+  /** `missing` means that the folder went without `evict()`. `open()` brings either back. */
+  state: 'open' | 'evicted' | 'missing';
+  /** As in `status()`. Null if that cannot be told. */
+  ahead: number | null;
+  /** ISO 8601. For an item that another program made, when it was first opened. */
+  createdAt: string;
+}
+
+/** Every item that this package made or opened, and whose branch still exists, sorted by branch. Reads no working tree. */
+export declare function listItems(rootDir: string, options?: CallOptions): Promise<ItemInfo[]>;
 
 export interface WorktreeInfo {
   path: string;

@@ -8,6 +8,7 @@ const worktree = require('./lib/worktree.js');
 
 exports.AgentWorktree = worktree.AgentWorktree;
 exports.IsolatedWorktree = worktree.IsolatedWorktree;
+exports.listItems = worktree.listItems;
 exports.listWorktrees = worktree.listWorktrees;
 exports.listDiscarded = worktree.listDiscarded;
 exports.pruneDiscarded = worktree.pruneDiscarded;

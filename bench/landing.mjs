@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { IsolatedWorktree } from '../index.js';
+import { IsolatedWorktree, listItems } from '../index.js';
 import { sourceName } from './source-text.mjs';
 import { checkOut, folderOf, generated, gitSync } from './worktree-repositories.mjs';
 
@@ -136,8 +136,46 @@ async function compareLinking({ quick, scratch, compare }, count) {
   });
 }
 
+/**
+ * Each item has a commit of its own, and is evicted. The base branch gains a commit after every tenth.
+ * @type {(bench: import('./measure.mjs').Bench, count: number) => Promise<void>}
+ */
+async function compareListing({ quick, scratch, compare }, count) {
+  const [origin, root] = ['listed-origin', 'listed'].map((name) => path.join(scratch, name));
+  generated(origin, 100);
+  checkOut(origin, root);
+  for (let number = 0; number < count; number += 1) {
+    const item = itemOf(root, `item-${String(number).padStart(3, '0')}`);
+    await item.open();
+    edit(item.path, [sourceName(number % 50)]);
+    await item.evict();
+    if (number % 10 === 9) commit(root, [sourceName(50 + (number % 50))]);
+  }
+  await compare({
+    operation: 'listItems',
+    size: `${count} items`,
+    target: quick ? undefined : 5,
+    rounds: quick ? 3 : 11,
+    ours: {
+      run: () => listItems(root),
+      after: (items) => items.map((/** @type {{ ahead: number }} */ it) => it.ahead),
+    },
+    baseline: {
+      async run() {
+        await git(root, 'worktree', 'list', '--porcelain');
+        const branches = await git(root, 'for-each-ref', '--format=%(refname)', 'refs/heads/item-*');
+        const counts = [];
+        for (const branch of branches.split('\n'))
+          counts.push(Number(await git(root, 'rev-list', '--count', `main..${branch}`)));
+        return counts;
+      },
+    },
+  });
+}
+
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
+  await compareListing(bench, bench.quick ? 10 : 200);
   const count = bench.quick ? 1000 : 20_000;
   await compareInRepository(bench, count);
   await compareLinking(bench, count);

@@ -1,31 +1,29 @@
-// Three agents work side by side, and their work goes through a merge queue. The orchestrator is killed half-way, and
+// Four agents work side by side, and their work goes through a merge queue. The orchestrator is killed half-way, and
 // takes the work up again. It starts no git command of its own.
 //
-// It adds three commits to a repository, so give it one to play in, which has a commit and your name in its settings:
+// It adds four commits to a repository, so give it one to play in, which has a commit and your name in its settings:
 //   node examples/orchestrator.mjs <repository> [base branch]
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { IsolatedWorktree } from '../index.js';
+import { IsolatedWorktree, listItems } from '../index.js';
 
 const [repository, base = 'main'] = process.argv.slice(2);
 if (!repository) throw new Error('Usage: node examples/orchestrator.mjs <repository> [base branch]');
 const root = path.resolve(repository);
 
-/** What each agent writes. Ada and Bo will clash, and Cy makes a mistake. */
-const TASKS = {
-  ada: { 'demo/ada.json': '{ "by": "ada" }\n', 'demo/team.txt': 'ada\n' },
-  bo: { 'demo/bo.json': '{ "by": "bo" }\n', 'demo/team.txt': 'bo\n' },
-  cy: { 'demo/cy.txt': 'Notes\n', 'demo/cy.json': '{ by: "cy" }\n' },
-};
-const agents = Object.entries(TASKS).map(([name, files]) => ({
-  name,
-  files,
-  item: new IsolatedWorktree(root, path.join(root, '.goodvibes/.worktrees', name), `ws/${name}`, base),
-}));
-/** @typedef {(typeof agents)[number]} Agent */
+/** What each agent writes. Ada and Bo will clash, Cy makes a mistake, and Di builds on Ada's work before that lands. */
+const TASKS = [
+  { name: 'ada', files: { 'demo/ada.json': '{ "by": "ada" }\n', 'demo/team.txt': 'ada\n' } },
+  { name: 'bo', files: { 'demo/bo.json': '{ "by": "bo" }\n', 'demo/team.txt': 'bo\n' } },
+  { name: 'cy', files: { 'demo/cy.txt': 'Notes\n', 'demo/cy.json': '{ by: "cy" }\n' } },
+  { name: 'di', files: { 'demo/ada.json': '{ "by": "ada and di" }\n' }, startPoint: 'demo/ada' },
+];
+/** @typedef {{ name: string, item: IsolatedWorktree }} Agent */
+/** @type {Agent[]} */
+const agents = [];
 
 let statusLine = '';
 /** On a terminal, the status line stays below the messages. @param {string} [message] */
@@ -55,10 +53,25 @@ function edit({ item }, file, change) {
   fs.writeFileSync(full, change(fs.existsSync(full) ? fs.readFileSync(full, 'utf8') : ''));
 }
 
-/** Commits its first file, and leaves the second uncommitted. @param {Agent} agent */
-async function work(agent) {
-  for (const [file, text] of Object.entries(agent.files)) edit(agent, file, () => text);
-  await agent.item.commit('Make a start', Object.keys(agent.files).slice(0, 1));
+/** Each agent commits its first file, and leaves any other uncommitted. */
+async function startAgents() {
+  for (const { name, files, startPoint } of TASKS) {
+    const item = new IsolatedWorktree(root, path.join(root, '.goodvibes/.worktrees', name), `demo/${name}`, base);
+    print(`${name}: ${await item.open({ startPoint })}`);
+    for (const [file, text] of Object.entries(files)) edit({ name, item }, file, () => text);
+    await item.commit('Make a start', Object.keys(files).slice(0, 1));
+    agents.push({ name, item });
+  }
+}
+
+/** The orchestrator keeps no state of its own, since the repository knows its items. */
+async function resumeAgents() {
+  for (const { path: folder, branch, baseBranch } of await listItems(root)) {
+    if (!branch.startsWith('demo/')) continue;
+    const agent = { name: branch.slice('demo/'.length), item: new IsolatedWorktree(root, folder, branch, baseBranch) };
+    print(`${agent.name}: ${await agent.item.open()}`);
+    agents.push(agent);
+  }
 }
 
 class CheckFailed extends Error {
@@ -110,23 +123,13 @@ async function finish(agent) {
   throw new Error(`The work of ${name} does not land. It stays in ${item.path}`);
 }
 
-/** Keeps no state of its own: `open()` says whether an agent has begun. @param {() => Promise<unknown>} halfWay */
-async function orchestrate(halfWay) {
+async function finishAll() {
   const polling = new AbortController();
   const dashboard = (async () => {
     while (!polling.signal.aborted) await Promise.all([showStatus(), sleep(50)]);
   })();
   try {
-    /** @param {Agent} agent */
-    const start = async (agent) => {
-      const opened = await agent.item.open();
-      print(`${agent.name}: ${opened}`);
-      if (opened === 'created') await work(agent);
-    };
-    await Promise.all(agents.map(start));
-    await showStatus();
-    await halfWay();
-    // Ada goes first only so that each run tells the same story.
+    // Ada goes first, since Di's work stands on hers.
     const [first, ...others] = agents;
     await finish(first);
     await Promise.all(others.map(finish));
@@ -139,13 +142,17 @@ async function orchestrate(halfWay) {
 
 if (process.send) {
   // The first run, in a child process, waits for its kill.
-  await orchestrate(() => new Promise(() => process.send?.('half-way')));
+  await startAgents();
+  await showStatus();
+  process.send('half-way');
+  await once(process, 'message');
 } else {
   const child = fork(new URL(import.meta.url), [root, base]);
   child.on('message', () => child.kill('SIGKILL'));
   const [, signal] = await once(child, 'exit');
   if (!signal) throw new Error('The first run failed');
   print(`orchestrator: killed by ${signal}, so it starts again`);
-  await orchestrate(async () => {});
+  await resumeAgents();
+  await finishAll();
   print('orchestrator: all work has landed');
 }

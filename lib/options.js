@@ -31,11 +31,13 @@ const PLACES = {
   'IsolatedWorktree.open': { optional: SETUP },
   'IsolatedWorktree.recover': { optional: SETUP },
   'IsolatedWorktree.diff': { optional: [...CALL, 'uncommitted'], refused: ['paths', 'to'] },
-  'IsolatedWorktree.sync': { optional: CALL, refused: ['strategy', 'message'] },
+  'IsolatedWorktree.readFile': { optional: [...CALL, 'at'], refused: ['version'], isMapped: true },
+  'IsolatedWorktree.sync': { optional: [...CALL, 'strategy'], refused: ['message'] },
   'IsolatedWorktree.integrate': { optional: CALL, refused: ['strategy', 'message'] },
   'IsolatedWorktree.land': { optional: [...CALL, 'strategy', 'message', 'verify'] },
   'IsolatedWorktree.remove': { optional: [...CALL, 'keepDiscarded'] },
   'IsolatedWorktree.evict': { optional: CALL, refused: ['message'] },
+  listItems: { optional: CALL, isMapped: true },
   listWorktrees: { optional: CALL, isMapped: true },
   listDiscarded: { optional: CALL, isMapped: true },
   pruneDiscarded: { optional: [...CALL, 'olderThanMs'] },
@@ -96,7 +98,7 @@ const PLACES = {
 /** Options that a caller's own object may well hold too. The other options are refused wherever they do not belong. */
 const EVERYDAY_WORDS = new Set([
   ...CONVERSATION,
-  ...'name message paths to count strategy worktree workspaceRoot prefix'.split(' '),
+  ...'name message paths to at count strategy worktree workspaceRoot prefix'.split(' '),
   ...'version baseVersion epoch turnKey contentHash'.split(' '),
   ...'bucket region endpoint schema credentials connectionString'.split(' '),
 ]);

@@ -222,9 +222,28 @@ class IsolatedWorktree {
     return await invoke('IsolatedWorktree.status', options, (call) => native.itemStatus(call, this.#item()));
   }
 
+  /** @type {api.IsolatedWorktree['commits']} */
+  async commits(options) {
+    return await invoke('IsolatedWorktree.commits', options, (call) => native.itemCommits(call, this.#item()));
+  }
+
+  /** @type {api.IsolatedWorktree['readFile']} */
+  async readFile(path, options) {
+    return await invoke('IsolatedWorktree.readFile', options, (call) =>
+      native.itemReadFile(
+        call,
+        this.#item(),
+        check.path('path', path),
+        check.optional(check.string, 'at', options?.at),
+      ),
+    );
+  }
+
   /** @type {api.IsolatedWorktree['sync']} */
   async sync(options) {
-    return await invoke('IsolatedWorktree.sync', options, (call) => native.itemSync(call, this.#item()));
+    return await invoke('IsolatedWorktree.sync', options, (call) =>
+      native.itemSync(call, this.#item(), check.optional(check.string, 'strategy', options?.strategy)),
+    );
   }
 
   /** @type {api.IsolatedWorktree['abortSync']} */
@@ -291,6 +310,10 @@ const rootOf = (rootDir) => resolve(check.path('rootDir', rootDir));
 const listWorktrees = async (rootDir, options) =>
   await invoke('listWorktrees', options, (call) => native.listWorktrees(call, rootOf(rootDir)));
 
+/** @type {typeof api.listItems} */
+const listItems = async (rootDir, options) =>
+  await invoke('listItems', options, (call) => native.listItems(call, rootOf(rootDir)));
+
 /** @type {typeof api.listDiscarded} */
 const listDiscarded = async (rootDir, options) =>
   await invoke('listDiscarded', options, (call) => native.listDiscarded(call, rootOf(rootDir)));
@@ -314,6 +337,7 @@ module.exports = {
   itemOf,
   keepSpareWorktrees,
   listDiscarded,
+  listItems,
   listWorktrees,
   pruneDiscarded,
 };

@@ -7,6 +7,11 @@ pub fn iso(time: SystemTime) -> String {
     format!("{:.3}", jiff::Timestamp::try_from(time).unwrap_or_default())
 }
 
+/// As [`iso`], for seconds since 1970.
+pub fn of_seconds(seconds: i64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_second(seconds).unwrap_or_default())
+}
+
 pub fn now() -> String {
     iso(SystemTime::now())
 }

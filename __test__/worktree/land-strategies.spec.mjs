@@ -206,13 +206,6 @@ onDefaultRoute((route) => {
     },
   );
 
-  test('a rebase refuses a merge commit, and points to squash', async () => {
-    const { item, root, tree } = await readyToLand();
-    await item.sync();
-    const refusal = await expectRefusal('ERR_INVALID_ARGUMENT', [root, tree], () => item.land({ strategy: 'rebase' }));
-    expect(refusal.message).toMatch(/merge commit.*squash/);
-  });
-
   test.each([
     ['an edit', (tree) => tree.write({ 'shared.txt': text({ 1: 'item', 10: 'uncommitted' }) })],
     ['a deletion', (tree) => tree.remove('shared.txt')],

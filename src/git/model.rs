@@ -214,6 +214,8 @@ pub struct Incoming<'a> {
     pub is_checked_out: bool,
     /// In place of git's default.
     pub message: Option<&'a str>,
+    /// The commit to merge from, in place of the merge base.
+    pub ancestor: Option<Id>,
 }
 
 impl Incoming<'_> {

@@ -91,6 +91,8 @@ verbs! { reads:
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
     /// From one commit or tree to another, without looking for renames.
     fn changes(from: Option<Id>, to: Id) -> Vec<Change>;
+    /// Whether two commits differ at any of these files.
+    fn differ_at(one: Id, other: Id, paths: &HashSet<RepoPathBuf>) -> bool;
     /// Those of each commit, from its first parent, in one list.
     fn changes_of_each(commits: &[&CommitSummary]) -> Vec<Change>;
     /// At least those of the text files among `changes` that have gained one of `words`, which are no patterns.

@@ -18,7 +18,7 @@ use crate::{
     error::{Result, error},
     git::FileStatus,
     tree::Synced,
-    worktree::{LandRequest, Verification},
+    worktree::{LandRequest, SyncStrategy, Verification},
 };
 
 #[napi(object, object_from_js = false)]
@@ -84,9 +84,9 @@ pub async fn item_status(call: &NativeCall, item: Item) -> Outcome<WorktreeStatu
 }
 
 #[napi]
-pub async fn item_sync(call: &NativeCall, item: Item) -> Outcome<SyncOutcome> {
+pub async fn item_sync(call: &NativeCall, item: Item, strategy: Option<String>) -> Outcome<SyncOutcome> {
     changing(call, item, |item| {
-        Ok(match item.sync()? {
+        Ok(match item.sync(SyncStrategy::named(strategy.as_deref())?)? {
             Synced::Current => SyncOutcome::Current,
             Synced::Updated(id) => SyncOutcome::Updated { hash: id.to_string() },
             Synced::Conflict(paths) => SyncOutcome::Conflict { files: texts(&paths) },

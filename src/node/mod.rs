@@ -2,7 +2,8 @@
 
 pub mod call;
 pub mod checkpoint;
-pub mod landing;
+pub mod items;
+mod landing;
 mod outcome;
 pub mod runtime;
 pub mod schedule;

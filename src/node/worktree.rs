@@ -149,7 +149,7 @@ fn unsaved(keep: bool) -> Unsaved {
     if keep { Unsaved::Keep } else { Unsaved::Delete }
 }
 
-fn path_text(path: PathBuf) -> String {
+pub(super) fn path_text(path: PathBuf) -> String {
     path.to_string_lossy().into_owned()
 }
 

@@ -88,7 +88,8 @@ impl<'a> Location<'a> {
 }
 
 impl LockedBranch {
-    pub(super) fn under(mut folder: LockedFolder, name: &BranchName) -> Result<Self> {
+    /// The branch, as far as the lock of `folder` guards it.
+    pub fn under(mut folder: LockedFolder, name: &BranchName) -> Result<Self> {
         let is_own = |tree: &&LockedTree| tree.layout.common_dir == folder.root.layout.common_dir;
         if !folder.tree().filter(is_own).map_or(Ok(false), |tree| is_on(tree, name))? {
             folder.admitted = None;

@@ -15,6 +15,8 @@ mod branch;
 pub mod discarded;
 pub mod folder;
 pub mod guards;
+#[expect(clippy::disallowed_methods, reason = "it writes only in the git folder")]
+mod item_record;
 #[expect(clippy::disallowed_methods, reason = "it has the point of no return")]
 mod journal;
 pub mod leftovers;
@@ -32,6 +34,8 @@ mod recovery;
 #[expect(clippy::disallowed_methods, reason = "it writes only its note")]
 pub mod refused_commit;
 mod reset;
+#[expect(clippy::disallowed_methods, reason = "it writes only its log")]
+mod rewrites;
 mod steps;
 mod stripped;
 #[expect(
@@ -51,6 +55,7 @@ pub mod trash;
 mod update;
 
 pub use branch::{Location, LockedBranch, place_of};
+pub use item_record::ItemRecord;
 pub use journal::{
     note,
     step::{Creation, Landed, Resetting},
@@ -61,6 +66,7 @@ pub use reset::{
     state::{Listing, Spelled, WorkState, listing_of},
     survey::Survey,
 };
+pub use rewrites::Rewrites;
 pub use steps::{
     commit::{CommitDetails, Draft},
     create::NewCheckout,

@@ -34,8 +34,13 @@ impl AgentWorktree {
     pub fn create(&self, agent: &str) -> Result<PathBuf> {
         let branch = &BranchName::new(&branch_of(agent)?)?;
         let locked = self.lock(self.root()?, agent, Intent::Create)?;
-        let start = Start::NewBranch(locked.root.head()?.commit, "HEAD");
-        create::create(&locked, Request { branch, start, extras: &Extras::default(), recovering: None })?;
+        let head = locked.root.head()?;
+        let start = Start::NewBranch(head.commit, "HEAD");
+        let base = &head.branch.map(|it| it.to_string()).or(head.commit.map(|it| it.to_string())).unwrap_or_default();
+        create::create(
+            &locked,
+            Request { branch, start, base, is_fork_chosen: true, extras: &Extras::default(), recovering: None },
+        )?;
         Ok(paths::normalized(&self.folder(agent)))
     }
 

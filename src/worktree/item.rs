@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::own::{base, work::OwnWork};
 use crate::{
     call::Call,
-    error::{Result, fail},
+    error::{Error, Result, error, fail},
     fs::paths,
     git::{BranchName, Id, IfDamaged, Repository},
     tree::{
@@ -43,12 +44,16 @@ impl IsolatedWorktree {
 
     /// The item's worktree, which needs no root to be worked in.
     pub(super) fn lock_tree(&self, intent: Intent<'_>) -> Result<LockedTree> {
+        self.lock_worktree(intent)?.into_tree()
+    }
+
+    pub(super) fn lock_worktree(&self, intent: Intent<'_>) -> Result<LockedFolder> {
         let found = self.tree()?;
         if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != found.layout.common_dir) {
             fail!(NotAWorktree, "{} belongs to another repository than {}", self.folder.display(), self.root.display());
         }
         let top = found.top().to_owned();
-        tree::lock(found, &top, intent)?.into_tree()
+        tree::lock(found, &top, intent)
     }
 
     pub(super) fn branch(&self) -> Result<&BranchName> {
@@ -77,10 +82,29 @@ impl IsolatedWorktree {
     }
 
     pub(super) fn base_commit(&self, root: &Repository) -> Result<Option<Id>> {
-        commit_named(root, &self.base)
+        base::commit(root, &self.base)
     }
 
-    /// The commits of the base branch and of the root's branch, which outlive the item.
+    /// `None` while the item's branch has no commit.
+    pub(super) fn root_and_tip(&self) -> Result<Option<(Repository, Id)>> {
+        let Some((root, branch)) = self.root_and_branch()? else { return Ok(None) };
+        Ok(root.branch_tip(branch)?.map(|tip| (root, tip)))
+    }
+
+    /// `None` if nothing says where it begins.
+    pub(super) fn own_work<'a>(&self, root: &'a Repository, tip: Id) -> Result<Option<OwnWork<'a>>> {
+        OwnWork::of(root, self.branch.as_ref().ok(), tip, &self.base, self.base_commit(root)?)
+    }
+
+    /// `None` only while the base branch has no commit yet, so that all of the item's are its own.
+    pub(super) fn require_own_work<'a>(&self, root: &'a Repository, tip: Id) -> Result<Option<OwnWork<'a>>> {
+        match self.own_work(root, tip)? {
+            None if !base::is_unborn(root, &self.base)? => Err(no_base(root, &self.base, "compare with")),
+            work => Ok(work),
+        }
+    }
+
+    /// The commits of the base branch, of its upstream and of the root's branch, which outlive the item.
     pub(super) fn safe_commits(&self, root: &Repository) -> Result<Vec<Id>> {
         let base = BranchName::new(&self.base).ok();
         let roots = root.branch().if_damaged(None)?.filter(|branch| Some(branch) != base.as_ref());
@@ -88,6 +112,7 @@ impl IsolatedWorktree {
         for branch in base.iter().chain(&roots) {
             commits.extend(root.branch_tip(branch).if_damaged(None)?);
         }
+        commits.extend(base::upstream(root, &self.base).or_keep(None)?);
         Ok(commits)
     }
 }
@@ -98,10 +123,7 @@ pub fn lock_root(root: Repository) -> Result<LockedTree> {
     tree::lock(root, &top, Intent::Change)?.into_tree()
 }
 
-/// A branch by that name wins over any other meaning.
-pub fn commit_named(root: &Repository, name: &str) -> Result<Option<Id>> {
-    match BranchName::new(name).ok().map(|branch| root.branch_tip(&branch)).transpose()?.flatten() {
-        None if root.branch()?.as_deref() != Some(name) => root.resolve(name),
-        tip => Ok(tip),
-    }
+pub fn no_base(root: &Repository, base: &str, purpose: &str) -> Error {
+    let missing = error!(WrongBranch, "{} has no branch {base} to {purpose}", root.top().display());
+    missing.advising("If that was a branch that has landed, make the one that it landed on the item's base")
 }

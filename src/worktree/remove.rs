@@ -11,7 +11,7 @@ use crate::{
     fs::RepoPath,
     git::{BranchName, Id, IfDamaged, Look},
     tree::{
-        Intent, LockedFolder, LockedTree, Removing,
+        Intent, ItemRecord, LockedFolder, LockedTree, Removing,
         discarded::{self, Reason, Survey, Work},
         folder, guards,
         nested::{self, Nested},
@@ -60,7 +60,9 @@ impl IsolatedWorktree {
         fault::point("work-preserved");
         // A hook, or an agent that is still running, may have written more.
         let survey = target.survey_clean(&nested)?;
-        target.remove(Branch::Evict, &self.safe_commits(&locked.root)?, Some(survey)).map(|()| preserved)
+        target.remove(Branch::Evict, &self.safe_commits(&locked.root)?, Some(survey))?;
+        ItemRecord::update(&locked.root, branch, |record| record.is_evicted = true);
+        Ok(preserved)
     }
 
     /// Whether there is no folder, and can be no branch.

@@ -39,18 +39,16 @@ impl IsolatedWorktree {
         })
     }
 
-    /// Without its base branch, every commit of the item's counts.
+    /// If nothing says where its work begins, every commit of the item's counts.
     pub fn has_commits(&self) -> Result<bool> {
-        let Some((root, branch)) = self.root_and_branch()? else { return Ok(false) };
-        let Some(tip) = root.branch_tip(branch)? else { return Ok(false) };
-        Ok(root.count_commits(tip, self.base_commit(&root)?.as_slice())? > 0)
+        let Some((root, tip)) = self.root_and_tip()? else { return Ok(false) };
+        Ok(self.own_work(&root, tip)?.is_none_or(|work| work.has_any_to_land()))
     }
 
     pub fn diff(&self) -> Result<Diff> {
         let diff = || {
-            let root = self.root()?;
-            let Some(tip) = root.branch_tip(self.branch()?)? else { return Ok(Diff::default()) };
-            self.base_commit(&root)?.map_or_else(|| Ok(Diff::default()), |base| root.diff(Some(base), tip))
+            let Some((root, tip)) = self.root_and_tip()? else { return Ok(Diff::default()) };
+            self.own_work(&root, tip)?.map_or_else(|| Ok(Diff::default()), |work| work.diff())
         };
         self.call.step("diff", diff).if_damaged(Diff::default())
     }
@@ -59,8 +57,8 @@ impl IsolatedWorktree {
     pub fn diff_with_uncommitted(&self) -> Result<Diff> {
         let diff = || {
             let root = self.root()?;
-            let base = self.base_commit(&root)?;
-            look::at(&root, &self.resolved_folder(), |tree| diff_to_files(tree, base))
+            let start = |head| self.require_own_work(&root, head)?.map_or(Ok(None), |work| work.start());
+            look::at(&root, &self.resolved_folder(), |tree| diff_to_files(tree, start))
         };
         self.call.step("diff", diff).if_damaged(Some(Diff::default()))?.map_or_else(|| self.diff(), Ok)
     }
@@ -71,7 +69,6 @@ impl IsolatedWorktree {
         let Some(root) = self.root_if_any()? else {
             return if folder::is_vacant(&folder)? { Ok(ItemStatus::default()) } else { Err(not_a_worktree(&folder)) };
         };
-        let base = self.base_commit(&root)?;
         self.call.step("status", || {
             let seen = look::at(&root, &folder, status_of)?.unwrap_or_default();
             let tip = match (&seen.head, &self.branch) {
@@ -80,8 +77,10 @@ impl IsolatedWorktree {
                 (None, Err(_)) => None,
             };
             let Some(tip) = tip else { return Ok(seen) };
-            let behind = base.map_or(Ok(0), |base| root.count_commits(base, &[tip]))?;
-            Ok(ItemStatus { ahead: root.count_commits(tip, base.as_slice())?, behind, ..seen })
+            Ok(match self.require_own_work(&root, tip)? {
+                Some(work) => ItemStatus { ahead: work.commits()?.len(), behind: work.behind()?, ..seen },
+                None => ItemStatus { ahead: root.count_commits(tip, &[])?, ..seen },
+            })
         })
     }
 }
@@ -104,13 +103,10 @@ fn command_of(tree: &Repository, unfinished: Unfinished) -> &'static str {
     }
 }
 
-/// From the merge base, or without a base from HEAD, to the files as they are.
-fn diff_to_files(tree: &Repository, base: Option<Id>) -> Result<Diff> {
+/// From the `start` of HEAD's work to the files as they are.
+fn diff_to_files(tree: &Repository, start: impl Fn(Id) -> Result<Option<Id>>) -> Result<Diff> {
     let status = look::status(tree)?;
-    let from = match (base, tree.head()?.commit) {
-        (Some(base), Some(head)) => tree.merge_bases(base, head)?.first().copied(),
-        (_, head) => head,
-    };
+    let from = tree.head()?.commit.map_or(Ok(None), start)?;
     // No commit would hold a nested repository, nor an ignored file that has just been untracked.
     let is_repository = |listed: &PathStatus| listed.disk == OnDisk::Untracked && listed.is_folder();
     let mut paths: Vec<_> = status.paths.iter().filter(|it| !is_repository(it)).map(|it| it.path.clone()).collect();

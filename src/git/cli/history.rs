@@ -185,6 +185,10 @@ impl Cli<'_> {
         )
     }
 
+    pub fn differ_at(&self, one: Id, other: Id, paths: &HashSet<RepoPathBuf>) -> Result<bool> {
+        Ok(self.changes(Some(one), other)?.iter().any(|change| paths.contains(&change.path)))
+    }
+
     pub fn diff(&self, base: Option<Id>, tip: Id) -> Result<Diff> {
         let command = self.git("diff --no-color --no-ext-diff -z --numstat --stat=80 --patch")?;
         let range = format!("{}{}{tip}", self.tree_or_empty(base)?, if base.is_some() { "..." } else { ".." });

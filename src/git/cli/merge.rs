@@ -40,9 +40,10 @@ impl Cli<'_> {
             .git("merge-tree --write-tree -z --no-messages")?
             .args(tuning.iter().map(|option| format!("-X{option}")))
             .args(options.words.iter().filter(|word| **word == "--allow-unrelated-histories"))
+            .args(incoming.ancestor.map(|ancestor| format!("--merge-base={ancestor}")))
             .args([&incoming.ours(), &name])
             .answer(&[0, 1, USAGE])?;
-        // Git before 2.38 has no `--write-tree`, and before 2.43 no `-X`.
+        // Git before 2.38 has no `--write-tree`, before 2.40 no `--merge-base`, and before 2.43 no `-X`.
         if merged.status == Some(USAGE) {
             return self.merge_in_scratch_tree(incoming, &name, "recursive", &tuning);
         }
@@ -68,7 +69,10 @@ impl Cli<'_> {
         let inside = Cli { layout: &layout, ..*self };
         let git = |words: &str| Ok(inside.on_scratch_index(words, &scratch.index())?.wherever_its_files_are());
         let ours = incoming.ours();
-        let bases = incoming.head.commit.map(|head| self.merge_bases(head, incoming.tip)).transpose()?;
+        let bases = match incoming.ancestor {
+            Some(ancestor) => Some(vec![ancestor]),
+            None => incoming.head.commit.map(|head| self.merge_bases(head, incoming.tip)).transpose()?,
+        };
         git("read-tree")?.arg(&ours).read()?;
 
         let merge = git(&format!("merge-{strategy}"))?.args(tuning.iter().map(|option| format!("--{option}")));
@@ -108,6 +112,7 @@ impl Cli<'_> {
             tip: commit(theirs, &root, "theirs")?,
             is_checked_out: false,
             message: None,
+            ancestor: None,
         })
     }
 

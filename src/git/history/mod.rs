@@ -5,6 +5,8 @@
 mod picked;
 pub mod unpushed;
 
+use std::collections::HashSet;
+
 use gix_object::CommitRefIter;
 use memchr::memmem;
 
@@ -20,6 +22,8 @@ use crate::{
 };
 
 const FEW_COMMITS: usize = 4;
+/// Looking so many paths up costs less than comparing two trees that have drifted apart.
+const FEW_PATHS: usize = 16;
 
 impl Native {
     pub fn abbreviate(&self, id: Id) -> Attempt<String> {
@@ -46,6 +50,19 @@ impl Native {
     pub fn changes(&self, from: Option<Id>, to: Id) -> Attempt<Vec<Change>> {
         self.allow(&[Topic::History])?;
         Ok(tree::changes(self, from, to)?)
+    }
+
+    pub fn differ_at(&self, one: Id, other: Id, paths: &HashSet<RepoPathBuf>) -> Attempt<bool> {
+        if paths.len() > FEW_PATHS {
+            return Ok(self.changes(Some(one), other)?.iter().any(|change| paths.contains(&change.path)));
+        }
+        let file = |commit, path| self.entry_at(commit, path).map(|found| found.filter(|it| it.mode != Mode::Tree));
+        for path in paths {
+            if file(one, path)? != file(other, path)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn changes_of_each(&self, commits: &[&CommitSummary]) -> Attempt<Vec<Change>> {

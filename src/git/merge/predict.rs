@@ -59,6 +59,9 @@ impl Side {
 fn predict(native: &Native, incoming: Incoming<'_>) -> Attempt<Prediction> {
     allow_merge(native, incoming.head)?;
     let Some(head) = incoming.head.commit else { decline!("a merge into a branch without commits") };
+    if let Some(ancestor) = incoming.ancestor {
+        return merge_trees(native, ancestor, head, incoming.tip);
+    }
     let [base] = native.merge_bases(head, incoming.tip)?[..] else { decline!("a merge with several bases") };
     merge_trees(native, base, head, incoming.tip)
 }

@@ -1,6 +1,9 @@
 //! Commit objects, byte for byte.
 
+use std::borrow::Cow;
+
 use bstr::ByteSlice;
+use encoding_rs::Encoding;
 
 use crate::{
     error::{Result, error},
@@ -20,7 +23,32 @@ pub struct StoredCommit {
     pub message: Vec<u8>,
 }
 
+/// Who wrote a commit, and when.
+pub struct Author {
+    pub name: String,
+    pub email: String,
+    /// Since 1970.
+    pub seconds: i64,
+}
+
 impl StoredCommit {
+    /// Decodes the commit's author line or its message.
+    pub fn decoded<'a>(&self, text: &'a [u8]) -> Cow<'a, str> {
+        match self.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes())) {
+            Some(encoding) => encoding.decode_without_bom_handling(text).0,
+            None => text.to_str_lossy(),
+        }
+    }
+
+    /// What a damaged author line lacks is empty.
+    pub fn written_by(&self) -> Author {
+        let line = self.decoded(&self.author);
+        let (name, rest) = line.split_once('<').unwrap_or((&line, ""));
+        let (email, time) = rest.split_once('>').unwrap_or((rest, ""));
+        let seconds = time.split_whitespace().next().and_then(|seconds| seconds.parse().ok()).unwrap_or_default();
+        Author { name: name.trim().to_owned(), email: email.to_owned(), seconds }
+    }
+
     pub(in crate::git) fn parse(id: Id, content: &[u8]) -> Result<Self> {
         let (header, message) = content.split_at(content.find("\n\n").map_or(content.len(), |gap| gap + 2));
         let values = |key: &'static str| header.split_str("\n").filter_map(move |it| it.strip_prefix(key.as_bytes()));

@@ -15,6 +15,7 @@ use crate::{
         discarded::{self, DiscardedEntry, Late, SecondLook},
         folder::{FolderState, is_thinned},
         guards,
+        item_record::ItemRecord,
         journal::step::{DoomedBranch, Removal, Step},
         locked::LockedFolder,
         mend, trash,
@@ -170,5 +171,5 @@ pub fn delete_branch(LockedFolder { root, path, .. }: &LockedFolder, branch: &Br
         return Ok(());
     }
     GitLock::clear_abandoned(&root.layout, Some(branch))?;
-    root.delete_branch(branch)
+    root.delete_branch(branch).map(|()| ItemRecord::forget(&root.layout, branch))
 }

@@ -3,7 +3,7 @@
 //! searches for conflicts read a file's `versions`, and judge them by their `markers`.
 
 pub mod committed;
-mod conflicts;
+pub mod conflicts;
 mod markers;
 mod paths;
 pub mod staging;

@@ -1,6 +1,7 @@
 //! What would land: worked out from commits alone, before any hook runs or any ref moves.
 
 use super::{
+    floor::Floor,
     plan::{MergeOutcome, MergePlan},
     rebase,
     request::{Request, Strategy},
@@ -8,7 +9,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    error::Result,
+    error::{Result, fail},
     fs::RepoPathBuf,
     git::{Change, Id, Identities, NewCommit, Prediction, Repository},
     tree::{LockedBranch, guards},
@@ -28,8 +29,8 @@ pub enum Form {
     /// None: the base branch moves on to this commit.
     Written(Id),
     Merge,
-    Squash,
-    Rebase(Vec<rebase::Pick>),
+    Squash(Floor),
+    Rebase(Floor, Vec<rebase::Pick>),
 }
 
 /// What the search for a candidate comes to.
@@ -43,25 +44,42 @@ pub enum Search {
 impl Candidate {
     pub fn find(repository: &Repository, mut plan: MergePlan, request: &Request) -> Result<Search> {
         plan.message.clone_from(&request.message);
-        let settings = if request.strategy == Strategy::Merge { plan.follow_settings() } else { Ok(()) };
-        let mut prediction = plan.predict(repository)?;
-        if rebase::is_redundant(repository, &plan, &prediction)? {
-            return Ok(Search::Redundant);
+        let is_rewriting = request.strategy != Strategy::Merge;
+        if is_rewriting || !plan.is_fast_forward {
+            plan.skip_landed(repository)?;
         }
-        let form = match request.strategy {
-            Strategy::Merge if plan.is_fast_forward => settings.map(|()| Form::Written(plan.tip))?,
-            Strategy::Merge => settings.map(|()| Form::Merge)?,
-            Strategy::Squash => Form::Squash,
-            Strategy::Rebase if plan.is_fast_forward => {
-                rebase::line_of(repository, &plan).map(|_| Form::Written(plan.tip))?
+        let settings = if is_rewriting { Ok(()) } else { plan.follow_settings() };
+        let mut prediction = plan.predict(repository)?;
+        let mut floor = None;
+        if is_rewriting {
+            floor = Floor::of(repository, &plan, plan.head.branch.as_deref().unwrap_or_default())?;
+        }
+        if let Prediction::Clean { tree } = prediction {
+            if let Some(onto) = plan.head.commit.filter(|_| !plan.is_fast_forward)
+                && tree == repository.read_commit(onto)?.tree
+            {
+                return Ok(Search::Redundant);
             }
-            Strategy::Rebase => {
+            // With nothing but pushed commits, there is nothing to copy.
+            if floor.map_or(Ok(false), |floor| floor.brings_all_of(repository, tree))? {
+                floor = None;
+            }
+        }
+        settings?;
+        let form = match floor {
+            None if plan.is_fast_forward => Form::Written(plan.tip),
+            None => Form::Merge,
+            Some(floor) if request.strategy == Strategy::Squash => Form::Squash(floor),
+            Some(floor) if plan.is_fast_forward && rebase::is_done(repository, &plan, floor)? => {
+                Form::Written(plan.tip)
+            }
+            Some(floor) => {
                 let picks;
-                (prediction, picks) = rebase::replay(repository, &plan)?;
-                Form::Rebase(picks)
+                (prediction, picks) = rebase::replay(repository, &plan, floor)?;
+                Form::Rebase(floor, picks)
             }
         };
-        if plan.is_fast_forward {
+        if plan.is_fast_forward && !matches!(form, Form::Rebase(..)) {
             prediction = Prediction::Clean { tree: repository.read_commit(plan.tip)?.tree };
         }
         Ok(match plan.outcome(repository, prediction)? {
@@ -69,7 +87,7 @@ impl Candidate {
             MergeOutcome::Clean { changes, .. } if changes.is_empty() => Search::Redundant,
             MergeOutcome::Clean { to: tree, changes } => {
                 Unwanted::among(repository, &changes, tree)?.refuse(&plan.branch)?;
-                if request.strategy != Strategy::Squash {
+                if !matches!(form, Form::Squash(_)) {
                     Unwanted::refuse_in_history(&plan.brought(repository)?)?;
                 }
                 guards::require_signature(repository, plan.incoming())?;
@@ -84,6 +102,7 @@ impl Candidate {
         let repository = base.repository();
         let writer = &Writer::new(base, &plan.config);
         let onto = plan.head.commit.as_slice();
+        let noted = |copy| plan.note_rewrite(repository, copy).map(|()| copy);
         let write = || match form {
             Form::Written(commit) => Ok(*commit),
             Form::Merge => {
@@ -102,8 +121,11 @@ impl Candidate {
                     options.verify(),
                 )
             }
-            Form::Squash => squash::write(writer, plan, *tree),
-            Form::Rebase(picks) => rebase::write(writer, picks, onto),
+            Form::Squash(floor) => noted(squash::write(writer, plan, *floor, *tree)?),
+            Form::Rebase(floor, picks) => match rebase::write(writer, picks, *floor)?.pop() {
+                Some(last) => noted(last),
+                None => fail!(Internal, "A rebase has neither a base nor a commit"),
+            },
         };
         repository.call.step("commit", write)
     }

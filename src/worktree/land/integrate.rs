@@ -10,7 +10,8 @@ use crate::{
     tree::{LockedTree, Owner, guards, ownership},
     worktree::{
         commit::unwanted::Unwanted,
-        item::{IsolatedWorktree, commit_named, lock_root},
+        item::{IsolatedWorktree, lock_root, no_base},
+        own::base,
     },
 };
 
@@ -29,8 +30,16 @@ pub struct Preview {
 
 impl IsolatedWorktree {
     pub fn preview(&self) -> Result<Preview> {
-        let Some((root, branch)) = self.root_and_branch()? else { return Ok(Preview::default()) };
-        self.call.step("diff", || preview(&root, branch, &self.base))
+        let Some((root, tip)) = self.root_and_tip()? else { return Ok(Preview::default()) };
+        self.call.step("diff", || {
+            let head = Head { branch: BranchName::new(&self.base).ok(), commit: self.base_commit(&root)? };
+            if head.commit.is_none() && !base::is_unborn(&root, &self.base)? {
+                return Err(no_base(&root, &self.base, "land on"));
+            }
+            let Some(conflicts) = conflicts(&root, head, self.branch()?, tip)? else { return Ok(Preview::default()) };
+            let diff = self.own_work(&root, tip)?.map_or_else(|| root.diff(None, tip), |work| work.diff())?;
+            Ok(Preview { files: diff.files, conflicts })
+        })
     }
 
     pub fn integrate(&self) -> Result<Integration> {
@@ -46,7 +55,7 @@ fn plan_into_root(root: &Repository, branch: &BranchName, onto: Option<&str>) ->
     let Some(tip) = root.branch_tip(branch)? else { return Ok(None) };
     let head = root.head()?;
     if let Some(onto) = onto.filter(|onto| head.branch.as_deref() != Some(onto)) {
-        if root.count_commits(tip, commit_named(root, onto)?.as_slice())? == 0 {
+        if root.count_commits(tip, base::commit(root, onto)?.as_slice())? == 0 {
             return Ok(None);
         }
         guards::require_on_branch(root, onto)?;
@@ -54,27 +63,27 @@ fn plan_into_root(root: &Repository, branch: &BranchName, onto: Option<&str>) ->
     MergePlan::new(root, head, branch, tip)
 }
 
-/// The base branch need not be checked out.
-fn preview(root: &Repository, branch: &BranchName, onto: &str) -> Result<Preview> {
-    let base = BranchName::new(onto).ok();
-    let base_tip = base.as_ref().map(|base| root.branch_tip(base)).transpose()?.flatten();
-    let plan = match (base_tip, root.branch_tip(branch)?) {
-        (commit @ Some(_), Some(tip)) => MergePlan::new(root, Head { branch: base, commit }, branch, tip)?,
-        _ => plan_into_root(root, branch, Some(onto))?,
-    };
-    let Some(mut plan) = plan else { return Ok(Preview::default()) };
-    plan.follow_settings()?;
-    let conflicts = match plan.outcome(root, plan.predict(root)?)? {
+/// `head` need not be checked out. `None` if there is nothing to merge.
+fn conflicts(root: &Repository, head: Head, branch: &BranchName, tip: Id) -> Result<Option<Vec<RepoPathBuf>>> {
+    let Some(mut plan) = MergePlan::new(root, head, branch, tip)? else { return Ok(None) };
+    settle(root, &mut plan)?;
+    Ok(Some(match plan.outcome(root, plan.predict(root)?)? {
         MergeOutcome::Conflicts(paths) => paths,
         MergeOutcome::Clean { .. } => Vec::new(),
-    };
-    Ok(Preview { files: root.diff(plan.head.commit, plan.tip)?.files, conflicts })
+    }))
+}
+
+fn settle(root: &Repository, plan: &mut MergePlan) -> Result<()> {
+    if !plan.is_fast_forward {
+        plan.skip_landed(root)?;
+    }
+    plan.follow_settings()
 }
 
 pub fn integrate(root: &LockedTree, branch: &BranchName, onto: Option<&str>) -> Result<Integration> {
     until_head_stays(onto.unwrap_or("HEAD"), || {
         let Some(mut plan) = plan_into_root(root, branch, onto)? else { return Ok(Some(Integration::Empty)) };
-        plan.follow_settings()?;
+        settle(root, &mut plan)?;
         guards::require_nothing_unfinished(root)?;
         plan.require_identity(root)?;
         match plan.outcome(root, plan.predict(root)?)? {

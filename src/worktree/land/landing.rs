@@ -7,10 +7,15 @@ use super::{
     request::{Request, Strategy},
 };
 use crate::{
-    error::{Result, error, fail},
+    error::{Result, error},
     git::{BranchName, Id, MERGE_HOOK, Upcoming, Verify},
-    tree::{Intent, Landed, Location, LockedBranch, LockedTree, OnEdit, Owner, Switch, lock_branch, ownership},
-    worktree::item::IsolatedWorktree,
+    tree::{
+        Intent, ItemRecord, Landed, Location, LockedBranch, LockedTree, OnEdit, Owner, Switch, lock_branch, ownership,
+    },
+    worktree::{
+        item::{IsolatedWorktree, no_base},
+        own::base,
+    },
 };
 
 impl IsolatedWorktree {
@@ -54,7 +59,7 @@ impl<'a> Landing<'a> {
                 break if is_item_first { (first, second) } else { (second, first) };
             }
         };
-        ownership::require_all_on_branch(&root, &folder, branch, || base.tip())?;
+        ownership::require_all_on_branch(&root, &folder, branch, || base::tip(&root, &base_name))?;
         Ok(own.tip()?.map(|at| Self { request, item: own, base, at }))
     }
 
@@ -62,9 +67,9 @@ impl<'a> Landing<'a> {
     pub fn candidate(&self, tip: Id) -> Result<Result<Box<Candidate>, Integration>> {
         let Self { item, base, .. } = self;
         let repository = base.repository();
-        let onto = base.tip()?;
+        let onto = self.onto()?;
         if onto.is_none() && base.tree().is_none() {
-            fail!(WrongBranch, "{} has no branch {} to land on", repository.top().display(), base.name);
+            return Err(no_base(repository, &base.name, "land on"));
         }
         let Some(plan) = MergePlan::new(repository, base.at(onto), &item.name, tip)? else {
             return Ok(Err(Integration::Empty));
@@ -84,14 +89,23 @@ impl<'a> Landing<'a> {
 
     /// `None` if the base branch is no longer where the candidate was made for.
     pub fn finish(&self, candidate: &Candidate) -> Result<Option<Integration>> {
-        if self.base.tip()? != candidate.plan.head.commit {
+        let local = self.base.tip()?;
+        if local.map_or_else(|| self.onto(), |_| Ok(local))? != candidate.plan.head.commit {
             return Ok(None);
         }
         let landed = match self.base.tree() {
             Some(tree) if self.request.strategy == Strategy::Merge => self.merge(tree, candidate)?,
-            _ => self.advance_base(candidate)?,
+            _ => self.advance_base(candidate, local)?,
         };
+        landed.inspect(|to| {
+            ItemRecord::update(self.item.repository(), &self.item.name, |record| record.synced = Some(*to))
+        });
         Ok(landed.map(Integration::Merged))
+    }
+
+    /// The base branch's commit. A landing makes the branch if it is only a remote one so far.
+    fn onto(&self) -> Result<Option<Id>> {
+        base::tip(self.base.repository(), &self.base.name)
     }
 
     /// As `integrate` does it, with all of a merge's hooks.
@@ -102,11 +116,11 @@ impl<'a> Landing<'a> {
         self.move_base(Landed { merged_into, ..self.landed(plan.tip) }, || holder.merge(&merge))
     }
 
-    fn advance_base(&self, candidate: &Candidate) -> Result<Option<Id>> {
+    fn advance_base(&self, candidate: &Candidate, from: Option<Id>) -> Result<Option<Id>> {
         let Self { item, base, at, request } = self;
         let Candidate { plan, tree, form, .. } = candidate;
         // An item that could not follow would still have commits that have landed under other ids.
-        if let (Some(own), Form::Squash | Form::Rebase(_)) = (item.tree(), form) {
+        if let (Some(own), Form::Squash(_) | Form::Rebase(..)) = (item.tree(), form) {
             let from = &item.at(Some(*at));
             own.check_switch(Switch { from, to: *tree, owner: Owner::Item, on_edit: OnEdit::Carry, reason: "" })?;
         }
@@ -118,7 +132,7 @@ impl<'a> Landing<'a> {
         }
         let to = candidate.write(base)?;
         let reason = &format!("land {}: {}", item.name, request.strategy.name());
-        let switch = Switch { from: &plan.head, to, owner: Owner::User, on_edit: OnEdit::Refuse, reason };
+        let switch = Switch { from: &base.at(from), to, owner: Owner::User, on_edit: OnEdit::Refuse, reason };
         let landed = self.move_base(self.landed(to), || {
             let is_moved = if asks_hook { base.advance_as_merge(switch)? } else { base.advance(switch)? };
             if is_moved && let Some(holder) = base.tree() {

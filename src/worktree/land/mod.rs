@@ -6,11 +6,13 @@
 //! then follows. With `verify`, the item tries the candidate on first.
 
 mod candidate;
+pub mod floor;
 pub mod integrate;
 mod landing;
 pub mod plan;
-mod rebase;
+pub mod rebase;
+mod reports;
 pub mod request;
 mod squash;
 pub mod verify;
-mod writer;
+pub mod writer;

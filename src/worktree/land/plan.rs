@@ -1,19 +1,19 @@
 //! How a branch relates to the commit that it is merged into, and what that merge would give.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use crate::{
     error::{Error, Result, error, fail},
     fs::RepoPathBuf,
-    git::{
-        BranchName, Change, CommitSummary, Config, FastForward, Head, Id, Identities, Incoming, Prediction, Repository,
-        StoredCommit,
+    git::{BranchName, Change, Config, FastForward, Head, Id, Identities, Incoming, Prediction, Repository},
+    tree::{Merge, Owner, Rewrites},
+    worktree::{
+        commit::committed::Brought,
+        own::{
+            landed::{self, Search},
+            range::Range,
+        },
     },
-    tree::{Merge, Owner},
-    worktree::commit::committed::Brought,
 };
 
 /// How often a merge starts again because another program was quicker to move its branch.
@@ -29,8 +29,12 @@ pub struct MergePlan {
     pub is_fast_forward: bool,
     /// Of a merge commit, in place of git's default.
     pub message: Option<String>,
+    /// The last of the item's commits whose changes the base has under other ids.
+    pub landed: Option<Id>,
+    /// What is merged from then, in place of the merge base.
+    ancestor: Option<Id>,
     /// The commits that the branch brings, once they are needed.
-    commits: OnceLock<Vec<CommitSummary>>,
+    range: OnceLock<Range>,
 }
 
 pub enum MergeOutcome {
@@ -57,8 +61,31 @@ impl MergePlan {
             bases,
             is_fast_forward,
             message: None,
-            commits: OnceLock::new(),
+            landed: None,
+            ancestor: None,
+            range: OnceLock::new(),
         }))
+    }
+
+    /// For a landing. What the base has had of the item already is not merged again.
+    pub fn skip_landed(&mut self, repository: &Repository) -> Result<()> {
+        let Some(base) = self.head.commit else { return Ok(()) };
+        let found = Search::new(repository, base).find(self.range(repository)?)?;
+        self.merge_from(repository, found.last)
+    }
+
+    /// The same for a sync, in which the item is the head.
+    pub fn skip_landed_of_head(&mut self, repository: &Repository) -> Result<()> {
+        let Some(item) = self.head.commit.filter(|_| !self.is_fast_forward) else { return Ok(()) };
+        let found = Search::new(repository, self.tip).find(&Range::of(repository, item, &self.bases)?)?;
+        self.merge_from(repository, found.last)
+    }
+
+    fn merge_from(&mut self, repository: &Repository, last: Option<Id>) -> Result<()> {
+        let ancestor = last.map(|last| landed::ancestor(repository, &self.bases, last)).transpose()?;
+        self.landed = last;
+        self.ancestor = ancestor.filter(|ancestor| !self.bases.contains(ancestor));
+        Ok(())
     }
 
     /// Git's settings may forbid a fast-forward, or all else.
@@ -79,7 +106,7 @@ impl MergePlan {
 
     pub fn incoming(&self) -> Incoming<'_> {
         let Self { head, branch, tip, message, .. } = self;
-        Incoming { head, branch, tip: *tip, is_checked_out: true, message: message.as_deref() }
+        Incoming { head, branch, tip: *tip, is_checked_out: true, message: message.as_deref(), ancestor: self.ancestor }
     }
 
     /// For the working tree that has `head` checked out. `changes` lead to `to`.
@@ -92,7 +119,7 @@ impl MergePlan {
         if self.is_fast_forward {
             return Ok(Prediction::Clean { tree: self.tip });
         }
-        let is_checked_out = repository.branch()? == self.head.branch;
+        let is_checked_out = self.head.branch.is_some() && repository.branch()? == self.head.branch;
         repository.predict_merge(Incoming { is_checked_out, ..self.incoming() })
     }
 
@@ -114,10 +141,7 @@ impl MergePlan {
     }
 
     pub fn brought<'a>(&'a self, repository: &'a Repository) -> Result<Brought<'a>> {
-        let commits = match self.commits.get() {
-            Some(known) => known,
-            None => repository.commits(self.tip, &self.bases).map(|commits| self.commits.get_or_init(|| commits))?,
-        };
+        let commits = &self.range(repository)?.0;
         Ok(Brought { repository, branch: &self.branch, tip: self.tip, bases: &self.bases, commits })
     }
 
@@ -130,19 +154,16 @@ impl MergePlan {
         Ok(())
     }
 
-    /// The commits that the branch brings. Each comes after its parents, the first parent's line first.
-    pub fn history(&self, repository: &Repository) -> Result<Vec<StoredCommit>> {
-        let ids: Vec<_> = self.brought(repository)?.commits.iter().map(|commit| commit.id).collect();
-        let mut unseen: HashMap<_, _> = repository.read_commits(&ids)?.into_iter().map(|it| (it.id, it)).collect();
-        let mut path = Vec::from_iter(unseen.remove(&self.tip));
-        let mut ordered = Vec::new();
-        while let Some(commit) = path.last() {
-            match commit.parents.iter().find_map(|parent| unseen.remove(parent)) {
-                Some(parent) => path.push(parent),
-                None => ordered.extend(path.pop()),
-            }
+    pub fn range(&self, repository: &Repository) -> Result<&Range> {
+        match self.range.get() {
+            Some(known) => Ok(known),
+            None => Range::of(repository, self.tip, &self.bases).map(|range| self.range.get_or_init(|| range)),
         }
-        Ok(ordered)
+    }
+
+    /// Precedes the move of a branch to `copy`, which has the changes of all of the item's commits.
+    pub fn note_rewrite(&self, repository: &Repository, copy: Id) -> Result<()> {
+        Rewrites::append(&repository.layout, self.range(repository)?.0.iter().map(|commit| commit.id), copy)
     }
 }
 

@@ -1,118 +1,94 @@
-//! Replaying an item's commits on the base branch, and telling which changes that branch has had already.
+//! Replaying an item's commits on the base branch, in a straight line.
 
-use std::collections::HashMap;
-
-use super::{plan::MergePlan, writer::Writer};
+use super::{floor::Floor, plan::MergePlan, writer::Writer};
 use crate::{
     error::{Result, fail},
-    fs::RepoPathBuf,
     git::{Id, NewCommit, Prediction, Repository, StoredCommit, Verify},
+    worktree::own::{
+        landed::{self, Search},
+        range::Range,
+    },
 };
-
-/// The most commits of the base branch that are searched for a conflicting change. Through git, each costs a process.
-const MOST_SEARCHED: usize = 100;
 
 /// A commit, and the tree that its copy gets.
 pub struct Pick {
-    commit: StoredCommit,
+    pub commit: StoredCommit,
     tree: Id,
 }
 
-/// The item's commits, oldest first.
-pub fn line_of(repository: &Repository, plan: &MergePlan) -> Result<Vec<StoredCommit>> {
-    let commits = plan.history(repository)?;
-    if let Some(merge) = commits.iter().find(|commit| commit.parents.len() > 1) {
-        fail!(
-            InvalidArgument,
-            "{} holds the merge commit {}, which a rebase cannot keep. Land it with the strategy 'squash'",
-            plan.branch,
-            merge.id
-        );
-    }
-    Ok(commits)
+/// Whether the item's commits stand in a line on the floor already.
+pub fn is_done(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<bool> {
+    let commits = floor.above(repository, plan)?;
+    let is_line = commits.iter().all(|commit| commit.parents.len() <= 1);
+    let lowest = commits.first().map_or(Some(plan.tip), |commit| commit.parents.first().copied());
+    Ok(floor.commit.is_none() || is_line && lowest == floor.commit)
 }
 
 /// As with git, a commit is dropped if the base branch has its changes or its patch, and kept if it never had any.
-pub fn replay(repository: &Repository, plan: &MergePlan) -> Result<(Prediction, Vec<Pick>)> {
-    let commits = line_of(repository, plan)?;
-    let (Some(onto), Some(&fork)) = (plan.head.commit, plan.bases.first()) else {
+///
+/// Unlike git, this loses nothing that a merge commit holds. A commit whose conflict a later sync has resolved becomes one
+/// with all up to that sync. Any other change that was made in a merge becomes a commit of its own.
+pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<(Prediction, Vec<Pick>)> {
+    let (Some(onto), Some(&fork)) = (floor.commit, plan.bases.first()) else {
         fail!(GitFailed, "{} has no commit in common with the base branch", plan.branch);
     };
+    let ids: Vec<_> = floor.above(repository, plan)?.iter().map(|commit| commit.id).collect();
+    let commits = if ids.is_empty() { Vec::new() } else { repository.read_commits(&ids)? };
     let phase = repository.call.phase("rebase", Some(commits.len() as u64));
+    let (picked, search) = (repository.already_picked(plan.tip, onto)?, Search::new(repository, onto));
+    let first_parents = plan.range(repository)?.first_parents();
     let (mut tree, mut picks) = (repository.read_commit(onto)?.tree, Vec::new());
-    let mut parent_tree =
-        repository.read_commit(commits.first().and_then(|it| it.parents.first()).map_or(fork, |it| *it))?.tree;
-    let picked = repository.already_picked(plan.tip, onto)?;
+    // The commit that met a conflict, with the messages of those after it.
+    let mut stopped: Option<(StoredCommit, Prediction)> = None;
     for commit in commits {
         let parent = commit.parents.first().copied().unwrap_or(fork);
-        let was_empty = std::mem::replace(&mut parent_tree, commit.tree) == commit.tree;
-        match repository.merge_trees(parent, tree, commit.id)? {
-            Prediction::Clean { tree: next } if next == tree && !was_empty => {}
-            _ if !was_empty && picked.contains(&commit.id) => {}
-            Prediction::Clean { tree: next } => {
-                tree = next;
-                picks.push(Pick { commit, tree });
+        if commit.parents.len() > 1 {
+            if first_parents.contains(&commit.id)
+                && let Prediction::Clean { tree: next } = merged(repository, onto, commit.id)?
+            {
+                let commit = stopped.take().map_or(commit, |(folded, _)| folded);
+                picks.extend((std::mem::replace(&mut tree, next) != next).then_some(Pick { commit, tree }));
             }
-            Prediction::Conflicts(paths) if was_made_before(repository, plan, parent, commit.id, &paths)? => {}
-            conflicts => return Ok((conflicts, Vec::new())),
+        } else if let Some((folded, _)) = &mut stopped {
+            folded.message = [folded.message.trim_ascii_end(), b"\n\n", &commit.message].concat();
+        } else {
+            let is_empty = || repository.read_commit(parent).map(|parent| parent.tree == commit.tree);
+            match repository.merge_trees(parent, tree, commit.id)? {
+                Prediction::Clean { tree: next } if next == tree && !is_empty()? => {}
+                _ if picked.contains(&commit.id) && !is_empty()? => {}
+                Prediction::Clean { tree: next } => {
+                    tree = next;
+                    picks.push(Pick { commit, tree });
+                }
+                Prediction::Conflicts(_) if search.has_changes(parent, commit.id, true)? => {}
+                conflicts => stopped = Some((commit, conflicts)),
+            }
         }
         phase.advance(1)?;
     }
     phase.finish();
-    Ok((Prediction::Clean { tree }, picks))
+    Ok(stopped.map_or((Prediction::Clean { tree }, picks), |(_, conflicts)| (conflicts, Vec::new())))
 }
 
-/// As under `git rebase`, prepare-commit-msg runs, and commit-msg does not.
-pub fn write(writer: &Writer<'_>, picks: &[Pick], onto: &[Id]) -> Result<Id> {
-    let mut parents = onto.to_vec();
-    for Pick { commit: StoredCommit { author, encoding, message, .. }, tree } in picks {
-        let plain = writer.commit(*tree, &parents, message);
-        let copy = NewCommit { author: Some(author), encoding: encoding.as_deref().or(plain.encoding), ..plain };
-        parents = vec![writer.write_with_hooks(copy, "message", Verify::Skip)?];
-    }
-    let Some(last) = parents.pop() else { fail!(Internal, "A rebase has neither a base nor a commit") };
-    Ok(last)
-}
-
-/// Whether the base branch has all of the item's changes, or had them and has changed the same lines again.
-pub fn is_redundant(repository: &Repository, plan: &MergePlan, merged: &Prediction) -> Result<bool> {
-    match (merged, plan.head.commit, &plan.bases[..]) {
-        (Prediction::Clean { tree }, Some(onto), _) if !plan.is_fast_forward => {
-            Ok(*tree == repository.read_commit(onto)?.tree)
-        }
-        (Prediction::Conflicts(paths), _, &[fork]) => was_made_before(repository, plan, fork, plan.tip, paths),
-        _ => Ok(false),
-    }
-}
-
-/// Whether one of the base branch's own commits brought in the changes from `ancestor` to `theirs`.
-fn was_made_before(
-    repository: &Repository,
-    plan: &MergePlan,
-    ancestor: Id,
-    theirs: Id,
-    conflicts: &[RepoPathBuf],
-) -> Result<bool> {
-    let (Some(onto), Some(path)) = (plan.head.commit, conflicts.iter().min()) else { return Ok(false) };
-    // It takes one commit to make a change, and another to conflict with it.
-    if !(2..=MOST_SEARCHED).contains(&repository.count_commits(onto, &[plan.tip])?) {
-        return Ok(false);
-    }
-    let commits = repository.commits(onto, &[plan.tip])?;
-    let entries = commits.iter().map(|commit| Ok((commit.id, repository.entry_at(commit.id, path)?)));
-    let entries: HashMap<_, _> = entries.collect::<Result<_>>()?;
-    let has_them = |commit| -> Result<bool> {
-        let ours = repository.read_commit(commit)?.tree;
-        Ok(matches!(repository.merge_trees(ancestor, ours, theirs)?, Prediction::Clean { tree } if tree == ours))
+/// What landing the item as it was at `commit` would give.
+fn merged(repository: &Repository, onto: Id, commit: Id) -> Result<Prediction> {
+    let bases = repository.merge_bases(onto, commit)?;
+    let ancestor = match Search::new(repository, onto).find(&Range::of(repository, commit, &bases)?)?.last {
+        Some(last) => Some(landed::ancestor(repository, &bases, last)?),
+        None => bases.first().copied(),
     };
-    for commit in &commits {
-        if let Some(parent) = commit.parents.first()
-            && entries.get(parent) != entries.get(&commit.id)
-            && has_them(commit.id)?
-            && !has_them(*parent)?
-        {
-            return Ok(true);
-        }
+    ancestor.map_or(Ok(Prediction::Conflicts(Vec::new())), |ancestor| repository.merge_trees(ancestor, onto, commit))
+}
+
+/// Gives the commit that each pick has become, after the floor's. As under `git rebase`, prepare-commit-msg runs, and
+/// commit-msg does not.
+pub fn write(writer: &Writer<'_>, picks: &[Pick], floor: Floor) -> Result<Vec<Id>> {
+    let mut line = floor.write(writer)?;
+    for Pick { commit: StoredCommit { author, encoding, message, .. }, tree } in picks {
+        let parent = line.last().copied();
+        let plain = writer.commit(*tree, parent.as_slice(), message);
+        let copy = NewCommit { author: Some(author), encoding: encoding.as_deref().or(plain.encoding), ..plain };
+        line.push(writer.write_with_hooks(copy, "message", Verify::Skip)?);
     }
-    Ok(false)
+    Ok(line)
 }

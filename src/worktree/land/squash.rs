@@ -1,40 +1,44 @@
 //! One commit for all of an item's: by the first one's author, and with credit to the others.
 
-use std::borrow::Cow;
+use std::collections::HashSet;
 
-use bstr::ByteSlice;
-use encoding_rs::Encoding;
-
-use super::{plan::MergePlan, writer::Writer};
+use super::{floor::Floor, plan::MergePlan, writer::Writer};
 use crate::{
     error::Result,
-    git::{Id, NewCommit, StoredCommit, Verify, names},
+    git::{Id, NewCommit, Repository, StoredCommit, Verify, names},
+    tree::ItemRecord,
+    worktree::commit::conflicts::EVICTION_MESSAGE,
 };
 
 const CREDIT: &str = "Co-authored-by: ";
 
-pub fn write(writer: &Writer<'_>, plan: &MergePlan, tree: Id) -> Result<Id> {
-    let mut commits = plan.history(writer.repository)?;
-    // A merge that brought the item up to date is nobody's work.
-    if commits.iter().any(|commit| commit.parents.len() <= 1) {
-        commits.retain(|commit| commit.parents.len() <= 1);
-    }
-    let authors: Vec<_> = commits.iter().map(|commit| decoded(commit, &commit.author)).collect();
+pub fn write(writer: &Writer<'_>, plan: &MergePlan, floor: Floor, tree: Id) -> Result<Id> {
+    let commits = credited_commits(writer.repository, plan, floor)?;
+    let authors: Vec<_> = commits.iter().map(|commit| commit.decoded(&commit.author)).collect();
     let messages: Vec<_> =
-        commits.iter().map(|commit| names::clean_message(&decoded(commit, &commit.message))).collect();
-    let (text, source) = plan.message.clone().map_or_else(|| (messages.join("\n"), "squash"), |it| (it, "message"));
+        commits.iter().map(|commit| names::clean_message(&commit.decoded(&commit.message))).collect();
+    let (text, source) = match &plan.message {
+        Some(chosen) => (chosen.clone(), "message"),
+        None if messages.is_empty() => (format!("Squash branch '{}'", plan.branch), "squash"),
+        None => (messages.join("\n"), "squash"),
+    };
     let people = authors.iter().map(|author| &**author).chain(messages.iter().flat_map(|message| credits(message)));
     let message = credited(names::clean_message(&text), &people.collect::<Vec<_>>());
-    let plain = writer.commit(tree, plan.head.commit.as_slice(), message.as_bytes());
+    let parents = floor.write(writer)?;
+    let plain = writer.commit(tree, &parents, message.as_bytes());
     let author = authors.first().map(|author| author.as_bytes());
     writer.write_with_hooks(NewCommit { author, ..plain }, source, Verify::WithHooks)
 }
 
-fn decoded<'a>(commit: &StoredCommit, text: &'a [u8]) -> Cow<'a, str> {
-    match commit.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes())) {
-        Some(encoding) => encoding.decode_without_bom_handling(text).0,
-        None => text.to_str_lossy(),
-    }
+/// The item's own commits come first, and then those that it was started on. A sync and an eviction are nobody's work.
+fn credited_commits(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<Vec<StoredCommit>> {
+    let forks = ItemRecord::read(&repository.layout, &plan.branch)?.map(|record| record.forks()).unwrap_or_default();
+    let own: HashSet<_> = plan.range(repository)?.beyond(forks).iter().map(|commit| commit.id).collect();
+    let mut commits = floor.above(repository, plan)?;
+    commits.retain(|commit| commit.parents.len() <= 1 && !commit.message.starts_with(EVICTION_MESSAGE.as_bytes()));
+    commits.sort_by_key(|commit| !own.contains(&commit.id));
+    let ids: Vec<_> = commits.iter().map(|commit| commit.id).collect();
+    if ids.is_empty() { Ok(Vec::new()) } else { repository.read_commits(&ids) }
 }
 
 /// `Name <address>`, and the address in lower case, which is what tells one person from another.

@@ -8,6 +8,7 @@ use super::{
     integrate::Integration,
     landing::{Landing, base_branch},
     plan::keeps_moving,
+    reports::Reports,
     request::Request,
     writer::Writer,
 };
@@ -106,6 +107,10 @@ impl Verification {
 
     /// Puts the item back where it was, unless it has landed or has been moved since, and lets the next landing in.
     pub fn end(self, item: &IsolatedWorktree) {
+        if self.trial.is_some() {
+            let _ =
+                item.tree().and_then(|tree| tree.status(Look::Everything).map(|status| Reports::note(&tree, &status)));
+        }
         let Some(Trial { candidate, commit }) = self.trial.filter(|it| it.commit != it.candidate.plan.tip) else {
             return;
         };
@@ -128,7 +133,7 @@ impl Verification {
 /// A commit with the candidate's tree that loses none of the item's: their copies, or a merge of the base branch.
 fn trial_commit(Landing { base, .. }: &Landing<'_>, candidate: &mut Candidate) -> Result<Id> {
     let repository = base.repository();
-    if let Form::Written(_) | Form::Rebase(_) = candidate.form {
+    if let Form::Written(_) | Form::Rebase(..) = candidate.form {
         let commit = candidate.write(base)?;
         candidate.form = Form::Written(commit);
         return Ok(commit);
@@ -139,12 +144,18 @@ fn trial_commit(Landing { base, .. }: &Landing<'_>, candidate: &mut Candidate) -
         return Ok(plan.tip);
     }
     let head = &Head { branch: Some(plan.branch.clone()), commit: Some(plan.tip) };
-    let message = Incoming { head, branch: &base.name, tip: onto, is_checked_out: true, message: None }.message();
+    let message =
+        Incoming { head, branch: &base.name, tip: onto, is_checked_out: true, message: None, ancestor: None }.message();
     repository.write_commit(&Writer::new(base, &plan.config).commit(*tree, &[plan.tip, onto], message.as_bytes()))
 }
 
 fn require_clean(tree: &Repository) -> Result<()> {
-    let paths = tree.call.step("status", || tree.status(Look::Everything))?.uncommitted();
+    let mut status = tree.call.step("status", || tree.status(Look::Everything))?;
+    if !status.is_clean() {
+        let reports = Reports::read(tree)?;
+        status.paths.retain(|listed| !reports.has(listed));
+    }
+    let paths = status.uncommitted();
     if !paths.is_empty() {
         let top = tree.top().display();
         let dirty =
@@ -161,6 +172,7 @@ fn require_untouched(tree: &Repository, is_on_trial_commit: bool) -> Result<()> 
         fail!(FileChanged, "The branch in {top} moved while it was being verified, so nothing has landed");
     }
     let status = tree.status(Look::Everything)?;
+    Reports::note(tree, &status);
     let tracked = status.paths.iter().filter(|listed| listed.summary() != FileStatus::Untracked);
     let changed: Vec<_> = tracked.map(|listed| &listed.path).collect();
     if !changed.is_empty() {

@@ -5,14 +5,14 @@ use crate::{
     error::{Result, fail},
     fault,
     fs::platform,
-    git::{BranchName, Id, Registration},
+    git::{BranchName, Id, IfDamaged, Registration, Repository},
     tree::{
-        LockedFolder, NewCheckout,
+        ItemRecord, LockedFolder, NewCheckout,
         discarded::{self, DiscardedEntry, Files, Reason, Work},
         folder::FolderState,
         guards, leftovers, own_folders, ownership, trash,
     },
-    worktree::spares::SpareCheckout,
+    worktree::{own::base, spares::SpareCheckout},
 };
 
 pub enum Start<'a> {
@@ -24,6 +24,9 @@ pub enum Start<'a> {
 pub struct Request<'a> {
     pub branch: &'a BranchName,
     pub start: Start<'a>,
+    pub base: &'a str,
+    /// The caller has chosen the start, so the item's own work begins there, and not at the merge base.
+    pub is_fork_chosen: bool,
     pub extras: &'a Extras,
     /// The discarded work to bring back.
     pub recovering: Option<DiscardedEntry>,
@@ -44,7 +47,7 @@ pub fn create(locked: &LockedFolder, request: Request<'_>) -> Result<()> {
 
 fn fill(
     locked: &LockedFolder,
-    Request { branch, start, extras, recovering }: Request<'_>,
+    Request { branch, start, base, is_fork_chosen, extras, recovering }: Request<'_>,
     tip: Option<Id>,
 ) -> Result<()> {
     let root = &locked.root;
@@ -76,11 +79,23 @@ fn fill(
         extras.add(root, tree, spare.as_ref().and_then(SpareCheckout::oldest_file))?;
         root.call.check()?;
         ownership::record(tree, branch)?;
+        match start {
+            Some(_) if is_fork_chosen => ItemRecord::start(tree, branch, base, tip)?,
+            Some(_) => ItemRecord::start(tree, branch, base, merge_base(root, base, tip).or_keep(None)?)?,
+            None => ItemRecord::resume(tree, branch, base)?,
+        }
         own_folders::ignore_around(&locked.path).map(|()| returned)
     })?;
     fault::point("worktree-made");
     returned.finish(root);
     hook_failure.map_or(Ok(()), |cause| Err(cause.advising("The worktree is there all the same: open it again")))
+}
+
+fn merge_base(root: &Repository, base: &str, tip: Option<Id>) -> Result<Option<Id>> {
+    match base::tip(root, &BranchName::new(base)?)?.zip(tip) {
+        Some((base, tip)) if base != tip => Ok(root.merge_bases(base, tip)?.first().copied()),
+        same => Ok(same.map(|(_, tip)| tip)),
+    }
 }
 
 /// Gives the commit to check out, and the id under which the folder's leftovers were set aside, if it had any.

@@ -6,12 +6,12 @@ use super::{
 };
 use crate::{
     error::{Result, fail},
-    git::{BranchName, Repository},
+    git::Repository,
     tree::{
-        Intent, LockedFolder, LockedTree, discarded::DiscardedEntry, folder::FolderState, leftovers, own_folders,
-        ownership, submodules,
+        Intent, ItemRecord, LockedFolder, LockedTree, discarded::DiscardedEntry, folder::FolderState, leftovers,
+        own_folders, ownership, submodules,
     },
-    worktree::item::{IsolatedWorktree, commit_named},
+    worktree::{item::IsolatedWorktree, own::base},
 };
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Setup {
     /// `None` if the caller has not chosen one.
     fn start(&self, root: &Repository) -> Result<Option<Start<'_>>> {
         let Some(name) = self.start_point.as_deref() else { return Ok(None) };
-        match commit_named(root, name)? {
+        match base::commit(root, name)? {
             None => fail!(InvalidArgument, "The startPoint {name:?} names no commit in {}", root.top().display()),
             commit => Ok(Some(Start::NewBranch(commit, name))),
         }
@@ -40,17 +40,17 @@ impl Setup {
 
 impl IsolatedWorktree {
     pub fn create(&self, setup: &Setup) -> Result<()> {
-        let branch = self.branch()?;
+        self.branch()?;
         let locked = self.lock(Intent::Create)?;
         let start = setup.start(&locked.root)?.unwrap_or(Start::NewBranch(locked.root.head()?.commit, "HEAD"));
-        create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: None })
+        create::create(&locked, self.request(start, setup.start_point.is_some(), setup)?)
     }
 
     pub fn open(&self, setup: &Setup) -> Result<Opened> {
         let branch = self.branch()?;
         let mut locked = self.lock(Intent::Open(branch))?;
         if let Some(tree) = locked.tree() {
-            return adopt(&locked, tree, branch, setup);
+            return self.adopt(&locked, tree, setup);
         }
         let existing = locked.root.branch_tip(branch)?;
         let (start, opened) = match existing {
@@ -63,9 +63,9 @@ impl IsolatedWorktree {
             if locked.relink(branch)? {
                 locked.admit(Intent::Open(branch))?;
             }
-            return adopt(&locked, locked.tree().ok_or(refusal)?, branch, setup);
+            return self.adopt(&locked, locked.tree().ok_or(refusal)?, setup);
         }
-        create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: None }).map(|()| opened)
+        create::create(&locked, self.request(start, setup.start_point.is_some(), setup)?).map(|()| opened)
     }
 
     pub fn recover(&self, id: &str, setup: &Setup) -> Result<()> {
@@ -79,35 +79,43 @@ impl IsolatedWorktree {
             (None, _) => self.start_point(&locked.root, setup)?,
             (head, _) => Start::NewBranch(head, id),
         };
-        create::create(&locked, Request { branch, start, extras: &setup.extras, recovering: Some(entry) })
+        let request = self.request(start, entry.record.head.is_none() && setup.start_point.is_some(), setup)?;
+        create::create(&locked, Request { recovering: Some(entry), ..request })
     }
 
-    /// By default the base branch, since the root may be on another, whose commits would land with the item's. A fresh
-    /// clone may have it only as a remote branch.
+    fn adopt(&self, locked: &LockedFolder, tree: &LockedTree, setup: &Setup) -> Result<Opened> {
+        let branch = self.branch()?;
+        Extras::finish(&locked.root, tree)?;
+        if setup.extras.submodules {
+            tree.call.step("submodules", || submodules::check_out(&locked.root, tree))?;
+        }
+        // This fails if git cannot use the folder.
+        tree.call.step("status", || tree.is_clean())?;
+        ownership::record(tree, branch)?;
+        ItemRecord::resume(tree, branch, &self.base)?;
+        own_folders::ignore_around(tree.top()).map(|()| Opened::Adopted)
+    }
+
+    fn request<'a>(&'a self, start: Start<'a>, is_fork_chosen: bool, setup: &'a Setup) -> Result<Request<'a>> {
+        Ok(Request {
+            branch: self.branch()?,
+            start,
+            base: &self.base,
+            is_fork_chosen,
+            extras: &setup.extras,
+            recovering: None,
+        })
+    }
+
+    /// By default the base branch, since the root may be on another, whose commits would land with the item's.
     fn start_point<'a>(&'a self, root: &Repository, setup: &'a Setup) -> Result<Start<'a>> {
         if let Some(chosen) = setup.start(root)? {
             return Ok(chosen);
         }
-        let base = match self.base_commit(root)? {
-            None if root.branch()?.as_deref() != Some(&self.base) => {
-                root.resolve(&format!("refs/remotes/origin/{}", self.base))?
-            }
-            local => local,
-        };
+        let base = self.base_commit(root)?;
         Ok(match base {
             Some(_) => Start::NewBranch(base, &self.base),
             None => Start::NewBranch(root.head()?.commit, "HEAD"),
         })
     }
-}
-
-fn adopt(locked: &LockedFolder, tree: &LockedTree, branch: &BranchName, setup: &Setup) -> Result<Opened> {
-    Extras::finish(&locked.root, tree)?;
-    if setup.extras.submodules {
-        tree.call.step("submodules", || submodules::check_out(&locked.root, tree))?;
-    }
-    // This fails if git cannot use the folder.
-    tree.call.step("status", || tree.is_clean())?;
-    ownership::record(tree, branch)?;
-    own_folders::ignore_around(tree.top()).map(|()| Opened::Adopted)
 }

@@ -12,11 +12,13 @@ use crate::{
     fault,
     git::{ObjectKind, Repository, names::DOT_GIT},
     tree::{
-        Intent, LockedFolder, Resetting, Survey, WorkState, folder::not_a_worktree, listing_of, mutex_of, ownership,
+        Intent, ItemRecord, LockedFolder, Resetting, Survey, WorkState, folder::not_a_worktree, listing_of, mutex_of,
+        ownership,
     },
     worktree::{
         item::IsolatedWorktree,
         open::{extras::Extras, item::Setup},
+        own::base,
     },
 };
 
@@ -94,13 +96,14 @@ impl IsolatedWorktree {
             require_submodules_moved(tree, &resetting.state, &survey.state)?;
             root.maintain(&*root.config()?);
         }
+        manifest.fork.inspect(|fork| ItemRecord::update(root, branch, |record| record.fork = Some(*fork)));
         let present = survey.state.files.into_iter().filter(|line| line.entry.is_some()).map(|line| line.path);
         Ok(Unlisted(present.filter(|path| survey.status.get(path).is_none()).collect()))
     }
 
     /// The command that gets a clone the base branch's history.
     fn fetch_command(&self, root: &Repository) -> Result<String> {
-        let (remote, branch) = self.upstream_name(root)?;
+        let (remote, branch) = base::upstream_name(root, &self.base)?;
         // A plain fetch gets no commit that is older than those of a shallow clone.
         let depth = if root.layout.common_dir.join("shallow").exists() { " --unshallow" } else { "" };
         // In place of a remote's name the settings may have an address, with a token in it.

@@ -16,9 +16,9 @@ use crate::{
         confined::{self, Kind},
         database,
     },
-    git::{BranchName, Entry, Id, PackContent, Repository},
-    tree::{Intent, Spelled, Survey, WorkState, guards, listing_of},
-    worktree::item::IsolatedWorktree,
+    git::{Entry, Id, PackContent, Repository},
+    tree::{Intent, ItemRecord, Spelled, Survey, WorkState, guards, listing_of},
+    worktree::{item::IsolatedWorktree, own::base},
 };
 
 /// A smaller pack is merged into the next one, which bounds their number.
@@ -85,30 +85,14 @@ impl IsolatedWorktree {
         let (requires, mut packs) = packer.commits(&state.tips(), self.upstream(tree)?)?;
         packs.extend(packer.blobs(&mut state, in_commits)?);
         let crlf = line_endings::made_by_settings(tree, &state, &status)?;
-        saved.finish(&Manifest::new(state, requires, packs, crlf))?;
+        let fork = ItemRecord::read(&tree.layout, branch)?.and_then(|record| record.fork);
+        saved.finish(&Manifest::new(state, requires, packs, fork, crlf))?;
         Ok(stamps.into_keys().collect())
-    }
-
-    /// The remote and its branch that the base branch follows, or else would.
-    pub(super) fn upstream_name(&self, repository: &Repository) -> Result<(String, String)> {
-        let config = repository.config()?;
-        let setting = |name| config.get(&format!("branch.{}.{name}", self.base));
-        let followed =
-            setting("remote").filter(|remote| *remote != ".").zip(setting("merge").and_then(BranchName::of_ref));
-        let (remote, branch) = followed.as_ref().map_or(("origin", &*self.base), |(remote, branch)| (remote, branch));
-        // The base may itself be a remote branch.
-        let is_remote =
-            |(remote, _): &(&str, &str)| followed.is_none() && config.get(&format!("remote.{remote}.url")).is_some();
-        let (remote, branch) = self.base.split_once('/').filter(is_remote).unwrap_or((remote, branch));
-        Ok((remote.to_owned(), branch.to_owned()))
     }
 
     /// The commit that any clone can fetch. Without an upstream, this repository is where the others fetch from.
     pub(super) fn upstream(&self, repository: &Repository) -> Result<Option<Id>> {
-        let (remote, branch) = self.upstream_name(repository)?;
-        if let Ok(name) = BranchName::new(&format!("{remote}/{branch}"))
-            && let Some(tip) = repository.remote_tip(&format!("refs/remotes/{name}"))?
-        {
+        if let Some(tip) = base::upstream(repository, &self.base)? {
             return Ok(Some(tip));
         }
         if self.base == **self.branch()? {

@@ -38,6 +38,9 @@ pub struct Manifest {
     #[serde(with = "hex")]
     pub requires: Vec<Id>,
     pub packs: Vec<Pack>,
+    /// Where the item's own work begins.
+    #[serde(default, with = "hex", skip_serializing_if = "Option::is_none")]
+    pub fork: Option<Id>,
     /// The files whose CRLF is only `core.autocrlf`'s.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crlf: Vec<RepoPathBuf>,
@@ -68,9 +71,15 @@ pub fn damaged(flaw: impl std::fmt::Display) -> Error {
 }
 
 impl Manifest {
-    pub fn new(state: WorkState, requires: Vec<Id>, packs: Vec<Pack>, crlf: Vec<RepoPathBuf>) -> Self {
+    pub fn new(
+        state: WorkState,
+        requires: Vec<Id>,
+        packs: Vec<Pack>,
+        fork: Option<Id>,
+        crlf: Vec<RepoPathBuf>,
+    ) -> Self {
         let format = if crlf.is_empty() && state.submodules.is_empty() { 1 } else { FORMAT };
-        Self { format, state, requires, packs, crlf }
+        Self { format, state, requires, packs, fork, crlf }
     }
 
     pub fn parse(text: &[u8]) -> Result<Self> {
@@ -95,7 +104,7 @@ impl Manifest {
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         let packed = self.packs.iter().flat_map(|pack| pack.commits.iter().chain(&pack.blobs));
         let named = self.state.tips().into_iter().chain(self.state.entries().map(|entry| entry.id));
-        named.chain(self.requires.iter().chain(packed).copied())
+        named.chain(self.requires.iter().chain(&self.fork).chain(packed).copied())
     }
 }
 

@@ -1,0 +1,213 @@
+//! Finding the last of an item's commits whose changes the base has under other ids, as after a squash or a rebase.
+//!
+//! A landing of ours has noted its rewrites. For one made elsewhere, only the changes can tell.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+use super::range::Range;
+use crate::{
+    error::Result,
+    fs::RepoPathBuf,
+    git::{Change, Entry, Id, IfDamaged, ObjectKind, Prediction, Repository, stand_in_commit},
+    tree::Rewrites,
+};
+
+/// The most commits, of either side, whose changes are compared. Through git, each costs a process.
+const MOST_SEARCHED: usize = 100;
+/// How many times over a copy may have been copied again.
+const MOST_REWRITES: usize = 8;
+
+/// What a commit has at each path where it differs from another.
+type Differences = HashMap<RepoPathBuf, Option<Entry>>;
+
+/// One commit of the base, with the paths that it changed.
+struct Step {
+    commit: Id,
+    parent: Id,
+    paths: HashSet<RepoPathBuf>,
+}
+
+/// Asks which changes one commit of the base branch has.
+pub struct Search<'a> {
+    repository: &'a Repository,
+    base: Id,
+    differences: RefCell<HashMap<(Id, Id), Rc<Differences>>>,
+    steps: OnceCell<Vec<Step>>,
+}
+
+#[derive(Default)]
+pub struct Found {
+    /// It and all before it have landed.
+    pub last: Option<Id>,
+    /// Whether both sides have changed some file, without which the base has none of the item's patches.
+    pub is_overlapping: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(repository: &'a Repository, base: Id) -> Self {
+        Self { repository, base, differences: RefCell::default(), steps: OnceCell::new() }
+    }
+
+    pub fn find(&self, range: &Range) -> Result<Found> {
+        // A straight line on top of the base has nothing that could have landed.
+        let Some(start) = range.start().filter(|start| *start != self.base || range.has_merges()) else {
+            return Ok(Found::default());
+        };
+        let rewrites = Rewrites::read(&self.repository.layout)?;
+        let mut last = None;
+        for commit in range.0.iter().rev() {
+            if self.has_copy(&rewrites, commit.id, MOST_REWRITES)? {
+                last = Some(commit.id);
+                break;
+            }
+        }
+        let mut rest = range.beyond(last);
+        rest.truncate(MOST_SEARCHED);
+        let plain: Vec<_> = rest.iter().copied().filter(|commit| commit.parents.len() == 1).collect();
+        let changes = if plain.is_empty() { Vec::new() } else { self.repository.changes_of_each(&plain)? };
+        let paths: HashSet<_> = changes.into_iter().map(|change| change.path).collect();
+        let is_overlapping = !paths.is_empty() && self.repository.differ_at(start, self.base, &paths)?;
+        if !is_overlapping {
+            return Ok(Found { last, is_overlapping });
+        }
+
+        // For each commit that comes after the last landed one, the commit that its changes are measured from.
+        let mut origins = HashMap::new();
+        origins.extend(last.map(|last| (last, last)));
+        for commit in rest {
+            let origin = match (&commit.parents[..], last) {
+                (parents, Some(_)) if !parents.iter().any(|parent| origins.contains_key(parent)) => continue,
+                ([parent], _) => origins.get(parent).copied().unwrap_or(*parent),
+                _ => match (&self.repository.merge_bases(self.base, commit.id)?[..], last) {
+                    (bases, Some(last)) => ancestor(self.repository, bases, last)?,
+                    ([base, ..], None) => *base,
+                    ([], None) => continue,
+                },
+            };
+            if self.has_changes(origin, commit.id, last.is_some())? {
+                last = Some(commit.id);
+                origins = HashMap::from([(commit.id, commit.id)]);
+            } else {
+                origins.insert(commit.id, origin);
+            }
+        }
+        Ok(Found { last, is_overlapping })
+    }
+
+    /// The commits of `tip` for which the base has another with the same patch id.
+    pub fn picked(&self, tip: Id) -> Result<HashSet<Id>> {
+        if self.repository.count_commits(self.base, &[tip])? > MOST_SEARCHED {
+            return Ok(HashSet::new());
+        }
+        self.repository.already_picked(tip, self.base).or_keep(HashSet::new())
+    }
+
+    /// Whether the base has the changes from `from` to `to`, or had them and has changed those files again.
+    /// `is_likely` says that the changes before them have landed.
+    pub fn has_changes(&self, from: Id, to: Id, is_likely: bool) -> Result<bool> {
+        let wanted = self.repository.changes(Some(from), to)?;
+        if wanted.is_empty() {
+            return Ok(is_likely);
+        }
+        let present = self.differences(from, self.base)?;
+        if !wanted.iter().any(|change| present.contains_key(&change.path)) {
+            return Ok(false);
+        }
+        if self.is_in(self.base, from, to, &wanted)? {
+            return Ok(true);
+        }
+        // A file that many commits change would cost a merge for each, so a wider one is tried only with a reason.
+        let is_wider_tried = OnceCell::new();
+        let conflicts = || matches!(self.repository.merge_trees(from, self.base, to), Ok(Prediction::Conflicts(_)));
+        for Step { commit, parent, paths } in self.steps(from)? {
+            if wanted.iter().all(|change| paths.contains(&change.path))
+                && (paths.len() == wanted.len() || *is_wider_tried.get_or_init(|| is_likely || conflicts()))
+                && self.is_in(*commit, from, to, &wanted)?
+                && !self.is_in(*parent, from, to, &wanted)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn has_copy(&self, rewrites: &Rewrites, original: Id, depth: usize) -> Result<bool> {
+        for copy in rewrites.copies_of(original).into_iter().filter(|_| depth > 0) {
+            // A copy that never landed may have been pruned.
+            let is_there = self.repository.missing(ObjectKind::Commit, &[copy])?.is_empty();
+            if is_there && self.repository.count_commits(copy, &[self.base]).if_damaged(1)? == 0
+                || self.has_copy(rewrites, copy, depth - 1)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether `commit` would stay as it is if it got `wanted`, the changes from `from` to `to`.
+    fn is_in(&self, commit: Id, from: Id, to: Id, wanted: &[Change]) -> Result<bool> {
+        let present = self.differences(from, commit)?;
+        if !wanted.iter().all(|change| present.contains_key(&change.path)) {
+            return Ok(false);
+        }
+        if wanted.iter().all(|change| present.get(&change.path) == Some(&change.new)) {
+            return Ok(true);
+        }
+        let ours = self.repository.read_commit(commit)?.tree;
+        let merged = self.repository.merge_trees(from, ours, to);
+        merged.map(|merged| matches!(merged, Prediction::Clean { tree } if tree == ours)).or_keep(false)
+    }
+
+    fn differences(&self, from: Id, to: Id) -> Result<Rc<Differences>> {
+        if let Some(known) = self.differences.borrow().get(&(from, to)) {
+            return Ok(known.clone());
+        }
+        let changes = self.repository.changes(Some(from), to)?;
+        let found = Rc::new(Differences::from_iter(changes.into_iter().map(|change| (change.path, change.new))));
+        self.differences.borrow_mut().insert((from, to), found.clone());
+        Ok(found)
+    }
+
+    /// The base's commits since `since`, which is the oldest that is asked about. None if there are too many.
+    fn steps(&self, since: Id) -> Result<&[Step]> {
+        if let Some(known) = self.steps.get() {
+            return Ok(known);
+        }
+        let mut steps = Vec::new();
+        // It takes one commit to make a change, and another to change it again.
+        if (2..=MOST_SEARCHED).contains(&self.repository.count_commits(self.base, &[since])?) {
+            for commit in self.repository.commits(self.base, &[since])? {
+                let Some(&parent) = commit.parents.first() else { continue };
+                let changes = self.repository.changes(Some(parent), commit.id)?;
+                steps.push(Step { commit: commit.id, parent, paths: changes.into_iter().map(|it| it.path).collect() });
+            }
+        }
+        Ok(self.steps.get_or_init(|| steps))
+    }
+}
+
+/// The commit from which an item's changes count, where `bases` are its merge bases and `below` is the last commit that is not
+/// its own. If the item was synced since, that is a stand-in with the changes of both.
+pub fn ancestor(repository: &Repository, bases: &[Id], below: Id) -> Result<Id> {
+    let Some(&base) = bases.first() else { return Ok(below) };
+    let Some(&fork) = repository.merge_bases(base, below)?.first() else { return Ok(base) };
+    if fork == base || fork == below {
+        return Ok(if fork == base { below } else { base });
+    }
+    let search = Search::new(repository, base);
+    if search.has_copy(&Rewrites::read(&repository.layout)?, below, MOST_REWRITES)?
+        || search.has_changes(fork, below, true)?
+    {
+        return Ok(base);
+    }
+    match repository.merge_trees(fork, base, below)? {
+        Prediction::Clean { tree } => {
+            repository.store(ObjectKind::Commit, &stand_in_commit(tree, &[base, below], "ancestor"))
+        }
+        Prediction::Conflicts(_) => Ok(base),
+    }
+}
