@@ -679,8 +679,6 @@ export interface SnapshotMarker {
 export interface TurnSentinel {
   turnKey?: string;
   startedAt: string;
-  /** As it was given to `writeTurnSentinel`: the turn starts a new chain. */
-  freshChain?: boolean;
 }
 
 /** Null if the marker is missing or unreadable. */
@@ -688,7 +686,7 @@ export declare function readSnapshotMarker(sessionDir: string): SnapshotMarker |
 /** Replaces the marker in one step, and makes the folder if need be. */
 export declare function writeSnapshotMarker(sessionDir: string, marker: Omit<SnapshotMarker, 'updatedAt'>): void;
 /** Null if there is no sentinel. */
-export declare function readTurnSentinel(sessionDir: string): TurnSentinel | null;
+export declare function readTurnSentinel(sessionDir: string): (TurnSentinel & { freshChain?: boolean }) | null;
 /** Makes the folder if need be. */
 export declare function writeTurnSentinel(
   sessionDir: string,

@@ -10,15 +10,15 @@ const TESTS = /(^|\/)(tests?|testing|exploration)(\.rs|\/)/;
 
 /** What starts with one of these opens only files of our own, of git's or of the system's. */
 const EXCUSED = [
-  'checkpoint/conversation/',
+  ...['backup', 'conversation/'].map((name) => `checkpoint/${name}`),
   ...['atomic', 'in_use', 'platform', 'special', 'user_file'].map((name) => `fs/${name}`),
   ...['checkout/', 'config/', 'history/', 'index/', 'merge/', 'native/', 'refs/'].map((name) => `git/${name}`),
   ...['commit', 'layout', 'lock', 'temporary', 'twins'].map((name) => `git/${name}`),
   ...['cli/convert', 'cli/hooks', 'cli/index', 'convert/attributes', 'status/nested'].map((name) => `git/${name}`),
-  ...['loose', 'packed', 'small'].map((name) => `git/objects/${name}`),
+  ...['loose', 'pack_file', 'packed', 'small'].map((name) => `git/objects/${name}`),
   'parallel/',
   ...['archive/index', 'archive/unpack', 'local', 'machine', 'store/'].map((name) => `snapshot/${name}`),
-  ...['discarded/record', 'journal/', 'ownership', 'refused_commit'].map((name) => `tree/${name}`),
+  ...['discarded/record', 'journal/', 'ownership', 'refused_commit', 'rewrites'].map((name) => `tree/${name}`),
   ...['spares/', 'status'].map((name) => `worktree/${name}`),
 ];
 

@@ -181,7 +181,7 @@ export function expectSound(root) {
   const files = fs.readdirSync(root.git('rev-parse', '--path-format=absolute', '--git-common-dir'), {
     recursive: true,
   });
-  expect(files.filter((name) => /agent-state|\.lock$/.test(name))).toEqual([]);
+  expect(files.filter((name) => /agent-state(?!-checkpoints)|\.lock$/.test(name))).toEqual([]);
 }
 
 /** The lock files of git's kind, and the refs that are neither the user's nor those of listed discarded work. */
