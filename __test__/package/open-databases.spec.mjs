@@ -1,8 +1,9 @@
 // No call harms a SQLite database that a program is using. Python's sqlite3 module plays that program.
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { machines } from '../handover/support.mjs';
 import { api, inProcess, repository, scratch, testOnLinuxWith } from '../support/index.mjs';
 import { keepSpares } from '../worktree/spares-support.mjs';
@@ -135,33 +136,27 @@ for (const [mode, count] of [
     const [writer, reader] = ['a', 'b'].map(
       (name) => new api.FilesystemSessionStore(home.path('store'), home.path(name), { requiredFiles: [] }),
     );
-    // It lies between the database and its side files, so they are read at different moments.
-    const file = home
-      .at('a/s1')
-      .write({ 'app.db-between': Buffer.alloc(1 << 20, 'x') })
-      .path('app.db');
-    run(file, `pragma journal_mode = ${mode}; ${addRows('0', count)}`);
-    const script = `db.executescript('pragma synchronous = off; pragma wal_autocheckpoint = 1')
-print(flush=True)
-import time
-for n in range(1, 400):
+    // It lies between the database and its side files, and takes longer to read than the program ever pauses.
+    const session = home.at('a/s1').write({ 'app.db-between': randomBytes(1 << 20).toString('hex') });
+    run(session.path('app.db'), `pragma journal_mode = ${mode}; ${addRows('0', count)}`);
+    const script = `import itertools, time
+db.execute('pragma synchronous = off')
+for n in itertools.count(1):
     db.execute('update notes set label = ?', (str(n),))
     db.commit()
-    time.sleep(0.03 if n % 20 == 0 else 0)`;
-    const program = spawn('python3', ['-c', CONNECT + script, file]);
+    n == 1 and print(flush=True)
+    time.sleep(0.005)`;
+    const program = spawn('python3', ['-c', CONNECT + script, session.path('app.db')]);
     onTestFinished(() => void program.kill('SIGKILL'));
     await once(program.stdout, 'data');
-    let version = 0;
-    for (let isLast = false; !isLast;) {
-      isLast = program.exitCode !== null;
-      const outcome = await writer
-        .commitSnapshot('s1', { baseVersion: version, turnKey: `t${version}` })
-        .catch((it) => it);
-      if (outcome.code === 'ERR_FILE_CHANGED' && !isLast) continue;
-      expect(outcome.version).toBe((version += 1));
+    for (let baseVersion = 0; baseVersion < 2; baseVersion++) {
+      // On a busy machine, even the database alone may take longer than a pause.
+      const commit = () => writer.commitSnapshot('s1', { baseVersion, turnKey: `t${baseVersion}` });
+      await vi.waitFor(commit, { timeout: 60_000 });
       await reader.hydrateSnapshot('s1');
       expect(rows(home.path('b/s1/app.db'))).toMatch(new RegExp(`^\\[\\('\\d+', ${count}\\)\\]$`));
     }
+    expect(home.list('a')).toEqual(['s1']);
   });
 }
 

@@ -96,7 +96,11 @@ pub fn is_needed_journal(journal: &Path) -> io::Result<bool> {
 
 /// Whether this has the size of a database or of its shared memory, as few other files do.
 pub fn has_whole_pages(file: &Metadata) -> bool {
-    file.is_file() && file.len() > 0 && file.len().is_multiple_of(SMALLEST_PAGE)
+    file.is_file() && is_whole_pages(file.len())
+}
+
+pub fn is_whole_pages(size: u64) -> bool {
+    size > 0 && size.is_multiple_of(SMALLEST_PAGE)
 }
 
 fn until<T>(

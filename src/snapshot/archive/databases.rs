@@ -1,15 +1,70 @@
-//! Makes sure that an archive has each SQLite database with the side files of the same moment.
+//! Sees to it that an archive has each SQLite database with the side files of the same moment.
 
-use std::collections::{BTreeSet, HashMap};
-
-use super::scan::{Entry, Kind};
-use crate::{
-    error::Result,
-    fs::{
-        RepoPath,
-        database::{self, Moment},
-    },
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs,
+    path::Path,
+    time::SystemTime,
 };
+
+use super::{
+    Tally,
+    scan::{Entry, Kind},
+};
+use crate::{
+    error::{IoContext, Result},
+    fs::{
+        RepoPath, RepoPathBuf,
+        database::{self, Moment},
+        stamp::{self, Stamp},
+        user_file,
+    },
+    snapshot::staging::Claim,
+};
+
+/// Has copies stand in for the databases that were written since the commit `began`. A program at work seldom pauses for
+/// as long as a whole folder takes. The copies last as long as the claims.
+pub fn copy_busy_ones(entries: &mut Vec<Entry>, began: SystemTime, tally: &mut Tally) -> Result<Vec<Claim>> {
+    let since = stamp::time_of(began)..stamp::time_of(SystemTime::now());
+    let may_be_busy_database = |entry: &Entry| {
+        let Stamp { modified, size, .. } = entry.attributes.stamp;
+        let name = since.contains(&modified).then(|| RepoPath::new(&entry.name).ok())??;
+        database::owner_of(name).or(database::is_whole_pages(size).then_some(name)).map(RepoPath::to_owned)
+    };
+    let busy: BTreeSet<_> =
+        entries.iter().filter(|it| matches!(it.kind, Kind::SmallFile)).filter_map(may_be_busy_database).collect();
+    let mut claims = Vec::new();
+    for name in busy {
+        let position = |entries: &[Entry]| entries.iter().position(|entry| entry.name == name.as_bytes());
+        let Some(original) = position(entries).map(|at| &entries[at]) else { continue };
+        let Some(state_dir) = entries[0].path.parent() else { continue };
+        if !matches!(original.kind, Kind::SmallFile) || !Moment::now(&original.path)?.is_of_a_database() {
+            continue;
+        }
+        let (claim, copies) = database::at_one_moment(tally.call, &original.path, |files| {
+            let claim = Claim::scratch(state_dir)?;
+            let copies = files.iter().map(|file| copy_into(&claim, file, name.parent())).collect::<Result<Vec<_>>>()?;
+            Ok((claim, copies))
+        })?;
+        // SQLite makes the shared memory again. A side file sorts after its database, whose place therefore holds.
+        let (members, at): (Vec<RepoPathBuf>, _) = (database::members(&name).collect(), position(entries));
+        let count = entries.len();
+        entries.retain(|it| matches!(it.kind, Kind::Folder) || !members.iter().any(|one| one.as_bytes() == it.name));
+        copies.iter().skip(count - entries.len()).try_for_each(|copy| tally.add_entry(&copy.name))?;
+        let at = at.unwrap_or(entries.len());
+        entries.splice(at..at, copies);
+        claims.push(claim);
+    }
+    Ok(claims)
+}
+
+/// `folder` is where the file lies in the tar.
+fn copy_into(claim: &Claim, file: &Path, folder: &RepoPath) -> Result<Entry> {
+    let name = file.file_name().unwrap_or_default();
+    let copy = claim.path().join(name);
+    let metadata = user_file::copy(file, &copy).and_then(|()| fs::metadata(&copy)).cannot("copy", file)?;
+    Ok(Entry::new([folder.as_bytes(), b"/", name.as_encoded_bytes()].concat(), copy, Kind::SmallFile, &metadata))
+}
 
 /// Fails if a database or one of its side files has changed, come or gone since `entries` were listed.
 pub fn check_unchanged(entries: &[Entry]) -> Result<()> {

@@ -70,7 +70,9 @@ pub fn read<T: Send>(
     make: impl Fn(&Content) -> Result<T> + Sync,
     mut consume: impl FnMut(T) -> Result<()>,
 ) -> Result<(u64, Inventory)> {
-    let entries = scan::scan(path, root_name, Tally::new(call, root_name, limits))?;
+    let (mut entries, mut tally) = scan::list(path, root_name, Tally::new(call, root_name, limits))?;
+    let _copies = databases::copy_busy_ones(&mut entries, began, &mut tally)?;
+    let entries = scan::examine(entries, tally)?;
     let large_files = entries.iter().filter(|entry| entry.has_own_segments());
     let bodies = large_files.map(|entry| Body::new(call, entry)).collect::<Result<Vec<_>>>()?;
     let (pieces, mut raw_size) = (plan::cut(&entries, &bodies), 0);

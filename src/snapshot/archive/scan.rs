@@ -95,7 +95,12 @@ fn is_same_file(one: &Stamp, other: &Stamp) -> bool {
 
 /// Depth first, by name. Only `source` itself may be a link that is followed.
 pub fn scan(source: &Path, root_name: &str, tally: Tally) -> Result<Vec<Entry>> {
-    let (mut entries, mut tally) = list(source, root_name, tally)?;
+    let (entries, tally) = list(source, root_name, tally)?;
+    examine(entries, tally)
+}
+
+/// Finds the hard links and the large files among what [`list`] gave.
+pub fn examine(mut entries: Vec<Entry>, mut tally: Tally) -> Result<Vec<Entry>> {
     let mut first_names = HashMap::new();
     for entry in &mut entries {
         tally.call.check()?;
@@ -122,7 +127,7 @@ pub fn scan(source: &Path, root_name: &str, tally: Tally) -> Result<Vec<Entry>> 
 }
 
 /// Every file is a small one so far.
-fn list<'a>(source: &Path, root_name: &'a str, mut tally: Tally<'a>) -> Result<(Vec<Entry>, Tally<'a>)> {
+pub fn list<'a>(source: &Path, root_name: &'a str, mut tally: Tally<'a>) -> Result<(Vec<Entry>, Tally<'a>)> {
     let root = Entry::new(root_name.into(), source.to_owned(), Kind::Folder, &reading(fs::metadata(source), source)?);
     tally.add_entry(&root.name)?;
     let (call, lister) = (tally.call, Lister { root_name, tally: Mutex::new(tally) });
@@ -238,7 +243,7 @@ pub enum Since {
 }
 
 impl Entry {
-    fn new(name: Vec<u8>, path: PathBuf, kind: Kind, metadata: &Metadata) -> Self {
+    pub fn new(name: Vec<u8>, path: PathBuf, kind: Kind, metadata: &Metadata) -> Self {
         let attributes =
             Attributes { shared_identity: special::shared_identity(&path, metadata), ..Attributes::of(metadata) };
         Self { name, path, kind, attributes, held: None, is_gone: false.into(), is_small_database: false.into() }
