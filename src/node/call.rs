@@ -25,6 +25,8 @@ pub struct NativeCall {
 impl NativeCall {
     #[napi(constructor)]
     pub fn new(environment: String, has_signal: bool, has_listener: bool, log_as: Option<String>) -> Self {
+        // A kept descriptor would make a folder that this call removes look in use.
+        user_file::close_unneeded();
         let (abort, progress) = (has_signal.then(CancellationToken::new), has_listener.then(Progress::default));
         let mut call = Call::new(Environment::parse(&environment));
         if let Some(abort) = &abort {
