@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     call::Call,
-    checkpoint,
     error::Result,
     fs::RepoPathBuf,
     git::{BranchName, Id},
+    handover::checkpoints,
     number,
     tree::discarded,
     worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened, Unsaved},
@@ -174,15 +174,6 @@ pub(super) async fn changing<T>(
     queued(call.call(), item.folder(), |call| method(&item.for_call(call))).await
 }
 
-/// The backup of an item's checkpoints goes with its git folder, so its own folder must have them all by then.
-async fn removing<T>(call: &NativeCall, item: Item, method: impl FnOnce(&IsolatedWorktree) -> Result<T>) -> Outcome<T> {
-    queued(call.call(), item.folder(), |call| {
-        checkpoint::repair_all_in(call, &item.folder());
-        method(&item.for_call(call))
-    })
-    .await
-}
-
 pub(super) async fn reading<T>(
     call: &NativeCall,
     item: Item,
@@ -200,20 +191,12 @@ pub async fn agent_create(call: &NativeCall, cwd: String, id: String) -> Outcome
 pub async fn agent_merge(call: &NativeCall, cwd: String, id: String) -> Outcome<bool> {
     // Merges into one root take turns, and here they hold no file while they wait.
     let queues = [agents(&cwd, call.call()).folder(&id), Path::new(&cwd).join(".git/merges")];
-    queued_behind(call.call(), queues, |call| {
-        checkpoint::repair_all_in(call, &agents(&cwd, call).folder(&id));
-        agents(&cwd, call).merge(&id)
-    })
-    .await
+    queued_behind(call.call(), queues, |call| checkpoints::merge(&agents(&cwd, call), &id)).await
 }
 
 #[napi]
 pub async fn agent_cleanup(call: &NativeCall, cwd: String, id: String, keep: bool) -> Outcome<()> {
-    on_agent(call, cwd, id, |agents, id| {
-        checkpoint::repair_all_in(&agents.call, &agents.folder(id));
-        agents.cleanup(id, unsaved(keep))
-    })
-    .await
+    on_agent(call, cwd, id, |agents, id| checkpoints::cleanup(agents, id, unsaved(keep))).await
 }
 
 #[napi]
@@ -239,11 +222,7 @@ pub async fn item_create(call: &NativeCall, item: Item, setup: Setup) -> Outcome
 #[napi(ts_return_type = "Promise<'created' | 'adopted' | 'restored'>")]
 pub async fn item_open(call: &NativeCall, item: Item, setup: Setup) -> Outcome<&'static str> {
     changing(call, item, move |item| {
-        let opened = item.open(&setup.into())?;
-        if matches!(opened, Opened::Restored) {
-            checkpoint::renew_backup(&item.call, &item.folder);
-        }
-        Ok(match opened {
+        Ok(match checkpoints::open(item, &setup.into())? {
             Opened::Created => "created",
             Opened::Adopted => "adopted",
             Opened::Restored => "restored",
@@ -254,10 +233,7 @@ pub async fn item_open(call: &NativeCall, item: Item, setup: Setup) -> Outcome<&
 
 #[napi]
 pub async fn item_recover(call: &NativeCall, item: Item, id: String, setup: Setup) -> Outcome<()> {
-    changing(call, item, |item| {
-        item.recover(&id, &setup.into()).inspect(|()| checkpoint::renew_backup(&item.call, &item.folder))
-    })
-    .await
+    changing(call, item, |item| checkpoints::recover(item, &id, &setup.into())).await
 }
 
 #[napi]
@@ -321,12 +297,12 @@ pub async fn item_integrate(call: &NativeCall, item: Item) -> Outcome<Integratio
 
 #[napi]
 pub async fn item_remove(call: &NativeCall, item: Item, keep: bool) -> Outcome<()> {
-    removing(call, item, |item| item.remove(unsaved(keep))).await
+    changing(call, item, |item| checkpoints::remove(item, unsaved(keep))).await
 }
 
 #[napi]
 pub async fn item_evict(call: &NativeCall, item: Item) -> Outcome<Option<String>> {
-    removing(call, item, |item| item.evict().map(hex)).await
+    changing(call, item, |item| checkpoints::evict(item).map(hex)).await
 }
 
 #[napi]
