@@ -39,11 +39,11 @@ export type ErrorCode =
   | 'ERR_UNCOMMITTED_WORK'
   /** A repository or submodule inside the tree has work that no commit of the tree can hold. */
   | 'ERR_NESTED_REPOSITORY'
-  /** A session's stored worktree builds on a commit that this clone lacks. The message says what to fetch. */
+  /** A session's stored worktree, or a checkpoint, builds on a commit that this clone lacks. The message says what to fetch. */
   | 'ERR_COMMIT_NOT_FOUND'
   /** A path to commit exists, but outside the repository. */
   | 'ERR_OUTSIDE_REPOSITORY'
-  /** `merge()` met a conflict. The root is as it was, and the branch is kept. */
+  /** `merge()` met a conflict, or a checkpoint conflicts with work that has come in since. Nothing has changed. */
   | 'ERR_MERGE_CONFLICT'
   /** The `verify` of `land()` returned `false`. Nothing has landed. */
   | 'ERR_VERIFY_FAILED'
@@ -620,7 +620,10 @@ export declare class CheckpointStore<M = Message> {
   delete(id: string, options?: CallOptions): Promise<boolean>;
   /**
    * Puts the captured files back, or only those under `paths`. It first takes an undo checkpoint, and changes nothing
-   * that this does not hold. Rejects with `ERR_CHECKPOINT_NOT_FOUND` or `ERR_CHECKPOINT_WITHOUT_FILES`.
+   * that this does not hold. What a sync, a landing, a pull or a switch of branch has brought in since stays, and HEAD
+   * does not move. Rejects with `ERR_MERGE_CONFLICT` if that work conflicts with the checkpoint's, and with
+   * `ERR_COMMIT_NOT_FOUND` if it can no longer be told apart; also with `ERR_CHECKPOINT_NOT_FOUND` or
+   * `ERR_CHECKPOINT_WITHOUT_FILES`.
    */
   restoreFiles(
     id: string,

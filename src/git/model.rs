@@ -89,6 +89,8 @@ pub struct Head {
 
 /// A line of HEAD's reflog.
 pub struct HeadMove {
+    /// `None` where there was no commit, and in a reftable, of which git does not print it.
+    pub from: Option<Id>,
     pub to: Id,
     /// Such as "checkout: moving from main to fix".
     pub reason: String,
@@ -311,7 +313,7 @@ mod tests {
 
     #[test]
     fn only_a_switch_or_a_rename_says_where_head_came_from() {
-        let of = |reason: &str| HeadMove { to: Id::null(gix_hash::Kind::Sha1), reason: reason.to_owned() };
+        let of = |reason: &str| HeadMove { from: None, to: Id::null(gix_hash::Kind::Sha1), reason: reason.to_owned() };
         assert_eq!(of("checkout: moving from ws/one to HEAD").origin(), Some("ws/one"));
         assert_eq!(of("Branch: renamed refs/heads/ws/one to refs/heads/fix").origin(), Some("ws/one"));
         assert_eq!(of("commit: checkout: moving from a to b").origin(), None);

@@ -87,6 +87,8 @@ verbs! { reads:
     fn blob(id: Id) -> Vec<u8>;
     /// `None` for a binary blob.
     fn text(id: Id) -> Option<Vec<u8>>;
+    /// What a checkout would write for a regular file.
+    fn checked_out(path: &RepoPath, blob: Id) -> Vec<u8>;
     /// What a commit or a tree has at a path.
     fn entry_at(tree: Id, path: &RepoPath) -> Option<Entry>;
     /// From one commit or tree to another, without looking for renames.
@@ -126,6 +128,10 @@ verbs! { reads:
     fn convert(files: &[Change], how: Convert) -> Vec<Content>;
     /// The tree of `base`, with these paths as `git add` would find them. They are sorted.
     fn tree_with_files(base: Id, paths: &[RepoPathBuf]) -> Id;
+    /// The tree of `base`, with the new side of each change. They are sorted.
+    fn tree_with(base: Id, changes: &[Change]) -> Id;
+    /// The blob that `git add` would make of a regular file with this content, where the index has `tracked`.
+    fn store_as_file(path: &RepoPath, content: &[u8], tracked: Option<Id>) -> Id;
     fn store(kind: ObjectKind, content: &[u8]) -> Id;
     /// Signed, if the settings say so.
     fn write_commit(commit: &NewCommit<'_>) -> Id;

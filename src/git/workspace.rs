@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Layout, Registration, Repository, VerbatimIndex, config::trust, native::Stop};
+use super::{Id, IfDamaged, Layout, Registration, Repository, Unfinished, VerbatimIndex, config::trust, native::Stop};
 use crate::{
     call::{Call, log},
     error::Result,
@@ -47,6 +47,14 @@ pub fn tracked_files(folder: &Path, call: &Call) -> Result<Vec<RepoPathBuf>> {
 pub struct Home {
     pub layout: Layout,
     pub prefix: RepoPathBuf,
+}
+
+impl Home {
+    /// The commit that an unfinished merge brings in.
+    pub fn merging(&self, call: &Call) -> Result<Option<Id>> {
+        let read = |tree: Repository| Ok(tree.commits_in(Unfinished::MERGE.marker)?.first().copied());
+        Repository::at(&self.layout.top, call).and_then(|tree| tree.map_or(Ok(None), read)).if_damaged(None)
+    }
 }
 
 /// The folder need not exist, and its worktree may have lost its `.git`. `None` outside a working tree, and in a

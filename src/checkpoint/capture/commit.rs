@@ -36,6 +36,9 @@ pub struct Manifest {
     pub databases: Option<BTreeSet<StoredPath>>,
     /// `None` in the first version, and where files have no modes.
     pub modes: Option<Modes>,
+    /// The commit that an unfinished merge was bringing in. Its changes are in the files, though HEAD lacks it.
+    #[serde(default, with = "git::hex", skip_serializing_if = "Option::is_none")]
+    pub merging: Option<Id>,
 }
 
 impl Manifest {

@@ -26,7 +26,8 @@ pub fn create_with_files(call: &Call, folder: &Folder, draft: &Draft, max_file_b
     if store.borrow_from_repository()? {
         scope.index = folder.home()?.and_then(|home| git::verbatim_index(home, call));
     }
-    let survey = parallel::run(|| Survey::take(&scope, &store, Contents::Store))?;
+    let mut survey = parallel::run(|| Survey::take(&scope, &store, Contents::Store))?;
+    survey.manifest.merging = folder.merging(call)?;
     let files = commit::write(&store, survey.tree, &survey.manifest)?;
     store.flush()?;
     Stamps::replace(&store, &survey.stamp_sections);

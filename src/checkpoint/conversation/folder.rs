@@ -32,7 +32,7 @@ use crate::{
         mutex::FileMutex,
         platform, remove, special,
     },
-    git::{self, Home, ignore},
+    git::{self, Home, Id, ignore},
 };
 
 const LOCATION: &RepoPath = RepoPath::from_checked(b".codeep/checkpoints");
@@ -90,6 +90,11 @@ impl Folder {
 
     pub fn home(&self) -> Result<Option<&Home>> {
         Ok(self.in_repository()?.map(|(home, _)| home))
+    }
+
+    /// The commit that an unfinished merge brings into the workspace.
+    pub fn merging(&self, call: &Call) -> Result<Option<Id>> {
+        self.home()?.map_or(Ok(None), |home| home.merging(call))
     }
 
     /// It need not exist yet.

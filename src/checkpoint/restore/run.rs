@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    incoming::{Incoming, Kept},
     plan::{Plan, Planner},
     rewind::Rewind,
     undo::Undo,
@@ -93,14 +94,21 @@ impl Restore<'_> {
     ) -> Result<Restored> {
         let Self { call, folder, store, .. } = *self;
         let workspace = folder.workspace();
-        let then = Inventory::read(store, capture)?;
+        let mut then = Inventory::read(store, capture)?;
         let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
         let mut survey = Survey::take(&Scope::to_compare_with(call, workspace, &then)?, store, contents)?;
         let mut now = survey.take_inventory();
+        now.manifest.merging = folder.merging(call)?;
+        let kept = match folder.home()? {
+            Some(home) => {
+                Incoming { call, home, store, now: &now, selection, contents }.add_to(&mut then, self.summary)?
+            }
+            None => Kept::default(),
+        };
         let spellings = &Spellings::new(store, &then, &now);
         let plan =
             Planner { call, workspace, then: &then, now: &now, spellings, ignored: &survey.ignored }.plan(selection)?;
-        self.verify(&plan)?;
+        self.verify(&plan, &kept)?;
 
         let mut undo_id = None;
         if effect == Effect::Change {
@@ -122,13 +130,14 @@ impl Restore<'_> {
         let shown = |is_written| {
             commit::paths_for_caller(paths.iter().copied().filter(|it| then.files.contains_key(*it) == is_written))
         };
-        let skipped = commit::paths_for_caller(plan.skipped.iter().map(|path| &**path));
+        let skipped = commit::paths_for_caller(plan.skipped.iter().chain(&kept.doubtful).map(|path| &**path));
         Ok(Restored { written: shown(true), deleted: shown(false), skipped, undo_id })
     }
 
     /// Finds damage before the first change.
-    fn verify(&self, plan: &Plan) -> Result<()> {
-        let needed: BTreeSet<_> = plan.changes().filter_map(|change| Some(change.to?.content.id)).collect();
+    fn verify(&self, plan: &Plan, kept: &Kept) -> Result<()> {
+        let written = plan.changes().filter_map(|change| Some(change.to?.content.id));
+        let needed: BTreeSet<_> = written.filter(|id| !kept.contents.contains(id)).collect();
         let phase = self.call.phase("verify", Some(needed.len() as u64));
         parallel::for_each(&needed, |id| self.store.verify(*id, ObjectKind::Blob).and_then(|()| phase.advance(1)))?;
         phase.finish();

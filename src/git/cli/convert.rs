@@ -20,7 +20,7 @@ use crate::{
         Content, Convert, Drafts,
         convert::to_disk,
         is_binary,
-        model::{Change, Entry, Id},
+        model::{Change, Entry, Id, ObjectKind},
     },
 };
 
@@ -66,6 +66,33 @@ impl Cli<'_> {
         git("update-index --force-remove -z --stdin")?.records(gone).read()?;
         git("update-index --add --remove --replace -z --stdin")?.records(present).read()?;
         output::id(&git("write-tree")?.read()?)
+    }
+
+    pub fn tree_with(&self, base: Id, changes: &[Change]) -> Result<Id> {
+        let scratch = self.scratch()?;
+        let git = |words| self.on_scratch_index(words, &scratch.index());
+        let gone = changes.iter().filter(|change| change.new.is_none()).map(|change| &change.path);
+        let lines = changes.iter().filter_map(|change| Some(output::index_line(&change.path, change.new?, 0)));
+        git("read-tree")?.arg(base.to_string()).read()?;
+        git("update-index --force-remove -z --stdin")?.records(gone).read()?;
+        git("update-index -z --index-info")?.records(lines).read()?;
+        output::id(&git("write-tree")?.read()?)
+    }
+
+    /// Git reads no index here, so it would convert a file that was committed with CRLF, which `git add` leaves so.
+    pub fn store_as_file(&self, path: &RepoPath, content: &[u8], tracked: Option<Id>) -> Result<Id> {
+        if let Some(tracked) = tracked.filter(|_| content.contains_str("\r\n"))
+            && self.text(tracked)?.is_some_and(|text| text.contains_str("\r\n"))
+            && self.with_attribute("filter", &[path])?.is_empty()
+        {
+            return self.store(ObjectKind::Blob, content);
+        }
+        let command = self.git_with("core.safecrlf=false", "hash-object -w --stdin --path")?;
+        output::id(&command.arg(platform::argument(path)).input(content).read()?)
+    }
+
+    pub fn checked_out(&self, path: &RepoPath, blob: Id) -> Result<Vec<u8>> {
+        self.git("cat-file --filters --path")?.arg(platform::argument(path)).arg(blob.to_string()).read()
     }
 
     pub fn with_attribute(&self, name: &str, paths: &[&RepoPath]) -> Result<HashSet<RepoPathBuf>> {

@@ -70,7 +70,7 @@ impl Cli<'_> {
             .answer(&[0, 128])?;
         let parse = |record: &[u8]| {
             let (to, reason) = record.split_once_str(" ").ok_or_else(|| output::unexpected(record))?;
-            Ok(HeadMove { to: output::id(to)?, reason: reason.to_str_lossy().into() })
+            Ok(HeadMove { from: None, to: output::id(to)?, reason: reason.to_str_lossy().into() })
         };
         let newest_first: Vec<_> = output::records(&log.stdout).collect();
         newest_first.into_iter().rev().map(parse).collect()

@@ -66,6 +66,11 @@ impl Identities {
         format!("Signed-off-by: {} <{}>\n", name.as_deref().unwrap_or_default(), email.as_deref().unwrap_or_default())
     }
 
+    /// Whether a commit's author line has the author's address.
+    pub fn is_author(&self, line: &[u8]) -> bool {
+        parts(line).zip(self.author.email.as_ref()).is_some_and(|([_, email, _], own)| email == own.as_bytes())
+    }
+
     /// With an address, git can take the name from the user's account.
     pub fn are_known(&self) -> bool {
         self.author.email.is_some() && self.committer.email.is_some()

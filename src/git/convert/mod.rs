@@ -3,5 +3,6 @@
 pub mod attributes;
 pub mod eol;
 pub mod filter;
+mod in_memory;
 pub mod to_disk;
 pub mod to_repository;

@@ -65,6 +65,11 @@ impl Native {
         Ok(false)
     }
 
+    pub fn tree_with(&self, base: Id, changes: &[Change]) -> Attempt<Id> {
+        self.allow(&[Topic::History])?;
+        Ok(tree::patched(&self.objects, base, changes)?)
+    }
+
     pub fn changes_of_each(&self, commits: &[&CommitSummary]) -> Attempt<Vec<Change>> {
         let mut changes = Vec::new();
         for commit in commits {

@@ -80,7 +80,12 @@ fn read(git_dir: &Path, full_name: &str) -> Result<Vec<HeadMove>> {
     let log = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
     let parse = |line: &[u8]| {
         let (header, reason) = line.split_once_str("\t").unwrap_or((line, b""));
-        Some(HeadMove { to: Id::from_hex(header.fields().nth(1)?).ok()?, reason: reason.to_str_lossy().into() })
+        let mut ids = header.fields().map(|hex| Id::from_hex(hex).ok());
+        Some(HeadMove {
+            from: ids.next()?.filter(|id| !id.is_null()),
+            to: ids.next()??,
+            reason: reason.to_str_lossy().into(),
+        })
     };
     Ok(log.lines().filter_map(parse).collect())
 }
