@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { needs } from '../support/applicable.mjs';
 import { rejection, repository } from '../support/index.mjs';
-import { LANDINGS, cloned, opened as openItem } from '../worktree/stacks.mjs';
+import { LANDINGS, cloned, opened as openItem, squashByHand } from '../worktree/stacks.mjs';
 import { SCRAMBLING_FILTER, configure, onBothRoutes, text } from '../worktree/support.mjs';
 import { contents, folderOf, opened } from './support.mjs';
 
@@ -95,6 +95,24 @@ describe('in an item', () => {
   test.each(LANDINGS)("after a landing by %s, the item's own later work goes all the same", async (_, options) => {
     const { item, tree, id } = await behind();
     await item.land(options);
+    expect((await rewound(tree, id)).files).toEqual(BOTH);
+  });
+
+  test.each([
+    ['a sync by merge', ({ item }) => item.sync()],
+    ['a sync by rebase', ({ item }) => item.sync({ strategy: 'rebase' })],
+    ["git's rebase", ({ tree }) => tree.git('rebase', 'main')],
+    ...LANDINGS.map(([name, options]) => [`a landing by ${name}`, ({ item }) => item.land(options)]),
+  ])('a change that a teammate has made too stays after %s', async (_, act) => {
+    const made = await behind({ ...SECOND, 'fix.txt': THEIRS['fix.txt'] });
+    await act(made);
+    expect((await rewound(made.tree, made.id)).files).toEqual(BOTH);
+  });
+
+  test.each(['merge', 'rebase'])('own work that was squashed elsewhere goes, after a sync by %s', async (strategy) => {
+    const { root, item, tree, id } = await behind();
+    squashByHand(root, 'ws/one');
+    await item.sync({ strategy });
     expect((await rewound(tree, id)).files).toEqual(BOTH);
   });
 

@@ -1,7 +1,7 @@
 //! Telling the commits that were made in a working tree from those that came into it.
 //!
-//! The reflog says how HEAD has moved since the checkpoint. A move that brings work in changes the files by just that work,
-//! whatever it does to the ids of the agent's commits. Where the reflog is silent, the refs and the authors decide.
+//! The reflog says how HEAD has moved since the checkpoint. That holds whatever became of the ids of the agent's commits.
+//! Where the reflog is silent, the refs and the authors decide.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result, error},
     fs::RepoPath,
     git::{Head, HeadMove, Id, Identities, ObjectKind, Repository},
-    tree::ItemRecord,
+    tree::{ItemRecord, Rewrites},
 };
 
 /// Where the working tree stood at the checkpoint.
@@ -53,7 +53,9 @@ enum Move {
     Resolution,
     /// A merge that git made by itself, or a fast-forward.
     Merge,
-    /// A landing, a sync by rebase, or a copy of a commit from elsewhere.
+    /// A landing or a sync by rebase, which puts the agent's commits on top of others.
+    Landing,
+    /// A copy of a commit from elsewhere.
     Import,
     Switch,
     RebaseStart,
@@ -71,7 +73,8 @@ impl Move {
         let step = action.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (")).map(|(_, step)| step);
         match (action.split(' ').next().unwrap_or_default(), step) {
             ("commit", Some("merge")) => Self::Resolution,
-            ("commit", Some("cherry-pick")) | ("cherry-pick" | "am" | "land" | "sync", _) => Self::Import,
+            ("commit", Some("cherry-pick")) | ("cherry-pick" | "am", _) => Self::Import,
+            ("land" | "sync", _) => Self::Landing,
             ("commit" | "revert", _) => Self::Commit,
             ("checkout", _) => Self::Switch,
             ("rebase" | "pull", Some("start")) => Self::RebaseStart,
@@ -150,7 +153,8 @@ struct Replay<'a> {
     arrivals: Vec<Arrival>,
     /// What had come in at each commit where HEAD has rested. Going back there drops what came later.
     visited: HashMap<Id, Vec<Arrival>>,
-    /// Where a rebase began, and what had come in by then, for as long as git has done all of it alone.
+    /// Where a rebase began, and what had come in by then, if its new base may have the agent's work and git has done
+    /// all of it alone.
     before_rebase: Option<(Option<Id>, Vec<Arrival>)>,
 }
 
@@ -182,6 +186,7 @@ impl<'a> Replay<'a> {
             (Move::Commit | Move::RebaseEdit, _) => {}
             (Move::RebasePick, _) => self.before_rebase = before_rebase,
             (Move::Import, _) => self.push(Arrival::new(self.at, to)),
+            (Move::Landing, _) => self.join(self.landed_on(to)?, to)?,
             (Move::Switch, _) => self.push(Arrival { is_switch: true, ..Arrival::new(self.at, to) }),
             (Move::Merge, _) => self.merge(to)?,
             (Move::Resolution, _) => {
@@ -191,7 +196,8 @@ impl<'a> Replay<'a> {
             (Move::RebaseStart, _) => {
                 let before = self.arrivals.clone();
                 self.bring(to, false)?;
-                self.before_rebase = (self.arrivals != before).then_some((self.at, before));
+                let has_copies = self.arrivals != before && self.may_have_own_work(to)?;
+                self.before_rebase = has_copies.then_some((self.at, before));
             }
             (Move::RebaseFinish, _) => {
                 // A branch's log has only this line of a rebase.
@@ -238,9 +244,65 @@ impl<'a> Replay<'a> {
                 side.retain(|arrival| !self.arrivals.contains(arrival));
                 self.arrivals.extend(side);
             }
-            None => self.push(Arrival::new(self.at, to)),
+            None => self.join(self.merged_in(&parents).unwrap_or(to), to)?,
         }
         Ok(())
+    }
+
+    /// The other parent, if these are the parents of a merge with HEAD.
+    fn merged_in(&self, parents: &[Id]) -> Option<Id> {
+        match *parents {
+            [own, other] | [other, own] if Some(own) == self.at => Some(other),
+            _ => None,
+        }
+    }
+
+    /// The commit on which `to` has the agent's commits, their copies or their squash.
+    fn landed_on(&self, to: Id) -> Result<Id> {
+        let (repository, mut commit) = (self.repository, self.repository.read_commit(to)?);
+        let Some(at) = self.at else { return Ok(to) };
+        if let Some(other) = self.merged_in(&commit.parents) {
+            return Ok(other);
+        }
+        let originals: Vec<_> = repository.commits(at, &[to])?.iter().map(|original| original.id).collect();
+        let originals = repository.read_commits(&originals)?;
+        let rewritten = Rewrites::read(&repository.layout)?.copies_of(at);
+        while let [parent] = commit.parents[..]
+            && (rewritten.contains(&commit.id)
+                || originals.iter().any(|it| it.author == commit.author && it.message == commit.message))
+        {
+            commit = repository.read_commit(parent)?;
+        }
+        Ok(commit.id)
+    }
+
+    /// For a move to `to`, which joins HEAD and `other`. The other side's own changes count, so that one stays which the
+    /// agent has made too. Only where that side may have the agent's work is it the move's change of the files.
+    fn join(&mut self, other: Id, to: Id) -> Result<()> {
+        if !self.may_have_own_work(other)? {
+            return self.bring(other, false);
+        }
+        self.push(Arrival::new(self.at, to));
+        Ok(())
+    }
+
+    /// Whether `other` has HEAD's commits, or changes every file that the first of them does, as their squash would.
+    fn may_have_own_work(&self, other: Id) -> Result<bool> {
+        let repository = self.repository;
+        let Some(at) = self.at else { return Ok(true) };
+        let [base] = repository.merge_bases(at, other)?[..] else { return Ok(true) };
+        if base == at || repository.commits(other, &[at])?.iter().any(|it| self.made.contains(&it.id)) {
+            return Ok(true);
+        }
+        let paths_up_to = |tip| -> Result<HashSet<_>> {
+            Ok(repository.changes(Some(base), tip)?.into_iter().map(|change| change.path).collect())
+        };
+        let (ours, theirs) = (paths_up_to(at)?, paths_up_to(other)?);
+        let own = repository.commits(at, &[other])?;
+        let ids: HashSet<_> = own.iter().map(|commit| commit.id).collect();
+        let first: Vec<_> = own.iter().filter(|commit| !commit.parents.iter().any(|id| ids.contains(id))).collect();
+        let changes = repository.changes_of_each(&first)?;
+        Ok(changes.iter().all(|change| theirs.contains(&change.path) || !ours.contains(&change.path)))
     }
 
     /// Adds what `other` has that HEAD lacks.
