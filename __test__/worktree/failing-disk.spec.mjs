@@ -121,11 +121,14 @@ onBothRoutes(() => {
       const { bavail, bsize } = files.statfsSync(top);
       files.writeFileSync(`${top}/filler`, Buffer.alloc(bavail * bsize - (300 << 10)));
       const codes = [];
-      for (const call of [() => two.create(), () => one.commit('third'), () => one.evict(), () => one.integrate()]) {
+      for (const call of [() => two.create(), () => one.integrate(), () => one.commit('third'), () => one.evict()]) {
         codes.push(await call().catch(({ code }) => code));
       }
       files.rmSync(`${top}/filler`);
-      return { codes, before, after: look(), retried: (await one.integrate()).status };
+      const after = look();
+      const held = await one.integrate().catch(({ code }) => code);
+      await one.commit('third');
+      return { codes, before, after, held, retried: (await one.integrate()).status };
     };
     const wrapper = ['unshare', '-rm', 'sh', '-c', 'mount -t tmpfs -o size=16m none "$0" && exec "$@"', disk.dir];
     const { value, error } = await inProcess(work, disk.dir, { wrapper });
@@ -133,6 +136,7 @@ onBothRoutes(() => {
       codes: Array(4).fill('ENOSPC'),
       before: value?.before,
       after: value?.before,
+      held: 'ERR_UNCOMMITTED_WORK',
       retried: 'merged',
     });
   });
