@@ -20,7 +20,8 @@ const edited = Object.fromEntries(Object.keys(FILES).map((name) => [name, 'new\n
 
 /** Makes the call's last argument its options. */
 const callWithSignal = (addon, { root, folder, method, args }) => {
-  const options = { signal: new AbortController().signal, copyIgnored: ['.env'] };
+  const setup = ['create', 'recover'].includes(method) ? { copyIgnored: ['.env'] } : {};
+  const options = { signal: new AbortController().signal, ...setup };
   return new addon.IsolatedWorktree(root, folder, 'ws/one', 'main')[method](...args, options);
 };
 
