@@ -160,11 +160,22 @@ onDefaultRoute(() => {
     expect((await item.commits()).map(({ message }) => message)).toEqual(['first']);
   });
 
+  test('a file that the base has deleted since a squash made elsewhere does not come back', async () => {
+    const root = project();
+    const { item, tree } = await opened(root, 'one');
+    tree.commit('feature', { 'feature.txt': 'f\n' }).commit('a dump', { 'dump.sql': 'rows\n' });
+    squashByHand(root, 'ws/one').remove('dump.sql').commit('take the dump out');
+    tree.commit('follow up', { 'more.txt': 'm\n' });
+    await item.land({ strategy: 'squash' });
+    expect([filesOf(root), subjects(root, '-1')]).toEqual([['a.txt', 'feature.txt', 'more.txt'], ['follow up']]);
+  });
+
   test('work that the base has had and reverted lands again', async () => {
     const root = project();
     const { item, tree } = await opened(root, 'one');
     tree.commit('feature', FEATURE);
     squashByHand(root, 'ws/one').git('revert', '--no-edit', 'HEAD');
+    root.commit('more in the same file', { 'a.txt': text({ 9: 'root' }) });
     expect([(await item.land()).status, root.has('feature.txt')]).toEqual(['merged', true]);
   });
 

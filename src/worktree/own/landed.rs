@@ -114,7 +114,7 @@ impl<'a> Search<'a> {
             return Ok(is_likely);
         }
         let present = self.differences(from, self.base)?;
-        if !wanted.iter().any(|change| present.contains_key(&change.path)) {
+        if !is_likely && !wanted.iter().any(|change| present.contains_key(&change.path)) {
             return Ok(false);
         }
         if self.is_in(self.base, from, to, &wanted)? {
@@ -129,7 +129,10 @@ impl<'a> Search<'a> {
                 && self.is_in(*commit, from, to, &wanted)?
                 && !self.is_in(*parent, from, to, &wanted)?
             {
-                return Ok(true);
+                // Work that has been reverted as a whole may land again.
+                let undone: Vec<_> =
+                    wanted.iter().map(|it| Change { path: it.path.clone(), old: it.new, new: it.old }).collect();
+                return Ok(is_likely || !self.is_in(self.base, to, from, &undone)?);
             }
         }
         Ok(false)
