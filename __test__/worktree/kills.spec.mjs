@@ -59,13 +59,13 @@ onBothRoutes((route) => {
       const { item, root, tree } = planned;
       tree.write({ 'a.txt': 'edited\n', 'b.txt': 'b\n', 'mine.txt': 'm\n' }).git('add', 'mine.txt');
       await killedAt(point, planned, 'commit', 'work', ['a.txt', 'b.txt']);
-      await item.commit('unrelated', ['invented.txt']);
-      expect(status(tree).filter((line) => /^\w/.test(line))).toEqual(['A  mine.txt']);
+      await item.open();
+      expect(status(tree)).toEqual(point === 'commit-recorded' ? [] : [' M a.txt', 'A  mine.txt', '?? b.txt']);
       await item.commit('work', ['a.txt', 'b.txt']);
       expect([changes(tree), tree.git('rev-list', '--count', 'HEAD'), status(tree)]).toEqual([
-        ['M a.txt', 'A b.txt'],
+        ['M a.txt', 'A b.txt', 'A mine.txt'],
         '2',
-        ['A  mine.txt'],
+        [],
       ]);
       expectSound(root);
     },

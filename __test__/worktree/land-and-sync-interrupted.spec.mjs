@@ -237,7 +237,7 @@ onBothRoutes((route) => {
     ]),
   )('aborted at %s, a %s %s', async (abortAt, name, expected) => {
     const planned = await SUBJECTS[name]();
-    const options = { strategy: 'squash', verify: name === 'verified land' || undefined };
+    const options = name.endsWith('land') ? { strategy: 'squash', verify: name === 'verified land' || undefined } : {};
     const { error, wasAborted, unchanged } = await watching([planned.root, planned.tree], () =>
       inProcess(callWithSignal, request(planned, name.split(' ').at(-1), options), { abortAt }),
     );
