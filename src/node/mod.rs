@@ -3,7 +3,7 @@
 pub mod call;
 pub mod checkpoint;
 pub mod items;
-mod landing;
+pub mod landing;
 mod outcome;
 pub mod runtime;
 pub mod schedule;

@@ -15,7 +15,6 @@ mod branch;
 pub mod discarded;
 pub mod folder;
 pub mod guards;
-#[expect(clippy::disallowed_methods, reason = "it writes only in the git folder")]
 mod item_record;
 #[expect(clippy::disallowed_methods, reason = "it has the point of no return")]
 mod journal;
