@@ -73,6 +73,8 @@ export type ErrorCode =
   | 'ERR_SNAPSHOT_DAMAGED'
   /** The session folder is missing, or lacks a required file. */
   | 'ERR_SESSION_NOT_READY'
+  /** A turn with this key is stored, but its result is not kept. It is not run again. */
+  | 'ERR_RESULT_NOT_KEPT'
   /** The container, bucket or database does not exist. */
   | 'ERR_STORE_NOT_FOUND'
   /** The server refused the credentials. */
@@ -795,11 +797,13 @@ export interface SessionStoreOptions {
   /** The most files, links and folders that a snapshot may hold. Default: 1,000,000. */
   maxEntries?: number;
   /**
-   * Has each commit store only what changed, and keep this many earlier versions, from 0 up. Without it, a commit
-   * stores a whole archive. Any store of this release reads both; TypeScript workers and earlier releases read only
-   * whole archives.
+   * Has each commit store only what changed, and keep this many earlier versions, from 0 up. Left out, each session keeps
+   * what it has, and a new one is stored as whole archives, which TypeScript workers can read. `false` takes a session's
+   * history away with its next commit.
    */
-  history?: number;
+  history?: number | false;
+  /** Gitignore patterns for paths of a session that are never stored, such as `/auth.json`. A hydrate leaves them in place. */
+  exclude?: readonly string[];
 }
 
 export interface Turn extends CallOptions {
@@ -808,8 +812,9 @@ export interface Turn extends CallOptions {
   /** Default: 0. */
   epoch?: number;
   /**
-   * Stores this item's commits and uncommitted work in the same swap as the session. Before the body, the item is opened
-   * and brought to the stored state, on any clone, and what differed there is kept as discarded work.
+   * Stores this item's commits and uncommitted work in the same swap as the session. Before the body, the item is opened,
+   * on any clone. It is rolled back only if its last turn failed or the store has other code by now, and what differed
+   * is then kept as discarded work.
    *
    * Rejects before the body with `ERR_COMMIT_NOT_FOUND` if the clone must fetch first. Stores nothing if the body leaves
    * the item off its branch (`ERR_WRONG_BRANCH`), in a rebase (`ERR_MERGE_IN_PROGRESS`), or with a repository that is
@@ -823,30 +828,34 @@ export type TurnOutcome<T> =
   | { status: 'committed'; version: number; result: T }
   /** The store already had this turn. `version` and `result` are its own, and the folder holds the newest version. */
   | { status: 'replayed'; version: number; result: T }
-  /** The body ran, but another turn was stored first. The store has nothing of this one. */
+  /** The body ran, but another turn was stored first, or the session was deleted. The store has nothing of this one. */
   | { status: 'superseded'; storedVersion: number; storedTurnKey?: string; result: T };
 
 /** The methods of all four stores, with or without `history`. A session's folder is `<sessionStateDir>/<sessionId>`. */
 export interface SessionStore extends VersionedSnapshotStore {
   /**
-   * Stores the folder without a version, then deletes it. Over a versioned snapshot it only deletes the folder.
-   * Otherwise, the folder of a turn that failed is set aside, not stored.
+   * Stores the folder without a version, then deletes it. Over a versioned snapshot it only frees the folder. One that has
+   * work which the store lacks, and must not take, is set aside.
    */
   dehydrate(sessionId: string, meta?: Record<string, unknown>, epoch?: number, options?: CallOptions): Promise<void>;
   /** As `hydrateSnapshot`, without the result. */
   hydrate(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
-  /** Stores the folder without a version, and keeps it. Does nothing over a version, or while a turn is unfinished. */
+  /**
+   * Stores the folder without a version, and keeps it. Does nothing over a version, after a delete, or while a turn is
+   * unfinished. Rejects with `ERR_SNAPSHOT_CONFLICT` if the stored snapshot has work that the folder lacks.
+   */
   checkpoint(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   /** The compressed size, or undefined if nothing is stored. */
   getSnapshotSizeBytes(sessionId: string, epoch?: number, options?: CallOptions): Promise<number | undefined>;
   exists(sessionId: string, epoch?: number, options?: CallOptions): Promise<boolean>;
-  /** Deletes one epoch's snapshot from the store. A worker that still has the folder can store it again. */
+  /** Deletes one epoch's snapshot from the store, and this worker's set-aside folders of it. No turn brings it back. */
   delete(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   deleteAllEpochs(sessionId: string, options?: CallOptions): Promise<void>;
   /**
    * Brings the session folder up to date, runs `body`, and stores the folder with the result, which must be JSON.
    * A turn key is stored once, however often and wherever it is tried. If `body` throws, so does this.
-   * `body` must close its files before it returns, since the next turn may swap the folder.
+   * If `body` has returned and the commit fails, a retry on this worker stores that work without running `body` again.
+   * A file that stays open is good for as long as turns start `warm`.
    *
    * @example
    * await store.runTurn('s1', { turnKey: 't1' }, async ({ sessionDir }) => agent.reply(sessionDir));
@@ -878,6 +887,26 @@ export interface SessionStore extends VersionedSnapshotStore {
     sessionId: string,
     options?: { epoch?: number } & CallOptions,
   ): Promise<{ version: number; turnKey?: string; storedAt: string }[]>;
+  /**
+   * One file of `version`, or else of the current one, without touching the session's folder. Null if that version has
+   * no such file. With a history, it fetches little more than the file. Rejects with `ERR_SNAPSHOT_NOT_FOUND` if the
+   * version is not kept.
+   */
+  readFile(
+    sessionId: string,
+    path: string,
+    options?: { version?: number; epoch?: number } & CallOptions,
+  ): Promise<Uint8Array | null>;
+  /**
+   * Reads every kept version, and gives those that cannot be hydrated, oldest first. Changes nothing. Rejects with
+   * `ERR_SNAPSHOT_NOT_FOUND` if nothing is stored.
+   */
+  verify(sessionId: string, options?: { epoch?: number } & CallOptions): Promise<{ damagedVersions: number[] }>;
+  /**
+   * Removes session folders from this worker, least recently used first, until each given limit holds, and gives their
+   * ids. It takes only this store's folders, and only those that the store can give back whole or whose session was deleted.
+   */
+  evictLocal(options: { olderThanMs?: number; maxBytes?: number } & CallOptions): Promise<string[]>;
   /**
    * Copies `version` of that `epoch`, or else its current one, to version 1 in epoch 0 of a new session. Rejects with
    * `ERR_SNAPSHOT_NOT_FOUND` if the version is not kept, and with a {@link SnapshotConflictError} if the new session exists.

@@ -15,7 +15,7 @@ const check = require('./check.js');
 const CALL = ['signal', 'onProgress'];
 const SETUP = [...CALL, 'startPoint', 'copyIgnored', 'linkIgnored', 'submodules'];
 const CONVERSATION = ['sessionId', 'provider', 'model', 'messages', 'filesTouched'];
-const STORE = ['requiredFiles', 'maxUnpackedBytes', 'maxEntries', 'history'];
+const STORE = ['requiredFiles', 'maxUnpackedBytes', 'maxEntries', 'history', 'exclude'];
 const REMOTE_STORE = [...STORE, 'sessionStateDir'];
 
 /**
@@ -73,6 +73,9 @@ const PLACES = {
   runTurn: { required: ['turnKey'], optional: [...CALL, 'epoch', 'worktree'], refused: ['baseVersion'] },
   listSessions: { optional: [...CALL, 'prefix'], refused: ['epoch', 'sessionId'] },
   listVersions: { optional: [...CALL, 'epoch'] },
+  readFile: { optional: [...CALL, 'version', 'epoch'] },
+  verify: { optional: [...CALL, 'epoch'], refused: ['version'] },
+  evictLocal: { optional: [...CALL, 'olderThanMs', 'maxBytes'], refused: ['prefix', 'sessionId'] },
   fork: { optional: [...CALL, 'version', 'epoch'] },
   revert: { required: ['version', 'baseVersion', 'turnKey'], optional: [...CALL, 'epoch'] },
 

@@ -69,11 +69,11 @@ function commitResult(sessionId, baseVersion, { status, stored }) {
 
 /** @type {(ending: Ending, ownResult?: unknown) => import('../index.js').TurnOutcome<any>} */
 function outcomeOf(ending, ownResult) {
+  const result = ending.turnCommit ? JSON.parse(ending.turnCommit).result : ownResult;
   if (ending.status === 'superseded') {
     const winner = { storedVersion: ending.stored.version, storedTurnKey: turnKeyOf(ending.stored) };
-    return { status: ending.status, ...withoutUndefined(winner), result: ownResult };
+    return { status: ending.status, ...withoutUndefined(winner), result };
   }
-  const result = ending.status === 'replayed' && ending.turnCommit ? JSON.parse(ending.turnCommit).result : ownResult;
   return { status: ending.status, version: ending.version, result };
 }
 
@@ -185,19 +185,26 @@ class SessionStore {
     /** @param {import('../binding.js').NativeCall} call */
     const work = async (call) => {
       const turn = this.#native.turn(name, key);
+      let hasReturned = false;
+      /** The key and the result, until the store has answered. @type {string | undefined} */
+      let unstored;
       try {
         const begun = await mindingBodies(call, turn.begin(call, item));
         if (begun.status !== 'running') return outcomeOf(begun);
         const { start, baseVersion } = begun;
         const context = { sessionDir: turn.sessionDir, start, baseVersion, ...(signal && { signal }) };
         const result = await runBody(call, () => body(context));
-        if (signal?.aborted) throw signal.reason;
-        return outcomeOf(await turn.finish(call, turnCommitJson(turnKey, result)), result);
+        hasReturned = true;
+        unstored = turnCommitJson(turnKey, result);
+        const ending = await turn.finish(call, unstored);
+        unstored = undefined;
+        return outcomeOf(ending, result);
       } catch (error) {
         // A body that only passes the signal's reason on, as `fetch` does, has no error of its own.
-        throw signal?.aborted && error === signal.reason ? abortError(signal) : error;
+        const isAbort = error === signal?.reason || (hasReturned && unstored === undefined);
+        throw signal?.aborted && isAbort ? abortError(signal) : error;
       } finally {
-        await turn.end();
+        await turn.end(hasReturned, unstored);
       }
     };
     return invoke('runTurn', options, work, item ? environment() : '');
@@ -227,6 +234,26 @@ class SessionStore {
     const name = chain(sessionId, options?.epoch);
     const versions = await run('listVersions', options, (call) => this.#native.listVersions(call, name));
     return versions.map((kept) => (kept.turnKey ? { ...kept, turnKey: JSON.parse(kept.turnKey) } : kept));
+  }
+
+  /** @type {Api['readFile']} */
+  async readFile(sessionId, path, options) {
+    const name = chain(sessionId, options?.epoch);
+    const version = check.optional(check.number, 'version', options?.version);
+    return run('readFile', options, (call) => this.#native.readFile(call, name, version, check.path('path', path)));
+  }
+
+  /** @type {Api['verify']} */
+  async verify(sessionId, options) {
+    const name = chain(sessionId, options?.epoch);
+    return { damagedVersions: await run('verify', options, (call) => this.#native.verify(call, name)) };
+  }
+
+  /** @type {Api['evictLocal']} */
+  async evictLocal(options) {
+    const olderThanMs = check.optional(check.number, 'olderThanMs', check.object('options', options).olderThanMs);
+    const maxBytes = check.optional(check.number, 'maxBytes', options.maxBytes);
+    return run('evictLocal', options, (call) => this.#native.evictLocal(call, olderThanMs, maxBytes));
   }
 
   /** @type {Api['fork']} */

@@ -27,13 +27,14 @@ function folder(name, given, usual) {
 
 /** @type {(sessionStateDir: unknown, options?: SessionStoreOptions) => import('../binding.js').StoreSettings} */
 function settings(sessionStateDir, options) {
-  const { requiredFiles, maxUnpackedBytes, maxEntries, history } = options ?? {};
+  const { requiredFiles, maxUnpackedBytes, maxEntries, history, exclude } = options ?? {};
   return {
     stateDir: folder('sessionStateDir', sessionStateDir, 'session-state'),
     requiredFiles: check.optional(check.strings, 'requiredFiles', requiredFiles),
     maxUnpackedBytes: check.optional(check.number, 'maxUnpackedBytes', maxUnpackedBytes),
     maxEntries: check.optional(check.number, 'maxEntries', maxEntries),
-    history: check.optional(check.number, 'history', history),
+    history: history === false ? false : check.optional(check.number, 'history', history),
+    exclude: check.optional(check.strings, 'exclude', exclude),
   };
 }
 

@@ -17,9 +17,10 @@ const EXCUSED = [
   ...['cli/convert', 'cli/hooks', 'cli/index', 'convert/attributes', 'status/nested'].map((name) => `git/${name}`),
   ...['loose', 'pack_file', 'packed', 'small'].map((name) => `git/objects/${name}`),
   'parallel/',
-  ...['archive/index', 'archive/unpack', 'local', 'machine', 'store/'].map((name) => `snapshot/${name}`),
+  ...['archive/index', 'archive/unpack', 'history/format', 'local', 'machine'].map((name) => `snapshot/${name}`),
+  'snapshot/store/',
   ...['discarded/record', 'journal/', 'ownership', 'refused_commit', 'rewrites'].map((name) => `tree/${name}`),
-  ...['spares/', 'status'].map((name) => `worktree/${name}`),
+  ...['spares/', 'status', 'transfer/turn_note'].map((name) => `worktree/${name}`),
 ];
 
 const names = fs.readdirSync(SOURCES, { recursive: true, encoding: 'utf8' }).map((it) => it.replaceAll(path.sep, '/'));

@@ -79,7 +79,7 @@ describe('a failing disk', () => {
     expect([await a.elsewhere(dehydrate, null, options), a.state.list()]).toEqual([{}, []]);
   });
 
-  test('a turn retries a failing store, and then rejects and keeps its sentinel', async () => {
+  test('a turn retries a failing store, and then rejects and is stored by its retry', async () => {
     const { a, shelf, root } = fleet();
     await a.run('t1');
     const unplug = () => void (fs.renameSync(shelf.dir, root.path('away')), root.write({ store: 'a file' }));
@@ -88,7 +88,10 @@ describe('a failing disk', () => {
     expect((await a.run('t2', { meanwhile: blip })).version).toBe(2);
     expect((await rejection(a.run('t3', { meanwhile: unplug }))).code).toBe('ENOTDIR');
     plugIn();
-    expect(await a.run('t3')).toMatchObject({ version: 3, result: 'hydrated at 2' });
+    expect(await a.store.runTurn('s1', { turnKey: 't3' }, () => expect.unreachable())).toMatchObject({
+      version: 3,
+      result: 'warm at 2',
+    });
   });
 });
 

@@ -118,3 +118,12 @@ test.each(seeds(3))(
     }
   },
 );
+
+test('a stored list of turns, a table of names and a number of versions to keep are understood', async () => {
+  const { a, shelf } = fleet();
+  fs.cpSync(fixture('turns-1'), shelf.dir, { recursive: true });
+  expect(`${await a.store.readFile('s1', 'notes', { version: 65 })}`).toBe('turn 65');
+  for (const n of [1, 65]) expect(await a.run(`t${n}`)).toEqual({ status: 'replayed', version: n, result: { n } });
+  await a.run('t67');
+  expect((await a.store.listVersions('s1')).map(({ version }) => version)).toEqual([67, 66]);
+});

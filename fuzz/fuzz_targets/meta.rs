@@ -7,6 +7,7 @@ use agent_state::{
     call::Call,
     snapshot::{
         Chain, local,
+        marker::Marker,
         store::{Backend, Filesystem},
     },
 };
@@ -17,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for name in inputs.into_iter().chain(["s2.v1.tar.br"]) {
         fs::write(root.path().join(name), input).unwrap();
     }
-    local::read_marker(root.path());
+    Marker::read(root.path());
     local::read_turn_commit(root.path());
     assert!(local::read_sentinel(root.path()).is_some());
 

@@ -56,6 +56,7 @@ codes! {
     SnapshotNotFound = "ERR_SNAPSHOT_NOT_FOUND",
     SnapshotDamaged = "ERR_SNAPSHOT_DAMAGED",
     SessionNotReady = "ERR_SESSION_NOT_READY",
+    ResultNotKept = "ERR_RESULT_NOT_KEPT",
     StoreNotFound = "ERR_STORE_NOT_FOUND",
     StoreAccessDenied = "ERR_STORE_ACCESS_DENIED",
     StoreUnavailable = "ERR_STORE_UNAVAILABLE",

@@ -1,10 +1,12 @@
 //! Names, links, modes and locks, as each platform has them. Both modules have the same items.
 
+mod folder_watch;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
+pub use folder_watch::FolderWatch;
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]

@@ -6,4 +6,4 @@
 pub mod checkpoints;
 mod turn;
 
-pub use turn::Turn;
+pub use turn::{Next, Turn};

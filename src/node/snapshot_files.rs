@@ -7,7 +7,7 @@ use std::path::Path;
 use napi_derive::napi;
 
 use super::outcome::Outcome;
-use crate::snapshot::{TurnKey, archive, local};
+use crate::snapshot::{TurnKey, archive, local, marker};
 
 #[napi]
 pub const MARKER_FILE: &str = local::MARKER_FILE;
@@ -18,12 +18,12 @@ pub const TURN_COMMIT_FILE: &str = local::TURN_COMMIT_FILE;
 
 #[napi]
 pub fn read_marker(folder: String) -> Outcome<Option<String>> {
-    Outcome::of(|| Ok(local::read_marker(Path::new(&folder)).unwrap_or(None).map(|marker| marker.json)))
+    Outcome::of(|| Ok(marker::Marker::read(Path::new(&folder)).unwrap_or(None).map(|marker| marker.json)))
 }
 
 #[napi]
 pub fn write_marker(folder: String, fields: String) -> Outcome<()> {
-    Outcome::of(|| local::write_marker(Path::new(&folder), &fields))
+    Outcome::of(|| marker::write(Path::new(&folder), &fields))
 }
 
 #[napi]
@@ -34,9 +34,8 @@ pub fn read_sentinel(folder: String) -> Outcome<Option<String>> {
 #[napi]
 pub fn write_sentinel(folder: String, turn_key: Option<String>, fresh_chain: bool) -> Outcome<()> {
     let turn_key = turn_key.as_deref().and_then(TurnKey::from_json);
-    Outcome::of(|| {
-        local::write_sentinel(Path::new(&folder), turn_key.as_ref(), local::SentinelWriter::Caller { fresh_chain })
-    })
+    let sentinel = local::Sentinel { fresh_chain, ..local::Sentinel::default() };
+    Outcome::of(|| sentinel.write(Path::new(&folder), turn_key.as_ref()))
 }
 
 #[napi]

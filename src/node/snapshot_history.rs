@@ -1,8 +1,11 @@
-//! Bindings for listing a store's sessions and versions, and for storing a kept version again.
+//! Bindings for looking after a store: listing, reading and checking versions, storing one again, and freeing the disk.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use napi::{Env, bindgen_prelude::PromiseRaw};
+use napi::{
+    Env,
+    bindgen_prelude::{Buffer, PromiseRaw},
+};
 use napi_derive::napi;
 use tokio::sync::Mutex;
 
@@ -11,7 +14,10 @@ use super::{
     outcome::Outcome,
     snapshot::{ChainName, CommitOutcome, NativeSessions, new_version, start},
 };
-use crate::snapshot::{KeptVersion, Listing, SessionId, Version, store::Listed};
+use crate::{
+    number,
+    snapshot::{KeptVersion, Listing, SessionId, Version, store::Listed},
+};
 
 /// As `Date#toISOString` writes it.
 fn iso(time: jiff::Timestamp) -> String {
@@ -98,6 +104,52 @@ impl NativeSessions {
         let sessions = self.0.clone();
         start(env, call, move |call| async move {
             Ok(sessions.list_versions(&call, &chain.check()?).await?.into_iter().map(Into::into).collect())
+        })
+    }
+
+    #[napi]
+    pub fn read_file<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+        version: Option<f64>,
+        path: String,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<Option<Buffer>>>> {
+        let sessions = self.0.clone();
+        start(env, call, move |call| async move {
+            let version = version.map(|number| Version::new("version", number)).transpose()?;
+            Ok(sessions.read_file(&call, &chain.check()?, version, &path).await?.map(Buffer::from))
+        })
+    }
+
+    #[napi]
+    pub fn verify<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        chain: ChainName,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<Vec<f64>>>> {
+        let sessions = self.0.clone();
+        start(env, call, move |call| async move {
+            Ok(sessions.verify(&call, &chain.check()?).await?.into_iter().map(|version| version.get() as f64).collect())
+        })
+    }
+
+    #[napi]
+    pub fn evict_local<'env>(
+        &self,
+        env: &'env Env,
+        call: &NativeCall,
+        older_than_ms: Option<f64>,
+        max_bytes: Option<f64>,
+    ) -> napi::Result<PromiseRaw<'env, Outcome<Vec<String>>>> {
+        let sessions = self.0.clone();
+        start(env, call, move |call| async move {
+            let older_than = older_than_ms.map(|it| number::limit("olderThanMs", it)).transpose()?;
+            let most_bytes = max_bytes.map(|it| number::limit("maxBytes", it)).transpose()?;
+            let evicted = sessions.evict_local(&call, older_than.map(Duration::from_millis), most_bytes).await?;
+            Ok(evicted.iter().map(ToString::to_string).collect())
         })
     }
 

@@ -18,7 +18,7 @@ use crate::{
     error::{Result, error},
     number,
     snapshot::{
-        Sessions, Settings,
+        Exclusions, History, Sessions, Settings,
         archive::Limits,
         store::{
             self, AzureAccount, AzureToken, Backend, Filesystem, Issued, Network, Objects, Postgres, Provider,
@@ -33,7 +33,9 @@ pub struct StoreSettings {
     pub required_files: Option<Vec<String>>,
     pub max_unpacked_bytes: Option<f64>,
     pub max_entries: Option<f64>,
-    pub history: Option<f64>,
+    #[napi(ts_type = "number | false")]
+    pub history: Option<Either<f64, bool>>,
+    pub exclude: Option<Vec<String>>,
 }
 
 fn open<B: Backend + 'static>(given: StoreSettings, backend: impl FnOnce() -> Result<B>) -> Outcome<NativeSessions> {
@@ -44,8 +46,13 @@ fn open<B: Backend + 'static>(given: StoreSettings, backend: impl FnOnce() -> Re
             entries: limit("maxEntries", given.max_entries, Limits::default().entries)?,
         };
         let required_files = given.required_files.unwrap_or_else(|| vec!["workspace.yaml".to_owned()]);
-        let history = given.history.map(|count| number::whole("history", count).map(|it| it as usize)).transpose()?;
-        Sessions::new(Settings { state_dir: given.state_dir.into(), required_files, limits, history }, backend)
+        let history = match given.history {
+            None => History::AsStored,
+            Some(Either::A(count)) => History::Keep(number::whole("history", count)? as usize),
+            Some(Either::B(_)) => History::Off,
+        };
+        let exclude = Exclusions::new(&given.exclude.unwrap_or_default())?;
+        Sessions::new(Settings { state_dir: given.state_dir.into(), required_files, limits, history, exclude }, backend)
             .map(NativeSessions)
     })
 }

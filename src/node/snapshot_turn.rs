@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     error::{Error, error},
-    handover::Turn,
-    snapshot::{self, Beginning, Ending},
+    handover::{Next, Turn},
+    snapshot::{self, Body, Ending},
 };
 
 #[napi(discriminant = "status", discriminant_case = "lowercase", object_from_js = false)]
@@ -25,8 +25,10 @@ pub enum TurnState {
         start: String,
         base_version: f64,
     },
+    /// Each `turn_commit` has the result, unless that is the one that the body has just given.
     Committed {
         version: f64,
+        turn_commit: Option<String>,
     },
     Replayed {
         version: f64,
@@ -34,25 +36,24 @@ pub enum TurnState {
     },
     Superseded {
         stored: Snapshot,
+        turn_commit: Option<String>,
     },
 }
 
-impl From<Ending> for TurnState {
-    fn from(ending: Ending) -> Self {
-        match ending {
-            Ending::Committed(version) => Self::Committed { version: version.get() as f64 },
-            Ending::Replayed { version, turn_commit } => Self::Replayed { version: version.get() as f64, turn_commit },
-            Ending::Superseded(stored) => Self::Superseded { stored: stored.into() },
-        }
-    }
-}
-
-impl From<Beginning> for TurnState {
-    fn from(beginning: Beginning) -> Self {
-        match beginning {
-            Beginning::Over(ending) => ending.into(),
-            Beginning::Run { start, base } => {
+impl From<Next> for TurnState {
+    fn from(next: Next) -> Self {
+        match next {
+            Next::Run { start, base } => {
                 Self::Running { start: start.as_str().to_owned(), base_version: base.get() as f64 }
+            }
+            Next::Done(Ending::Committed(version), turn_commit) => {
+                Self::Committed { version: version.get() as f64, turn_commit }
+            }
+            Next::Done(Ending::Replayed { version, turn_commit }, _) => {
+                Self::Replayed { version: version.get() as f64, turn_commit: Some(turn_commit) }
+            }
+            Next::Done(Ending::Superseded(stored), turn_commit) => {
+                Self::Superseded { stored: stored.into(), turn_commit }
             }
         }
     }
@@ -104,17 +105,29 @@ impl NativeTurn {
     ) -> napi::Result<PromiseRaw<'env, Outcome<TurnState>>> {
         let turn = self.turn.clone();
         start(env, call, move |call| async move {
-            turn.lock().await.as_mut().ok_or_else(has_ended)?.finish(&call, &turn_commit).await.map(TurnState::from)
+            turn.lock()
+                .await
+                .as_mut()
+                .ok_or_else(has_ended)?
+                .finish(&call, &turn_commit)
+                .await
+                .map(|ending| Next::Done(ending, None).into())
         })
     }
 
-    /// Lets the next turn in.
+    /// Lets the next turn in. A turn that fails after its body has returned passes what it was to be finished with.
     #[napi]
-    pub fn end<'env>(&self, env: &'env Env) -> napi::Result<PromiseRaw<'env, ()>> {
+    pub fn end<'env>(
+        &self,
+        env: &'env Env,
+        has_returned: bool,
+        turn_commit: Option<String>,
+    ) -> napi::Result<PromiseRaw<'env, ()>> {
         let turn = self.turn.clone();
         env.spawn_future(async move {
             let ended = turn.lock().await.take();
-            block_in_place(|| drop(ended));
+            let body = if has_returned { Body::Returned(turn_commit.as_deref()) } else { Body::Failed };
+            block_in_place(|| ended.map(|turn| turn.end(body)));
             Ok(())
         })
     }

@@ -48,7 +48,7 @@ pub struct Cache<T> {
 }
 
 impl<T: Clone> Cache<T> {
-    const fn new(most_entries: usize, most_bytes: u64) -> Self {
+    pub const fn new(most_entries: usize, most_bytes: u64) -> Self {
         Self { entries: VecDeque::new(), most_entries, most_bytes }
     }
 

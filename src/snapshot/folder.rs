@@ -8,16 +8,14 @@ use std::{
 };
 
 use super::{
-    SessionId, local,
-    privacy::Denied,
+    SessionId, aside, local, marker,
     staging::{self, Claim},
 };
 use crate::{
-    call::Call,
+    call::{Call, log},
     error::{Code, IoContext, Result, error, fail},
     fault,
-    fs::{platform, special, spelling, swap},
-    timestamp,
+    fs::{platform, spelling, swap},
 };
 
 /// How long another call waits for a turn. It is short, since a turn may take any time.
@@ -92,7 +90,7 @@ impl SessionFolder {
 
     /// Whether a turn is running here, or ended without being stored.
     pub fn has_unfinished_turn(&self) -> Result<bool> {
-        local::has_sentinel_of_turn(&self.path)
+        Ok(local::Sentinel::read(&self.path)?.is_some_and(|sentinel| sentinel.run_turn))
     }
 
     /// Why the folder cannot be stored, if it cannot.
@@ -103,7 +101,7 @@ impl SessionFolder {
         for name in required_files {
             let path = self.path.join(name);
             if fs::metadata(&path).unless_missing("inspect", &path)?.is_none() {
-                return Ok(Some(format!("lacks {name}")));
+                return Ok(Some(format!("lacks {name}, which the option requiredFiles asks for")));
             }
         }
         Ok(None)
@@ -155,28 +153,22 @@ impl FolderLock {
     pub fn remove(&self) -> Result<()> {
         let scratch = Claim::scratch(&self.folder.state_dir)?;
         self.folder.move_into(scratch.path())?;
+        marker::forget_attached(&self.folder.path);
         fault::point("dehydrate-moved");
         Ok(())
     }
 
-    /// Sets the folder aside, and leaves an empty one that is as private.
-    pub fn start_afresh(&self) -> Result<()> {
-        let path = &self.folder.path;
-        let Some(old) = fs::metadata(path).unless_missing("inspect", path)? else { return self.set_aside() };
-        self.set_aside()?;
-        fs::create_dir_all(path).cannot("create", path)?;
-        Denied::by_folder(special::mode(&old)).take_from_folder(path).cannot("create", path)
-    }
-
-    /// Clears the folder's place. A folder with content is renamed, since no store has a copy of it.
-    pub fn set_aside(&self) -> Result<()> {
+    /// Clears the folder's place, and says where it is now. A folder without content is just removed.
+    pub fn set_aside(&self, call: &Call) -> Result<Option<PathBuf>> {
         // A folder that cannot be listed is kept.
         if self.folder.is_bare().unwrap_or(false) {
-            return self.remove();
+            return self.remove().map(|()| None);
         }
-        let SessionFolder { state_dir, id, path } = &self.folder;
-        let (id, time) = (&id.as_str()[..id.as_str().floor_char_boundary(200)], timestamp::now_for_file_name());
-        let aside = state_dir.join(format!("{id}.set-aside-{time}-{}", &staging::unique_name()[..6]));
-        platform::rename(path, aside).unless_missing("set aside", path).map(drop)
+        let (path, aside) = (&self.folder.path, aside::new_path(&self.folder));
+        if platform::rename(path, &aside).unless_missing("set aside", path)?.is_none() {
+            return Ok(None);
+        }
+        log!(call, "set the folder aside as {}, since it may have the only copy of something", aside.display());
+        Ok(Some(aside))
     }
 }

@@ -35,7 +35,11 @@ impl Object {
 
     /// `None` for a field that is absent or null.
     pub fn raw(&self, name: &str) -> Option<&str> {
-        fields(&self.text)?.remove(name).map(RawValue::get).filter(|text| *text != "null")
+        self.raw_or_null(name).filter(|text| *text != "null")
+    }
+
+    pub fn raw_or_null(&self, name: &str) -> Option<&str> {
+        fields(&self.text)?.remove(name).map(RawValue::get)
     }
 
     /// `None` also for a field of another type.

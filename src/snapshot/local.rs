@@ -1,4 +1,4 @@
-//! The protocol's files in a session folder: the marker, the sentinel and the turn-commit file.
+//! The protocol's files in a session folder, and how they are read and written. The marker has a module of its own.
 
 use std::{
     fs::{self, File},
@@ -6,20 +6,20 @@ use std::{
     path::Path,
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Epoch, TurnKey, Version,
+    TurnKey,
     json::{self, Object},
-    machine,
-    store::Stored,
+    ledger,
 };
 use crate::{
     error::{IoContext, Result, fail},
     fs::{
+        RepoPath,
         atomic::{self, Survives},
         platform,
-        stamp::Stamp,
+        stamp::{Stamp, Time},
     },
     timestamp,
 };
@@ -27,6 +27,11 @@ use crate::{
 pub const MARKER_FILE: &str = ".ps-snapshot-version";
 pub const SENTINEL_FILE: &str = ".ps-turn-inprogress";
 pub const TURN_COMMIT_FILE: &str = ".ps-turn-commit.json";
+/// Where a turn saves its worktree.
+pub const WORKTREE_FOLDER: &str = ".agent-state-worktree";
+// These two begin like the marker and the sentinel, so TypeScript workers leave them out of archives too.
+pub(super) const NAMES_FILE: &str = ".ps-snapshot-version.names";
+const ENDING_FILE: &str = ".ps-turn-inprogress.ending";
 
 /// Whether a name means something only on this machine, and so stays out of archives.
 pub fn is_local_only(name: &[u8]) -> bool {
@@ -35,78 +40,10 @@ pub fn is_local_only(name: &[u8]) -> bool {
         || name.strip_prefix(b"inuse.").is_some_and(|rest| rest.ends_with(b".lock"))
 }
 
-/// Says which stored version the folder holds. A version or an epoch that no store could have is `None`.
-pub struct Marker {
-    pub json: String,
-    pub version: Option<Version>,
-    pub epoch: Option<Epoch>,
-    pub content_hash: Option<String>,
-    boot_id: Option<String>,
-}
-
-/// Whether the machine has started again since the folder was marked, or without a marker since it last changed.
-/// Nothing in it is flushed, so a power loss may have left any file cut short, and the sentinel unwritten.
-pub fn is_from_earlier_boot(folder: &Path, marker: Option<&Marker>) -> bool {
-    if let Some((then, now)) = marker.and_then(|marker| marker.boot_id.as_deref()).zip(machine::boot_id()) {
-        return then != now;
-    }
-    let stamp = |path: &Path| fs::metadata(path).ok().map(|found| Stamp::of(&found));
-    let written = match marker {
-        Some(_) => stamp(&folder.join(MARKER_FILE)).map(|stamp| stamp.modified),
-        // A hydrate sets the folder's modification time back.
-        None => stamp(folder).map(|stamp| stamp.modified.max(stamp.changed)),
-    };
-    written.is_none_or(machine::has_booted_since)
-}
-
-pub fn read_marker(folder: &Path) -> Result<Option<Marker>> {
-    Ok(read(folder, MARKER_FILE)?.and_then(Marker::from_object))
-}
-
-impl Marker {
-    fn from_object(object: Object) -> Option<Self> {
-        Some(Self {
-            version: Version::stored(object.get("version")?),
-            epoch: object.raw("epoch").map_or(Some(Epoch::FIRST), |_| Epoch::new(object.get("epoch")?).ok()),
-            content_hash: object.get("contentHash"),
-            boot_id: object.get("bootId"),
-            json: object.text,
-        })
-    }
-}
-
-/// What [`write_marker`] takes for a folder that holds `stored`.
-pub fn marker_fields(stored: &Stored, epoch: Epoch) -> String {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Fields<'a> {
-        version: Version,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        turn_key: Option<&'a TurnKey>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        content_hash: Option<&'a String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        epoch: Option<Epoch>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        boot_id: Option<&'a str>,
-    }
-
-    json::to_text(&Fields {
-        version: stored.version,
-        turn_key: stored.turn_key.as_ref(),
-        content_hash: stored.content_hash.as_ref().filter(|_| stored.is_versioned()),
-        epoch: epoch.if_later(),
-        boot_id: machine::boot_id(),
-    })
-}
-
-/// `fields` is a compact JSON object, which stays text so that a caller's own fields keep their order. This adds the time.
-pub fn write_marker(folder: &Path, fields: &str) -> Result<()> {
-    let Some(open) = fields.strip_suffix('}').filter(|open| *open != "{") else {
-        fail!(InvalidArgument, "marker must be an object with a version");
-    };
-    fs::create_dir_all(folder).cannot("create", folder)?;
-    write(folder, MARKER_FILE, &format!(r#"{open},"updatedAt":"{}"}}"#, timestamp::now()))
+/// Whether a turn itself stores this path.
+pub(super) fn belongs_to_turns(path: &RepoPath) -> bool {
+    let outermost = path.parents().next().unwrap_or(path).as_bytes();
+    [TURN_COMMIT_FILE.as_bytes(), WORKTREE_FOLDER.as_bytes(), ledger::EARLIER, ledger::LATEST].contains(&outermost)
 }
 
 /// The sentinel's JSON. Whatever stands under its name marks the folder as dirty, readable or not.
@@ -119,43 +56,77 @@ pub fn read_sentinel(folder: &Path) -> Option<String> {
     Some(sentinel.map_or_else(|| r#"{"startedAt":""}"#.to_owned(), |object| object.text))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SentinelWriter {
-    /// A caller that runs the protocol by hand, and decides for itself what to store.
-    Caller {
-        fresh_chain: bool,
-    },
-    Turn,
+/// What a sentinel says besides its key and its time.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Sentinel {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fresh_chain: bool,
+    /// False for a caller that runs the protocol by hand, and decides for itself what to store.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub run_turn: bool,
+    /// See [`Line::attempt`](ledger::Line::attempt).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
+    /// The folder had no file beyond those of its snapshot when the turn began.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_snapshot: bool,
 }
 
-pub fn has_sentinel_of_turn(folder: &Path) -> Result<bool> {
-    Ok(read(folder, SENTINEL_FILE)?.is_some_and(|sentinel| sentinel.get("runTurn") == Some(true)))
-}
-
-pub fn write_sentinel(folder: &Path, turn_key: Option<&TurnKey>, writer: SentinelWriter) -> Result<()> {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Sentinel<'a> {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        turn_key: Option<&'a TurnKey>,
-        started_at: String,
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        run_turn: bool,
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        fresh_chain: bool,
+impl Sentinel {
+    pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
+        if read_sentinel(folder).is_none() {
+            return Ok(None);
+        }
+        Ok(Some(read(folder, SENTINEL_FILE)?.and_then(|it| serde_json::from_str(&it.text).ok()).unwrap_or_default()))
     }
 
-    fs::create_dir_all(folder).cannot("create", folder)?;
-    let turn_key = turn_key.filter(|key| key.json() != r#""""#);
-    let fresh_chain = writer == SentinelWriter::Caller { fresh_chain: true };
-    let sentinel =
-        Sentinel { turn_key, started_at: timestamp::now(), run_turn: writer == SentinelWriter::Turn, fresh_chain };
-    write(folder, SENTINEL_FILE, &json::to_text(&sentinel))
+    pub fn write(&self, folder: &Path, turn_key: Option<&TurnKey>) -> Result<()> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Fields<'a> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            turn_key: Option<&'a TurnKey>,
+            started_at: String,
+            #[serde(flatten)]
+            rest: &'a Sentinel,
+        }
+
+        fs::create_dir_all(folder).cannot("create", folder)?;
+        let turn_key = turn_key.filter(|key| key.json() != r#""""#);
+        let fields = Fields { turn_key, started_at: timestamp::now(), rest: self };
+        write_in_order(folder, SENTINEL_FILE, &json::to_text(&fields))
+    }
 }
 
 /// A sentinel that stays costs only a restore, so failing to remove it is no error.
 pub fn clear_sentinel(folder: &Path) {
-    let _ = fs::remove_file(folder.join(SENTINEL_FILE));
+    for name in [SENTINEL_FILE, ENDING_FILE] {
+        let _ = fs::remove_file(folder.join(name));
+    }
+}
+
+/// How an attempt ended that did not leave its folder clean. One that was killed has none.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Ended {
+    pub attempt: String,
+    pub has_returned: bool,
+    /// The folder does not have its worktree's code yet.
+    pub lacks_code: bool,
+    /// Of the folder as the attempt left it.
+    pub fingerprint: Option<String>,
+}
+
+impl Ended {
+    pub fn read(folder: &Path, attempt: &str) -> Result<Option<Self>> {
+        let ended = read(folder, ENDING_FILE)?.and_then(|it| serde_json::from_str::<Self>(&it.text).ok());
+        Ok(ended.filter(|ended| ended.attempt == attempt))
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        write(folder, ENDING_FILE, json::to_text(self).as_bytes())
+    }
 }
 
 /// The result of the last turn, which travels inside its snapshot.
@@ -164,34 +135,60 @@ pub struct TurnCommit {
     pub turn_key: TurnKey,
 }
 
+impl TurnCommit {
+    pub(super) fn parse(bytes: Vec<u8>) -> Option<Self> {
+        let object = Object::parse(bytes)?;
+        Some(Self { turn_key: TurnKey::from_json(object.raw("turnKey")?)?, json: object.text })
+    }
+
+    pub(super) fn if_of(self, key: &TurnKey) -> Option<String> {
+        (self.turn_key == *key).then_some(self.json)
+    }
+}
+
 pub fn read_turn_commit(folder: &Path) -> Result<Option<TurnCommit>> {
-    let Some(object) = read(folder, TURN_COMMIT_FILE)? else { return Ok(None) };
-    let turn_key = object.raw("turnKey").and_then(TurnKey::from_json);
-    Ok(turn_key.map(|turn_key| TurnCommit { turn_key, json: object.text }))
+    Ok(read_bytes(&folder.join(TURN_COMMIT_FILE))?.and_then(TurnCommit::parse))
 }
 
 pub fn write_turn_commit(folder: &Path, json: &str) -> Result<()> {
-    write(folder, TURN_COMMIT_FILE, json)
+    write(folder, TURN_COMMIT_FILE, json.as_bytes())
 }
 
-/// `None` if nothing under the name can ever be read as an object. A failure that may pass is an error.
+pub(super) fn read(folder: &Path, name: &str) -> Result<Option<Object>> {
+    Ok(read_bytes(&folder.join(name))?.and_then(Object::parse))
+}
+
+/// `None` if nothing under the name can ever be read. A failure that may pass is an error.
 ///
 /// An archive may have put a link or a pipe under the name: neither is followed or waited for.
-fn read(folder: &Path, name: &str) -> Result<Option<Object>> {
-    let path = folder.join(name);
-    let file = platform::without_following(File::options().read(true)).open(&path);
+pub(super) fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
+    let file = platform::without_following(File::options().read(true)).open(path);
     let cause = match file.and_then(json::read) {
-        Ok(bytes) => return Ok(Object::parse(bytes)),
+        Ok(bytes) => return Ok(Some(bytes)),
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(None),
         Err(cause) => cause,
     };
-    let is_file = fs::symlink_metadata(&path).unless_missing("inspect", &path)?.is_some_and(|found| found.is_file());
-    if is_file { Err(cause).cannot("read", &path) } else { Ok(None) }
+    let is_file = fs::symlink_metadata(path).unless_missing("inspect", path)?.is_some_and(|found| found.is_file());
+    if is_file { Err(cause).cannot("read", path) } else { Ok(None) }
 }
 
-fn write(folder: &Path, name: &str, json: &str) -> Result<()> {
-    if json.len() as u64 > json::MOST_BYTES {
+/// When the file was written. The start of time if that cannot be told.
+pub(super) fn time_of(folder: &Path, name: &str) -> Time {
+    fs::symlink_metadata(folder.join(name)).map(|found| Stamp::of(&found).modified).unwrap_or_default()
+}
+
+pub(super) fn write(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+    if bytes.len() as u64 > json::MOST_BYTES {
         fail!(LimitExceeded, "{name} would pass the limit of {} bytes, and could not be read back", json::MOST_BYTES);
     }
-    atomic::write(&folder.join(name), &folder.join(format!("{name}.tmp")), json.as_bytes(), Survives::Kill)
+    atomic::write(&folder.join(name), &folder.join(format!("{name}.tmp")), bytes, Survives::Kill)
+}
+
+/// As [`write`], for a file whose time is to tell earlier writes from later ones. Linux gives a file a time between two
+/// ticks of its clock only if the last one has been looked at.
+pub(super) fn write_in_order(folder: &Path, name: &str, json: &str) -> Result<()> {
+    write(folder, name, json.as_bytes())?;
+    let path = folder.join(name);
+    let _ = fs::symlink_metadata(&path).and_then(|_| platform::touch(&path));
+    Ok(())
 }

@@ -13,6 +13,11 @@ pub fn boot_id() -> Option<&'static str> {
     Some(BOOT_ID.trim()).filter(|id| !id.is_empty())
 }
 
+/// Differs once the machine has started again.
+pub fn boot() -> String {
+    boot_id().map_or_else(|| sysinfo::System::boot_time().unwrap_or_default().to_string(), str::to_owned)
+}
+
 pub fn has_booted_since((seconds, _): Time) -> bool {
     sysinfo::System::boot_time().is_ok_and(|boot| seconds < boot.cast_signed())
 }

@@ -77,6 +77,8 @@ struct Versioned<'a> {
     content_hash: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     form: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<usize>,
 }
 
 pub fn document(chain: &Chain, upload: &Upload, tar_file: Option<&str>) -> String {
@@ -91,6 +93,7 @@ pub fn document(chain: &Chain, upload: &Upload, tar_file: Option<&str>) -> Strin
             turn_key: &new.turn_key,
             content_hash: &upload.packed.content_hash,
             form: upload.form.name(),
+            history: upload.history,
         }),
         codec: "brotli",
         raw_size_bytes: upload.packed.raw_size,

@@ -8,17 +8,27 @@
 
 mod absence;
 pub mod archive;
+mod aside;
 mod cache;
+mod evict;
+mod exclude;
+mod fetched;
 mod folder;
+mod folder_names;
 pub mod history;
+mod holding;
 mod json;
+mod ledger;
 mod listing;
 pub mod local;
 mod machine;
+pub mod marker;
 mod meta;
 mod names;
 mod privacy;
 mod publish;
+mod reading;
+mod replace;
 mod retry;
 mod sessions;
 mod staged;
@@ -27,15 +37,16 @@ pub mod store;
 #[cfg(test)]
 mod tests;
 mod turn;
-mod unpacked;
 mod unversioned;
 mod versions;
 mod waiting;
 
 pub use absence::without_words_of_absence;
+pub use exclude::Exclusions;
 pub use listing::Listing;
+pub use machine::boot;
 pub use names::{Chain, Epoch, SessionId, TurnKey, Version};
 pub use publish::Commit;
-pub use sessions::{Sessions, Settings};
-pub use turn::{Beginning, Ending, Start, Turn};
+pub use sessions::{History, Sessions, Settings};
+pub use turn::{Beginning, Body, Ending, Start, Turn};
 pub use versions::KeptVersion;

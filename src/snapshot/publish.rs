@@ -1,18 +1,18 @@
 //! Compare-and-swap: look at what is stored, judge, and write only if that is still what is stored.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join;
 use tokio::{task::block_in_place, time::timeout};
 
 use super::{
     Chain, Sessions, Version,
-    archive::{Ancestor, Index},
+    archive::{Ancestor, Index, Inventory},
     cache,
     history::Lost,
     meta::Remarks,
     retry::{Attempts, Retry},
-    staged::{Staged, Write},
+    staged::{Requires, Staged, Write},
     store::{Head, NewVersion, PackName, Parent, PointOfNoReturn, Stage, Stored, Swap},
 };
 use crate::{
@@ -31,7 +31,14 @@ pub enum Commit {
     Landed(Stored),
     /// Another attempt of the same turn is stored.
     Already(Stored),
+    /// A chain that has been deleted is the default `Stored`.
     Conflict(Stored),
+}
+
+pub(super) struct Written {
+    pub commit: Commit,
+    /// What was stored, if this write landed.
+    pub inventory: Option<Arc<Inventory>>,
 }
 
 /// What keeps `new` from being written over `stored`, if anything does. `None` is a write without a version.
@@ -59,6 +66,7 @@ struct Publication<'a> {
     lost: Lost,
     /// It has landed as this, but a delete has taken some of its packs. So it is being written again.
     incomplete: Option<Stored>,
+    inventory: Option<Arc<Inventory>>,
 }
 
 impl Sessions {
@@ -69,13 +77,14 @@ impl Sessions {
         policy: Retry,
         chain: &Chain,
         new: Option<NewVersion>,
+        requires: Requires,
         remarks: Remarks,
-    ) -> Result<Commit> {
+    ) -> Result<Written> {
         let path = self.folder(&chain.session).path;
-        self.write(call, policy, Write { chain, new, remarks, must_be_first: false, path, reusable: None }).await
+        self.write(call, policy, Write { chain, new, remarks, requires, model: None, path, reusable: None }).await
     }
 
-    pub(super) async fn write(&self, call: &Call, policy: Retry, write: Write<'_>) -> Result<Commit> {
+    pub(super) async fn write(&self, call: &Call, policy: Retry, write: Write<'_>) -> Result<Written> {
         let mut publication = Publication {
             sessions: self,
             call: call.clone(),
@@ -86,6 +95,7 @@ impl Sessions {
             has_offered_packs: false,
             lost: Lost::default(),
             incomplete: None,
+            inventory: None,
         };
         let outcome = match publication.run(policy).await {
             Err(abort) if abort.code == Code::Aborted && publication.is_in_doubt => {
@@ -96,7 +106,7 @@ impl Sessions {
         if !matches!(outcome, Ok(Commit::Landed(_))) || publication.incomplete.is_some() {
             let _ = timeout(CLEAN_UP_TIME, publication.clean_up(outcome.as_ref().ok())).await;
         }
-        outcome
+        outcome.map(|commit| Written { commit, inventory: publication.inventory })
     }
 }
 
@@ -168,11 +178,17 @@ impl Publication<'_> {
     }
 
     fn obstacle(&self, stored: Option<&Stored>) -> Option<Commit> {
-        match &self.incomplete {
+        if let Some(own) = &self.incomplete {
             // Whoever has replaced or deleted it has also seen to its packs.
-            Some(own) => (Parent::of(stored) != Parent::of(Some(own))).then(|| Commit::Landed(own.clone())),
-            None if self.write.must_be_first => stored.cloned().map(Commit::Conflict),
-            None => obstacle(stored, self.write.new.as_ref()),
+            return (Parent::of(stored) != Parent::of(Some(own))).then(|| Commit::Landed(own.clone()));
+        }
+        let by_version = obstacle(stored, self.write.new.as_ref());
+        match &self.write.requires {
+            Requires::NewSession => stored.cloned().map(Commit::Conflict),
+            Requires::Exactly(id) if by_version.is_none() && *id != stored.map(Stored::id) => {
+                Some(Commit::Conflict(stored.cloned().unwrap_or_default()))
+            }
+            _ => by_version,
         }
     }
 
@@ -190,6 +206,7 @@ impl Publication<'_> {
         let (Staged { upload, draft }, sessions, chain) = (self.staged.take()?, self.sessions, self.write.chain);
         fault::point("commit-swapped");
         self.call = self.call.shielded();
+        self.inventory = Some(upload.inventory.clone());
         let (call, stored, lost) = (&self.call, upload.as_stored(), &mut self.lost);
         let tidying = async {
             if let Some(draft) = &draft {

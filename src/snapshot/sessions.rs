@@ -3,42 +3,72 @@
 use std::{
     fs::File,
     path::{Component, Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
+    time::Instant,
 };
 
 use tokio::task::block_in_place;
 
 use super::{
-    Chain, Epoch, SessionId,
-    archive::Limits,
+    Chain, Epoch, Exclusions, SessionId,
+    archive::{Inventory, Limits},
     cache::{self, Recent},
-    folder::{FolderLock, SessionFolder},
+    folder::SessionFolder,
+    holding::Sources,
+    marker::Mark,
     meta::Remarks,
-    publish::Commit,
+    publish::{Commit, Written},
     retry::{Attempts, Retry, through_outages},
+    staged::Requires,
     staging,
-    store::{Backend, NewVersion, PointOfNoReturn, Stage, Stored},
-    unpacked::{Origin, Unpacked},
+    store::{Backend, Form, NewVersion, PointOfNoReturn, Stage, Stored},
 };
 use crate::{
     call::Call,
     error::{Code, Result, fail},
-    fault,
+    fs::{RepoPath, platform},
 };
 
+#[derive(Default)]
 pub struct Settings {
     /// Holds a folder for each session.
     pub state_dir: PathBuf,
     pub required_files: Vec<String>,
     pub limits: Limits,
-    /// How many earlier versions a commit keeps. `None` has it store a whole archive.
-    pub history: Option<usize>,
+    pub history: History,
+    pub exclude: Exclusions,
+}
+
+/// Whether a commit keeps earlier versions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum History {
+    /// Each session keeps what it has.
+    #[default]
+    AsStored,
+    Keep(usize),
+    Off,
+}
+
+impl History {
+    /// For a session whose number no writer has recorded.
+    pub(super) const ALL: usize = usize::MAX;
+
+    /// How many earlier versions the commit after `stored` keeps. `None` has it store a whole archive.
+    pub(super) fn after(self, stored: Option<&Stored>) -> Option<usize> {
+        match self {
+            Self::AsStored => stored.filter(|it| it.form == Form::Manifest).map(|it| it.history.unwrap_or(Self::ALL)),
+            Self::Keep(count) => Some(count),
+            Self::Off => None,
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Sessions {
     pub(super) backend: Arc<dyn Backend>,
     pub(super) settings: Arc<Settings>,
+    /// When the folders that were set aside were last checked for their age.
+    pub(super) swept: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Sessions {
@@ -49,12 +79,21 @@ impl Sessions {
             if name.is_empty() || name.contains('\0') || !is_inside {
                 fail!(InvalidArgument, "requiredFiles must name files inside the session folder, but has {name:?}");
             }
+            let plain: PathBuf = Path::new(name).components().filter(|it| *it != Component::CurDir).collect();
+            if settings.exclude.covers(RepoPath::from_checked(&platform::to_bytes(&plain)), false) {
+                fail!(InvalidArgument, "exclude leaves out {name}, which requiredFiles asks for");
+            }
         }
-        Ok(Self { backend: Arc::new(open()?), settings: Arc::new(settings) })
+        Ok(Self { backend: Arc::new(open()?), settings: Arc::new(settings), swept: Arc::default() })
     }
 
     pub(super) fn folder(&self, session: &SessionId) -> SessionFolder {
         SessionFolder::new(&self.settings.state_dir, session)
+    }
+
+    /// Tells this store's session from another's that has the same id.
+    pub(super) fn owner(&self, session: &SessionId) -> String {
+        blake3::hash(format!("{}\0{session}", self.backend.address()).as_bytes()).to_hex()[..16].to_owned()
     }
 
     pub async fn probe(&self, call: &Call, chain: &Chain) -> Result<Option<Stored>> {
@@ -62,7 +101,12 @@ impl Sessions {
     }
 
     pub async fn commit(&self, call: &Call, chain: &Chain, new: NewVersion) -> Result<Commit> {
-        self.commit_with(call, Retry::Outages, chain, new).await
+        let Written { commit, inventory } =
+            self.commit_with(call, Retry::Outages, chain, new, Requires::Version).await?;
+        if let Commit::Landed(stored) = &commit {
+            block_in_place(|| self.mark_by_hand(chain, stored, inventory.as_deref()));
+        }
+        Ok(commit)
     }
 
     pub(super) async fn commit_with(
@@ -71,46 +115,22 @@ impl Sessions {
         retry: Retry,
         chain: &Chain,
         new: NewVersion,
-    ) -> Result<Commit> {
+        requires: Requires,
+    ) -> Result<Written> {
         block_in_place(|| self.folder(&chain.session).check_ready(&self.settings.required_files, "commit"))?;
-        self.publish(call, retry, chain, Some(new), Remarks::reason("turn-commit")).await
+        self.publish(call, retry, chain, Some(new), requires, Remarks::reason("turn-commit")).await
     }
 
-    /// Replaces the session's folder with the stored snapshot.
-    pub async fn hydrate(&self, call: &Call, chain: &Chain) -> Result<Stored> {
-        self.hydrate_holding(call, chain, None).await
-    }
-
-    /// A turn passes the lock that it holds. Without one, the folder is locked for the swap alone.
-    pub(super) async fn hydrate_holding(
-        &self,
-        call: &Call,
-        chain: &Chain,
-        held: Option<&FolderLock>,
-    ) -> Result<Stored> {
-        let Unpacked { stored, path: new, scratch, origin, .. } = self.unpack(call, chain, None).await?;
-        let folder = self.folder(&chain.session);
-        fault::point("hydrate-unpacked");
-        let swap = |lock: &FolderLock| call.check().and_then(|()| block_in_place(|| lock.swap_in(&new, &scratch)));
-        let swapped = match held {
-            Some(lock) => swap(lock),
-            None => folder.lock_between_turns(call).await.and_then(|lock| swap(&lock)),
-        };
-        // It holds the old folder or the new one, which may be large.
-        block_in_place(|| drop(scratch));
-        swapped?;
-        if let Origin::Archive(file) = origin {
-            self.remember(chain, &stored, file);
+    /// Notes that the folder has been stored outside a turn. Without the note it is only compared file by file.
+    pub(super) fn mark_by_hand(&self, chain: &Chain, stored: &Stored, inventory: Option<&Inventory>) {
+        let (path, owner) = (self.folder(&chain.session).path, &self.owner(&chain.session));
+        if inventory.is_some_and(|inventory| inventory.is_of(&path)) {
+            let mark = Mark { owner, epoch: chain.epoch, stored: Some(stored), inventory };
+            let _ = Sources::read(&path).and_then(|sources| match sources.has_own_marker() {
+                true => mark.write(&path, None),
+                false => mark.attach(&path, &path),
+            });
         }
-        Ok(stored)
-    }
-
-    /// The `hydrate` method from before epochs, which has none to read.
-    pub async fn hydrate_first_epoch(&self, call: &Call, chain: &Chain) -> Result<()> {
-        if chain.epoch != Epoch::FIRST {
-            fail!(InvalidArgument, "hydrate() reads only epoch 0: use hydrateSnapshot() for {chain}");
-        }
-        self.hydrate(call, chain).await.map(drop)
     }
 
     /// Deletes `only` one epoch, or all.
@@ -138,7 +158,7 @@ impl Sessions {
                 self.delete_snapshots(call, session, Some(chain.epoch)).await?;
             }
         }
-        Ok(())
+        block_in_place(|| self.delete_set_aside(call, session, only))
     }
 
     async fn delete_snapshots(&self, call: &Call, session: &SessionId, only: Option<Epoch>) -> Result<()> {

@@ -10,7 +10,7 @@ use std::{
 use tokio::task::block_in_place;
 
 use super::{
-    Chain, Sessions,
+    Chain, History, Sessions,
     archive::{self, Index, Inventory, Packed, Packing, SegmentFile},
     cache::{self, Recent},
     history::{Draft, Drafting, Lost},
@@ -31,11 +31,29 @@ pub(super) struct Write<'a> {
     /// `None` for a snapshot without a version.
     pub new: Option<NewVersion>,
     pub remarks: Remarks,
-    /// Whether any snapshot is in the way, even one without a version.
-    pub must_be_first: bool,
+    pub requires: Requires,
+    /// For a fork, the snapshot of its source, whose kind of history it gets.
+    pub model: Option<Stored>,
     pub path: PathBuf,
     /// The segments that the files at `path` were unpacked from.
     pub reusable: Option<SegmentFile>,
+}
+
+/// What the store must hold for a write to land.
+#[derive(Clone)]
+pub(super) enum Requires {
+    /// Whatever the rule of a commit allows: the base version, or nothing.
+    Version,
+    /// Also that it is the snapshot with this [id](Stored::id), or nothing if that is `None`.
+    Exactly(Option<String>),
+    /// Nothing, not even an earlier attempt at the same write.
+    NewSession,
+}
+
+impl Requires {
+    pub fn exactly(stored: Option<&Stored>) -> Self {
+        Self::Exactly(stored.map(Stored::id))
+    }
 }
 
 pub(super) struct Staged {
@@ -53,7 +71,8 @@ impl Sessions {
         stored: Option<&Stored>,
         lost: &mut Lost,
     ) -> Result<Option<Staged>> {
-        let Some((new, history)) = write.new.as_ref().zip(self.settings.history) else {
+        let Some((new, history)) = write.new.as_ref().zip(self.settings.history.after(write.model.as_ref().or(stored)))
+        else {
             return Ok(Some(Staged { upload: self.stage_archive(call, write, stored).await?, draft: None }));
         };
         let (chain, reusable) = (write.chain, write.reusable.as_ref());
@@ -65,7 +84,8 @@ impl Sessions {
                 file.write_all(&bytes).cannot("write", path).map(|()| (packed, draft.inventory.clone()))
             })
         })?;
-        Ok(Some(Staged { upload: Upload { archive_size: draft.archive_size, ..upload }, draft: Some(draft) }))
+        let history = Some(history).filter(|count| *count != History::ALL);
+        Ok(Some(Staged { upload: Upload { archive_size: draft.archive_size, history, ..upload }, draft: Some(draft) }))
     }
 
     async fn stage_archive(&self, call: &Call, write: &Write<'_>, stored: Option<&Stored>) -> Result<Upload> {
@@ -126,7 +146,9 @@ impl Sessions {
             remarks,
             form,
             archive_size: packed.size,
+            history: None,
             packed,
+            inventory,
             denied,
             file: Arc::new(file),
             path,

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::{
     Beginning, Chain, Commit, Ending, Sessions, Settings, Start, Turn, TurnKey, Version,
-    archive::{Limits, with_marked_segments},
+    archive::with_marked_segments,
     store::{
         Backend, Filesystem, NewVersion,
         memory::{Fault, Memory},
@@ -27,12 +27,7 @@ struct Worker {
 impl Worker {
     fn on(backend: impl Backend + 'static) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let settings = Settings {
-            state_dir: root.path().into(),
-            required_files: Vec::new(),
-            limits: Limits::default(),
-            history: None,
-        };
+        let settings = Settings { state_dir: root.path().into(), ..Settings::default() };
         let worker = Self {
             root,
             sessions: Sessions::new(settings, || Ok(backend)).unwrap(),
@@ -54,6 +49,11 @@ impl Worker {
     fn turn(&self, key: &str) -> Turn {
         Turn::new(&self.sessions, self.chain.clone(), TurnKey::from_text(key).unwrap())
     }
+}
+
+pub(super) async fn begin(turn: &mut Turn, call: &Call) -> Result<Beginning> {
+    let beginning = turn.prepare(call).await?;
+    turn.start(call, beginning)
 }
 
 pub(super) fn run<T>(work: impl Future<Output = T>) -> T {
@@ -96,12 +96,12 @@ fn of_two_turns_on_one_base_the_second_is_superseded_and_a_twin_is_replayed() {
     let workers = [(); 3].map(|()| Worker::on(memory.clone()));
     let mut turns = [workers[0].turn("a"), workers[1].turn("b"), workers[2].turn("a")];
     for turn in &mut turns {
-        assert_eq!(run(turn.begin(&call)).unwrap(), Beginning::Run { start: Start::Warm, base: Version::NONE });
+        assert_eq!(run(begin(turn, &call)).unwrap(), Beginning::Run { start: Start::Warm, base: Version::NONE });
     }
     let result = r#"{"turnKey":"a","result":1}"#;
     assert_eq!(run(turns[0].finish(&call, result)).unwrap(), Ending::Committed(Version::FIRST));
     assert!(matches!(run(turns[1].finish(&call, "{}")).unwrap(), Ending::Superseded(_)));
-    let replayed = Ending::Replayed { version: Version::FIRST, turn_commit: Some(result.to_owned()) };
+    let replayed = Ending::Replayed { version: Version::FIRST, turn_commit: r#"{"result":1}"#.to_owned() };
     assert_eq!(run(turns[2].finish(&call, "{}")).unwrap(), replayed);
 }
 

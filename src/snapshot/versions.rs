@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use super::{
-    Chain, Commit, Ending, SessionId, Sessions, TurnKey, Version,
+    Chain, Commit, SessionId, Sessions, TurnKey, Version,
+    fetched::{Fetched, Unpacked, Wanted, not_found},
     history::Found,
-    local,
+    ledger::Ledger,
     meta::Remarks,
     publish,
     retry::{Retry, through_outages},
-    staged::Write,
+    staged::{Requires, Write},
     store::{NewVersion, Stored},
-    unpacked::{Unpacked, not_found},
 };
 use crate::{
     call::Call,
@@ -24,12 +24,6 @@ pub struct KeptVersion {
     pub version: Version,
     pub turn_key: Option<TurnKey>,
     pub stored_at: Timestamp,
-}
-
-#[derive(PartialEq)]
-enum Purpose {
-    Fork,
-    Revert,
 }
 
 impl Sessions {
@@ -66,10 +60,12 @@ impl Sessions {
                 return Ok(Commit::Conflict(stored));
             }
         }
-        let unpacked = self.unpack(call, from, version).await?;
-        let turn_key = TurnKey::from_text(&format!("fork of {from} at version {}", unpacked.version));
+        let fetched = self.fetch(call, from, version, Wanted::Whole).await?;
+        let turn_key = TurnKey::from_text(&format!("fork of {from} at version {}", fetched.version));
         let turn_key = turn_key.ok_or_else(|| error!(Internal, "Cannot spell the turn key of a fork"))?;
-        self.store_again(call, &chain, NewVersion { base: Version::NONE, turn_key }, Purpose::Fork, unpacked).await
+        // The source's turns are not the fork's, so their keys are free there.
+        let (new, ledger) = (NewVersion { base: Version::NONE, turn_key }, Some(Ledger::empty(&chain)));
+        self.store_again(call, (from, fetched), &chain, new, Requires::NewSession, ledger).await
     }
 
     /// Stores `version` again as `new`.
@@ -79,12 +75,22 @@ impl Sessions {
         if let Some(obstacle) = publish::obstacle(stored.as_ref(), Some(&new)) {
             return Ok(obstacle);
         }
+        let (requires, base) = (Requires::exactly(stored.as_ref()), new.base);
         self.require_kept(call, chain, stored, Some(version)).await?;
-        match self.unpack(call, chain, Some(version)).await {
+        let fetching = async {
+            // The turns that are taken back stay known, so a late retry of one does not undo the revert.
+            let ledger = match if version == base { None } else { Some(self.stored_ledger(call, chain).await) } {
+                Some(Err(error)) if error.code == Code::SnapshotDamaged => None,
+                ledger => ledger.transpose()?,
+            };
+            self.fetch(call, chain, Some(version), Wanted::Whole).await.map(|fetched| (fetched, ledger))
+        };
+        match fetching.await {
+            Ok((fetched, ledger)) => self.store_again(call, (chain, fetched), chain, new, requires, ledger).await,
             Err(error) if error.code == Code::SnapshotNotFound => {
                 publish::obstacle(self.probe(call, chain).await?.as_ref(), Some(&new)).ok_or(error)
             }
-            unpacked => self.store_again(call, chain, new, Purpose::Revert, unpacked?).await,
+            Err(error) => Err(error),
         }
     }
 
@@ -101,48 +107,44 @@ impl Sessions {
         if is_kept { Ok(()) } else { Err(not_found(chain, version)) }
     }
 
+    /// `ledger` takes the place of the version's own.
     async fn store_again(
         &self,
         call: &Call,
+        (from, fetched): (&Chain, Fetched),
         chain: &Chain,
         new: NewVersion,
-        purpose: Purpose,
-        Unpacked { path, scratch, origin, .. }: Unpacked,
+        requires: Requires,
+        ledger: Option<Ledger>,
     ) -> Result<Commit> {
-        let (reusable, must_be_first) = (block_in_place(|| origin.into_reusable()), purpose == Purpose::Fork);
-        let remarks = Remarks::reason(if must_be_first { "fork" } else { "revert" });
-        let write = Write { chain, new: Some(new), remarks, must_be_first, path, reusable };
+        let Unpacked { path, scratch } = self.unpack(call, from, &fetched).await?;
+        block_in_place(|| ledger.map(|ledger| ledger.copy_to(&path)).transpose())?;
+        let is_fork = matches!(requires, Requires::NewSession);
+        let (reusable, model) = (block_in_place(|| fetched.origin.into_reusable()), is_fork.then_some(fetched.stored));
+        let remarks = Remarks::reason(if is_fork { "fork" } else { "revert" });
+        let write = Write { chain, new: Some(new), remarks, requires, model, path, reusable };
         let outcome = self.write(call, Retry::Outages, write).await;
         block_in_place(|| drop(scratch));
-        outcome
+        outcome.map(|written| written.commit)
     }
 
-    /// The replay of a turn that is among the versions which `stored` keeps, with the result that it stored then.
-    pub(super) async fn kept_turn(
+    /// The newest of the versions that `stored` keeps whose turn key this is.
+    pub(super) async fn version_of(
         &self,
         call: &Call,
         chain: &Chain,
-        stored: Option<&Stored>,
+        stored: &Stored,
         key: &TurnKey,
-    ) -> Result<Option<Ending>> {
-        let versions = match self.look_into(call, chain, stored.cloned()).await {
+    ) -> Result<Option<Version>> {
+        if stored.turn_key.as_ref() == Some(key) {
+            return Ok(Some(stored.version));
+        }
+        let manifest = match self.look_into(call, chain, Some(stored.clone())).await {
             // It keeps nothing that can be read, and a turn from a clean folder replaces it.
             Err(error) if error.code == Code::SnapshotDamaged => None,
             found => found?.and_then(|found| found.manifest),
         };
-        for kept in versions.iter().flat_map(|it| &it.versions).filter(|kept| kept.turn_key.as_ref() == Some(key)) {
-            let unpacked = match self.unpack(call, chain, Some(kept.version)).await {
-                Err(error) if error.code == Code::SnapshotNotFound => continue,
-                unpacked => unpacked?,
-            };
-            let turn_commit = block_in_place(move || {
-                let Unpacked { path, scratch: _scratch, .. } = unpacked;
-                local::read_turn_commit(&path)
-            })?;
-            if let Some(commit) = turn_commit.filter(|commit| commit.turn_key == *key) {
-                return Ok(Some(Ending::Replayed { version: kept.version, turn_commit: Some(commit.json) }));
-            }
-        }
-        Ok(None)
+        let mut versions = manifest.iter().flat_map(|it| &it.versions).filter(|kept| kept.version <= stored.version);
+        Ok(versions.find(|kept| kept.turn_key.as_ref() == Some(key)).map(|kept| kept.version))
     }
 }

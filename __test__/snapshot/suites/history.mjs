@@ -70,8 +70,8 @@ export function history(server) {
         }
       }
       expect([await b.run('t1'), await kept()]).toEqual([
-        { status: 'committed', version: 5, result: 'warm at 4' },
-        [5, 4, 3],
+        { status: 'replayed', version: 1, result: 'fresh at 0' },
+        [4, 3, 2],
       ]);
     });
 
@@ -86,7 +86,7 @@ export function history(server) {
 
   test('turning it on keeps the archive as a version, and turning it off leaves no pack', async () => {
     const { a, worker, id, kept, packs } = keeping(5);
-    const plain = worker({ history: undefined });
+    const plain = worker({ history: false });
     for (const turnKey of ['t1', 't2']) await plain.run(turnKey);
     await expect(a.turn(1, 'stale')).rejects.toMatchObject({ storedVersion: 2 });
     expect([(await a.run('t3')).result, await kept()]).toEqual(['hydrated at 2', [3, 2]]);
@@ -131,7 +131,7 @@ export function history(server) {
     expect(fs.readFileSync(b.session.path('noise')).equals(Buffer.concat(Array(130).fill(noise)))).toBe(true);
     if (!server) return;
     const refused = await rejection(
-      worker({ history: undefined }).store.revert(id, { version: 1, baseVersion: 1, turnKey: 'r' }),
+      worker({ history: false }).store.revert(id, { version: 1, baseVersion: 1, turnKey: 'r' }),
     );
     expect([refused.code, await kept()]).toEqual(['ERR_LIMIT_EXCEEDED', [1]]);
   });
@@ -208,7 +208,7 @@ export function history(server) {
     });
 
     test('clean-up is finished by the next commit, with or without a history', async () => {
-      for (const history of [0, undefined]) {
+      for (const history of [0, false]) {
         const { worker, packs } = await prepared();
         const [next, old] = [worker({ history }).seed('next'), (await packs()).map(({ name }) => name)];
         fs.utimesSync(next.session.dir, 1, 1);

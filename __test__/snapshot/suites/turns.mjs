@@ -7,6 +7,7 @@ import { everyKind, machines, picture } from '../../handover/support.mjs';
 import { tree } from '../../parity/support/snapshot.mjs';
 import { api, rejection } from '../../support/index.mjs';
 import { inBothLayouts } from '../support/workers.mjs';
+import { setAside } from './serving.mjs';
 
 const committed = (version, result) => ({ status: 'committed', version, result });
 
@@ -67,22 +68,13 @@ function cases(server, fleet) {
       expect(await b.run('next')).toEqual(committed(4, 'warm at 3'));
     });
 
-    test('a stored key without its turn-commit file runs again, on what is stored', async () => {
-      const { a, b } = fleet(server);
-      await a.turn(0, 't1');
-      expect(await b.run('t1')).toEqual(committed(2, 'hydrated at 1'));
-    });
-
-    test('on an empty store, a clean folder goes on from its marker', async () => {
-      const { a, b, id } = fleet(server);
-      expect(await a.seed().run('t1')).toEqual(committed(1, 'warm at 0'));
-      await a.store.delete(id);
-      api.writeSnapshotMarker(b.seed().session.dir, { version: 7 });
-      expect(await b.run('t8')).toEqual(committed(8, 'warm at 7'));
+    test('on an empty store, a folder that the caller has filled is warm', async () => {
+      expect(await fleet(server).a.seed().run('t1')).toEqual(committed(1, 'warm at 0'));
     });
 
     test.each([
       ['has a sentinel', 0, (a) => api.writeTurnSentinel(a.session.dir)],
+      ['came from a version', 0, (a) => api.writeSnapshotMarker(a.session.dir, { version: 7 })],
       ['lacks a required file', 0, (a) => a.session.remove('workspace.yaml')],
       ['is of another epoch', 2, (a) => api.writeSnapshotMarker(a.session.dir, { version: 3, epoch: 1 })],
       ['has no marker in an epoch', 1, () => {}],
@@ -251,7 +243,11 @@ function cases(server, fleet) {
           isStored ? { status: 'replayed', result: 'first attempt' } : { status: 'committed' },
         );
         expect((await b.run('t3')).version).toBe(3);
-        expect([tree(b.session).log, b.state.list()]).toEqual(['t1;t2;t3;', [id]]);
+        const hasReturned = ['turn-result-written', 'commit-staged'].includes(killAt);
+        if (hasReturned) expect(retry.result).toBe(retriedOn === 'another worker' ? 'warm at 1' : 'first attempt');
+        const isSetAside = killAt === 'turn-worked' || (hasReturned && retriedOn === 'another worker');
+        expect([tree(b.session).log, setAside(b)]).toEqual(['t1;t2;t3;', isSetAside ? ['t1;t2;'] : []]);
+        expect(b.state.list().filter((name) => !name.includes('.set-aside-'))).toEqual([id]);
       }
     });
   });

@@ -129,6 +129,16 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(path)
 }
 
+/// An extended attribute of up to 1 KiB.
+pub fn attribute(path: &Path, name: &str) -> Option<Vec<u8>> {
+    let mut value = [0; 1024];
+    rustix::fs::getxattr(path, name, &mut value[..]).ok().map(|length| value[..length].to_vec())
+}
+
+pub fn set_attribute(path: &Path, name: &str, value: &[u8]) -> io::Result<()> {
+    Ok(rustix::fs::setxattr(path, name, value, rustix::fs::XattrFlags::empty())?)
+}
+
 /// Flushes a file, which may be read-only.
 pub fn sync_file(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()

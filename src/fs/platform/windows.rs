@@ -300,3 +300,12 @@ pub fn is_failure_of_the_system(cause: &io::Error) -> bool {
 pub fn open_file_limit() -> u64 {
     u64::MAX
 }
+
+/// Windows has no extended attributes.
+pub fn attribute(_: &Path, _: &str) -> Option<Vec<u8>> {
+    None
+}
+
+pub fn set_attribute(_: &Path, _: &str, _: &[u8]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -7,6 +7,8 @@ use std::{
     time::SystemTime,
 };
 
+use bstr::ByteSlice;
+
 use super::{
     Tally,
     scan::{Entry, Kind},
@@ -35,8 +37,7 @@ pub fn copy_busy_ones(entries: &mut Vec<Entry>, began: SystemTime, tally: &mut T
         entries.iter().filter(|it| matches!(it.kind, Kind::SmallFile)).filter_map(may_be_busy_database).collect();
     let mut claims = Vec::new();
     for name in busy {
-        let position = |entries: &[Entry]| entries.iter().position(|entry| entry.name == name.as_bytes());
-        let Some(original) = position(entries).map(|at| &entries[at]) else { continue };
+        let Some(original) = entries.iter().find(|entry| entry.name == name.as_bytes()) else { continue };
         let Some(state_dir) = entries[0].path.parent() else { continue };
         if !matches!(original.kind, Kind::SmallFile) || !Moment::now(&original.path)?.is_of_a_database() {
             continue;
@@ -46,13 +47,14 @@ pub fn copy_busy_ones(entries: &mut Vec<Entry>, began: SystemTime, tally: &mut T
             let copies = files.iter().map(|file| copy_into(&claim, file, name.parent())).collect::<Result<Vec<_>>>()?;
             Ok((claim, copies))
         })?;
-        // SQLite makes the shared memory again. A side file sorts after its database, whose place therefore holds.
-        let (members, at): (Vec<RepoPathBuf>, _) = (database::members(&name).collect(), position(entries));
+        // SQLite makes the shared memory again.
+        let members: Vec<RepoPathBuf> = database::members(&name).collect();
         let count = entries.len();
         entries.retain(|it| matches!(it.kind, Kind::Folder) || !members.iter().any(|one| one.as_bytes() == it.name));
         copies.iter().skip(count - entries.len()).try_for_each(|copy| tally.add_entry(&copy.name))?;
-        let at = at.unwrap_or(entries.len());
-        entries.splice(at..at, copies);
+        entries.extend(copies);
+        // The archive's table counts on this order.
+        entries.sort_by(|one, other| one.name.split_str("/").cmp(other.name.split_str("/")));
         claims.push(claim);
     }
     Ok(claims)

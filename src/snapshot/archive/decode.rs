@@ -24,11 +24,13 @@ const CHUNKS_AHEAD: usize = 8;
 pub struct Stream {
     pub(super) file: Arc<File>,
     pub(super) ranges: Vec<Range<u64>>,
+    /// If these are only some of its segments: where in their tar the first header is.
+    pub excerpt_start: Option<usize>,
 }
 
 impl Stream {
     pub fn whole(file: Arc<File>) -> Self {
-        Self { file, ranges: std::iter::once(0..u64::MAX).collect() }
+        Self { file, ranges: std::iter::once(0..u64::MAX).collect(), excerpt_start: None }
     }
 
     fn reader(&self) -> impl Read {

@@ -9,6 +9,7 @@ mod databases;
 mod decode;
 mod header;
 mod index;
+mod inspect;
 mod inventory;
 mod pack;
 mod parts;
@@ -18,6 +19,7 @@ mod reader;
 mod scan;
 mod segment;
 mod segment_file;
+mod table;
 mod unpack;
 
 use std::{
@@ -29,12 +31,14 @@ pub use decode::Stream;
 #[cfg(test)]
 pub use index::with_marked_segments;
 pub use index::{Ancestor, Digest, Index, Record, take};
-pub use inventory::Inventory;
+pub use inspect::{Comparison, Found, compare, find_file, read_through};
+pub use inventory::{Drift, Inventory};
 pub use pack::{Packed, Packing, pack};
 pub use parts::{Parts, pack_parts, split, take_from_folder};
 pub use pieces::Folder;
 pub use segment_file::{Framing, SegmentFile};
 use sha2::{Digest as _, Sha256};
+pub use table::Table;
 pub use unpack::{Unpacking, is_of, unpack, unpack_tar, verify};
 
 use crate::{
@@ -48,6 +52,10 @@ use crate::{
 pub struct Limits {
     pub unpacked_bytes: u64,
     pub entries: u64,
+}
+
+impl Limits {
+    pub const NONE: Self = Self { unpacked_bytes: u64::MAX, entries: u64::MAX };
 }
 
 impl Default for Limits {
@@ -103,19 +111,6 @@ impl<R: Read> Read for Counted<'_, R> {
         let count = self.0.read(buffer)?;
         self.1.advance(count as u64).map(|()| count).map_err(io::Error::other)
     }
-}
-
-/// Differs once a name or a file that an archive of `source` would hold has changed.
-pub fn fingerprint(call: &Call, source: &Path, root_name: &str, limits: Limits) -> Result<blake3::Hash> {
-    let mut hasher = blake3::Hasher::new();
-    for scan::Entry { name, kind, attributes, .. } in
-        scan::scan(source, root_name, Tally::new(call, root_name, limits))?
-    {
-        // A folder's own times move with lock files, which are not stored.
-        let stamp = (!matches!(kind, scan::Kind::Folder)).then_some(attributes.stamp);
-        hasher.update(&name).update(format!("\0{stamp:?}\0").as_bytes());
-    }
-    Ok(hasher.finalize())
 }
 
 pub fn sha256_file(path: &Path) -> Result<String> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Inventory, Limits, Tally,
+    Inventory, Limits, Table, Tally,
     body::Body,
     databases,
     plan::{self, Piece},
@@ -17,6 +17,7 @@ use crate::{
     call::Call,
     error::{Code, Result},
     parallel,
+    snapshot::exclude::Exclusions,
 };
 
 /// How often a folder that changes under us is read.
@@ -32,6 +33,7 @@ pub struct Folder<'a> {
     /// Its name in the tar.
     pub root_name: &'a str,
     pub limits: Limits,
+    pub exclude: &'a Exclusions,
 }
 
 /// Whom the tar's headers name as the owner of a file.
@@ -66,33 +68,39 @@ pub fn until_steady<T>(call: &Call, mut pass: impl FnMut(SystemTime) -> Result<T
 /// One pass, in which `make` runs on many threads. Gives the tar's length, and what it holds.
 pub fn read<T: Send>(
     call: &Call,
-    Reading { phase, folder: Folder { path, root_name, limits }, owners, began }: Reading,
+    Reading { phase, folder, owners, began }: Reading,
     make: impl Fn(&Content) -> Result<T> + Sync,
     mut consume: impl FnMut(T) -> Result<()>,
 ) -> Result<(u64, Inventory)> {
-    let (mut entries, mut tally) = scan::list(path, root_name, Tally::new(call, root_name, limits))?;
+    let Folder { root_name, limits, .. } = folder;
+    let (mut entries, mut tally) = scan::list(folder, Tally::new(call, root_name, limits))?;
     let _copies = databases::copy_busy_ones(&mut entries, began, &mut tally)?;
     let entries = scan::examine(entries, tally)?;
     let large_files = entries.iter().filter(|entry| entry.has_own_segments());
     let bodies = large_files.map(|entry| Body::new(call, entry)).collect::<Result<Vec<_>>>()?;
     let (pieces, mut raw_size) = (plan::cut(&entries, &bodies), 0);
     let phase = call.phase(phase, Some(pieces.iter().map(Piece::weight).sum()));
-    let make = |piece: &Piece| {
+    let make_piece = |piece: &Piece| {
         call.check()?;
         let content = Content::read(piece, owners)?;
         // A piece is empty if all its files have gone since they were listed.
         Ok(((content.size() > 0).then(|| make(&content)).transpose()?, content.size(), piece.weight()))
     };
-    make_in_order(&pieces, make, |(made, size, weight)| {
+    let (mut table, mut in_order) = (Table::default(), pieces.iter());
+    make_in_order(&pieces, make_piece, |(made, size, weight)| {
         raw_size += size;
+        in_order.next().filter(|_| size > 0).into_iter().for_each(|piece| table.add(piece));
         made.map(&mut consume).transpose()?;
         phase.advance(weight)
     })?;
     bodies.iter().try_for_each(Body::check_steady)?;
     databases::check_unchanged(&entries)?;
-    scan::check_complete(&entries, began, Tally::new(call, root_name, limits))?;
+    scan::check_complete(folder, &entries, began, Tally::new(call, root_name, limits))?;
+    if let Some(table) = table.into_segment(raw_size) {
+        consume(make(&Content::Table(table))?)?;
+    }
     phase.finish();
-    Ok((raw_size, Inventory::of(&entries)))
+    Ok((raw_size, Inventory::of(&entries, began)))
 }
 
 fn make_in_order<T: Send>(

@@ -8,6 +8,7 @@ use super::{
     header::{self, BLOCK},
     scan::{Entry, Kind},
 };
+use crate::snapshot::ledger;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -22,6 +23,9 @@ const STRIDES: &[Stride] = &[(2 * MIB, 512 * KIB), (MIB, MIB), (256 * KIB, MIB),
 const REMAINDER: Stride = (body::BLOCK, 512 * KIB);
 /// A changed page also costs every piece that has it as context.
 const DATABASE_STRIDE: Stride = (body::BLOCK, body::BLOCK);
+
+/// Bounds what is fetched to read one small file.
+const LONGEST_RUN: u64 = 3 * MIB / 2;
 
 /// What one segment is made from.
 pub enum Piece<'a> {
@@ -53,9 +57,8 @@ pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
     let (mut pieces, mut start, mut run, mut leading_zeros) = (Vec::new(), 0, 0, 0);
     for (position, entry) in entries.iter().enumerate() {
         run += weight(entry);
-        // A large file's header changes with nearly every turn, so it stands alone.
-        let is_at_large_file = entries[position..].iter().take(2).any(Entry::has_own_segments);
-        if is_at_large_file || run > 2 * usual_run || scatter(&entry.name) % usual_run < weight(entry) {
+        let is_beside_loner = entries[position..].iter().take(2).any(stands_alone);
+        if is_beside_loner || run > LONGEST_RUN.min(2 * usual_run) || scatter(&entry.name) % usual_run < weight(entry) {
             pieces.push(Piece::Entries { leading_zeros, entries: &entries[start..=position], trailing_zeros: 0 });
             (start, run, leading_zeros) = (position + 1, 0, 0);
         }
@@ -68,6 +71,11 @@ pub fn cut<'a>(entries: &'a [Entry], bodies: &'a [Body]) -> Vec<Piece<'a>> {
     }
     pieces.push(Piece::Entries { leading_zeros, entries: &entries[start..], trailing_zeros: 2 * BLOCK as usize });
     pieces
+}
+
+/// A large file's header changes with nearly every turn. The earlier turns seldom change, but their neighbours do.
+fn stands_alone(entry: &Entry) -> bool {
+    entry.has_own_segments() || entry.inside() == ledger::EARLIER
 }
 
 /// A number that is as good as random, but always the same for a name.

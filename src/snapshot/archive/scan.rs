@@ -16,7 +16,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::Tally;
+use super::{Folder, Tally};
 use crate::{
     error::{Code, Error, IoContext, Result},
     fs::{
@@ -26,7 +26,7 @@ use crate::{
         user_file::UserFile,
         walk::{Listing, Lstat, Visitor, Walk},
     },
-    snapshot::local,
+    snapshot::{exclude::Exclusions, local},
 };
 
 /// A file of this size or more has segments of its own.
@@ -93,12 +93,6 @@ fn is_same_file(one: &Stamp, other: &Stamp) -> bool {
     (one.device, one.inode) == (other.device, other.inode)
 }
 
-/// Depth first, by name. Only `source` itself may be a link that is followed.
-pub fn scan(source: &Path, root_name: &str, tally: Tally) -> Result<Vec<Entry>> {
-    let (entries, tally) = list(source, root_name, tally)?;
-    examine(entries, tally)
-}
-
 /// Finds the hard links and the large files among what [`list`] gave.
 pub fn examine(mut entries: Vec<Entry>, mut tally: Tally) -> Result<Vec<Entry>> {
     let mut first_names = HashMap::new();
@@ -126,11 +120,12 @@ pub fn examine(mut entries: Vec<Entry>, mut tally: Tally) -> Result<Vec<Entry>> 
     Ok(entries)
 }
 
-/// Every file is a small one so far.
-pub fn list<'a>(source: &Path, root_name: &'a str, mut tally: Tally<'a>) -> Result<(Vec<Entry>, Tally<'a>)> {
+/// Depth first, by name. Only the folder itself may be a link that is followed. Every file is a small one so far.
+pub fn list<'a>(folder: Folder<'a>, mut tally: Tally<'a>) -> Result<(Vec<Entry>, Tally<'a>)> {
+    let Folder { path: source, root_name, exclude, .. } = folder;
     let root = Entry::new(root_name.into(), source.to_owned(), Kind::Folder, &reading(fs::metadata(source), source)?);
     tally.add_entry(&root.name)?;
-    let (call, lister) = (tally.call, Lister { root_name, tally: Mutex::new(tally) });
+    let (call, lister) = (tally.call, Lister { root_name, exclude, tally: Mutex::new(tally) });
     let below = Walk::new(call, source, &lister).enter(RepoPath::TOP, ())?.ok_or_else(|| changed(source))?;
     Ok(([root].into_iter().chain(below).collect(), lister.tally.into_inner().unwrap_or_else(PoisonError::into_inner)))
 }
@@ -138,6 +133,7 @@ pub fn list<'a>(source: &Path, root_name: &'a str, mut tally: Tally<'a>) -> Resu
 /// Counts as it goes, so that a folder beyond the limits is not listed to its end.
 struct Lister<'a> {
     root_name: &'a str,
+    exclude: &'a Exclusions,
     tally: Mutex<Tally<'a>>,
 }
 
@@ -156,6 +152,9 @@ impl Visitor for Lister<'_> {
             let inside = folder.join(child.name());
             let (name, path) = ([self.root_name.as_bytes(), b"/", inside.as_bytes()].concat(), walk.on_disk(&inside));
             let Some(metadata) = child.metadata.unless_missing("read", &path)? else { continue };
+            if self.exclude.has(&inside, metadata.is_dir()) {
+                continue;
+            }
             let Some(kind) = kind_of(&path, &metadata)? else { continue };
             self.tally.lock().unwrap_or_else(PoisonError::into_inner).add_entry(&name)?;
             folders.extend(metadata.is_dir().then_some((inside, ())));
@@ -190,7 +189,7 @@ fn kind_of(path: &Path, metadata: &Metadata) -> Result<Option<Kind>> {
 
 /// Fails if the archive of `entries` would lack something that was written before the commit `began` and is still
 /// there: under its own name again, or under one that the archive does not have.
-pub fn check_complete(entries: &[Entry], began: SystemTime, tally: Tally) -> Result<()> {
+pub fn check_complete(folder: Folder, entries: &[Entry], began: SystemTime, tally: Tally) -> Result<()> {
     let Some(root) = entries.first() else { return Ok(()) };
     // A hydrate that swapped the folder would leave the archive with files of both.
     if !is_same_file(&Stamp::of(&reading(fs::metadata(&root.path), &root.path)?), &root.attributes.stamp) {
@@ -214,7 +213,7 @@ pub fn check_complete(entries: &[Entry], began: SystemTime, tally: Tally) -> Res
     let stored: HashSet<_> = entries.iter().filter(|entry| !entry.is_gone()).map(|entry| &entry.name).collect();
     let is_lacking =
         |now: &Entry| names.contains(&now.name) || !stored.contains(&now.name) && identities.contains(&identity(now));
-    let (now, _) = list(&root.path, tally.session, tally)?;
+    let (now, _) = list(folder, tally)?;
     now.into_iter().find(is_lacking).map_or(Ok(()), |lacking| Err(changed(&lacking.path)))
 }
 
@@ -253,7 +252,12 @@ impl Entry {
         matches!(self.kind, Kind::Database) || self.is_small_database.load(Ordering::Relaxed)
     }
 
-    fn is_gone(&self) -> bool {
+    /// Its path in the session's folder.
+    pub fn inside(&self) -> &RepoPath {
+        RepoPath::from_checked(memchr::memchr(b'/', &self.name).map_or(&[], |slash| &self.name[slash + 1..]))
+    }
+
+    pub fn is_gone(&self) -> bool {
         self.is_gone.load(Ordering::Relaxed)
     }
 
@@ -342,10 +346,12 @@ mod tests {
     fn read_after(began: SystemTime, change: impl FnOnce(&Path) -> io::Result<()>) -> (String, bool) {
         let (top, call) = (folder_with(&[("a", "first"), ("b", "second one")]), Call::default());
         let tally = || Tally::new(&call, "s", Limits::default());
-        let entries = scan(top.path(), "s", tally()).unwrap();
+        let exclude = &Exclusions::default();
+        let folder = Folder { path: top.path(), root_name: "s", limits: Limits::default(), exclude };
+        let entries = list(folder, tally()).and_then(|(entries, tally)| examine(entries, tally)).unwrap();
         change(top.path()).unwrap();
         let read = entries[1..].iter().filter(|entry| entry.read_whole().unwrap().is_some());
-        (read.map(|entry| entry.name[2] as char).collect(), check_complete(&entries, began, tally()).is_ok())
+        (read.map(|entry| entry.name[2] as char).collect(), check_complete(folder, &entries, began, tally()).is_ok())
     }
 
     #[test]

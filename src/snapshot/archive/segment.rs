@@ -29,8 +29,17 @@ pub struct Segment {
 
 /// A piece's bytes. Those of a large file are read only when they are needed.
 pub enum Content<'a> {
-    Entries { tar: Vec<u8>, key: Digest },
-    Body { body: &'a Body<'a>, range: &'a Range<u64>, context: u64 },
+    Entries {
+        tar: Vec<u8>,
+        key: Digest,
+    },
+    Body {
+        body: &'a Body<'a>,
+        range: &'a Range<u64>,
+        context: u64,
+    },
+    /// A finished segment that adds nothing to the tar.
+    Table(Vec<u8>),
 }
 
 impl<'a> Content<'a> {
@@ -50,6 +59,9 @@ impl<'a> Content<'a> {
         match self {
             Self::Entries { key, .. } => Ok(*key),
             Self::Body { body, range, context } => body.key(range, *context),
+            Self::Table(bytes) => {
+                Ok(index::digest(blake3::Hasher::new_derive_key("agent-state 2026 table").update(bytes)))
+            }
         }
     }
 
@@ -58,6 +70,7 @@ impl<'a> Content<'a> {
         match self {
             Self::Entries { tar, .. } => tar.len() as u64,
             Self::Body { range, context, .. } => range.end - range.start - context,
+            Self::Table(_) => 0,
         }
     }
 
@@ -75,6 +88,7 @@ impl<'a> Content<'a> {
                 let (context, content) = input.split_at(*context as usize);
                 compress(call, context, content)?
             }
+            Self::Table(bytes) => bytes.clone(),
         })
     }
 
@@ -85,6 +99,7 @@ impl<'a> Content<'a> {
         let content = match self {
             Self::Entries { tar, .. } => Cow::from(tar),
             Self::Body { body, range, context } => body.read(&(range.start + context..range.end))?.into(),
+            Self::Table(bytes) => return self.segment(bytes.clone()),
         };
         let mut bytes = Vec::with_capacity(content.len() + 3 * content.len().div_ceil(BLOCK));
         for block in content.chunks(BLOCK) {

@@ -92,7 +92,7 @@ impl SegmentFile {
             ranges.insert(0, self.append(&STREAM_START)?..self.end);
             ranges.push(self.append(&[STREAM_END])?..self.end);
         }
-        Ok(Stream { file: self.file.clone(), ranges })
+        Ok(Stream { file: self.file.clone(), ranges, excerpt_start: None })
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<u64> {

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     call::{Call, Phase},
-    error::{Code, Error, IoContext, Result, error, fail},
+    error::{Code, Error, IoContext, Result, error},
     fault,
     fs::{
         RepoPath, RepoPathBuf, platform,
@@ -109,12 +109,25 @@ fn compare(archive: &File, hash: Option<&str>, phase: &Phase) -> io::Result<()> 
 }
 
 /// An entry is counted from its header, before any of it is written.
-fn next_counted(tar: &mut TarReader<impl BufRead>, tally: &mut Tally) -> Result<Option<Entry>> {
+pub(super) fn next_counted(tar: &mut TarReader<impl BufRead>, tally: &mut Tally) -> Result<Option<Entry>> {
     let Some(entry) = tar.next_entry().map_err(|cause| unreadable(tally.session, cause))? else { return Ok(None) };
     tally.add_entry(&entry.name)?;
     tally.add_bytes(if let Kind::File { size, .. } = entry.kind { size } else { entry.stored_size })?;
     tally.add_bytes(tar.overhead.saturating_sub(USUAL_HEADERS))?;
     Ok(Some(entry))
+}
+
+/// Reads what follows the tar's end marker. Only at its very end does a compressed stream prove whole.
+pub(super) fn read_to_end(mut rest: impl Read, tally: &mut Tally) -> Result<()> {
+    let mut skip = || io::copy(&mut (&mut rest).take(USUAL_PADDING), &mut io::sink());
+    while skip().map_err(|cause| unreadable(tally.session, cause))? == USUAL_PADDING {
+        tally.add_bytes(USUAL_PADDING)?;
+    }
+    Ok(())
+}
+
+pub(super) fn no_session_folder(session: &str) -> Error {
+    error!(SnapshotDamaged, "Snapshot integrity check failed for {session}: it holds no folder of that name")
 }
 
 /// Whether the archive at `path` starts with the folder `root_name`. A missing or damaged archive does not.
@@ -148,7 +161,7 @@ fn unsafe_entry(session: &str, name: &[u8], flaw: &str) -> Error {
 }
 
 /// An entry's path within the session's folder, which is itself the empty path. `None` if it lies beside that.
-fn inside(name: &[u8], root_name: &str) -> Result<Option<RepoPathBuf>> {
+pub(super) fn inside(name: &[u8], root_name: &str) -> Result<Option<RepoPathBuf>> {
     let parts: Vec<_> = name.split_str("/").filter(|part| !matches!(*part, b"" | b".")).collect();
     if name.starts_with(b"/") || parts.iter().any(|part| *part == b".." || part.contains(&0)) {
         return Err(unsafe_entry(root_name, name, "leads outside the session folder"));
@@ -186,14 +199,9 @@ impl<'a, R: BufRead> Unpacker<'a, R> {
                 fault::point("hydrate-unpacking");
             }
         }
-        // Only at its very end does a compressed stream prove whole.
-        let mut rest = self.tar.into_rest();
-        let mut skip = || io::copy(&mut (&mut rest).take(USUAL_PADDING), &mut io::sink());
-        while skip().map_err(|cause| unreadable(root_name, cause))? == USUAL_PADDING {
-            self.tally.add_bytes(USUAL_PADDING)?;
-        }
+        read_to_end(self.tar.into_rest(), &mut self.tally)?;
         if self.folders.is_empty() {
-            fail!(SnapshotDamaged, "Snapshot integrity check failed for {root_name}: it holds no folder of that name");
+            return Err(no_session_folder(root_name));
         }
         // Inner folders first, since a mode may close the way to them.
         for (path, (mode, modified)) in self.folders.iter().rev().filter_map(|(path, it)| Some((path, (*it)?))) {

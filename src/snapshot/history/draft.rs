@@ -72,6 +72,7 @@ impl Sessions {
             Err(error) if error.code == Code::SnapshotDamaged => Manifest::default(),
             Err(error) => return Err(error),
         };
+        lost.add(parent, self.scrub(call, chain, &earlier, drafting.new.version()).await?);
         earlier.retain_segments(|key| !lost.has(parent, key));
         let stored: HashSet<_> = earlier.records().map(|record| record.key).collect();
         let is_stored = |key: &Digest| stored.contains(key);

@@ -21,13 +21,13 @@ use crate::{
     call::Call,
     error::{Code, Result},
     snapshot::{
-        Beginning, Chain, Commit, Ending, SessionId, Sessions, Settings, Turn, TurnKey, Version,
-        archive::Limits,
+        Beginning, Chain, Commit, Ending, History, SessionId, Sessions, Settings, Turn, TurnKey, Version,
+        fetched::Wanted,
         store::{
             NewVersion, PackName,
             memory::{Fault, Memory},
         },
-        tests::run,
+        tests::{begin, run},
     },
 };
 
@@ -76,15 +76,17 @@ struct Worker {
 impl Worker {
     fn new(memory: &Memory, history: Option<usize>) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let settings =
-            Settings { state_dir: root.path().into(), required_files: Vec::new(), limits: Limits::default(), history };
+        let history = history.map_or(History::Off, History::Keep);
+        let settings = Settings { state_dir: root.path().into(), history, ..Settings::default() };
         Self { sessions: Sessions::new(settings, || Ok(memory.clone())).unwrap(), root }
     }
 
     async fn turn(&self, name: &str) -> Result<Ending> {
         let (call, mut turn) = (Call::default(), Turn::new(&self.sessions, chain("s1"), key(name)));
-        if let Beginning::Over(ending) = turn.begin(&call).await? {
-            return Ok(ending);
+        match begin(&mut turn, &call).await? {
+            Beginning::Over(ending) => return Ok(ending),
+            Beginning::Resume { .. } => return turn.store(&call).await,
+            Beginning::Run { .. } => {}
         }
         let mut log = assert_whole(turn.session_dir());
         let (path, content) = large_file(turn.session_dir(), log.len(), name);
@@ -95,7 +97,7 @@ impl Worker {
         for entry in fs::read_dir(turn.session_dir()).unwrap() {
             crate::fs::special::set_modified(&entry.unwrap().path(), 1).unwrap();
         }
-        turn.finish(&call, &format!(r#"{{"turnKey":"{name}"}}"#)).await
+        turn.finish(&call, &format!(r#"{{"turnKey":"{name}","result":"{name}"}}"#)).await
     }
 
     /// The log of what a worker without a folder gets.
@@ -155,7 +157,7 @@ impl World {
             let version = match self.explained(worker.turn(&name).await) {
                 Some(Ending::Committed(version)) => version,
                 Some(Ending::Replayed { version, turn_commit }) => {
-                    assert!(turn_commit.unwrap().contains(&name));
+                    assert!(turn_commit.contains(&name));
                     version
                 }
                 Some(Ending::Superseded(_)) | None => continue,
@@ -244,7 +246,9 @@ impl World {
         let (call, worker) = (Call::default(), Worker::new(&self.memory, Some(100)));
         for id in ["s1", "s2"] {
             for kept in worker.sessions.list_versions(&call, &chain(id)).await.unwrap() {
-                assert_whole(&worker.sessions.unpack(&call, &chain(id), Some(kept.version)).await.unwrap().path);
+                let fetched =
+                    worker.sessions.fetch(&call, &chain(id), Some(kept.version), Wanted::Proof).await.unwrap();
+                assert_whole(&worker.sessions.unpack(&call, &chain(id), &fetched).await.unwrap().path);
             }
         }
         let is_absent = !self.memory.state().chains.contains_key("s1");

@@ -34,6 +34,12 @@ const IS_SEGMENT: u32 = 1 << 31;
 const UNKNOWN_SIZE: u64 = u64::MAX;
 
 impl Manifest {
+    /// Whether the file at `path` begins as a manifest does.
+    pub(in crate::snapshot) fn is_at(path: &std::path::Path) -> bool {
+        let mut start = [0; MAGIC.len()];
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC
+    }
+
     /// `None` for an archive. The bytes decide, as they do between codecs.
     pub(super) fn read(chain: &Chain, stored: &Stored, file: &File) -> Result<Option<Self>> {
         let read = |most| {

@@ -9,6 +9,7 @@
 //! | `manifest`, `format` | What a manifest says, and its bytes |
 //! | `draft`, `compaction`, `packing` | The next manifest, which segments move into its packs, and into which |
 //! | `download` | Segments from packs, in few requests |
+//! | `scrub` | Finding damage in old packs, a little at a time |
 //! | `sweep` | Deleting the packs that no manifest names or ever will |
 
 mod compaction;
@@ -19,6 +20,7 @@ mod exploration;
 mod format;
 mod manifest;
 mod packing;
+mod scrub;
 mod sweep;
 
 use std::{fs::File, sync::Arc};

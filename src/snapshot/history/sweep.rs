@@ -18,7 +18,7 @@ use crate::{
     error::{Code, Result},
     fault,
     snapshot::{
-        Chain, Sessions,
+        Chain, History, Sessions,
         archive::Digest,
         retry::through_outages,
         store::{Form, PackName, PackRead, PackSizes, Parent, Stored},
@@ -108,7 +108,11 @@ impl Sessions {
     /// A worker that stores whole archives may lack the right to see packs, and must still be able to delete.
     pub(in crate::snapshot) fn if_packs_are_visible<T: Default>(&self, listed: Result<T>) -> Result<T> {
         match listed {
-            Err(error) if error.code == Code::StoreAccessDenied && self.settings.history.is_none() => Ok(T::default()),
+            Err(error)
+                if error.code == Code::StoreAccessDenied && !matches!(self.settings.history, History::Keep(_)) =>
+            {
+                Ok(T::default())
+            }
             listed => listed,
         }
     }

@@ -78,6 +78,10 @@ impl Memory {
 
 #[async_trait]
 impl Backend for Memory {
+    fn address(&self) -> String {
+        "memory".to_owned()
+    }
+
     async fn head<'a>(&'a self, _: &Call, chain: &'a Chain) -> Result<Head<'a>> {
         self.request().await?;
         let stored = self.state().chains.get(&chain.to_string()).map(|(stored, _)| stored.clone());

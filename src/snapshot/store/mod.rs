@@ -29,7 +29,7 @@ pub use remote::Network;
 
 use super::{
     Chain, Epoch, SessionId, TurnKey, Version,
-    archive::{Ancestor, Packed},
+    archive::{Ancestor, Inventory, Packed},
     meta::Remarks,
     privacy::Denied,
     staging::Claim,
@@ -46,6 +46,9 @@ pub trait Backend: Packs + Catalog + Send + Sync {
     fn folder(&self) -> Option<&Path> {
         None
     }
+
+    /// Tells the store from any other. It holds no secret.
+    fn address(&self) -> String;
 
     /// Looks at the chain's snapshot without transferring it.
     async fn head<'a>(&'a self, call: &Call, chain: &'a Chain) -> Result<Head<'a>>;
@@ -124,6 +127,8 @@ pub struct Stored {
     pub turn_key: Option<TurnKey>,
     pub content_hash: Option<String>,
     pub form: Form,
+    /// How many earlier versions the writer of a manifest was told to keep, if it recorded that.
+    pub history: Option<usize>,
     /// The length of the archive, or of the manifest.
     pub size: u64,
     /// The lengths of the archive and of its tar as the writer recorded them, if it did.
@@ -135,6 +140,11 @@ pub struct Stored {
 impl Stored {
     pub fn is_versioned(&self) -> bool {
         self.version != Version::NONE
+    }
+
+    /// Tells the snapshot from any other of its chain, also from one with the same version before a delete.
+    pub(super) fn id(&self) -> String {
+        self.content_hash.clone().unwrap_or_else(|| format!("{}@{}", self.size, self.stored_at))
     }
 
     pub(super) fn as_ancestor(&self) -> Option<Ancestor> {
@@ -166,7 +176,10 @@ pub struct Upload {
     pub(super) new: Option<NewVersion>,
     pub(super) remarks: Remarks,
     pub(super) form: Form,
+    /// See [`Stored::history`].
+    pub(super) history: Option<usize>,
     pub(super) packed: Packed,
+    pub(super) inventory: Arc<Inventory>,
     /// See [`Stored::archive_size`].
     pub(super) archive_size: u64,
     /// What a folder store takes from the modes of the files that it writes.
@@ -187,6 +200,7 @@ impl Upload {
             turn_key: self.new.as_ref().map(|new| new.turn_key.clone()),
             content_hash: Some(self.packed.content_hash.clone()),
             form: self.form,
+            history: self.history,
             size: self.packed.size,
             recorded_size: Some(self.archive_size),
             raw_size: Some(self.packed.raw_size),

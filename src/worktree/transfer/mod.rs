@@ -11,6 +11,9 @@ mod restore;
 mod save;
 #[expect(clippy::disallowed_methods, reason = "the saved folder is no working tree")]
 mod saved;
+#[expect(clippy::disallowed_methods, reason = "the note lies in the registration")]
+mod turn_note;
 
 pub use save::Unlisted;
 pub use saved::{Manifest, Saved};
+pub use turn_note::{TurnNote, Visitor};

@@ -6,6 +6,7 @@ use super::{
     lfs, line_endings,
     save::Unlisted,
     saved::{Manifest, Saved, damaged},
+    turn_note::{Target, TurnNote, Visitor},
 };
 use crate::{
     error::{Result, error, fail},
@@ -22,18 +23,14 @@ use crate::{
     },
 };
 
-/// In a registration: the state from before a session's first turn, for as long as none is stored.
-const STARTS: &str = "turn-start";
-
 impl IsolatedWorktree {
     /// The lock that keeps two turns out of one worktree. It is not the worktree's own, which their bodies need.
     pub fn turn_lock(&self) -> Result<PathBuf> {
         Ok(mutex_of(&self.root()?.layout, &DOT_GIT.under(&self.resolved_folder())))
     }
 
-    /// Opens the item, and brings it to the saved state. If there is none, the item goes back to where it was when
-    /// `session` first got here, until the caller [forgets](Self::forget_start) that.
-    pub fn restore(&self, saved: &Saved, session: &str) -> Result<Unlisted> {
+    /// Opens the item, and brings it to where a turn on the `saved` state starts. The [`TurnNote`] decides where that is.
+    pub fn restore(&self, saved: &Saved, visitor: &Visitor) -> Result<(TurnNote, Unlisted)> {
         let manifest = saved.manifest()?;
         let locked = self.open_after(|| manifest.as_ref().map_or(Ok(()), |manifest| self.import(saved, manifest)))?;
         let tree = locked.tree().ok_or_else(|| not_a_worktree(&self.folder))?;
@@ -41,22 +38,83 @@ impl IsolatedWorktree {
         // Or a body that leaves the branch would make the worktree another's.
         ownership::record(tree, self.branch()?)?;
 
-        let starts = Saved(tree.layout.git_dir.join(STARTS));
-        if let Some(manifest) = manifest {
-            starts.delete()?;
-            return self.restore_locked(&locked, tree, saved, manifest);
+        let (last, mut note) = (TurnNote::read(tree)?, TurnNote::new(tree, visitor, saved.digest()?));
+        let mut target = note.target(last.as_ref(), visitor);
+        let (mut unlisted, mut is_stored) = (Unlisted::default(), false);
+        if let (Target::AsItIs, Some(manifest), Some(last)) = (&target, &manifest, &last) {
+            let also = manifest.state.files.iter().map(|line| &line.path).filter(|_| last.has_unlisted);
+            let survey = Survey::of(tree, self.branch()?, also)?;
+            is_stored = survey.is_exactly(&manifest.state);
+            if is_stored {
+                locked.forget_interrupted_step()?;
+            } else if last.is_from_other_boot_than(&note) && has_torn_file(&survey, manifest, last) {
+                target = Target::Stored;
+            }
+            unlisted = unlisted_in(survey);
         }
-        let start = Saved(starts.0.join(&blake3::hash(session.as_bytes()).to_hex()[..16]));
+
         // A start without a manifest was cut short, before any turn had begun.
-        match start.manifest_if_sound()? {
-            Some(manifest) => self.restore_locked(&locked, tree, &start, manifest),
-            None => self.save_locked(tree, &start, &Unlisted::default(), u64::MAX).map(|()| Unlisted::default()),
+        let start = match target {
+            Target::LastStart => Some(note.last_start()),
+            Target::FirstStart => Some(note.first_start()),
+            Target::AsItIs | Target::Stored => None,
+        };
+        let begun = start.as_ref().map(Saved::manifest_if_sound).transpose()?.flatten();
+        note.has_start = manifest.is_some() && begun.is_some();
+        let (has_code, mut has_start) = (manifest.is_some(), begun.is_some());
+        let wanted = match (target, start.as_ref().zip(begun), manifest) {
+            (Target::AsItIs, ..) => None,
+            (_, Some(start), _) => Some(start),
+            (_, None, Some(manifest)) => {
+                has_start = true;
+                Some((saved, manifest))
+            }
+            (_, None, None) => self.fork_point(tree)?.map(|manifest| (saved, manifest)),
+        };
+        if let Some((source, manifest)) = wanted {
+            note.unsettle(None)?;
+            unlisted = self.restore_locked(&locked, tree, source, manifest)?;
         }
+        note.has_unlisted = !unlisted.0.is_empty();
+        if visitor.attempt.is_none() {
+            note.settle();
+            return Ok((note, unlisted));
+        }
+        // If the turn fails, the item comes back to here.
+        if !has_start && !is_stored {
+            if !has_code {
+                note.all_starts().delete()?;
+            }
+            self.save_locked(
+                tree,
+                &if has_code { note.last_start() } else { note.first_start() },
+                &unlisted,
+                u64::MAX,
+            )?;
+            note.has_start = has_code;
+        }
+        note.unsettle(visitor.attempt).map(|()| (note, unlisted))
     }
 
-    /// What stays is deleted by the next restore.
-    pub fn forget_start(&self) {
-        let _ = self.tree().and_then(|tree| Saved(tree.layout.git_dir.join(STARTS)).delete());
+    /// Takes the item up as `attempt` has left it. `None` if it is gone, or if another turn has had it since.
+    pub fn resume(&self, saved: &Saved, attempt: &str) -> Result<Option<(TurnNote, Unlisted)>> {
+        let locked = self.lock(Intent::Restore(self.branch()?))?;
+        let note = locked.tree().map(|tree| TurnNote::read(tree)).transpose()?.flatten();
+        let Some(note) = note.filter(|note| note.is_of(attempt)) else { return Ok(None) };
+        let files = saved.manifest_if_sound()?.filter(|_| note.has_unlisted).map(|manifest| manifest.state.files);
+        Ok(Some((note, Unlisted(files.into_iter().flatten().map(|line| line.path).collect()))))
+    }
+
+    /// The item without any work of its own, for a clone that never saw it so.
+    fn fork_point(&self, tree: &Repository) -> Result<Option<Manifest>> {
+        let Some((head, base)) = tree.branch_tip(self.branch()?)?.zip(self.base_commit(&self.root()?)?) else {
+            return Ok(None);
+        };
+        Ok(tree.merge_bases(head, base)?.first().map(|commit| {
+            let mut manifest = Manifest::default();
+            (manifest.state.head, manifest.requires) = (Some(*commit), vec![*commit]);
+            manifest
+        }))
     }
 
     /// Unlike `open`, this takes a worktree that has left its branch. `check` comes before a worktree is made.
@@ -97,8 +155,7 @@ impl IsolatedWorktree {
             root.maintain(&*root.config()?);
         }
         manifest.fork.inspect(|fork| ItemRecord::update(root, branch, |record| record.fork = Some(*fork)));
-        let present = survey.state.files.into_iter().filter(|line| line.entry.is_some()).map(|line| line.path);
-        Ok(Unlisted(present.filter(|path| survey.status.get(path).is_none()).collect()))
+        Ok(unlisted_in(survey))
     }
 
     /// The command that gets a clone the base branch's history.
@@ -172,4 +229,17 @@ fn require_submodules_moved(tree: &Repository, wanted: &WorkState, reached: &Wor
     let top = tree.top().display();
     let refusal = error!(CommitNotFound, "The stored worktree has a submodule at a commit that {top} cannot get");
     Err(refusal.with_paths(missed.iter().map(|line| &line.path)).advising("Fetch it in the root, and try again"))
+}
+
+fn unlisted_in(survey: Survey) -> Unlisted {
+    let present = survey.state.files.into_iter().filter(|line| line.entry.is_some()).map(|line| line.path);
+    Unlisted(present.filter(|path| survey.status.get(path).is_none()).collect())
+}
+
+/// Whether a stored file differs although nobody has written it since the `last` turn, as a power loss can leave it.
+fn has_torn_file(survey: &Survey, stored: &Manifest, last: &TurnNote) -> bool {
+    stored.state.files.iter().any(|line| {
+        let is_old = survey.stamps.get(&line.path).is_some_and(|stamp| stamp.modified < last.written);
+        is_old && survey.state.file(&line.path) != Some(line)
+    })
 }

@@ -125,6 +125,12 @@ impl Saved {
         Manifest::parse(&confined::read(&file, Kind::File).cannot("read", &file)?).map(Some)
     }
 
+    /// Stands for the saved state. `None` if nothing was saved here.
+    pub(super) fn digest(&self) -> Result<Option<String>> {
+        let file = self.0.join(MANIFEST);
+        Ok(confined::read(&file, Kind::File).unless_missing("read", &file)?.map(|text| name_of(&text)))
+    }
+
     /// `None` also if it is damaged.
     pub(super) fn manifest_if_sound(&self) -> Result<Option<Manifest>> {
         match self.manifest() {

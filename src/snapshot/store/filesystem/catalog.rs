@@ -29,7 +29,7 @@ impl Catalog for Filesystem {
     }
 
     async fn later_epochs(&self, _: &Call, session: &SessionId) -> Result<Vec<Chain>> {
-        let names = block_in_place(|| self.layout.names(session.as_str()))?;
+        let names = block_in_place(|| self.layout.names_of(session))?;
         let stems = names.iter().filter_map(|it| it.strip_suffix(".meta.json").or(it.strip_suffix(FOLDER_SUFFIX)));
         Ok(stems.filter_map(|stem| Chain::from_stem(session, stem)).filter(|it| it.epoch != Epoch::FIRST).collect())
     }

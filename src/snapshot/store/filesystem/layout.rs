@@ -4,6 +4,7 @@ use std::{
     fs::{self, File, Metadata},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use jiff::Timestamp;
@@ -14,13 +15,17 @@ use crate::{
     fs::{remove, spelling},
     number,
     snapshot::{
-        Chain, Epoch, SessionId, TurnKey, Version, archive,
+        Chain, Epoch, SessionId, TurnKey, Version, archive, folder_names,
+        history::Manifest,
         json::{self, Object},
         names::split_number,
         staging,
         store::{Form, Stored},
     },
 };
+
+/// How long before it takes the lock a writer may have finished its archive.
+const LONGEST_STAGED: Duration = Duration::from_secs(60);
 
 /// A snapshot, and the name of its archive.
 #[derive(Clone, PartialEq)]
@@ -55,6 +60,7 @@ fn parse_meta(stem: &str, bytes: &[u8]) -> Option<Filed> {
     stored.stored_at = meta.get::<String>("dehydratedAt").and_then(|time| time.parse().ok()).unwrap_or_default();
     if stored.is_versioned() {
         stored.form = Form::named(meta.get::<String>("form").as_deref());
+        stored.history = meta.get("history");
         stored.content_hash = meta.raw("contentHash").map_or(Some(None), |_| meta.get("contentHash"))?;
         stored.turn_key = meta.raw("turnKey").and_then(TurnKey::from_json);
     }
@@ -135,7 +141,8 @@ impl Layout {
             let is_ours = stored.is_versioned() || (chain.epoch == Epoch::FIRST && !self.is_borrowed(&archive)?);
             let found = if is_ours { if_present(visit(&path), &path)? } else { None };
             let is_settled = (is_readable && found.is_some()) || strays == Strays::Ignored;
-            let stray = if is_settled { None } else { self.stray_archive(chain, &archive, meta.is_some())? };
+            let stray =
+                if is_settled { None } else { self.stray_archive(chain, &archive, meta.is_some(), found.is_some())? };
 
             let earlier = std::mem::replace(&mut meta, self.read_meta(&stem)?);
             if earlier != meta {
@@ -162,9 +169,14 @@ impl Layout {
     }
 
     /// An archive of the chain, other than `named`, that may be its last copy.
-    fn stray_archive(&self, chain: &Chain, named: &str, has_meta: bool) -> Result<Option<String>> {
-        // Version 1 without a meta file is what a first commit leaves when it is killed before its commit point.
-        let is_explained = |name: &str| name == named || (!has_meta && name == archive_name(chain, Version::FIRST));
+    fn stray_archive(&self, chain: &Chain, named: &str, has_meta: bool, is_found: bool) -> Result<Option<String>> {
+        // A first commit that is killed leaves version 1 without a meta file. It also leaves its lock, and whoever takes
+        // that over deletes the archive. So a whole one that is all alone has lost its meta file.
+        let first = archive_name(chain, Version::FIRST);
+        let path = self.root.join(&first);
+        let is_leftover =
+            !has_meta && (is_found || !(Manifest::is_at(&path) || archive::is_of(&path, chain.session.as_str())?));
+        let is_explained = |name: &str| name == named || (is_leftover && name == first);
         let mut archives = self.versioned_archives(&chain.session)?.into_iter();
         Ok(archives.find(|(of, name)| of == chain && !is_explained(name)).map(|(_, name)| name))
     }
@@ -187,18 +199,18 @@ impl Layout {
 
     /// The names in the store that start with `prefix`.
     pub fn names(&self, prefix: &str) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        for entry in if_present(fs::read_dir(&self.root), &self.root)?.into_iter().flatten() {
-            let name = entry.cannot("list", &self.root)?.file_name().into_string();
-            names.extend(name.ok().filter(|name| name.starts_with(prefix)));
-        }
-        Ok(names)
+        folder_names::starting_with(&self.root, prefix)
+    }
+
+    /// At least the names of the session's files.
+    pub fn names_of(&self, session: &SessionId) -> Result<Vec<String>> {
+        self.names(&format!("{session}."))
     }
 
     /// Those of every epoch, whether a meta file names them or not.
     fn versioned_archives(&self, session: &SessionId) -> Result<Vec<(Chain, String)>> {
         let mut found = Vec::new();
-        for name in self.names(session.as_str())? {
+        for name in self.names_of(session)? {
             let Some(chain) = versioned_stem(&name).and_then(|stem| Chain::from_stem(session, stem)) else { continue };
             // `s1.v2.tar.gz` can also be the unversioned snapshot of a session `s1.v2`. Its first entry tells.
             let is_rooted_here = || archive::is_of(&self.root.join(&name), session.as_str());
@@ -209,9 +221,17 @@ impl Layout {
         Ok(found)
     }
 
-    /// Removes the archives that a dead writer left on either side of its commit point. Needs the lock.
-    pub fn remove_orphans(&self, session: &SessionId) {
+    /// Removes the archives that a dead writer left on either side of its commit point. Needs the lock, which that writer
+    /// had held `since` then.
+    pub fn remove_orphans(&self, session: &SessionId, since: SystemTime) {
         for (chain, name) in self.versioned_archives(session).unwrap_or_default() {
+            let path = self.root.join(&name);
+            let is_its_own =
+                || fs::metadata(&path).and_then(|it| it.modified()).is_ok_and(|it| it + LONGEST_STAGED > since);
+            let lacks_meta = || self.meta_path(&chain).try_exists().is_ok_and(|exists| !exists);
+            if name == archive_name(&chain, Version::FIRST) && lacks_meta() && is_its_own() {
+                let _ = fs::remove_file(&path);
+            }
             // Without a snapshot that is known to be whole, an archive may be the last copy.
             let Ok(Some(current)) = self.describe(&chain) else { continue };
             let unversioned = (chain.epoch == Epoch::FIRST && current.stored.is_versioned())
@@ -229,7 +249,7 @@ impl Layout {
         let wanted =
             |stem: Option<&str>| stem.and_then(|stem| Chain::from_stem(session, stem)).is_some_and(|it| is_wanted(&it));
         let (mut archives, mut metas) = (Vec::new(), Vec::new());
-        for name in self.names(session.as_str())? {
+        for name in self.names_of(session)? {
             if wanted(name.strip_suffix(".meta.json")) {
                 metas.push(name);
             } else if (wanted(name.strip_suffix(".tar.gz")) && !self.is_borrowed(&name)?)

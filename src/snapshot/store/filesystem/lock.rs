@@ -38,14 +38,14 @@ pub struct SessionLock {
 }
 
 impl SessionLock {
-    /// `None` while another worker has it. After taking it from a dead one, runs `tidy_up`.
-    pub fn try_acquire(root: &Path, session: &SessionId, tidy_up: impl FnOnce()) -> Result<Option<Self>> {
+    /// `None` while another worker has it. After taking it from a dead one, runs `tidy_up` with the time at which that had taken it.
+    pub fn try_acquire(root: &Path, session: &SessionId, tidy_up: impl FnOnce(SystemTime)) -> Result<Option<Self>> {
         let name = claim_name(session);
         let Some(claim) = Claim::try_named(root, &staging::on_this_machine(&name))? else { return Ok(None) };
         let path = path(root, session);
         let own_prefix = own_prefix();
-        let was_held = fs::symlink_metadata(&path).unless_missing("inspect", &path)?.is_some();
-        if was_held {
+        let held_since = modified(&path).unless_missing("inspect", &path)?;
+        if held_since.is_some() {
             let holder = owner(&path)?;
             // The first release has one file lock for all machines, and names only the host in its token.
             let is_dead = holder.starts_with(&own_prefix)
@@ -65,9 +65,7 @@ impl SessionLock {
             created => created.cannot("create the lock", &path)?,
         }
         let lock = Self { path, token, claim, taken_at };
-        if was_held {
-            tidy_up();
-        }
+        held_since.map(tidy_up);
         Ok(Some(lock))
     }
 
@@ -106,7 +104,7 @@ pub enum DeleteLock {
 
 impl DeleteLock {
     /// As [`SessionLock::try_acquire`].
-    pub fn try_acquire(root: &Path, session: &SessionId, tidy_up: impl FnOnce()) -> Result<Option<Self>> {
+    pub fn try_acquire(root: &Path, session: &SessionId, tidy_up: impl FnOnce(SystemTime)) -> Result<Option<Self>> {
         match SessionLock::try_acquire(root, session, tidy_up) {
             Err(error) if is_for_lack_of_room(&error) => {}
             attempt => return Ok(attempt?.map(|_lock| Self::Usual { _lock })),
@@ -228,7 +226,7 @@ mod tests {
     }
 
     fn usual(root: &Path) -> Option<SessionLock> {
-        SessionLock::try_acquire(root, &session(), || ()).unwrap()
+        SessionLock::try_acquire(root, &session(), drop).unwrap()
     }
 
     fn empty(root: &Path) -> Option<EmptyLock> {

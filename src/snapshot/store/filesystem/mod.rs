@@ -24,19 +24,21 @@ use crate::{
     call::{Call, log},
     error::{Code, IoContext, Result, fail},
     fault,
-    fs::{atomic::sync_folder, platform, remove},
+    fs::{atomic::sync_folder, paths, platform, remove},
     snapshot::{Chain, Epoch, SessionId, Version, meta, staging},
 };
 
 pub struct Filesystem {
     layout: Layout,
+    /// The folder, with its links resolved.
+    address: String,
 }
 
 impl Filesystem {
     /// Creates the folder.
     pub fn open(root: PathBuf) -> Result<Self> {
         fs::create_dir_all(&root).cannot("create", &root)?;
-        Ok(Self { layout: Layout { root } })
+        Ok(Self { address: paths::resolved(&root).to_string_lossy().into_owned(), layout: Layout { root } })
     }
 
     /// What looks damaged, or half there, may be in the hands of the lock's holder. It is read again under the lock.
@@ -57,7 +59,7 @@ impl Filesystem {
         log!(call, "the files of {chain} do not fit together, so reading them again under the lock");
         match self.locked(call, &chain.session, |_| Ok(look(&self.layout, chain))).await {
             Ok(again) => again,
-            Err(error) if error.code == Code::Aborted || (error.code == Code::Locked && first.is_ok()) => Err(error),
+            Err(error) if matches!(error.code, Code::Aborted | Code::Locked) => Err(error),
             // A reader may have no right to take the lock.
             Err(_) => first,
         }
@@ -91,12 +93,16 @@ impl Filesystem {
     }
 
     fn try_lock(&self, session: &SessionId) -> Result<Option<SessionLock>> {
-        SessionLock::try_acquire(&self.layout.root, session, || self.layout.remove_orphans(session))
+        SessionLock::try_acquire(&self.layout.root, session, |since| self.layout.remove_orphans(session, since))
     }
 }
 
 #[async_trait]
 impl Backend for Filesystem {
+    fn address(&self) -> String {
+        self.address.clone()
+    }
+
     fn folder(&self) -> Option<&Path> {
         Some(&self.layout.root)
     }
@@ -128,7 +134,7 @@ impl Backend for Filesystem {
         point: &PointOfNoReturn,
     ) -> Result<()> {
         let Layout { root } = &self.layout;
-        let try_lock = || DeleteLock::try_acquire(root, session, || self.layout.remove_orphans(session));
+        let try_lock = || DeleteLock::try_acquire(root, session, |since| self.layout.remove_orphans(session, since));
         let mut lock = self.wait_for_lock(call, session, try_lock).await?;
         if matches!(lock, DeleteLock::NoRoom) {
             // The room that this frees may let a writer in, so the rest is deleted under a lock if there is room for one.
@@ -165,9 +171,7 @@ impl ConditionalWrite for IfUnchanged<'_> {
         let staged = block_in_place(|| Staged::flush(&store.layout, chain, upload))?;
         let install = |lock: &SessionLock| {
             let current = store.layout.describe(chain)?;
-            // One snapshot without a version may replace any other.
-            let [now, then] = [&current, seen].map(|it| it.as_ref().map(|it| it.stored.is_versioned().then_some(it)));
-            if now != then {
+            if current != *seen {
                 return Ok(Swap::Stale);
             }
             fault::point("commit-locked");

@@ -23,6 +23,7 @@ const CODEC: &str = "pscodec";
 const RAW_SIZE: &str = "psraw";
 const EPOCH: &str = "psepoch";
 const FORM: &str = "psform";
+const HISTORY: &str = "pshistory";
 /// Of the archive that a manifest stands for.
 const SIZE: &str = "pssize";
 /// A turn key as it is, which is what old workers compare.
@@ -43,6 +44,7 @@ pub fn write(dialect: &Dialect, chain: &Chain, upload: &Upload) -> Vec<(String, 
     pairs.extend(chain.epoch.if_later().map(|epoch| (EPOCH, epoch.get().to_string())));
     pairs.extend(upload.form.name().map(|name| (FORM, name.to_owned())));
     pairs.extend((upload.form == Form::Manifest).then(|| (SIZE, upload.archive_size.to_string())));
+    pairs.extend(upload.history.map(|count| (HISTORY, count.to_string())));
     if let Some(new) = &upload.new {
         pairs.push((VERSION, new.version().to_string()));
         let escaped = utf8_percent_encode(new.turn_key.json(), NON_ALPHANUMERIC).to_string();
@@ -86,6 +88,7 @@ pub fn read(dialect: &Dialect, headers: &HeaderMap) -> Option<Described> {
         turn_key,
         content_hash: get(HASH).map(str::to_owned),
         form: Form::named(get(FORM)),
+        history: get(HISTORY).and_then(|text| text.parse().ok()),
         size,
         recorded_size: get(SIZE).and_then(number).or(Some(size)),
         raw_size: get(RAW_SIZE).and_then(number),

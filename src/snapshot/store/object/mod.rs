@@ -119,6 +119,10 @@ impl Objects {
 
 #[async_trait]
 impl Backend for Objects {
+    fn address(&self) -> String {
+        format!("{}/{}", self.client.label, self.prefix)
+    }
+
     async fn head<'a>(&'a self, call: &Call, chain: &'a Chain) -> Result<Head<'a>> {
         let key = self.archive_key(chain)?;
         let reply = match self.client.ask(call, Request::new("looking at", Method::HEAD, &key)).await {

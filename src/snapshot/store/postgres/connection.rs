@@ -1,8 +1,11 @@
-//! The pool of connections, and requests on one of them.
+//! Requests on a connection from the pool.
 
 use std::{
     pin::pin,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -14,47 +17,61 @@ use tokio_postgres::{Client, Row, error::SqlState};
 use super::{
     Parameter,
     failure::{Refusal, explain},
+    pool::SharedPool,
     servers::Servers,
 };
 use crate::{
     call::{Call, log},
-    error::{Code, Error, Result, error, fail},
+    error::{Code, Error, Result, error},
     snapshot::store::{
         PointOfNoReturn,
         remote::{self, REPLY_TIME},
     },
 };
 
-const MOST_CONNECTIONS: usize = 8;
 /// For a free connection, and for a new one to any of several hosts.
 const POOL_TIME: Duration = Duration::from_secs(40);
 
 type Reply<T> = Result<T, tokio_postgres::Error>;
 
-pub struct Database(Pool<Servers>);
+pub struct Database {
+    pool: Pool<Servers>,
+    /// Keeps the pool open, until this store is closed.
+    share: Mutex<Option<Arc<SharedPool>>>,
+}
 
 impl Database {
     pub fn new(servers: Servers) -> Result<Self> {
-        let pool = Pool::builder(servers).max_size(MOST_CONNECTIONS).build();
-        pool.map(Self).map_err(|cause| error!(Internal, "Cannot make a pool of connections").caused_by(cause))
+        let share = SharedPool::of(servers)?;
+        Ok(Self { pool: share.pool.clone(), share: Some(share).into() })
     }
 
     pub fn label(&self) -> &str {
-        &self.0.manager().label
+        &self.pool.manager().label
+    }
+
+    pub fn address(&self) -> String {
+        format!("{} as {}", self.label(), self.pool.manager().user())
+    }
+
+    fn share(&self) -> MutexGuard<'_, Option<Arc<SharedPool>>> {
+        self.share.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `purpose` is for the log.
     pub async fn lease(&self, call: &Call, purpose: &str) -> Result<Lease<'_>> {
         log!(call, "{purpose} in {}", self.label());
-        if self.0.status().available == 0 {
+        let closed = || error!(StoreClosed, "The store on {} is closed", self.label());
+        self.share().as_ref().ok_or_else(closed)?.tend();
+        if self.pool.status().available == 0 {
             log!(call, "waiting for a connection");
         }
         // Boxed, since a handshake is a large future, and each that wraps it has room for two.
-        let taking = Box::pin(self.0.get());
+        let taking = Box::pin(self.pool.get());
         match call.unless_aborted(remote::within(POOL_TIME, self.label(), taking)).await?? {
             Ok(connection) => Ok(Lease { database: self, connection: Some(connection), is_busy: false.into() }),
             Err(PoolError::Backend(failure)) => Err(failure),
-            Err(_) => fail!(StoreClosed, "The store on {} is closed", self.label()),
+            Err(_) => Err(closed()),
         }
     }
 
@@ -86,7 +103,7 @@ impl Database {
 
     /// Statements that are running finish first.
     pub fn close(&self) {
-        self.0.close();
+        self.share().take();
     }
 }
 
@@ -147,7 +164,7 @@ impl Lease<'_> {
     /// The server ignores a cancellation that overtakes its statement.
     async fn keep_cancelling(&self) {
         for doublings in 0..8 {
-            let _ = self.client().cancel_token().cancel_query(self.database.0.manager().tls.clone()).await;
+            let _ = self.client().cancel_token().cancel_query(self.database.pool.manager().tls.clone()).await;
             sleep(Duration::from_millis(50 << doublings)).await;
         }
     }
@@ -160,7 +177,7 @@ impl Lease<'_> {
         reply.and_then(|reply| reply.map_err(|cause| explain(label, &cause))).inspect_err(|error| {
             // After a failover, or a firewall's forgetting, the idle connections are no better than this one.
             if error.code == Code::StoreUnavailable {
-                self.database.0.retain(|_, _| false);
+                self.database.pool.retain(|_, _| false);
             }
         })
     }
@@ -176,7 +193,7 @@ impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take().map(Object::take) else { return };
         if let (true, Ok(runtime)) = (*self.is_busy.get_mut(), Handle::try_current()) {
-            let tls = self.database.0.manager().tls.clone();
+            let tls = self.database.pool.manager().tls.clone();
             // The connection stays open meanwhile, since a pooler passes on the cancellations of its clients only.
             runtime.spawn(async move {
                 let _ = tokio::time::timeout(REPLY_TIME, connection.client.cancel_token().cancel_query(tls)).await;

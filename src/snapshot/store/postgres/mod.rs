@@ -7,6 +7,7 @@ mod connection;
 mod failure;
 mod packs;
 mod parameters;
+mod pool;
 mod protection;
 mod schema;
 mod servers;
@@ -42,8 +43,9 @@ use crate::{
 /// PostgreSQL refuses some JSON that JavaScript writes. The turn key follows these.
 const DESCRIPTION: &str = r#"version, content_hash, octet_length(archive)::bigint, raw_size_bytes,
     CASE WHEN version > 0 THEN substring(meta FROM '"form":"([^"]*)"') END,
-    CASE WHEN version > 0 THEN substring(meta FROM '"sizeBytes":([0-9]{1,18})')::bigint END, updated_at"#;
-const TURN_KEY_COLUMN: usize = 7;
+    CASE WHEN version > 0 THEN substring(meta FROM '"sizeBytes":([0-9]{1,18})')::bigint END, updated_at,
+    CASE WHEN version > 0 THEN substring(meta FROM '"history":([0-9]{1,18})')::bigint END"#;
+const TURN_KEY_COLUMN: usize = 8;
 
 type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -90,6 +92,7 @@ fn describe(row: &Row) -> Option<Stored> {
         turn_key: turn_key?,
         content_hash: Some(row.try_get(1).ok()?),
         form: Form::named(row.try_get(4).ok()?),
+        history: number(7).map(|count| count as usize),
         size: number(2)?,
         recorded_size: number(5).or(number(2)),
         raw_size: number(3),
@@ -99,6 +102,10 @@ fn describe(row: &Row) -> Option<Stored> {
 
 #[async_trait]
 impl Backend for Postgres {
+    fn address(&self) -> String {
+        format!("{} {}", self.database.address(), self.schema.snapshots())
+    }
+
     async fn head<'a>(&'a self, call: &Call, chain: &'a Chain) -> Result<Head<'a>> {
         let table = self.table(call).await?;
         let sql = format!("SELECT {DESCRIPTION}, turn_key FROM {table} WHERE session_id = $1 AND epoch = $2");

@@ -69,6 +69,20 @@ fn read<T: PemObject>(name: &str, path: &Path) -> Result<Vec<T>> {
     })
 }
 
+/// Adds the authorities and keys that [`configure`] may read, so that a store with other ones gets other connections.
+pub fn describe_files(parameters: &Parameters, network: &Network, hasher: &mut blake3::Hasher) {
+    let given = ["sslkey", "sslcert", "sslrootcert"].map(|name| parameters.get(name).map(PathBuf::from));
+    let usual = ["postgresql.key", "postgresql.crt", "root.crt"];
+    let usual = usual.map(|name| home_file(network, &format!(".postgresql/{name}"), name));
+    let named =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"].map(|it| network.variable(it).map(PathBuf::from));
+    for path in [given, usual, named].into_iter().flatten() {
+        let content = path.as_ref().filter(|path| path.is_file()).and_then(|path| std::fs::read(path).ok());
+        hasher.update(format!("{path:?} {:?}", content.map(|bytes| blake3::hash(&bytes))).as_bytes());
+    }
+    hasher.update(network.node_roots.as_bytes());
+}
+
 pub fn configure(parameters: &Parameters, network: &Network) -> Result<(SslMode, MakeRustlsConnect)> {
     refuse_what_is_not_done(parameters)?;
     let level = level(parameters)?;

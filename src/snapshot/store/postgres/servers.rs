@@ -40,6 +40,8 @@ pub struct Servers {
     wanted: Wanted,
     /// Names the database in errors, with no secret.
     pub label: String,
+    /// The same only for servers that are reached in the same way, by the same user and with the same protection.
+    pub fingerprint: [u8; 32],
 }
 
 /// `target_session_attrs`.
@@ -93,14 +95,24 @@ impl Servers {
             "prefer-standby" => Wanted::Preferably { read_only: true },
             _ => return Err(invalid("target_session_attrs")),
         };
+        let configs: Vec<_> = addresses.iter().map(config_for).collect();
+        let passwords: Vec<_> = configs.iter().map(Config::get_password).collect();
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(format!("{parameters:?} {addresses:?} {passwords:?}").as_bytes());
+        protection::describe_files(&parameters, network, &mut hasher);
         Ok(Self {
-            configs: addresses.iter().map(config_for).collect(),
+            fingerprint: hasher.finalize().into(),
+            configs,
             tls,
             connect_time,
             is_order_random: parameters.get("load_balance_hosts") == Some("random"),
             wanted,
             label: format!("PostgreSQL database {database:?} at {}", places.join(",")),
         })
+    }
+
+    pub fn user(&self) -> &str {
+        self.configs.first().and_then(Config::get_user).unwrap_or_default()
     }
 
     async fn connect(&self, config: &Config) -> Result<Connection, tokio_postgres::Error> {

@@ -17,7 +17,7 @@ use crate::{
     snapshot::{
         Chain, meta, staging,
         store::{
-            ConditionalWrite, Form, PointOfNoReturn, Swap, Upload,
+            ConditionalWrite, PointOfNoReturn, Swap, Upload,
             remote::{self, CHUNK, Chunks, REPLY_TIME},
         },
     },
@@ -27,8 +27,7 @@ use crate::{
 const LARGEST_PARAMETER: u64 = 2 << 20;
 const COLUMNS: &str = "session_id, epoch, version, turn_key, content_hash, raw_size_bytes, meta, archive";
 
-/// Writes if the row still has this hash. A row that has vanished is written anew, as the rule is, though not by a
-/// manifest: the packs that it names are vanishing too.
+/// Writes if the row still has this hash, or is still absent.
 pub struct IfSameHash<'a> {
     pub database: &'a Database,
     pub table: String,
@@ -44,11 +43,6 @@ struct Values<'a> {
     content_hash: &'a str,
     raw_size: i64,
     meta: String,
-}
-
-/// One snapshot without a version may replace any other. `$3` is the new version.
-fn condition(hash: &str) -> String {
-    format!("(stored.content_hash = {hash} OR (stored.version = 0 AND $3 <= 1 AND {hash} IS NOT NULL))")
 }
 
 #[async_trait]
@@ -77,10 +71,6 @@ impl ConditionalWrite for IfSameHash<'_> {
 }
 
 impl IfSameHash<'_> {
-    fn needs_old_row(&self, upload: &Upload) -> bool {
-        upload.form == Form::Manifest && self.hash.is_some()
-    }
-
     async fn in_one_statement(
         &self,
         call: &Call,
@@ -89,10 +79,10 @@ impl IfSameHash<'_> {
         point: &PointOfNoReturn,
     ) -> Result<Swap> {
         let lease = self.database.lease(call, &format!("storing {}", self.chain)).await?;
-        let (table, condition) = (&self.table, condition("$9"));
+        let (table, condition) = (&self.table, "stored.content_hash = $9");
         let set = "SET version = $3, turn_key = $4, content_hash = $5, raw_size_bytes = $6, meta = $7, archive = $8,
                    updated_at = now()";
-        let sql = match self.needs_old_row(upload) {
+        let sql = match self.hash.is_some() {
             true => format!(
                 "UPDATE {table} AS stored {set} WHERE session_id = $1 AND epoch = $2 AND {condition} RETURNING true"
             ),
@@ -149,17 +139,10 @@ impl IfSameHash<'_> {
         lease.ask(call, limit, sink.as_mut().finish()).await?;
 
         let session = self.chain.session.as_str();
-        let delete = format!(
-            "DELETE FROM {table} AS stored WHERE session_id = $1 AND epoch = $2 AND {} RETURNING true",
-            condition("$4")
-        );
-        let old: &[Parameter] = &[
-            (&session, Type::TEXT),
-            (&values.epoch, Type::INT8),
-            (&values.version, Type::INT8),
-            (&self.hash, Type::TEXT),
-        ];
-        if lease.ask(call, limit, client.query_typed(&delete, old)).await?.is_empty() && self.needs_old_row(upload) {
+        let delete =
+            format!("DELETE FROM {table} WHERE session_id = $1 AND epoch = $2 AND content_hash = $3 RETURNING true");
+        let old: &[Parameter] = &[(&session, Type::TEXT), (&values.epoch, Type::INT8), (&self.hash, Type::TEXT)];
+        if lease.ask(call, limit, client.query_typed(&delete, old)).await?.is_empty() && self.hash.is_some() {
             return Ok(Swap::Stale);
         }
         let rename = format!("UPDATE {table} SET session_id = $1 WHERE session_id = $2");
