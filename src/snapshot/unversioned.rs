@@ -45,8 +45,7 @@ impl Sessions {
             log!(call, "storing nothing, since a turn in {chain} has not finished");
             return Ok(());
         }
-        // Another checkpoint of this folder may have had the lock meanwhile.
-        let stored = if holding.is_at(stored.as_ref()) { stored } else { self.probe(call, chain).await? };
+        let stored = self.look_again(call, chain, &holding, stored).await?;
         // A marker or a sentinel that is written after `dehydrate` brings the folder back, but not the session.
         let is_empty = || Ok(!folder.exists()? || stored.is_some() && self.inventory(call, &folder)?.is_empty());
         if block_in_place::<_, Result<_>>(is_empty)? {
@@ -71,9 +70,10 @@ impl Sessions {
     /// As [`checkpoint`](Self::checkpoint) with the caller's `meta`, and then removes the folder.
     pub async fn dehydrate(&self, call: &Call, chain: &Chain, meta: &str) -> Result<()> {
         let (folder, remarks) = (self.folder(&chain.session), Remarks::parse(meta)?);
-        let lock = folder.lock_between_turns(call).await?;
         let stored = self.probe_first(call, chain, "dehydrate").await?;
+        let lock = folder.lock_between_turns(call).await?;
         let holding = block_in_place(|| Holding::read(self, chain))?;
+        let stored = self.look_again(call, chain, &holding, stored).await?;
         let fate = match stored {
             Some(stored) if stored.is_versioned() => self.fate_beside_version(call, chain, &holding).await?,
             _ if holding.has_unfinished_turn() => Fate::SetAside,
@@ -82,6 +82,17 @@ impl Sessions {
         call.check()?;
         fault::point("dehydrate-stored");
         block_in_place(|| self.clear(&call.shielded(), &lock, &holding, fate, true))
+    }
+
+    /// Whoever had the folder's lock while this call waited for it may have stored the folder.
+    async fn look_again(
+        &self,
+        call: &Call,
+        chain: &Chain,
+        holding: &Holding<'_>,
+        seen: Option<Stored>,
+    ) -> Result<Option<Stored>> {
+        if holding.is_at(seen.as_ref()) { Ok(seen) } else { self.probe(call, chain).await }
     }
 
     async fn fate_beside_version(&self, call: &Call, chain: &Chain, holding: &Holding<'_>) -> Result<Fate> {
