@@ -115,6 +115,7 @@ const COMMONEST_WORDS = new Set(['name', 'message', 'messages', 'sessionId', 've
  */
 const OTHER_NAMES = {
   signal: ['abortSignal', 'abortController'],
+  strategy: ['squash', 'rebase'],
   captureFiles: ['capture'],
   dryRun: ['dry'],
   keepLast: ['keep'],

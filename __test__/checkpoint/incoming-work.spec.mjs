@@ -388,3 +388,14 @@ describe('without a reflog', () => {
     await expectRefusal(tree, id, 'ERR_COMMIT_NOT_FOUND', gitHead);
   });
 });
+
+test("another agent's commit of the same second and with the same words is not taken for a copy of one's own", async () => {
+  const { root, item, tree } = await newItem();
+  const other = await openItem(root, 'two');
+  const id = await captured(tree);
+  other.tree.commit('Agent turn', { 'theirs.txt': 't\n' });
+  tree.commit('Agent turn', { 'mine.txt': 'm\n' });
+  await other.item.land({ strategy: 'rebase' });
+  await item.sync({ strategy: 'rebase' });
+  expect((await rewound(tree, id)).deleted).toEqual(['mine.txt']);
+});

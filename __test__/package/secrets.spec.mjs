@@ -9,14 +9,14 @@ import { hook, onBothRoutes } from '../worktree/support.mjs';
 const SECRET = 'a-throwaway-word';
 const everything = (error) => inspect(error, { depth: null, maxStringLength: null });
 
-test('the advice to fetch has the address that the base branch follows, without its token', async () => {
+test('the advice to fetch does not quote the address that the base branch follows', async () => {
   const { east, west } = machines();
   west.root.git('config', 'branch.main.remote', `https://ci:${SECRET}@git.invalid/project.git`);
   east.root.git('remote', 'remove', 'origin');
   east.root.commit('not fetched yet', { 'new.txt': 'new\n' });
   await east.run();
   const error = await rejection(west.run());
-  expect(error.message).toContain('git fetch https://git.invalid/project.git main');
+  expect(error.message).toContain('git fetch "$(git config branch.main.remote)" main');
   expect(everything(error)).not.toContain(SECRET);
 });
 

@@ -144,6 +144,14 @@ onDefaultRoute(() => {
       expect([filesIn(tree), await listed(root)]).toEqual([before, []]);
     });
 
+    test('gets its unchanged copies again, without being asked', async () => {
+      const { item, tree } = planItem(api, project().write(NOTES));
+      await item.open({ copyIgnored: ['/.env'] });
+      await item.evict();
+      await item.open();
+      expect([tree.read('.env'), tree.has('tmp')]).toEqual([NOTES['.env'], false]);
+    });
+
     test.each([false, true])('gets its checkpoints back (shareMessages %s)', async (shareMessages) => {
       const { item, tree } = await startItem(api, repository());
       const { id } = await new api.CheckpointStore(tree.dir, { shareMessages }).create(conversation('hello'));
@@ -319,10 +327,11 @@ onDefaultRoute(() => {
 
 test.each(['remove', 'evict'])('what is written just after %s has looked is kept, and comes back', async (method) => {
   const { root, item, tree } = await startItem(api, project());
-  // The reflog and the commits are looked at after the files.
-  const write = `[ -e '${tree.dir}/.git' ] && cd '${tree.dir}' && echo late | tee a.txt new.txt >.env`;
-  const remove = () =>
-    withGitAs(`case "$*" in *reflog*|*--walk-reflogs*) (${write});; esac; exec $REAL "$@"`, () => item[method]());
+  // The branch is looked at once more after the files.
+  const looked = scratch().path('looked');
+  const write = `[ -e '${looked}' ] && cd '${tree.dir}' 2>/dev/null && echo late | tee a.txt new.txt >.env`;
+  const git = `case "$*" in *--untracked-files=all*) touch '${looked}';; *"-C ${root.dir} "*ws/one*) (${write});; esac`;
+  const remove = () => withGitAs(`${git}; exec $REAL "$@"`, () => item[method]());
   await withEnvironment({ AGENT_STATE_GIT: 'cli' }, remove);
   const [entry] = await listed(root);
   expect([entry.files, entry.ignored]).toEqual([['a.txt', 'new.txt'], ['.env']]);

@@ -152,6 +152,64 @@ onDefaultRoute(() => {
     }
   });
 
+  describe.each([
+    [
+      'was amended, and has landed',
+      async ({ item, tree }) => (tree.remove('secret').git('commit', '--all', '--amend', '--no-edit'), item.land()),
+    ],
+    [
+      'gained a commit, and was squashed elsewhere',
+      ({ tree }, root) => (
+        tree.remove('secret').commit('review', { 'feature.txt': 'reviewed\n' }),
+        squashByHand(root, 'ws/lower')
+      ),
+    ],
+  ])('what the item below took out before it %s', (_, finish) => {
+    test.each([false, true])('does not land with the upper one (the lower is removed: %s)', async (isRemoved) => {
+      const root = project();
+      const lower = await opened(root, 'lower');
+      lower.tree.commit('feature', { 'feature.txt': 'f\n', secret: 's\n' });
+      const { item, tree } = await opened(root, 'upper', { startPoint: 'ws/lower' });
+      tree.commit('more', { 'more.txt': 'm\n' });
+      await finish(lower, root);
+      if (isRemoved) await lower.item.remove();
+      await item.land({ strategy: 'squash' });
+      expect(filesOf(root)).toEqual(['a.txt', 'feature.txt', 'more.txt']);
+    });
+  });
+
+  test("commits that the base has dropped are the item's own, and so is a landing that was undone", async () => {
+    const root = project().commit('by mistake on main', { 'b.txt': 'b\n' });
+    const { item, tree } = await opened(root, 'one');
+    tree.commit('work', { 'c.txt': 'c\n' });
+    await item.land();
+    root.git('reset', '--quiet', '--hard', 'HEAD~2');
+    const files = ['b.txt', 'c.txt'];
+    expect(await ownWork(item)).toEqual({
+      ahead: 2,
+      commits: ['work', 'by mistake on main'],
+      diff: files,
+      uncommitted: files,
+    });
+  });
+
+  test('an item that was rebased does not land again what the one above it has taken along', async () => {
+    const { root, lower, item } = await stack();
+    root.commit('root work', { 'root.txt': 'r\n' });
+    await lower.item.sync({ strategy: 'rebase' });
+    await item.land({ strategy: 'squash' });
+    expect([await lower.item.land(), root.has('dump.sql')]).toEqual([{ status: 'empty' }, false]);
+  });
+
+  test('a commit that a rebase drops for a patch that was reverted is kept', async () => {
+    const root = project();
+    const { item, tree } = await opened(root, 'one');
+    const tip = tree.commit('feature', FEATURE).git('rev-parse', 'HEAD');
+    squashByHand(root, 'ws/one').git('revert', '--no-edit', 'HEAD');
+    await item.land({ strategy: 'rebase' });
+    expect(await api.listDiscarded(root.dir)).toMatchObject([{ head: tip, reason: 'displaced' }]);
+  });
+
   test('a commit that the base has picked is not counted', async () => {
     const root = project();
     const { item, tree } = await opened(root, 'one');

@@ -9,7 +9,7 @@ use regex_lite::{Captures, Regex};
 const USER: &str = r#"([A-Za-z][A-Za-z0-9+.-]+:/)(/?[^\s/:@'"]+:\d*[^\s\d/][^\s'"]*@|/[^\s/?#'"]*@)"#;
 /// A part of a query or of a connection string, or a variable, whose name ends in one of these words.
 const SETTING: &str = concat!(
-    r"(?i)((?:\bsig|signature|credential|password|passwd|\bpwd|secret|token|(?:account|access|api|secret)[_-]?key)=)",
+    r"(?i)((?:\bsig|signature|credential|password|passwd|\bpwd|secret|token|(?:account|access|api|secret)[_-]?key)(?:=|\x22: ?))",
     r#"('(?:\\.|[^'\\\n])*'|"[^"\n]*"|[^\s&;'"]+)"#,
 );
 const HEADER: &str = r#"(?i)(authorization: *)[^\r\n'"]+"#;
@@ -19,7 +19,7 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
     static PATTERNS: LazyLock<[Regex; 3]> =
         LazyLock::new(|| [USER, SETTING, HEADER].map(|it| Regex::new(it).expect("the patterns are tested")));
     let may_have_header = || text.contains("uthorization:") || text.contains("AUTHORIZATION:");
-    if !text.contains(['@', '=']) && !may_have_header() {
+    if !text.contains(['@', '=']) && !text.contains("\":") && !may_have_header() {
         return text.into();
     }
     let [user, setting, header] = &*PATTERNS;
@@ -50,6 +50,7 @@ mod tests {
             ("X-Amz-Signature=word&X-Amz-Security-Token=word", "X-Amz-Signature=***&X-Amz-Security-Token=***"),
             ("AccountName=me;AccountKey=wo/rd==;Suffix=a", "AccountName=me;AccountKey=***;Suffix=a"),
             ("host=a password='two words' user=me", "host=a password=*** user=me"),
+            (r#"{"api_key": "word", "a": 1}"#, r#"{"api_key": ***, "a": 1}"#),
             ("AWS_SECRET_ACCESS_KEY=word", "AWS_SECRET_ACCESS_KEY=***"),
             ("> Authorization: Bearer word\nnext", "> Authorization: ***\nnext"),
         ] {

@@ -26,12 +26,38 @@ pub struct ItemRecord {
     path: String,
     pub created_at: String,
     /// The commit at which the item's own work begins.
-    #[serde(default, with = "hex")]
-    pub fork: Option<Id>,
+    pub fork: Option<Fork>,
     /// The base branch's commit at the item's last sync or landing.
-    #[serde(default, with = "hex")]
-    pub synced: Option<Id>,
+    pub synced: Option<Fork>,
     pub is_evicted: bool,
+    /// What its last new worktree was given, which the next one gets too.
+    #[serde(default)]
+    pub extras: Extras,
+}
+
+/// A commit that the item has taken from another branch.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fork {
+    #[serde(with = "hex")]
+    pub commit: Id,
+    /// That branch, local or remote. Empty if it is not known.
+    pub from: String,
+}
+
+impl Fork {
+    pub fn new(commit: Id, from: &str) -> Self {
+        Self { commit, from: from.to_owned() }
+    }
+}
+
+/// What a new worktree gets besides its checkout.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Extras {
+    /// Patterns in gitignore syntax, like `link_ignored`.
+    pub copy_ignored: Vec<String>,
+    pub link_ignored: Vec<String>,
+    pub submodules: bool,
 }
 
 pub fn folder(layout: &Layout) -> PathBuf {
@@ -61,16 +87,24 @@ impl ItemRecord {
     }
 
     /// For a new branch. It replaces what an earlier one of that name has left.
-    pub fn start(tree: &Repository, branch: &BranchName, base: &str, fork: Option<Id>) -> Result<()> {
-        Self { fork, ..Self::new(tree, branch, base) }.write(&tree.layout)
+    pub fn start(
+        tree: &Repository,
+        branch: &BranchName,
+        base: &str,
+        fork: Option<Fork>,
+        extras: &Extras,
+    ) -> Result<()> {
+        Self { fork, extras: extras.clone(), ..Self::new(tree, branch, base) }.write(&tree.layout)
     }
 
-    /// For a branch that was there, with or without a record.
-    pub fn resume(tree: &Repository, branch: &BranchName, base: &str) -> Result<()> {
+    /// For a branch that was there, with or without a record. `extras` are those of a new worktree, if it has one.
+    pub fn resume(tree: &Repository, branch: &BranchName, base: &str, extras: Option<&Extras>) -> Result<()> {
+        let known = Self::read(&tree.layout, branch)?;
         let fresh = Self::new(tree, branch, base);
-        let Some(known) = Self::read(&tree.layout, branch)? else { return fresh.write(&tree.layout) };
-        let now = Self { created_at: known.created_at.clone(), fork: known.fork, synced: known.synced, ..fresh };
-        if now == known { Ok(()) } else { now.write(&tree.layout) }
+        let before = known.clone().unwrap_or_else(|| fresh.clone());
+        let extras = extras.cloned().unwrap_or(before.extras);
+        let now = Self { created_at: before.created_at, fork: before.fork, synced: before.synced, extras, ..fresh };
+        if known.is_some_and(|known| known == now) { Ok(()) } else { now.write(&tree.layout) }
     }
 
     /// Follows a step that has counted, so a failure here must not fail the call.
@@ -91,9 +125,9 @@ impl ItemRecord {
         let _ = note::delete(&file_of(layout, branch));
     }
 
-    /// The commits that are known not to be the item's own, newest first.
-    pub fn forks(&self) -> Vec<Id> {
-        self.synced.into_iter().chain(self.fork).collect()
+    /// The commits that the item has taken from other branches, newest first.
+    pub fn forks_of(layout: &Layout, branch: &BranchName) -> Result<Vec<Fork>> {
+        Ok(Self::read(layout, branch)?.into_iter().flat_map(|record| [record.synced, record.fork]).flatten().collect())
     }
 
     pub fn folder(&self, layout: &Layout) -> PathBuf {
@@ -110,6 +144,7 @@ impl ItemRecord {
             fork: None,
             synced: None,
             is_evicted: false,
+            extras: Extras::default(),
         }
     }
 

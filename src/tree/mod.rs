@@ -54,7 +54,7 @@ pub mod trash;
 mod update;
 
 pub use branch::{Location, LockedBranch, place_of};
-pub use item_record::ItemRecord;
+pub use item_record::{Extras, Fork, ItemRecord};
 pub use journal::{
     note,
     step::{Creation, Landed, Resetting},

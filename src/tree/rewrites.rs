@@ -38,14 +38,14 @@ impl Rewrites {
         Ok(Self(text))
     }
 
-    /// Says that `copy` has the changes of all of `originals`.
-    pub fn append(layout: &Layout, originals: impl IntoIterator<Item = Id>, copy: Id) -> Result<()> {
+    /// Each pair is an original, and a commit that has its changes.
+    pub fn append(layout: &Layout, pairs: impl IntoIterator<Item = (Id, Id)>) -> Result<()> {
         let [file, older] = files(layout);
         if fs::metadata(&file).is_ok_and(|found| found.len() > MOST_BYTES) {
             platform::rename(&file, older).unless_missing("move", &file)?;
         }
         // Each line begins with its newline, so one that was cut short spoils no other.
-        let lines: String = originals.into_iter().map(|original| format!("\n{original} {copy}")).collect();
+        let lines: String = pairs.into_iter().map(|(original, copy)| format!("\n{original} {copy}")).collect();
         let append = || File::options().append(true).create(true).open(&file)?.write_all(lines.as_bytes());
         fs::create_dir_all(item_record::folder(layout)).and_then(|()| append()).cannot("write", &file)
     }

@@ -39,7 +39,7 @@ impl AgentWorktree {
         let base = &head.branch.map(|it| it.to_string()).or(head.commit.map(|it| it.to_string())).unwrap_or_default();
         create::create(
             &locked,
-            Request { branch, start, base, is_fork_chosen: true, extras: &Extras::default(), recovering: None },
+            Request { branch, start, base, is_fork_chosen: false, extras: &Extras::default(), recovering: None },
         )?;
         Ok(paths::normalized(&self.folder(agent)))
     }

@@ -3,6 +3,7 @@
 use super::{
     commit::staging,
     item::IsolatedWorktree,
+    own::forks,
     spares::{self, Return},
 };
 use crate::{
@@ -43,6 +44,8 @@ impl IsolatedWorktree {
         let locked = &self.lock(Intent::Discard(branch))?;
         let is_base = [branch.to_string(), branch.full_name(), format!("heads/{branch}")].contains(&self.base);
         let fate = if is_base { Branch::Keep } else { Branch::Delete };
+        // Without this note, an item that is stacked on this one is merged as git would.
+        let _ = forks::note_landed(&locked.root, branch, || self.base_commit(&locked.root));
         Target { locked, branch }.discard(fate, &self.safe_commits(&locked.root)?, unsaved)
     }
 

@@ -10,14 +10,14 @@ use super::{
         rebase,
         writer::Writer,
     },
-    own::base,
+    own::{base, forks},
 };
 use crate::{
     error::{Result, fail},
     git::{BranchName, Head, Id, Prediction},
     tree::{
-        Intent, ItemRecord, LockedBranch, LockedTree, OnEdit, Owner, Switch, Synced, folder::not_a_worktree, guards,
-        refused_commit,
+        Fork, Intent, ItemRecord, LockedBranch, LockedTree, OnEdit, Owner, Rewrites, Switch, Synced,
+        folder::not_a_worktree, guards, refused_commit,
     },
 };
 
@@ -63,7 +63,7 @@ impl IsolatedWorktree {
         };
         let synced = refused_commit::keeping(tree, || until_head_stays(branch, attempt))?;
         if !matches!((&synced, strategy), (Synced::Conflict(_), SyncStrategy::Rebase)) {
-            ItemRecord::update(tree, branch, |record| record.synced = Some(tip));
+            ItemRecord::update(tree, branch, |record| record.synced = Some(Fork::new(tip, &self.base)));
         }
         Ok(synced)
     }
@@ -108,21 +108,27 @@ fn rebase(own: &LockedBranch, mut plan: MergePlan, base: &str) -> Result<Option<
     if plan.is_fast_forward && rebase::is_done(tree, &plan, floor)? {
         return Ok(Some(Synced::Current));
     }
-    let picks = match rebase::replay(tree, &plan, floor)? {
-        (Prediction::Conflicts(paths), _) => return Ok(Some(Synced::Conflict(paths))),
-        (Prediction::Clean { .. }, picks) => picks,
-    };
+    let rebase::Replay { outcome, picks, is_dropping } = rebase::replay(tree, &plan, floor)?;
+    if let Prediction::Conflicts(paths) = outcome {
+        return Ok(Some(Synced::Conflict(paths)));
+    }
     let line = tree.call.step("commit", || rebase::write(&Writer::new(own, &plan.config), &picks, floor))?;
     let Some(&to) = line.last() else { fail!(Internal, "A rebase has neither a base nor a commit") };
     plan.note_rewrite(tree, to)?;
+    // An item that was stacked on this one may land the originals first.
+    let copies = picks.iter().zip(&line[1..]).filter(|(pick, _)| pick.is_exact);
+    Rewrites::append(&tree.layout, copies.map(|(pick, copy)| (*copy, pick.commit.id)))?;
+    if is_dropping {
+        own.keep_commits(plan.tip, to)?;
+    }
     // The commits that the item was started on have been copied too, unless they have landed.
-    let forks = ItemRecord::read(&tree.layout, &own.name)?.map(|record| record.forks()).unwrap_or_default();
+    let forks = forks::of_others(tree, &own.name, plan.range(tree)?)?;
     let own_commits: HashSet<_> = plan.range(tree)?.beyond(forks).iter().map(|commit| commit.id).collect();
     let fork = line.get(picks.iter().take_while(|pick| !own_commits.contains(&pick.commit.id)).count()).copied();
     let (from, reason) = (&own.at(Some(plan.tip)), &format!("sync: rebase onto {base}"));
     if !own.advance(Switch { from, to, owner: Owner::Item, on_edit: OnEdit::Carry, reason })? {
         return Ok(None);
     }
-    ItemRecord::update(tree, &own.name, |record| record.fork = fork);
+    ItemRecord::update(tree, &own.name, |record| record.fork = fork.map(|fork| Fork::new(fork, "")));
     Ok(Some(Synced::Updated(to)))
 }

@@ -3,6 +3,7 @@
 //! `unpushed` finds the commits of which there is no other copy, and `picked` those whose patch another branch has.
 
 mod picked;
+mod rewrite;
 pub mod unpushed;
 
 use std::collections::HashSet;

@@ -1,6 +1,6 @@
 //! Keeping files that are in a step's way.
 
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 
 use super::{entry::DiscardedEntry, record::Record, survey};
 use crate::{
@@ -54,21 +54,12 @@ pub fn keep_files(root: &Repository, from: &Path, mut record: Record) -> Result<
     (!record.files.is_empty()).then(|| keep(root, record, |entry| entry.copy_files(&root.call, from))).transpose()
 }
 
-/// Keeps the commits that `tip` has beyond `base` before the branch leaves them, if they hold a version of a file that
-/// `tip` itself no longer has.
+/// Keeps the commits that `tip` has beyond `base`, before the branch leaves them.
 pub fn keep_commits(root: &Repository, folder: &Path, branch: &BranchName, tip: Id, base: Id) -> Result<()> {
-    let mut versions = HashMap::new();
-    for commit in root.commits(tip, &[base])?.iter().filter(|commit| commit.parents.len() <= 1) {
-        for Change { path, new, .. } in root.changes(commit.parents.first().copied(), commit.id)? {
-            if versions.insert(path, new).is_some_and(|other| other != new) {
-                let record = Record::of_files(folder, branch, Some(tip), Vec::new());
-                let mut entry = DiscardedEntry::new(root, record, None, Vec::new())?;
-                entry.safe = vec![base];
-                return entry.filled(root, |_| Ok(())).map(drop);
-            }
-        }
-    }
-    Ok(())
+    let mut entry =
+        DiscardedEntry::new(root, Record::of_files(folder, branch, Some(tip), Vec::new()), None, Vec::new())?;
+    entry.safe = vec![base];
+    entry.filled(root, |_| Ok(())).map(drop)
 }
 
 /// Clears the way for a checkout, after which the files come back. Gives the entry's id.

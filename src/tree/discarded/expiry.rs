@@ -48,7 +48,7 @@ pub fn sweep(root: &Repository, removed: Option<&BranchName>) {
     let mut staying = Vec::new();
     for (id, record) in entry::all(root).unwrap_or_default() {
         let is_old = record.age() >= LIFETIME;
-        let outcome = match record.awaits_open {
+        let outcome = match record.is_waiting() {
             true if is_old || Some(&record.branch) == removed => stop_waiting(root, &id, &record),
             true => Ok(()),
             false if is_old => entry::delete_unless_in_use(root, &id).map(drop),
@@ -70,7 +70,7 @@ pub fn sweep(root: &Repository, removed: Option<&BranchName>) {
 }
 
 fn is_awaited(root: &Repository, record: &Record) -> Result<bool> {
-    Ok(record.awaits_open && root.branch_tip(&record.branch).map(|tip| tip.is_some()).or_keep(true)?)
+    Ok(record.is_waiting() && root.branch_tip(&record.branch).map(|tip| tip.is_some()).or_keep(true)?)
 }
 
 fn stop_waiting(root: &Repository, id: &str, record: &Record) -> Result<()> {

@@ -156,6 +156,11 @@ impl Record {
         UNIX_EPOCH.checked_add(self.discarded_at.parse::<jiff::Timestamp>().ok()?.as_duration().try_into().ok()?)
     }
 
+    /// Whether it lasts as long as its branch. An eviction's commits do, though they do not come back by themselves.
+    pub fn is_waiting(&self) -> bool {
+        self.awaits_open || self.reason == Reason::Evicted
+    }
+
     pub fn awaits(&self, branch: &BranchName) -> bool {
         self.awaits_open && self.branch == *branch
     }

@@ -22,6 +22,8 @@ pub struct Candidate {
     /// From the base branch to `tree`.
     pub changes: Vec<Change>,
     pub form: Form,
+    /// Some change of the item's is left out, as a rebase may.
+    pub is_dropping: bool,
 }
 
 /// The commits that are still to be written.
@@ -38,7 +40,10 @@ pub enum Search {
     Found(Box<Candidate>),
     Conflict(Vec<RepoPathBuf>),
     /// The base branch has the changes already, under other commits.
-    Redundant,
+    Redundant {
+        /// Or it had them, and a rebase drops their commits for that.
+        is_dropping: bool,
+    },
 }
 
 impl Candidate {
@@ -58,7 +63,7 @@ impl Candidate {
             if let Some(onto) = plan.head.commit.filter(|_| !plan.is_fast_forward)
                 && tree == repository.read_commit(onto)?.tree
             {
-                return Ok(Search::Redundant);
+                return Ok(Search::Redundant { is_dropping: false });
             }
             // With nothing but pushed commits, there is nothing to copy.
             if floor.map_or(Ok(false), |floor| floor.brings_all_of(repository, tree))? {
@@ -66,6 +71,7 @@ impl Candidate {
             }
         }
         settings?;
+        let mut is_dropping = false;
         let form = match floor {
             None if plan.is_fast_forward => Form::Written(plan.tip),
             None => Form::Merge,
@@ -74,9 +80,10 @@ impl Candidate {
                 Form::Written(plan.tip)
             }
             Some(floor) => {
-                let picks;
-                (prediction, picks) = rebase::replay(repository, &plan, floor)?;
-                Form::Rebase(floor, picks)
+                let replay = rebase::replay(repository, &plan, floor)?;
+                prediction = replay.outcome;
+                is_dropping = replay.is_dropping;
+                Form::Rebase(floor, replay.picks)
             }
         };
         if plan.is_fast_forward && !matches!(form, Form::Rebase(..)) {
@@ -84,14 +91,14 @@ impl Candidate {
         }
         Ok(match plan.outcome(repository, prediction)? {
             MergeOutcome::Conflicts(paths) => Search::Conflict(paths),
-            MergeOutcome::Clean { changes, .. } if changes.is_empty() => Search::Redundant,
+            MergeOutcome::Clean { changes, .. } if changes.is_empty() => Search::Redundant { is_dropping },
             MergeOutcome::Clean { to: tree, changes } => {
                 Unwanted::among(repository, &changes, tree)?.refuse(&plan.branch)?;
                 if !matches!(form, Form::Squash(_)) {
                     Unwanted::refuse_in_history(&plan.brought(repository)?)?;
                 }
                 guards::require_signature(repository, plan.incoming())?;
-                Search::Found(Box::new(Self { plan, tree, changes, form }))
+                Search::Found(Box::new(Self { plan, tree, changes, form, is_dropping }))
             }
         })
     }

@@ -1,5 +1,7 @@
 //! A landing, while both of its branches are locked.
 
+use std::collections::HashMap;
+
 use super::{
     candidate::{Candidate, Form, Search},
     integrate::Integration,
@@ -8,9 +10,10 @@ use super::{
 };
 use crate::{
     error::{Result, error},
-    git::{BranchName, Id, MERGE_HOOK, Upcoming, Verify},
+    git::{BranchName, Id, MERGE_HOOK, Repository, Upcoming, Verify},
     tree::{
-        Intent, ItemRecord, Landed, Location, LockedBranch, LockedTree, OnEdit, Owner, Switch, lock_branch, ownership,
+        Fork, Intent, ItemRecord, Landed, Location, LockedBranch, LockedTree, OnEdit, Owner, Switch, lock_branch,
+        ownership,
     },
     worktree::{
         item::{IsolatedWorktree, no_base},
@@ -77,9 +80,13 @@ impl<'a> Landing<'a> {
         Ok(match Candidate::find(repository, plan, self.request)? {
             Search::Found(candidate) => Ok(candidate),
             Search::Conflict(paths) => Err(Integration::Conflict(paths)),
-            Search::Redundant => {
+            Search::Redundant { is_dropping } => {
                 repository.call.check()?;
-                onto.map_or(Ok(()), |onto| item.keep_commits(self.at, onto))?;
+                if let Some(onto) = onto
+                    && (is_dropping || has_earlier_versions(repository, self.at, onto)?)
+                {
+                    item.keep_commits(self.at, onto)?;
+                }
                 // The item follows, as if its changes had landed just now.
                 onto.map(|onto| self.move_base(self.landed(onto), || Ok(Some(onto)))).transpose()?;
                 Err(Integration::Empty)
@@ -98,7 +105,9 @@ impl<'a> Landing<'a> {
             _ => self.advance_base(candidate, local)?,
         };
         landed.inspect(|to| {
-            ItemRecord::update(self.item.repository(), &self.item.name, |record| record.synced = Some(*to))
+            ItemRecord::update(self.item.repository(), &self.item.name, |record| {
+                record.synced = Some(Fork::new(*to, &self.base.name))
+            })
         });
         Ok(landed.map(Integration::Merged))
     }
@@ -133,6 +142,9 @@ impl<'a> Landing<'a> {
         let to = candidate.write(base)?;
         let reason = &format!("land {}: {}", item.name, request.strategy.name());
         let switch = Switch { from: &base.at(from), to, owner: Owner::User, on_edit: OnEdit::Refuse, reason };
+        if candidate.is_dropping {
+            item.keep_commits(plan.tip, to)?;
+        }
         let landed = self.move_base(self.landed(to), || {
             let is_moved = if asks_hook { base.advance_as_merge(switch)? } else { base.advance(switch)? };
             if is_moved && let Some(holder) = base.tree() {
@@ -171,4 +183,15 @@ impl<'a> Landing<'a> {
 pub fn base_branch(item: &IsolatedWorktree) -> Result<BranchName> {
     BranchName::new(&item.base)
         .map_err(|_| error!(WrongBranch, "Nothing can land on {:?}, which is no branch", item.base))
+}
+
+/// Whether the commits that `tip` has beyond `base` hold a version of a file that `tip` itself no longer has.
+fn has_earlier_versions(repository: &Repository, tip: Id, base: Id) -> Result<bool> {
+    let commits = repository.commits(tip, &[base])?;
+    let plain: Vec<_> = commits.iter().filter(|commit| commit.parents.len() <= 1).collect();
+    let changes = if plain.is_empty() { Vec::new() } else { repository.changes_of_each(&plain)? };
+    let mut versions = HashMap::new();
+    Ok(changes
+        .into_iter()
+        .any(|change| versions.insert(change.path, change.new).is_some_and(|other| other != change.new)))
 }

@@ -70,14 +70,15 @@ impl MergePlan {
     /// For a landing. What the base has had of the item already is not merged again.
     pub fn skip_landed(&mut self, repository: &Repository) -> Result<()> {
         let Some(base) = self.head.commit else { return Ok(()) };
-        let found = Search::new(repository, base).find(self.range(repository)?)?;
+        let found = Search::new(repository, base).find(self.range(repository)?, Some(&self.branch))?;
         self.merge_from(repository, found.last)
     }
 
     /// The same for a sync, in which the item is the head.
     pub fn skip_landed_of_head(&mut self, repository: &Repository) -> Result<()> {
         let Some(item) = self.head.commit.filter(|_| !self.is_fast_forward) else { return Ok(()) };
-        let found = Search::new(repository, self.tip).find(&Range::of(repository, item, &self.bases)?)?;
+        let found = Search::new(repository, self.tip)
+            .find(&Range::of(repository, item, &self.bases)?, self.head.branch.as_ref())?;
         self.merge_from(repository, found.last)
     }
 
@@ -163,7 +164,7 @@ impl MergePlan {
 
     /// Precedes the move of a branch to `copy`, which has the changes of all of the item's commits.
     pub fn note_rewrite(&self, repository: &Repository, copy: Id) -> Result<()> {
-        Rewrites::append(&repository.layout, self.range(repository)?.0.iter().map(|commit| commit.id), copy)
+        Rewrites::append(&repository.layout, self.range(repository)?.0.iter().map(|commit| (commit.id, copy)))
     }
 }
 

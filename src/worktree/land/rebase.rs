@@ -3,7 +3,7 @@
 use super::{floor::Floor, plan::MergePlan, writer::Writer};
 use crate::{
     error::{Result, fail},
-    git::{Id, NewCommit, Prediction, Repository, StoredCommit, Verify},
+    git::{BranchName, Id, NewCommit, Prediction, Repository, StoredCommit, Verify},
     worktree::own::{
         landed::{self, Search},
         range::Range,
@@ -14,6 +14,15 @@ use crate::{
 pub struct Pick {
     pub commit: StoredCommit,
     tree: Id,
+    /// The copy has no other commit's changes.
+    pub is_exact: bool,
+}
+
+pub struct Replay {
+    pub outcome: Prediction,
+    pub picks: Vec<Pick>,
+    /// A commit was dropped for its patch, though the base branch no longer has its changes.
+    pub is_dropping: bool,
 }
 
 /// Whether the item's commits stand in a line on the floor already.
@@ -28,7 +37,7 @@ pub fn is_done(repository: &Repository, plan: &MergePlan, floor: Floor) -> Resul
 ///
 /// Unlike git, this loses nothing that a merge commit holds. A commit whose conflict a later sync has resolved becomes one
 /// with all up to that sync. Any other change that was made in a merge becomes a commit of its own.
-pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<(Prediction, Vec<Pick>)> {
+pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<Replay> {
     let (Some(onto), Some(&fork)) = (floor.commit, plan.bases.first()) else {
         fail!(GitFailed, "{} has no commit in common with the base branch", plan.branch);
     };
@@ -40,14 +49,19 @@ pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result
     let (mut tree, mut picks) = (repository.read_commit(onto)?.tree, Vec::new());
     // The commit that met a conflict, with the messages of those after it.
     let mut stopped: Option<(StoredCommit, Prediction)> = None;
+    let mut is_dropping = false;
     for commit in commits {
         let parent = commit.parents.first().copied().unwrap_or(fork);
         if commit.parents.len() > 1 {
             if first_parents.contains(&commit.id)
-                && let Prediction::Clean { tree: next } = merged(repository, onto, commit.id)?
+                && let Prediction::Clean { tree: next } = merged(repository, &plan.branch, onto, commit.id)?
             {
                 let commit = stopped.take().map_or(commit, |(folded, _)| folded);
-                picks.extend((std::mem::replace(&mut tree, next) != next).then_some(Pick { commit, tree }));
+                picks.extend((std::mem::replace(&mut tree, next) != next).then_some(Pick {
+                    commit,
+                    tree,
+                    is_exact: false,
+                }));
             }
         } else if let Some((folded, _)) = &mut stopped {
             folded.message = [folded.message.trim_ascii_end(), b"\n\n", &commit.message].concat();
@@ -55,10 +69,10 @@ pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result
             let is_empty = || repository.read_commit(parent).map(|parent| parent.tree == commit.tree);
             match repository.merge_trees(parent, tree, commit.id)? {
                 Prediction::Clean { tree: next } if next == tree && !is_empty()? => {}
-                _ if picked.contains(&commit.id) && !is_empty()? => {}
+                _ if picked.contains(&commit.id) && !is_empty()? => is_dropping = true,
                 Prediction::Clean { tree: next } => {
                     tree = next;
-                    picks.push(Pick { commit, tree });
+                    picks.push(Pick { commit, tree, is_exact: true });
                 }
                 Prediction::Conflicts(_) if search.has_changes(parent, commit.id, true)? => {}
                 conflicts => stopped = Some((commit, conflicts)),
@@ -67,13 +81,14 @@ pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result
         phase.advance(1)?;
     }
     phase.finish();
-    Ok(stopped.map_or((Prediction::Clean { tree }, picks), |(_, conflicts)| (conflicts, Vec::new())))
+    Ok(Replay { outcome: stopped.map_or(Prediction::Clean { tree }, |(_, conflicts)| conflicts), picks, is_dropping })
 }
 
 /// What landing the item as it was at `commit` would give.
-fn merged(repository: &Repository, onto: Id, commit: Id) -> Result<Prediction> {
+fn merged(repository: &Repository, branch: &BranchName, onto: Id, commit: Id) -> Result<Prediction> {
     let bases = repository.merge_bases(onto, commit)?;
-    let ancestor = match Search::new(repository, onto).find(&Range::of(repository, commit, &bases)?)?.last {
+    let ancestor = match Search::new(repository, onto).find(&Range::of(repository, commit, &bases)?, Some(branch))?.last
+    {
         Some(last) => Some(landed::ancestor(repository, &bases, last)?),
         None => bases.first().copied(),
     };
@@ -84,7 +99,7 @@ fn merged(repository: &Repository, onto: Id, commit: Id) -> Result<Prediction> {
 /// commit-msg does not.
 pub fn write(writer: &Writer<'_>, picks: &[Pick], floor: Floor) -> Result<Vec<Id>> {
     let mut line = floor.write(writer)?;
-    for Pick { commit: StoredCommit { author, encoding, message, .. }, tree } in picks {
+    for Pick { commit: StoredCommit { author, encoding, message, .. }, tree, .. } in picks {
         let parent = line.last().copied();
         let plain = writer.commit(*tree, parent.as_slice(), message);
         let copy = NewCommit { author: Some(author), encoding: encoding.as_deref().or(plain.encoding), ..plain };

@@ -6,8 +6,7 @@ use super::{floor::Floor, plan::MergePlan, writer::Writer};
 use crate::{
     error::Result,
     git::{Id, NewCommit, Repository, StoredCommit, Verify, names},
-    tree::ItemRecord,
-    worktree::commit::conflicts::EVICTION_MESSAGE,
+    worktree::{commit::conflicts::EVICTION_MESSAGE, own::forks},
 };
 
 const CREDIT: &str = "Co-authored-by: ";
@@ -32,7 +31,7 @@ pub fn write(writer: &Writer<'_>, plan: &MergePlan, floor: Floor, tree: Id) -> R
 
 /// The item's own commits come first, and then those that it was started on. A sync and an eviction are nobody's work.
 fn credited_commits(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<Vec<StoredCommit>> {
-    let forks = ItemRecord::read(&repository.layout, &plan.branch)?.map(|record| record.forks()).unwrap_or_default();
+    let forks = forks::of_others(repository, &plan.branch, plan.range(repository)?)?;
     let own: HashSet<_> = plan.range(repository)?.beyond(forks).iter().map(|commit| commit.id).collect();
     let mut commits = floor.above(repository, plan)?;
     commits.retain(|commit| commit.parents.len() <= 1 && !commit.message.starts_with(EVICTION_MESSAGE.as_bytes()));

@@ -7,7 +7,7 @@ use crate::{
     fs::platform,
     git::{BranchName, Id, IfDamaged, Registration, Repository},
     tree::{
-        ItemRecord, LockedFolder, NewCheckout,
+        Fork, ItemRecord, LockedFolder, NewCheckout,
         discarded::{self, DiscardedEntry, Files, Reason, Work},
         folder::FolderState,
         guards, leftovers, own_folders, ownership, trash,
@@ -52,6 +52,10 @@ fn fill(
 ) -> Result<()> {
     let root = &locked.root;
     let start = if let Start::NewBranch(_, name) = start { Some(name) } else { None };
+    // An evicted item has lost its copies and its submodules only because they can be made again.
+    let is_repeated = start.is_none() && *extras == Extras::default();
+    let earlier = if is_repeated { ItemRecord::read(&root.layout, branch)? } else { None };
+    let extras = earlier.as_ref().map_or(extras, |record| &record.extras);
     recovering.as_ref().map_or(Ok(()), |entry| entry.return_lfs(root))?;
     let awaiting = discarded::awaiting(root, branch, start.is_some(), recovering.as_ref())?;
     let returning = recovering.iter().chain(&awaiting);
@@ -80,9 +84,12 @@ fn fill(
         root.call.check()?;
         ownership::record(tree, branch)?;
         match start {
-            Some(_) if is_fork_chosen => ItemRecord::start(tree, branch, base, tip)?,
-            Some(_) => ItemRecord::start(tree, branch, base, merge_base(root, base, tip).or_keep(None)?)?,
-            None => ItemRecord::resume(tree, branch, base)?,
+            Some(name) => {
+                let (fork, from) =
+                    if is_fork_chosen { (tip, name) } else { (merge_base(root, base, tip).or_keep(None)?, base) };
+                ItemRecord::start(tree, branch, base, fork.map(|fork| Fork::new(fork, from)), extras)?;
+            }
+            None => ItemRecord::resume(tree, branch, base, Some(extras))?,
         }
         own_folders::ignore_around(&locked.path).map(|()| returned)
     })?;

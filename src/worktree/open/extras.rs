@@ -9,8 +9,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::copy_ignored;
 use crate::{
     error::{IoContext, Result},
@@ -19,16 +17,9 @@ use crate::{
     tree::{LockedTree, note, submodules},
 };
 
-const CLOCK_TICK: Duration = Duration::from_millis(5);
+pub use crate::tree::Extras;
 
-#[derive(Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Extras {
-    /// Patterns in gitignore syntax, like `link_ignored`.
-    pub copy_ignored: Vec<String>,
-    pub link_ignored: Vec<String>,
-    pub submodules: bool,
-}
+const CLOCK_TICK: Duration = Duration::from_millis(5);
 
 fn note_of(tree: &Repository) -> PathBuf {
     tree.layout.git_dir.join(note::EXTRAS)

@@ -92,7 +92,7 @@ impl IsolatedWorktree {
         // This fails if git cannot use the folder.
         tree.call.step("status", || tree.is_clean())?;
         ownership::record(tree, branch)?;
-        ItemRecord::resume(tree, branch, &self.base)?;
+        ItemRecord::resume(tree, branch, &self.base, None)?;
         own_folders::ignore_around(tree.top()).map(|()| Opened::Adopted)
     }
 

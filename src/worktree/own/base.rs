@@ -2,7 +2,7 @@
 
 use crate::{
     error::Result,
-    git::{BranchName, Id, Repository},
+    git::{BranchName, Id, IfDamaged, Repository},
 };
 
 /// A local branch by that name wins. A fresh clone may have it only as a remote branch. Otherwise it is any revision.
@@ -20,6 +20,14 @@ pub fn tip(root: &Repository, branch: &BranchName) -> Result<Option<Id>> {
         None if !is_unborn(root, branch)? => remote_tip(root, "origin", branch),
         local => Ok(local),
     }
+}
+
+/// The commits of the local and the remote branches that a name may stand for.
+pub fn tips_named(repository: &Repository, name: &str) -> Result<Vec<Id>> {
+    let Ok(branch) = BranchName::new(name) else { return Ok(Vec::new()) };
+    let mut tips = Vec::from_iter(repository.branch_tip(&branch).if_damaged(None)?);
+    tips.extend(upstream(repository, name)?.filter(|tip| !tips.contains(tip)));
+    Ok(tips)
 }
 
 /// For a base that has no commit: whether the root is on it, and so it is only waiting for its first.

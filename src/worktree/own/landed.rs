@@ -8,18 +8,16 @@ use std::{
     rc::Rc,
 };
 
-use super::range::Range;
+use super::{base, range::Range};
 use crate::{
     error::Result,
     fs::RepoPathBuf,
-    git::{Change, Entry, Id, IfDamaged, ObjectKind, Prediction, Repository, stand_in_commit},
-    tree::Rewrites,
+    git::{BranchName, Change, Entry, Id, IfDamaged, ObjectKind, Prediction, Repository, stand_in_commit},
+    tree::{Fork, ItemRecord, Rewrites},
 };
 
 /// The most commits, of either side, whose changes are compared. Through git, each costs a process.
 const MOST_SEARCHED: usize = 100;
-/// How many times over a copy may have been copied again.
-const MOST_REWRITES: usize = 8;
 
 /// What a commit has at each path where it differs from another.
 type Differences = HashMap<RepoPathBuf, Option<Entry>>;
@@ -52,7 +50,8 @@ impl<'a> Search<'a> {
         Self { repository, base, differences: RefCell::default(), steps: OnceCell::new() }
     }
 
-    pub fn find(&self, range: &Range) -> Result<Found> {
+    /// `branch` is the item's, whose record says which other branches its first commits came from.
+    pub fn find(&self, range: &Range, branch: Option<&BranchName>) -> Result<Found> {
         // A straight line on top of the base has nothing that could have landed.
         let Some(start) = range.start().filter(|start| *start != self.base || range.has_merges()) else {
             return Ok(Found::default());
@@ -60,9 +59,18 @@ impl<'a> Search<'a> {
         let rewrites = Rewrites::read(&self.repository.layout)?;
         let mut last = None;
         for commit in range.0.iter().rev() {
-            if self.has_copy(&rewrites, commit.id, MOST_REWRITES)? {
+            if self.has_copy(&rewrites, commit.id)? {
                 last = Some(commit.id);
                 break;
+            }
+        }
+        for fork in
+            branch.map(|branch| ItemRecord::forks_of(&self.repository.layout, branch)).transpose()?.unwrap_or_default()
+        {
+            if range.beyond(last).iter().any(|commit| commit.id == fork.commit)
+                && self.has_landed_with_its_branch(&fork)?
+            {
+                last = Some(fork.commit);
             }
         }
         let mut rest = range.beyond(last);
@@ -138,15 +146,38 @@ impl<'a> Search<'a> {
         Ok(false)
     }
 
-    fn has_copy(&self, rewrites: &Rewrites, original: Id, depth: usize) -> Result<bool> {
-        for copy in rewrites.copies_of(original).into_iter().filter(|_| depth > 0) {
-            // A copy that never landed may have been pruned.
-            let is_there = self.repository.missing(ObjectKind::Commit, &[copy])?.is_empty();
-            if is_there && self.repository.count_commits(copy, &[self.base]).if_damaged(1)? == 0
-                || self.has_copy(rewrites, copy, depth - 1)?
-            {
+    /// A commit may land only together with later ones of its branch, or after it was amended there. Its own changes then
+    /// cannot tell.
+    pub fn has_landed_with_its_branch(&self, fork: &Fork) -> Result<bool> {
+        let repository = self.repository;
+        for tip in base::tips_named(repository, &fork.from)?.into_iter().filter(|tip| *tip != fork.commit) {
+            let range = Range::of(repository, tip, &[self.base])?;
+            let unlanded = range.beyond(self.find(&range, None)?.last);
+            let is_landed = match range.contains(fork.commit) {
+                true => !unlanded.iter().any(|commit| commit.id == fork.commit),
+                false => unlanded.is_empty() && has_rewrite(repository, tip, fork.commit)?,
+            };
+            if is_landed {
                 return Ok(true);
             }
+        }
+        Ok(false)
+    }
+
+    /// Whether the base has a commit that the log gives for `original`, or for a copy of it.
+    pub fn has_copy(&self, rewrites: &Rewrites, original: Id) -> Result<bool> {
+        let mut pending = Vec::from_iter(rewrites.copies_of(original));
+        let mut seen = HashSet::from([original]);
+        while let Some(copy) = pending.pop() {
+            if !seen.insert(copy) {
+                continue;
+            }
+            // A copy that never landed may have been pruned.
+            let is_there = self.repository.missing(ObjectKind::Commit, &[copy])?.is_empty();
+            if is_there && self.repository.count_commits(copy, &[self.base]).if_damaged(1)? == 0 {
+                return Ok(true);
+            }
+            pending.extend(rewrites.copies_of(copy));
         }
         Ok(false)
     }
@@ -202,9 +233,7 @@ pub fn ancestor(repository: &Repository, bases: &[Id], below: Id) -> Result<Id> 
         return Ok(if fork == base { below } else { base });
     }
     let search = Search::new(repository, base);
-    if search.has_copy(&Rewrites::read(&repository.layout)?, below, MOST_REWRITES)?
-        || search.has_changes(fork, below, true)?
-    {
+    if search.has_copy(&Rewrites::read(&repository.layout)?, below)? || search.has_changes(fork, below, true)? {
         return Ok(base);
     }
     match repository.merge_trees(fork, base, below)? {
@@ -213,4 +242,16 @@ pub fn ancestor(repository: &Repository, bases: &[Id], below: Id) -> Result<Id> 
         }
         Prediction::Conflicts(_) => Ok(base),
     }
+}
+
+/// Whether `tip` has an amended version of `original`, which it lacks.
+fn has_rewrite(repository: &Repository, tip: Id, original: Id) -> Result<bool> {
+    let since: Vec<_> = Range::of(repository, tip, &[original])?.0.iter().take(MOST_SEARCHED).map(|it| it.id).collect();
+    let original = repository.read_commit(original)?;
+    for other in if since.is_empty() { Vec::new() } else { repository.read_commits(&since)? } {
+        if repository.is_rewrite(&original, &other)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

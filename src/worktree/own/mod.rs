@@ -5,11 +5,12 @@
 //!
 //! - have not `landed` under other ids,
 //! - the base's upstream lacks too, and
-//! - come after its fork point.
+//! - come after its `forks`.
 //!
 //! `range` holds those commits, and `work` sorts them out.
 
 pub mod base;
+pub mod forks;
 pub mod landed;
 pub mod range;
 pub mod work;

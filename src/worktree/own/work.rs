@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{
-    base,
+    base, forks,
     landed::{self, Search},
     range::Range,
 };
@@ -38,16 +38,14 @@ impl<'a> OwnWork<'a> {
         if base.is_none() && base::is_unborn(repository, name)? {
             return Ok(None);
         }
-        let record = branch.map(|branch| ItemRecord::read(&repository.layout, branch)).transpose()?.flatten();
-        let mut forks = record.map(|record| record.forks()).unwrap_or_default();
-        let Some(base) = base.map_or_else(|| first_in(repository, tip, &forks), |base| Ok(Some(base)))? else {
+        let Some(base) = base.map_or_else(|| last_taken_in(repository, branch, tip), |base| Ok(Some(base)))? else {
             return Ok(None);
         };
         let range = Range::of(repository, tip, &[base])?;
-        forks.retain(|fork| range.contains(*fork));
+        let forks = branch.map_or(Ok(Vec::new()), |branch| forks::of_others(repository, branch, &range))?;
         let upstream = if range.0.is_empty() { None } else { base::upstream(repository, name)? };
         let mut elsewhere = range.pushed(repository, base, upstream)?;
-        let found = Search::new(repository, base).find(&range)?;
+        let found = Search::new(repository, base).find(&range, branch)?;
         elsewhere.extend(found.last);
         Ok(Some(Self { repository, tip, base, range, elsewhere, forks, may_have_picks: found.is_overlapping }))
     }
@@ -113,9 +111,11 @@ impl<'a> OwnWork<'a> {
     }
 }
 
-/// The first of `commits` that `tip` has. The others may have been pruned.
-fn first_in(repository: &Repository, tip: Id, commits: &[Id]) -> Result<Option<Id>> {
-    let missing = repository.missing(ObjectKind::Commit, commits)?;
+/// The newest of the item's forks that `tip` has. The others may have been pruned.
+fn last_taken_in(repository: &Repository, branch: Option<&BranchName>, tip: Id) -> Result<Option<Id>> {
+    let Some(branch) = branch else { return Ok(None) };
+    let commits: Vec<_> = ItemRecord::forks_of(&repository.layout, branch)?.iter().map(|fork| fork.commit).collect();
+    let missing = repository.missing(ObjectKind::Commit, &commits)?;
     for commit in commits.iter().filter(|commit| !missing.contains(commit)) {
         if repository.count_commits(*commit, &[tip]).if_damaged(1)? == 0 {
             return Ok(Some(*commit));

@@ -13,8 +13,8 @@ use crate::{
     fault,
     git::{ObjectKind, Repository, names::DOT_GIT},
     tree::{
-        Intent, ItemRecord, LockedFolder, Resetting, Survey, WorkState, folder::not_a_worktree, listing_of, mutex_of,
-        ownership,
+        Fork, Intent, ItemRecord, LockedFolder, Resetting, Survey, WorkState, folder::not_a_worktree, listing_of,
+        mutex_of, ownership,
     },
     worktree::{
         item::IsolatedWorktree,
@@ -154,7 +154,11 @@ impl IsolatedWorktree {
             require_submodules_moved(tree, &resetting.state, &survey.state)?;
             root.maintain(&*root.config()?);
         }
-        manifest.fork.inspect(|fork| ItemRecord::update(root, branch, |record| record.fork = Some(*fork)));
+        if let Some(fork) = manifest.fork {
+            ItemRecord::update(root, branch, |record| {
+                record.fork = record.fork.take().filter(|known| known.commit == fork).or(Some(Fork::new(fork, "")));
+            });
+        }
         Ok(unlisted_in(survey))
     }
 

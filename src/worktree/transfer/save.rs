@@ -85,7 +85,7 @@ impl IsolatedWorktree {
         let (requires, mut packs) = packer.commits(&state.tips(), self.upstream(tree)?)?;
         packs.extend(packer.blobs(&mut state, in_commits)?);
         let crlf = line_endings::made_by_settings(tree, &state, &status)?;
-        let fork = ItemRecord::read(&tree.layout, branch)?.and_then(|record| record.fork);
+        let fork = ItemRecord::read(&tree.layout, branch)?.and_then(|record| Some(record.fork?.commit));
         saved.finish(&Manifest::new(state, requires, packs, fork, crlf))?;
         Ok(stamps.into_keys().collect())
     }

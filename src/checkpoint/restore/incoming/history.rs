@@ -265,12 +265,19 @@ impl<'a> Replay<'a> {
             return Ok(other);
         }
         let originals: Vec<_> = repository.commits(at, &[to])?.iter().map(|original| original.id).collect();
-        let originals = repository.read_commits(&originals)?;
+        let mut originals = repository.read_commits(&originals)?;
         let rewritten = Rewrites::read(&repository.layout)?.copies_of(at);
-        while let [parent] = commit.parents[..]
-            && (rewritten.contains(&commit.id)
-                || originals.iter().any(|it| it.author == commit.author && it.message == commit.message))
-        {
+        while let [parent] = commit.parents[..] {
+            // Two agents may commit in the same second and with the same words, so each original has only one copy.
+            let mut original = None;
+            for (position, candidate) in originals.iter().enumerate() {
+                if candidate.message == commit.message && repository.is_rewrite(candidate, &commit)? {
+                    original = Some(position);
+                }
+            }
+            if original.map(|position| originals.swap_remove(position)).is_none() && !rewritten.contains(&commit.id) {
+                break;
+            }
             commit = repository.read_commit(parent)?;
         }
         Ok(commit.id)
@@ -358,7 +365,7 @@ impl<'a> Replay<'a> {
     fn has_only_own_work(&self, tip: Id) -> Result<bool> {
         let branch = self.head.branch.as_ref();
         let record = branch.map(|branch| ItemRecord::read(&self.repository.layout, branch)).transpose()?.flatten();
-        let fork = record.filter(|record| record.synced.is_none()).and_then(|record| record.fork);
+        let fork = record.filter(|record| record.synced.is_none()).and_then(|record| Some(record.fork?.commit));
         Ok(self.others_commits(fork, tip)?.is_empty())
     }
 
