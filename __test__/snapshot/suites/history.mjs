@@ -293,7 +293,10 @@ function overNetwork(server, keeping) {
     const { a, far, proxy, id } = await proxied(0);
     await a.seed('stored', { blob: randomBytes(400 * KIB) }).commit(0, 't1');
     proxy.cutAfter = [100 * KIB, 200 * KIB];
-    expect([await far().fetch(), proxy.cutAfter]).toEqual([tree(a.session), []]);
+    const first = far();
+    expect([await first.fetch(), proxy.cutAfter]).toEqual([tree(a.session), []]);
+    // The proxy counts each connection's bytes, and the next store would share this one's.
+    await first.store.close?.();
     const c = far();
     Object.assign(proxy, { stallAfter: { replyBytes: 100 * KIB }, stalls: 0 });
     await expectAbort(
