@@ -1,20 +1,35 @@
 // Shortens a failing list of steps, and describes the failure.
 import { run } from './run.mjs';
 
+/** For each text that several steps have under one key, such as their actor: a test for those steps. Commonest first. */
+function groupsOf(steps) {
+  const pairs = steps.flatMap((step) => Object.entries(step).filter(([, value]) => typeof value === 'string'));
+  const tests = [...new Map(pairs.map((pair) => [`${pair}`, pair])).values()].map(
+    ([key, value]) =>
+      (step) =>
+        step[key] === value,
+  );
+  const size = (isMember) => steps.filter(isMember).length;
+  return tests.filter((isMember) => size(isMember) > steps.length / 10).toSorted((a, b) => size(b) - size(a));
+}
+
 /**
- * Leaves out ever smaller stretches of a failed run's steps, for as long as it fails in the same way. Gives the shortest
- * such run that it finds within `budgetMs`.
+ * Leaves out groups of a failed run's steps, and then ever smaller stretches, for as long as it fails in the same way.
+ * Gives the shortest such run that it finds within `budgetMs`.
  */
 export async function shrink(world, failed, budgetMs = 60_000) {
   const deadline = Date.now() + budgetMs;
   let best = failed;
+  async function attempt(steps) {
+    if (Date.now() >= deadline || steps.length === best.steps.length) return;
+    const tried = await run(world, { seed: best.seed, steps });
+    if (tried.failure?.kind === best.failure.kind) best = tried;
+  }
+  for (const isMember of groupsOf(best.steps)) await attempt(best.steps.filter((step) => !isMember(step)));
   for (let size = Math.ceil(best.steps.length / 2); size > 0;) {
     const before = best;
     for (let end = best.steps.length; end > 0; end = Math.min(end - size, best.steps.length)) {
-      if (Date.now() >= deadline) return best;
-      const start = Math.max(0, end - size);
-      const tried = await run(world, { seed: best.seed, steps: best.steps.toSpliced(start, end - start) });
-      if (tried.failure?.kind === best.failure.kind) best = tried;
+      await attempt(best.steps.filter((_, index) => index < end - size || index >= end));
     }
     if (size > 1 || best === before) size = Math.floor(size / 2);
   }

@@ -1,0 +1,46 @@
+// Calls that only report. Git itself says what is true.
+import { isDeepStrictEqual } from 'node:util';
+import { ensure } from '../../engine/run.mjs';
+import { minus } from '../look/tokens.mjs';
+import { call, itemIn } from './call.mjs';
+
+/** The paths that `git status` lists, sorted. */
+function uncommitted(game, name) {
+  if (!game.view.trees[name].isWorktree) return [];
+  const words = ['--no-optional-locks', 'status', '--porcelain', '-z', '--untracked-files=all', '--no-renames'];
+  const entries = game.git(name, words).stdout.split('\0').filter(Boolean);
+  return [...new Set(entries.map((entry) => entry.slice(3).replace(/\/$/, '')))].toSorted();
+}
+
+async function read(game, step, compare) {
+  const result = await call(game, step, { on: itemIn(game, step.in), method: step.do });
+  if (result.isDone && !game.interrupted.has(step.in)) {
+    const [said, truth] = compare(result.value);
+    ensure(
+      isDeepStrictEqual(said, truth),
+      `${step.do} is untrue`,
+      `${JSON.stringify(said)}, not ${JSON.stringify(truth)}`,
+    );
+  }
+  return result;
+}
+
+export const READING = {
+  isClean: (game, step) => read(game, step, (value) => [value, uncommitted(game, step.in).length === 0]),
+
+  status: (game, step) =>
+    read(game, step, ({ branch, head, ahead, behind, files }) => {
+      const { trees, branches } = game.view;
+      const tree = trees[step.in];
+      const base = branches.get('main');
+      const tip = tree.isWorktree ? tree.head : (branches.get(game.project.places[step.in].branch) ?? base);
+      const beyond = (a, b) => minus(a.ancestors, b.ancestors).length;
+      // A commit does not count if the base has its changes, or if it is part of what the item was started on.
+      const isPossible = ahead <= beyond(tip, base);
+      const paths = files.map(({ path }) => path.replace(/\/$/, '')).toSorted();
+      return [
+        [branch, head, isPossible, behind, paths],
+        [tree.branch, tree.head.id, true, beyond(base, tip), uncommitted(game, step.in)],
+      ];
+    }),
+};
