@@ -52,6 +52,45 @@ onBothRoutes((route) => {
     expect([await planned.item.open(), status(planned.tree)]).toEqual(['adopted', [' M a.txt']]);
   });
 
+  test('a commit in a worktree whose create was killed undoes all of that, and says that there is no worktree', async () => {
+    const planned = planItem(api, repository());
+    await killedAt('worktree-filled', planned, 'create');
+    expect((await rejection(planned.item.commit('work'))).code).toBe('ERR_NOT_A_WORKTREE');
+    expect([planned.tree.has(), planned.root.git('branch', '--list', 'ws/one')]).toEqual([false, '']);
+  });
+
+  describe('after the open of an evicted item was killed', () => {
+    async function killedOpen(point) {
+      const planned = await startItem(api, repository({ '.gitignore': '.goodvibes/\n.env\ntmp/\n' }));
+      planned.tree.write({ '.env': 'first\n', 'tmp/notes.txt': 'notes\n' });
+      await planned.item.evict();
+      await killedAt(point, planned, 'open');
+      return planned;
+    }
+    const ignored = (tree) => [tree.read('.env'), tree.read('tmp/notes.txt')];
+
+    test.each(['worktree-filled', 'worktree-made'])('at %s, the next one brings the rest back', async (point) => {
+      const { item, root, tree } = await killedOpen(point);
+      tree.write({ 'draft.txt': 'begun meanwhile\n' });
+      expect([await item.open(), ignored(tree)]).toEqual(['adopted', ['first\n', 'notes\n']]);
+      expect(await api.listDiscarded(root.dir)).toEqual([]);
+    });
+
+    test('a file that was written since stays, and the kept one is still listed', async () => {
+      const { item, root, tree } = await killedOpen('worktree-filled');
+      tree.write({ '.env': 'second\n' });
+      expect([await item.open(), ignored(tree)]).toEqual(['adopted', ['second\n', 'notes\n']]);
+      expect(await api.listDiscarded(root.dir)).toMatchObject([{ reason: 'removed', ignored: ['.env', 'tmp'] }]);
+    });
+
+    test("a second eviction's files come back, and not the first one's", async () => {
+      const { item, tree } = await killedOpen('worktree-made');
+      tree.remove('.env').write({ '.env': 'second\n' });
+      await item.evict();
+      expect([await item.open(), ignored(tree)]).toEqual(['restored', ['second\n', 'notes\n']]);
+    });
+  });
+
   test.each(points(['commit-staged', 'commit-recorded'], ['ref-locked']))(
     'a commit that is killed at %s is made exactly once',
     async (point) => {

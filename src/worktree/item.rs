@@ -49,11 +49,13 @@ impl IsolatedWorktree {
 
     pub(super) fn lock_worktree(&self, intent: Intent<'_>) -> Result<LockedFolder> {
         let found = self.tree()?;
-        if self.root_if_any()?.is_some_and(|root| root.layout.common_dir != found.layout.common_dir) {
+        let root = self.root_if_any()?;
+        if root.as_ref().is_some_and(|root| root.layout.common_dir != found.layout.common_dir) {
             fail!(NotAWorktree, "{} belongs to another repository than {}", self.folder.display(), self.root.display());
         }
         let top = found.top().to_owned();
-        tree::lock(found, &top, intent)
+        // Undoing a creation that was killed takes the folder away, and git needs one to run in.
+        tree::lock(root.unwrap_or(found), &top, intent)
     }
 
     pub(super) fn branch(&self) -> Result<&BranchName> {

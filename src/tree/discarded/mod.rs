@@ -28,7 +28,7 @@ pub use expiry::{LIFETIME, prune, sweep};
 pub(super) use late::Late;
 pub use late::SecondLook;
 pub use record::{Reason, Record};
-pub use restore::{awaiting, bring_back, waiting_for};
+pub use restore::{awaiting, bring_back, bring_back_the_rest, waiting_for};
 pub use survey::{Files, Survey, Work};
 
 pub struct Listed {

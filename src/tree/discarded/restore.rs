@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use super::{
     entry::{self, DiscardedEntry},
-    record::{Ignored, Record},
+    record::{Ignored, Reason, Record},
     survey,
 };
 use crate::{
@@ -14,11 +14,12 @@ use crate::{
     error::Result,
     fs::{
         RepoPath, RepoPathBuf, confined,
-        copy::{Copier, Original},
-        database, platform,
+        copy::{Copier, Original, is_copy},
+        database, platform, walk,
     },
     git::{BranchName, EntryUpdate, IfDamaged, IndexEdit, IndexLock, PathClass, Registration, Repository, WriteVerbs},
     tree::{
+        folder,
         locked::LockedTree,
         nested::{self, Nested},
     },
@@ -29,7 +30,8 @@ pub fn waiting_for(root: &Repository, branch: &BranchName) -> Result<Vec<String>
     Ok(entry::all(root)?.into_iter().rev().filter(|(_, record)| record.awaits(branch)).map(|(id, _)| id).collect())
 }
 
-/// The entries that come back with `branch`, oldest first. A new branch is not the one that was evicted under its name.
+/// The entries that come back with `branch`: the latest eviction's first, since the first to have a path gets it. A new
+/// branch is not the one that was evicted under its name.
 pub fn awaiting(
     root: &Repository,
     branch: &BranchName,
@@ -48,7 +50,8 @@ pub fn awaiting(
             }
         }
     }
-    Ok(entries)
+    let (evicted, leftovers): (Vec<_>, _) = entries.into_iter().partition(|it| it.record.reason == Reason::Evicted);
+    Ok(evicted.into_iter().rev().chain(leftovers).collect())
 }
 
 /// The entries that have been copied into a new worktree.
@@ -85,13 +88,43 @@ pub fn bring_back(
     for (entry, is_asked_for) in
         asked_for.into_iter().map(|it| (it, true)).chain(awaiting.into_iter().map(|it| (it, false)))
     {
-        let outcome = restore(tree, &entry, &returned.paths, &phase);
+        let outcome = without_room(tree, &entry.record, &returned.paths)
+            .and_then(|blocked| Ok(restore(tree, &entry, &blocked, &phase)? && blocked.is_empty()));
         let is_whole = if is_asked_for { outcome? } else { outcome.or_keep(false)? };
         returned.paths.extend(entry.record.paths().cloned());
         (if is_whole { &mut returned.whole } else { &mut returned.partly }).push(entry);
     }
     phase.finish();
     Ok(returned)
+}
+
+/// Brings back what still waits for a worktree that is there already, as after a kill. No file is replaced.
+pub fn bring_back_the_rest(root: &Repository, tree: &LockedTree, branch: &BranchName) -> Result<()> {
+    let mut returned = Returned::default();
+    for entry in awaiting(root, branch, false, None)? {
+        let is_whole = restore_the_rest(tree, &entry).or_keep(false)?;
+        (if is_whole { &mut returned.whole } else { &mut returned.partly }).push(entry);
+    }
+    returned.finish(root);
+    Ok(())
+}
+
+/// Whether all of it is back, by this call or by an earlier one.
+fn restore_the_rest(tree: &Repository, entry: &DiscardedEntry) -> Result<bool> {
+    let (call, kept) = (&tree.call, entry.files());
+    let mut blocked = without_room(tree, &entry.record, &[])?;
+    let mut is_whole = blocked.is_empty();
+    for path in entry.record.paths() {
+        if !folder::is_vacant(&path.under(tree.top()))? {
+            let files = if path.under(&kept).is_dir() { walk::files(call, &kept, path)? } else { vec![path.clone()] };
+            is_whole &= files.iter().all(|file| is_copy(call, &kept, tree.top(), file));
+            blocked.insert(path.clone());
+        }
+    }
+    let phase = call.phase("recover", None);
+    is_whole &= restore(tree, entry, &blocked, &phase)?;
+    phase.finish();
+    Ok(is_whole)
 }
 
 /// Those of the entry's paths that have no room: another entry has them, or the branch has since come to track them.
@@ -109,13 +142,12 @@ fn without_room(tree: &Repository, record: &Record, taken: &[RepoPathBuf]) -> Re
     Ok(blocked)
 }
 
-/// Whether all of it is back.
-fn restore(tree: &Repository, entry: &DiscardedEntry, taken: &[RepoPathBuf], phase: &Phase) -> Result<bool> {
+/// Whether all of it is back, but for the `blocked` paths.
+fn restore(tree: &Repository, entry: &DiscardedEntry, blocked: &HashSet<RepoPathBuf>, phase: &Phase) -> Result<bool> {
     let (Record { files, ignored, deleted, has_index, has_submodules, .. }, call) = (&entry.record, &tree.call);
     let copy =
         |from: &Path, to: &Path, path: &RepoPath| Copier { call, from, to, original: Original::Goes, phase }.copy(path);
-    let blocked = without_room(tree, &entry.record, taken)?;
-    let mut is_whole = blocked.is_empty();
+    let mut is_whole = true;
     deleted.iter().try_for_each(|path| confined::delete(tree.top(), path))?;
     let files: Vec<_> = files.iter().filter(|path| !blocked.contains(*path)).collect();
     for path in &files {

@@ -8,8 +8,10 @@ use crate::{
     error::{Result, fail},
     git::Repository,
     tree::{
-        Intent, ItemRecord, LockedFolder, LockedTree, discarded::DiscardedEntry, folder::FolderState, leftovers,
-        own_folders, ownership, submodules,
+        Intent, ItemRecord, LockedFolder, LockedTree,
+        discarded::{self, DiscardedEntry},
+        folder::FolderState,
+        leftovers, own_folders, ownership, submodules,
     },
     worktree::{item::IsolatedWorktree, own::base},
 };
@@ -85,6 +87,7 @@ impl IsolatedWorktree {
 
     fn adopt(&self, locked: &LockedFolder, tree: &LockedTree, setup: &Setup) -> Result<Opened> {
         let branch = self.branch()?;
+        discarded::bring_back_the_rest(&locked.root, tree, self.branch()?)?;
         Extras::finish(&locked.root, tree)?;
         if setup.extras.submodules {
             tree.call.step("submodules", || submodules::check_out(&locked.root, tree))?;
