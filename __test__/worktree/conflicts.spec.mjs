@@ -38,6 +38,14 @@ async function conflictedStash(api, root) {
 }
 
 onDefaultRoute(() => {
+  test.each(['cherry-pick', 'revert'])('a commit ends a %s that was resolved to no change', async (command) => {
+    const { item, tree } = await conflicted(api, repository(), command);
+    tree.write({ 'a.txt': 'item side\n' });
+    expect((await item.commit('keep ours')).hash).toBeNull();
+    expect(await item.status()).toMatchObject({ unfinished: null, files: [] });
+    expect((await item.land({ strategy: 'squash' })).status).toBe('merged');
+  });
+
   cases([
     ...['merge', 'rebase', 'cherry-pick', 'stash pop'].map((command) => ({
       name: `a commit beside a conflict from git ${command} says "unmerged", so the caller keeps the worktree`,

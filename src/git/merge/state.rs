@@ -60,6 +60,15 @@ impl Repository {
         files.try_for_each(|name| remove::file(&git_dir.join(name)))
     }
 
+    /// Ends a cherry-pick or a revert without a commit. The rest of a series stays to be done, as after `git commit`.
+    pub fn forget_pick(&self) -> Result<()> {
+        let is_pick = |kind: &Unfinished| kind.ends_with_a_commit() && *kind != Unfinished::MERGE;
+        let Some(Unfinished { marker, .. }) = self.unfinished()?.filter(is_pick) else { return Ok(()) };
+        let mut files = WITH_A_MERGE.into_iter().chain([marker]);
+        files.try_for_each(|name| remove::file(&self.layout.git_dir.join(name)))?;
+        if self.layout.has_reftable() { self.git("a reftable").write_ref_without_hooks(marker, None) } else { Ok(()) }
+    }
+
     /// Forgets whatever git is in the middle of. Runs no hook.
     pub fn forget_unfinished(&self) -> Result<()> {
         let markers = Unfinished::ALL.map(|kind| kind.marker);

@@ -69,8 +69,10 @@ impl LockedTree {
             lock.release();
             is_made.then(|| made_commit(self, from, &staged)).transpose()
         })?;
-        if made.is_some() {
-            self.maintain(&draft.config);
+        match made {
+            Some(_) => self.maintain(&draft.config),
+            // A cherry-pick or a revert that changes nothing would otherwise block every sync and landing.
+            None => self.forget_pick()?,
         }
         self.conclude_sync().map(|()| (made, staged))
     }
