@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { api, rejection, repository } from '../support/index.mjs';
 import { configure, expectRefusal, onDefaultRoute, startAgent, startItem, status, withSubmodule } from './support.mjs';
-import { submodule } from './work.mjs';
+import { identify, lost, submodule } from './work.mjs';
 
 const NESTED = 'ERR_NESTED_REPOSITORY';
 
@@ -44,6 +44,24 @@ onDefaultRoute(() => {
     root.git('--git-dir', gitDir, '--work-tree', '.', 'push', 'origin', 'HEAD:refs/heads/saved');
     expect([await item.open(), lib.git('rev-parse', 'saved')]).toEqual(['restored', commit]);
   });
+
+  test.each([
+    ['open', async () => {}, 'lib'],
+    ['recover', (item) => item.remove(), '.'],
+  ])(
+    "%s checks a deleted submodule out again without losing its detached HEAD's commits",
+    async (method, first, gone) => {
+      const { root } = withSubmodule();
+      const { item, tree } = await startItem(api, root);
+      await item.open({ submodules: true });
+      identify(tree.at('lib')).commit('only here', { 'patch.txt': 'an unpushed patch\n' });
+      tree.remove(gone);
+      await first(item);
+      const ids = (await api.listDiscarded(root.dir)).map(({ id }) => id);
+      await item[method](...ids, { submodules: true });
+      expect([tree.read('lib/a.txt'), lost(root, 'an unpushed patch')]).toEqual(['a\n', []]);
+    },
+  );
 
   test('a shallow submodule whose commit was only fetched holds no work', async () => {
     const { root, lib } = withSubmodule();

@@ -212,6 +212,8 @@ verbs! { needs_git "checking a submodule out":
     fn init_submodule(path: &RepoPath) -> ();
     /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
     fn update_submodule(path: &RepoPath) -> ();
+    /// Writes a ref in a submodule's git folder, whose files may be gone.
+    fn set_submodule_ref(name: &str, commit: Id) -> ();
     /// Moves this submodule to a commit. Its edits come along, and it fails if one is in the way.
     fn detach_at(commit: Id) -> ();
     /// The folder in which a submodule's repository was last checked out.

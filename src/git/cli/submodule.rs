@@ -108,6 +108,10 @@ impl Cli<'_> {
         command.arg(platform::argument(path)).run(&["post-checkout", REF_HOOK])
     }
 
+    pub fn set_submodule_ref(&self, name: &str, commit: Id) -> Result<()> {
+        self.git("update-ref")?.wherever_its_files_are().args([name, &commit.to_string()]).run(&[REF_HOOK])
+    }
+
     pub fn detach_at(&self, commit: Id) -> Result<()> {
         let command = self.git("checkout --quiet --no-recurse-submodules --no-overwrite-ignore --detach")?;
         command.args([&commit.to_string(), "--"]).run(&["post-checkout", REF_HOOK])

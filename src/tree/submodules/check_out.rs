@@ -65,7 +65,10 @@ pub fn check_out_one(copies: &Copies, tree: &Repository, submodule: &Submodule, 
                 None => {}
             }
         }
-        Repository::bare(&git_dir, &tree.call)?.map_or(Ok(()), |inner| copies.share_lfs_objects(&inner))?;
+        if let Some(inner) = Repository::bare(&git_dir, &tree.call)? {
+            keep_detached_commits(&inner, pointer)?;
+            copies.share_lfs_objects(&inner)?;
+        }
         fault::point("submodule-cloned");
         remove::file(&git_dir.join("index.lock"))?;
         register(tree, submodule)?;
@@ -74,6 +77,16 @@ pub fn check_out_one(copies: &Copies, tree: &Repository, submodule: &Submodule, 
     // The settings may tell git to leave this one out.
     let inner = Repository::at(&submodule.path.under(tree.top()), &tree.call)?;
     inner.map_or(Ok(()), |inner| check_out_all(&copies, &inner))
+}
+
+/// A submodule's git folder outlives its files. If its HEAD alone holds commits, they get a branch before HEAD moves.
+fn keep_detached_commits(inner: &Repository, pointer: Id) -> Result<()> {
+    match inner.commits_in("HEAD")?.first() {
+        Some(&head) if head != pointer && inner.has_unpushed_commits()? => {
+            inner.set_submodule_ref(&format!("refs/heads/unpushed-{head}"), head)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// All worktrees share the settings, and git does not wait for their lock.
