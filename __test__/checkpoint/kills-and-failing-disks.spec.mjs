@@ -134,6 +134,14 @@ describe('a failing disk', () => {
     expect([error.code, folderOf(dir).list()]).toEqual(['EFBIG', ['.gitignore']]);
   });
 
+  test('leaves no empty .gitignore, which git would commit', async () => {
+    const { dir } = inFolder({ a: '' });
+    const create = (api, options) => api.createCheckpoint(options);
+    const wrapper = ['bash', '-c', 'trap "" XFSZ; ulimit -f 0; exec "$@"', 'bash'];
+    const { error } = await inProcess(create, { workspaceRoot: dir.dir, ...FIELDS }, { wrapper });
+    expect([error.code, folderOf(dir).list()]).toEqual(['EFBIG', []]);
+  });
+
   test('fails a capture, and a restore whose undo does not fit, with nothing changed', async () => {
     const { dir, store, id } = await edited();
     const before = contents(dir.write({ large: noise() }));

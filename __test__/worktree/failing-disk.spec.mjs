@@ -71,6 +71,24 @@ onBothRoutes(() => {
     expectSound(planned.root);
   });
 
+  testWithMounts('a removal that resolves on a full disk frees the name of its branch', async () => {
+    const planned = await startItem(api, repository());
+    planned.tree.write({ 'b.txt': 'b\n' });
+    await planned.item.evict();
+    const removeAndOpen = async (addon, { root, folder }) => {
+      const item = new addon.IsolatedWorktree(root, folder, 'ws/one', 'main');
+      const [{ reason }] = await Promise.allSettled([item.remove()]);
+      require('node:fs').rmSync(`${root}/.git/ballast`);
+      return `${reason?.code ?? 'removed'}, then ${await item.open()}`;
+    };
+    const seen = new Set();
+    for (let freeKiB = 0; freeKiB <= 24; freeKiB += 4) {
+      const wrapper = nearlyFullDisk(planned.root, { ballast: '.git/ballast', freeKiB });
+      seen.add((await inProcess(removeAndOpen, request(planned), { wrapper })).value);
+    }
+    expect([...seen]).toEqual(['ENOSPC, then restored', 'removed, then created']);
+  });
+
   testWithMounts('wherever a conflicting sync runs out of space, it leaves the item as it was', async () => {
     const planned = await divergedItem(
       api,

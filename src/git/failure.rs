@@ -28,8 +28,11 @@ const CAUSES: &[(&str, Code)] = &[
     ("Cannot allocate memory", Code::Io),
     // This is how the system refuses another thread or process.
     ("Resource temporarily unavailable", Code::Io),
-    // A checkout says no more than this when the disk fills up.
+    // Git says no more than this when the disk fills up under a checkout, a ref or its settings.
     ("error: unable to write file", Code::NoSpace),
+    ("couldn't write '", Code::NoSpace),
+    ("couldn't close '", Code::NoSpace),
+    ("failed to write new configuration file", Code::NoSpace),
 ];
 
 /// What git's plumbing says, and the phrase for it. The first match wins.

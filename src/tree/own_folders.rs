@@ -1,6 +1,10 @@
 //! The folders that this package keeps inside the user's working tree.
 
-use std::{fs, path::Path};
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::Path,
+};
 
 use crate::{
     error::{IoContext, Result},
@@ -42,7 +46,11 @@ pub fn ignore(folder: &Path) -> Result<()> {
     if fs::symlink_metadata(&file).is_ok_and(|found| found.len() > 0 || !found.is_file()) {
         return Ok(());
     }
-    fs::write(&file, "*\n").unless_missing("write", &file).map(drop)
+    let mut options = File::options();
+    let opened = platform::without_following(options.write(true).create(true).truncate(false)).open(&file);
+    let Some(mut rules) = opened.unless_missing("write", &file)? else { return Ok(()) };
+    // An empty file would not ignore itself, so the next `git add -A` would commit it.
+    rules.write_all(b"*\n").inspect_err(|_| drop(fs::remove_file(&file))).cannot("write", &file)
 }
 
 #[cfg(test)]

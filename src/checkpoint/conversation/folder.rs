@@ -7,7 +7,7 @@
 use std::{
     collections::HashSet,
     fs::{self, File, Metadata},
-    io::{self, Read, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::{
         OnceLock,
@@ -30,9 +30,10 @@ use crate::{
         atomic::{self, Survives},
         confined,
         mutex::FileMutex,
-        platform, remove, special,
+        remove, special,
     },
-    git::{self, Home, Id, ignore},
+    git::{self, Home, Id},
+    tree::own_folders,
 };
 
 const LOCATION: &RepoPath = RepoPath::from_checked(b".codeep/checkpoints");
@@ -152,13 +153,7 @@ impl Folder {
 
     /// The folder ignores itself, so that git neither commits, cleans nor stashes it unless told to.
     fn make_rules(&self) -> Result<()> {
-        let rules = self.path.join(ignore::FILE_NAME);
-        // An empty file is what a kill left. Any other file is ours, or the user's choice.
-        if fs::symlink_metadata(&rules).is_ok_and(|found| !found.is_file() || found.len() > 0) {
-            return Ok(());
-        }
-        let opened = platform::without_following(File::options().write(true).create(true).truncate(false)).open(&rules);
-        opened.and_then(|mut file| file.write_all(b"*\n")).cannot("write", &rules)
+        own_folders::ignore(&self.path)
     }
 
     pub fn make_folders(&self) -> Result<()> {

@@ -79,7 +79,7 @@ impl LockedFolder {
                 Late::InTheEntry => {}
                 Late::InAnother(other) => other.tidy(self),
             }
-            finish(self, &removal, entry);
+            finish(self, &removal, entry)?;
             phase.finish();
             Ok(())
         });
@@ -104,7 +104,6 @@ impl LockedFolder {
             self.journal.write(&Step::Remove(removal.clone()))?;
             entry.map_or(Ok(()), |entry| entry.write(&self.root))
         };
-        let is_disk_full = |cause: &Error| matches!(cause.code, Code::NoSpace | Code::QuotaExceeded);
         match (note(), entry) {
             // Without the note, a kill leaves only what the next removal clears anyway.
             (Err(cause), None) if is_disk_full(&cause) => Ok(()),
@@ -143,11 +142,16 @@ pub fn recover(locked: &LockedFolder, removal: &Removal) -> Result<()> {
         drop(entry);
         return removal.discarded.as_ref().map_or(Ok(()), |id| discarded::delete(root, id));
     }
-    finish(locked, removal, entry);
+    finish(locked, removal, entry)?;
     root.call.check()
 }
 
-fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry>) {
+fn is_disk_full(cause: &Error) -> bool {
+    matches!(cause.code, Code::NoSpace | Code::QuotaExceeded)
+}
+
+/// Fails only on a full disk, so that the note stays and the next call does the rest.
+fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry>) -> Result<()> {
     let root = &locked.root;
     let forget = || match (locked.registration()?, &entry) {
         (Some(registration), Some(entry)) if entry.needs_registration() => entry.take_registration(&registration),
@@ -159,10 +163,11 @@ fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry
     trash::empty(&root.call, &root.layout, &locked.path);
     // The branch goes last, since on a full disk that needs the space.
     let deleted = removal.branch.as_ref().map_or(Ok(()), |branch| delete_branch(locked, &branch.name, branch.tip));
-    if let Err(cause) = forgotten.and(deleted) {
-        log!(root.call, "the registration or the branch stays, for {}", cause.code.as_str());
-    }
     discarded::sweep(root, removal.branch.as_ref().map(|branch| &branch.name));
+    forgotten.and(deleted).or_else(|cause| {
+        log!(root.call, "the registration or the branch stays, for {}", cause.code.as_str());
+        if is_disk_full(&cause) { Err(cause) } else { Ok(()) }
+    })
 }
 
 /// Leaves a branch that has moved on from `tip`, or that some working tree is on.
