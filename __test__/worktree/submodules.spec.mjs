@@ -63,6 +63,16 @@ onDefaultRoute(() => {
     },
   );
 
+  test('a submodule that follows its pointer away from an unpushed commit keeps that on a branch', async () => {
+    const { root, lib } = withSubmodule();
+    const { item, tree } = await startItem(api, root);
+    const own = commitInSubmodule(tree).at('lib').git('rev-parse', 'HEAD');
+    const released = lib.commit('release', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD');
+    tree.git('update-index', '--cacheinfo', `160000,${released},lib`);
+    await item.commit('take the release instead');
+    expect(tree.at('lib').lines('rev-parse', 'HEAD', `unpushed-${own}`)).toEqual([released, own]);
+  });
+
   test('a shallow submodule whose commit was only fetched holds no work', async () => {
     const { root, lib } = withSubmodule();
     lib.commit('later').commit('latest');

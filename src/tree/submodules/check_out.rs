@@ -79,14 +79,15 @@ pub fn check_out_one(copies: &Copies, tree: &Repository, submodule: &Submodule, 
     inner.map_or(Ok(()), |inner| check_out_all(&copies, &inner))
 }
 
-/// A submodule's git folder outlives its files. If its HEAD alone holds commits, they get a branch before HEAD moves.
-fn keep_detached_commits(inner: &Repository, pointer: Id) -> Result<()> {
-    match inner.commits_in("HEAD")?.first() {
-        Some(&head) if head != pointer && inner.has_unpushed_commits()? => {
-            inner.set_submodule_ref(&format!("refs/heads/unpushed-{head}"), head)
-        }
-        _ => Ok(()),
+/// Gives a branch to the commits that a submodule's HEAD alone holds, before that moves to `next`.
+pub fn keep_detached_commits(inner: &Repository, next: Id) -> Result<()> {
+    if let Some(&head) = inner.commits_in("HEAD")?.first()
+        && inner.count_commits(head, &[next]).if_damaged(1)? > 0
+        && inner.has_unpushed_commits()?
+    {
+        inner.set_submodule_ref(&format!("refs/heads/unpushed-{head}"), head)?;
     }
+    Ok(())
 }
 
 /// All worktrees share the settings, and git does not wait for their lock.

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use super::{
-    check_out::{check_out_one, lacks_files, wants_all},
+    check_out::{check_out_one, keep_detached_commits, lacks_files, wants_all},
     copies::{Copies, git_dir_of},
     lagging::{self, is_lagging},
     remove,
@@ -227,6 +227,7 @@ impl<'a> Follower<'a> {
         making_room(inner, &changes, self.owner, || {
             // Git would write over an ignored file.
             if untracked_in_the_way(inner, &changes)?.is_empty() {
+                keep_detached_commits(inner, commit)?;
                 inner.call.shielding(|| inner.detach_at(commit))?;
             }
             Ok(())
