@@ -46,7 +46,7 @@ function serve() {
   process.on('message', async ({ seed, failed }) => {
     const tally = new Tally();
     const outcome = await (failed ? shrink(world, failed, options.shrink * 1000) : run(world, { seed, tally }));
-    process.send({ outcome, tally });
+    if (process.connected) process.send({ outcome, tally });
   });
   process.send({});
 }

@@ -29,7 +29,7 @@ async function tidy(game, name) {
     await act('gitCommit');
     await act('switch', { to: branch });
   }
-  if (game.strandedIn(name, game.view).length > 0) await act('nameStranded');
+  if (game.view.detached.get(name)?.length > 0) await act('nameStranded');
 }
 
 async function landWhole(game, name) {

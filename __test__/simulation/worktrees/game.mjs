@@ -7,6 +7,7 @@ import { LANDING } from './calls/landing.mjs';
 import { OPENING } from './calls/opening.mjs';
 import { READING } from './calls/reading.mjs';
 import { REMOVING } from './calls/removing.mjs';
+import { SYNCING } from './calls/syncing.mjs';
 import { look } from './look/index.mjs';
 import { minus, union } from './look/tokens.mjs';
 import { ensureNone } from './model/base.mjs';
@@ -15,7 +16,7 @@ import { EDITS } from './people/edits.mjs';
 import { GIT } from './people/git.mjs';
 import { TEAMMATE } from './people/teammate.mjs';
 
-const CALLS = { ...OPENING, ...COMMITTING, ...LANDING, ...REMOVING, ...READING, ...CHECKPOINTS };
+const CALLS = { ...OPENING, ...COMMITTING, ...LANDING, ...SYNCING, ...REMOVING, ...READING, ...CHECKPOINTS };
 const ACTS = { ...EDITS, ...GIT, ...TEAMMATE };
 
 export class Game {

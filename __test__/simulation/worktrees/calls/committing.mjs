@@ -1,7 +1,7 @@
 // Calls that commit, and the real orchestrator's way to finish an item.
 import { FATAL } from '../../../worktree/work.mjs';
 import { ensure } from '../../engine/run.mjs';
-import { minus, tokensOf, union } from '../look/tokens.mjs';
+import { isOfLibrary, minus, tokensOf, union } from '../look/tokens.mjs';
 import { ensureNone } from '../model/base.mjs';
 import { BINARY, LIBRARY, isIgnored, isIn } from '../project.mjs';
 import { agentsOf, call, itemIn, namesOf, settle } from './call.mjs';
@@ -47,7 +47,7 @@ function checkCommit(game, method, { before, after, value, wasInterrupted }, { i
   ensureNone(minus(ignored, new Set(value.skippedIgnored)), `${method} does not report an ignored path`);
   ensureNone([...tree.head.files.keys()].filter(isIgnored), `${method} commits an ignored file`);
   if (name !== 'root') return;
-  const gained = minus(tree.head.tokens, was.head.tokens, asked).filter((token) => !token.startsWith('tk-library'));
+  const gained = minus(tree.head.tokens, was.head.tokens, asked).filter((token) => !isOfLibrary(token));
   ensureNone(gained, `${method} takes more than its paths`);
 }
 
@@ -57,7 +57,6 @@ export const COMMITTING = {
     const request = { on: itemIn(game, step.in), method: 'commit', args: ['Item work', step.paths] };
     const result = await call(game, step, request, {
       changes: namesOf(game, step.in),
-      refusals: ['ERR_NOT_A_REPOSITORY'],
     });
     if (result.isDone) checkCommit(game, 'commit', result, step);
     return result;

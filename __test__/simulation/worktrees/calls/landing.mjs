@@ -1,7 +1,7 @@
-// Calls that bring an item and its base branch together.
+// Calls that put an item's work on its base branch.
 import { ensure } from '../../engine/run.mjs';
 import { look } from '../look/index.mjs';
-import { minus, tokensOf } from '../look/tokens.mjs';
+import { isOfLibrary, minus, tokensOf } from '../look/tokens.mjs';
 import { checkLanded, ensureNone } from '../model/base.mjs';
 import { checkUnchanged } from '../model/trees.mjs';
 import { agentsOf, call, itemIn, namesOf, settle } from './call.mjs';
@@ -54,13 +54,13 @@ export const LANDING = {
       }
       return verify;
     }
-    const refusals = [...({ throws: ['TESTS_FAIL'], false: ['ERR_VERIFY_FAILED'] }[verify] ?? [])];
+    const refusals = { throws: ['TESTS_FAIL'], false: ['ERR_VERIFY_FAILED'] }[verify];
     const request = { method: 'land', options: { strategy, ...(verify && { verify: true }) } };
     const result = await landWith(game, step, request, { onVerify, refusals });
     if (verify && result.value?.status === 'merged') {
       ensure(verify === 'passes' && verified, 'work lands that has not passed its check', verify);
       const landed = tokensOf(game.view.branches.get('main').files, (file) => !verified.nested.includes(file));
-      const unseen = minus(landed, verified.onDisk).filter((token) => !token.startsWith('tk-library'));
+      const unseen = minus(landed, verified.onDisk).filter((token) => !isOfLibrary(token));
       ensureNone(unseen, 'the check has not seen what lands');
     }
     return result;
@@ -75,44 +75,6 @@ export const LANDING = {
     checkTarget(game, 'merge', result, { name: step.in, target, status });
     if (!result.error) game.evicted.delete(step.in);
     if (result.isDone) ensure(!game.view.trees[step.in].exists, 'merge leaves the folder', step.in);
-    return result;
-  },
-
-  async sync(game, step) {
-    const result = await call(
-      game,
-      step,
-      { on: itemIn(game, step.in), method: 'sync' },
-      { changes: namesOf(game, step.in), refusals: ['ERR_NOT_A_REPOSITORY'] },
-    );
-    if (!result.isDone) return result;
-    const { before, after, value, wasInterrupted } = result;
-    const [was, tree, base] = [before.trees[step.in], after.trees[step.in], after.branches.get('main')];
-    settle(game, step.in);
-    const isTrue = {
-      current: tree.head.ancestors.has(base) && (tree.head === was.head || wasInterrupted),
-      updated: tree.head.ancestors.has(base) && tree.head.id === value.hash,
-      conflict: tree.unfinished === 'MERGE_HEAD' && minus(tree.conflicts, new Set(value.files)).length === 0,
-    };
-    ensure(isTrue[value.status], 'sync says the wrong thing', JSON.stringify(value));
-    ensureNone(minus(was.head.tokens, tree.head.tokens, game.ledger.deleted), "sync takes the item's work out");
-    if (value.status !== 'conflict')
-      ensureNone(minus(base.tokens, tree.head.tokens, game.ledger.deleted), "sync leaves the base's work out");
-    return result;
-  },
-
-  async abortSync(game, step) {
-    const rules = { changes: namesOf(game, step.in), movesEdits: true, refusals: ['ERR_NOT_A_REPOSITORY'] };
-    const result = await call(game, step, { on: itemIn(game, step.in), method: 'abortSync' }, rules);
-    if (!result.isDone) return result;
-    const [was, tree] = [result.before.trees[step.in], result.after.trees[step.in]];
-    ensure(tree.unfinished !== 'MERGE_HEAD', 'abortSync leaves the merge open', step.in);
-    if (was.unfinished !== 'MERGE_HEAD' || result.wasInterrupted) return result;
-    ensure(tree.head === was.head, 'abortSync moves HEAD', tree.head.id);
-    ensureNone(
-      minus(tree.head.tokens, tree.onDisk, game.ledger.deleted).filter((token) => !token.startsWith('tk-library')),
-      'abortSync does not put the files back',
-    );
     return result;
   },
 };

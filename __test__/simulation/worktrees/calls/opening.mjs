@@ -43,7 +43,9 @@ export const OPENING = {
   },
 
   async open(game, step) {
-    const request = { on: itemIn(game, step.in), method: 'open', options: optionsFor(game, step) };
+    const startPoint =
+      game.view.branches.has(step.startPoint) && game.interrupted.size === 0 ? step.startPoint : undefined;
+    const request = { on: itemIn(game, step.in), method: 'open', options: { ...optionsFor(game, step), startPoint } };
     const result = await call(game, step, request, { changes: namesOf(game, step.in) });
     if (!result.isDone) return result;
     checkOnBranch(game, 'open', step.in);
@@ -51,7 +53,7 @@ export const OPENING = {
     const tip = before.branches.get(game.project.places[step.in].branch);
     const expected = before.trees[step.in].isWorktree ? 'adopted' : tip ? 'restored' : 'created';
     ensure(value === expected || result.wasInterrupted, 'open says the wrong thing', `${value}, not ${expected}`);
-    if (value === 'created') checkFresh('open', result, step.in, before.branches.get('main'));
+    if (value === 'created') checkFresh('open', result, step.in, before.branches.get(startPoint ?? 'main'));
     const evicted = value === 'created' ? [] : (game.evicted.get(step.in) ?? []);
     ensureNone(minus(evicted, after.trees[step.in].tokens), 'an evicted item does not get all of its work back');
     game.evicted.delete(step.in);

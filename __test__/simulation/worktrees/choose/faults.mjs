@@ -22,5 +22,8 @@ export function chooseFault({ below, pick, chance }, action, { faultOdds }) {
   if (!chance(odds)) return {};
   const likely = POINTS.filter((point) => patterns.some(([, pattern]) => pattern.test(point)));
   const point = pick(chance(0.8) ? likely : POINTS);
-  return { [pick(['killAt', 'killAt', 'abortAt'])]: point, ...(/^file-|step/.test(point) && chance(0.3) && { visit: 2 }) };
+  return {
+    [pick(['killAt', 'killAt', 'abortAt'])]: point,
+    ...(/^file-|step/.test(point) && chance(0.3) && { visit: 2 }),
+  };
 }

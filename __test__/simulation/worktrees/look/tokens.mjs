@@ -2,6 +2,9 @@
 
 export const tokensIn = (text) => text?.match(/\btk-\w+/g) ?? [];
 
+/** The submodule's releases have tokens too. They are in its pointer, and in no file. */
+export const isOfLibrary = (token) => token.startsWith('tk-library');
+
 /** The tokens in a map from paths to texts. With `isWanted`, only those in the paths that it accepts. */
 export function tokensOf(files, isWanted = () => true) {
   const tokens = new Set();

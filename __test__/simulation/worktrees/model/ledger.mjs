@@ -1,14 +1,14 @@
 // The first promise: every token survives, unless its author or the caller has dropped it on purpose.
 import { ensure } from '../../engine/run.mjs';
 import { tokensBelow } from '../look/index.mjs';
-import { minus, tokensIn, union } from '../look/tokens.mjs';
+import { isOfLibrary, minus, tokensIn, union } from '../look/tokens.mjs';
 import { BINARY } from '../project.mjs';
 
 /** The tokens that a commit of everything in this tree would take out. */
 export function missingFrom({ head, merging, staged, onDisk }) {
   const committed = union(head.tokens, merging.tokens);
   // Only the index says which commit of the library is meant.
-  const offDisk = minus(union(committed, staged), onDisk).filter((token) => !token.startsWith('tk-library'));
+  const offDisk = minus(union(committed, staged), onDisk).filter((token) => !isOfLibrary(token));
   return union(offDisk, minus(committed, staged));
 }
 

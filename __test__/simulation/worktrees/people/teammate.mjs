@@ -20,7 +20,7 @@ function describe({ dir, project }, { files }, step) {
   const put = (text) => `M 100644 inline ${file}\n${data(isLfs ? pointerTo(dir, text) : text)}`;
   if (change === 'write') return put(withLine(files.get(file), step));
   if (change === 'release') {
-    const next = [...project.pins].find(([, text]) => text.length > files.get(LIBRARY).length);
+    const next = [...project.pins].find(([, text]) => text.length > files.get(LIBRARY)?.length);
     return next && `M 160000 ${next[0]} ${LIBRARY}\n`;
   }
   if (!files.has(file)) return undefined;
