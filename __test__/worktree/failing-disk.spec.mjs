@@ -6,6 +6,7 @@ import { api, inProcess, repository, scratch } from '../support/index.mjs';
 import {
   divergedItem,
   expectSound,
+  hook,
   manyFiles,
   onBothRoutes,
   request,
@@ -69,6 +70,22 @@ onBothRoutes(() => {
     fs.chmodSync(planned.root.path('d1'), 0o755);
     expect([error?.code, unchanged]).toEqual(['EACCES', true]);
     expectSound(planned.root);
+  });
+
+  testWithMounts('a commit whose hook fills the disk leaves the index as it was', async () => {
+    const planned = await startItem(api, repository());
+    hook(planned.root, 'post-commit', 'true');
+    hook(planned.root, 'pre-commit', 'cat /dev/zero >>"$(git rev-parse --git-common-dir)/ballast"; exit 1');
+    planned.tree.write({ 'b.txt': 'b\n' });
+    const commit = async (addon, { root, folder }) => {
+      const item = new addon.IsolatedWorktree(root, folder, 'ws/one', 'main');
+      const [{ status: outcome }] = await Promise.allSettled([item.commit('work')]);
+      require('node:fs').rmSync(`${root}/.git/ballast`);
+      return [outcome, (await item.status()).files];
+    };
+    const wrapper = nearlyFullDisk(planned.root, { ballast: '.git/ballast', freeKiB: 256 });
+    const { value } = await inProcess(commit, request(planned), { wrapper });
+    expect(value).toEqual(['rejected', [{ path: 'b.txt', status: 'untracked' }]]);
   });
 
   testWithMounts('a removal that resolves on a full disk frees the name of its branch', async () => {

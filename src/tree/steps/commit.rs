@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    error::{Result, fail},
+    error::{Code, Result, fail},
     fault,
     fs::RepoPathBuf,
     git::{
@@ -91,7 +91,11 @@ fn record(draft: &Draft<'_>, lock: &IndexLock, staged: &Staged, details: &Commit
         drafts.publish_on_trial()?;
         lock.release();
         tree.record(&commit).or_else(|refusal| {
-            let _lock = IndexLock::acquire(&tree.call.shielded(), &tree.layout)?;
+            // A disk without room for the lock has none for another program's index either. Taking back needs no room.
+            let _lock = match IndexLock::acquire(&tree.call.shielded(), &tree.layout) {
+                Err(cause) if matches!(cause.code, Code::NoSpace | Code::QuotaExceeded) => None,
+                lock => Some(lock?),
+            };
             drafts.take_back().and(Err(refusal))
         })
     })
