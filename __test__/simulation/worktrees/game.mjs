@@ -26,7 +26,7 @@ export class Game {
   interrupted = new Set();
   /** For each evicted item, the tokens that it must get back. */
   evicted = new Map();
-  /** For each checkpoint with files, what it must hold. */
+  /** For each checkpoint with files, the look at its tree when it was made. */
   captures = new Map();
   #variables;
 

@@ -16,12 +16,32 @@ const storeIn = ({ project }, { in: name, shareMessages = false }) => [
 const capturable = ({ files }) =>
   new Map([...files].filter(([file]) => !isIgnored(file) && !/(^|\/)\.git(\/|$)/.test(file)));
 
-/** Notes that each checkpoint which the call has made holds the files as they were before it. Says if there is one. */
+/** Notes that each checkpoint which the call has made holds the tree as it was before it. Says if there is one. */
 function noteCaptures(game, { before, after }, name) {
   const ids = (view) => new Set(view.trees[name].checkpoints.map(({ id }) => id));
   const added = minus(ids(after), ids(before));
-  for (const id of added) game.captures.set(id, capturable(before.trees[name]));
+  for (const id of added) game.captures.set(id, before.trees[name]);
   return added.length > 0;
+}
+
+/** A restore gives the captured files back, with what has come in from others since. */
+function checkRestore(game, then, { before, after, value }, { in: name, paths }) {
+  const [was, tree] = [before.trees[name], after.trees[name]];
+  const isUnder = (folders, file) => folders.some((folder) => isIn(folder, file));
+  const isRestored = (file) => (!paths || isUnder(paths, file)) && !isUnder(value.skipped, file);
+  const [captured, old, now] = [then, was, tree].map(capturable);
+  const hasNothingComeIn = then.head === was.head && !then.unfinished && !was.unfinished;
+  const isWrong = (file) =>
+    isRestored(file) ? hasNothingComeIn && now.get(file) !== captured.get(file) : now.get(file) !== old.get(file);
+  const files = [...union(captured.keys(), old.keys(), now.keys())];
+  ensureNone(files.filter(isWrong), 'a restore does not give the captured files back');
+  if (paths || value.skipped.length > 0) return;
+  const edits = minus(tokensOf(captured), then.head.tokens, then.merging.tokens);
+  ensureNone(minus(edits, tree.onDisk, game.ledger.deleted), 'a restore does not give an uncommitted edit back');
+  const arrived = minus(was.head.ancestors, then.head.ancestors, then.merging.ancestors).filter((it) => it.isTeammates);
+  const theirs = arrived.flatMap(({ tokens, parents }) => minus(tokens, parents[0].tokens));
+  const reverted = minus(theirs, tree.onDisk, game.ledger.deleted).filter((token) => was.onDisk.has(token));
+  ensureNone(reverted, "a restore takes a teammate's work back");
 }
 
 export const CHECKPOINTS = {
@@ -47,19 +67,12 @@ export const CHECKPOINTS = {
     const request = { on: storeIn(game, step), method: 'restoreFiles', args: [id], options: { paths: step.paths } };
     const drops = (result) => (noteCaptures(game, result, step.in) ? tokensOf(capturable(was)) : []);
     const wasInterrupted = game.interrupted.has(step.in);
-    const { after, value, isDone } = await call(game, step, request, { changes: [step.in], movesEdits: true, drops });
-    const tree = after.trees[step.in];
+    // A worktree that was still being made may not have all of its checkpoints yet.
+    const refusals = ['ERR_COMMIT_NOT_FOUND', ...(wasInterrupted ? ['ERR_CHECKPOINT_DAMAGED'] : [])];
+    const result = await call(game, step, request, { changes: [step.in], movesEdits: true, drops, refusals });
     // A killed restore leaves nothing for another call to finish.
     if (!wasInterrupted) game.interrupted.delete(step.in);
-    game.ledger.noteDeletions(minus(missingFrom(tree), missingFrom(was)));
-    if (!isDone) return;
-    const isUnder = (folders, file) => folders.some((folder) => isIn(folder, file));
-    const isRestored = (file) => (!step.paths || isUnder(step.paths, file)) && !isUnder(value.skipped, file);
-    const [captured, old, now] = [game.captures.get(id), capturable(was), capturable(tree)];
-    const files = [...union(captured.keys(), old.keys(), now.keys())];
-    ensureNone(
-      files.filter((file) => now.get(file) !== (isRestored(file) ? captured : old).get(file)),
-      'a restore does not give the captured files back',
-    );
+    if (result.isDone && !wasInterrupted) checkRestore(game, game.captures.get(id), result, step);
+    game.ledger.noteDeletions(minus(missingFrom(result.after.trees[step.in]), missingFrom(was)));
   },
 };

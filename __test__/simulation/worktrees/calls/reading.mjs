@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ensure } from '../../engine/run.mjs';
 import { minus } from '../look/tokens.mjs';
+import { ensureNone } from '../model/base.mjs';
 import { call, itemIn } from './call.mjs';
 
 /** The paths that `git status` lists, sorted. */
@@ -26,6 +27,32 @@ async function read(game, step, compare) {
 }
 
 export const READING = {
+  /** It lists the item's commits that the base lacks, but for those whose changes have landed. */
+  async commits(game, step) {
+    const { branches, trees } = game.view;
+    const { branch } = game.project.places[step.in];
+    if (trees[step.in].branch !== branch || game.interrupted.has(step.in)) return;
+    const { value } = await call(game, step, { on: itemIn(game, step.in), method: 'commits' });
+    const unlanded = minus(branches.get(branch).ancestors, branches.get('main').ancestors).map(({ id }) => id);
+    ensureNone(
+      minus(
+        value.map(({ id }) => id),
+        new Set(unlanded),
+      ),
+      'commits lists one that is not its own',
+    );
+  },
+
+  async listItems(game, step) {
+    const { value } = await call(game, step, { method: 'listItems', args: [game.project.root] });
+    if (game.interrupted.size > 0) return;
+    const { branches, trees } = game.view;
+    const items = Object.values(game.project.places).filter(({ branch }) => branches.has(branch));
+    const truth = items.map(({ name, branch, dir }) => `${branch} ${dir} ${trees[name].exists}`).toSorted();
+    const said = value.map(({ branch, path, state }) => `${branch} ${path} ${state === 'open'}`);
+    ensure(isDeepStrictEqual(said, truth), 'listItems is untrue', `${said}, not ${truth}`);
+  },
+
   isClean: (game, step) => read(game, step, (value) => [value, uncommitted(game, step.in).length === 0]),
 
   status: (game, step) =>

@@ -58,6 +58,8 @@ const ODDS = {
     open: 2,
     status: 3,
     isClean: 3,
+    commits: 2,
+    listItems: 1,
     checkpoint: 5,
     restoreFiles: 4,
   },

@@ -82,6 +82,7 @@ export class Objects {
     const files = new Map(this.#files(gitDir, header.slice('tree '.length, 45)));
     const tokens = tokensOf(files);
     const commit = { id, parents, files, tokens, history: union(tokens, ...parents.map((it) => it.history)) };
+    commit.isTeammates = /^committer Teammate/m.test(header);
     commit.ancestors = union([commit], ...parents.map((it) => it.ancestors));
     this.#commits.set(id, commit);
     return commit;
