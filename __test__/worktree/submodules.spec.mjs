@@ -68,6 +68,7 @@ onDefaultRoute(() => {
     const { item, tree } = await startItem(api, root);
     const own = commitInSubmodule(tree).at('lib').git('rev-parse', 'HEAD');
     const released = lib.commit('release', { 'b.txt': 'b\n' }).git('rev-parse', 'HEAD');
+    tree.at('lib').git('fetch');
     tree.git('update-index', '--cacheinfo', `160000,${released},lib`);
     await item.commit('take the release instead');
     expect(tree.at('lib').lines('rev-parse', 'HEAD', `unpushed-${own}`)).toEqual([released, own]);

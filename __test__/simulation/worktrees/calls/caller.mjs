@@ -1,4 +1,4 @@
-// Makes the product's calls in another process, which lives on from run to run until a fault point kills it.
+// Makes the product's calls in another process, which lives on from run to run until it has met a fault point.
 import { fork } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -20,7 +20,7 @@ function start() {
   child.on('exit', () => fs.closeSync(output));
   child.unref();
   child.channel.unref();
-  return { child, aborts: () => fs.fstatSync(output).size / 'aborted at the fault point\n'.length };
+  return { child, hasAborted: () => fs.fstatSync(output).size > 0 };
 }
 
 function retire() {
@@ -34,9 +34,8 @@ function retire() {
  */
 export async function callProduct(request, variables, { killAt, abortAt, visit = 1, onVerify }) {
   current ??= start();
-  const { child, aborts } = current;
-  // The addon counts the visits of a process, and each abort so far has been one.
-  const at = (point) => `${point}:${aborts() + visit}`;
+  const { child, hasAborted } = current;
+  const at = (point) => `${point}:${visit}`;
   const faults = {
     ...(killAt && { AGENT_STATE_KILL_AT: at(killAt) }),
     ...(abortAt && { AGENT_STATE_ABORT_AT: at(abortAt) }),
@@ -54,8 +53,8 @@ export async function callProduct(request, variables, { killAt, abortAt, visit =
   child.send({ request: { ...request, hasSignal: Boolean(abortAt) }, variables: { ...variables, ...faults } });
   try {
     const outcome = await promise;
-    // After a later visit was asked for, nothing says how many the addon has counted.
-    if (outcome.isKilled || visit > 1) retire();
+    // The addon counts the visits for as long as its process lives.
+    if (outcome.isKilled || visit > 1 || hasAborted()) retire();
     return outcome;
   } catch (error) {
     retire();

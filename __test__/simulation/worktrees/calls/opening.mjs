@@ -55,7 +55,10 @@ export const OPENING = {
     ensure(value === expected || result.wasInterrupted, 'open says the wrong thing', `${value}, not ${expected}`);
     if (value === 'created') checkFresh('open', result, step.in, before.branches.get(startPoint ?? 'main'));
     const evicted = value === 'created' ? [] : (game.evicted.get(step.in) ?? []);
-    ensureNone(minus(evicted, after.trees[step.in].tokens), 'an evicted item does not get all of its work back');
+    ensureNone(
+      minus(evicted, after.trees[step.in].tokens, game.ledger.deleted),
+      'an evicted item does not get all of its work back',
+    );
     game.evicted.delete(step.in);
     return result;
   },

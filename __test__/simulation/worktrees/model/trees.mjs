@@ -10,7 +10,8 @@ const changedKeys = (a, b) => [...new Set([...a.keys(), ...b.keys()])].filter((k
 function differences(a, b) {
   return [
     ...['exists', 'branch', 'head', 'unfinished'].filter((key) => a[key] !== b[key]),
-    ...changedKeys(a.files, b.files),
+    // Even a call that refuses may bring a lagging submodule up to its pointer.
+    ...changedKeys(a.files, b.files).filter((file) => file !== `${LIBRARY}/version.txt`),
     ...changedKeys(a.index, b.index).map((file) => `${file} in the index`),
   ];
 }
