@@ -28,11 +28,12 @@ function noteCaptures(game, { before, after }, name) {
 function checkRestore(game, then, { before, after, value }, { in: name, paths }) {
   const [was, tree] = [before.trees[name], after.trees[name]];
   const isUnder = (folders, file) => folders.some((folder) => isIn(folder, file));
-  const isRestored = (file) => (!paths || isUnder(paths, file)) && !isUnder(value.skipped, file);
   const [captured, old, now] = [then, was, tree].map(capturable);
   const hasNothingComeIn = then.head === was.head && !then.unfinished && !was.unfinished;
-  const isWrong = (file) =>
-    isRestored(file) ? hasNothingComeIn && now.get(file) !== captured.get(file) : now.get(file) !== old.get(file);
+  const isWrong = (file) => {
+    if (paths && !isUnder(paths, file)) return now.get(file) !== old.get(file);
+    return hasNothingComeIn && now.get(file) !== (isUnder(value.skipped, file) ? old : captured).get(file);
+  };
   const files = [...union(captured.keys(), old.keys(), now.keys())];
   ensureNone(files.filter(isWrong), 'a restore does not give the captured files back');
   if (paths || value.skipped.length > 0) return;
