@@ -121,8 +121,9 @@ fn assert_segments_are_copied(worker: &Worker, mark: impl FnOnce(), stored: impl
         worker.commit(&call, base).unwrap();
     }
     run(sessions.hydrate(&call, chain)).unwrap();
-    // Of the file's 20 pieces, 2 changed and 2 have those as context. The folder's header and the tar's end may be as before.
-    assert!((16..=19).contains(&stored().find_iter(MARK).count()));
+    // Of the file's 20 pieces, 2 changed and 2 have those as context. The table is as before, and the headers and
+    // the tar's end may be.
+    assert!((17..=20).contains(&stored().find_iter(MARK).count()));
     assert_eq!(fs::read(worker.file()).unwrap(), database);
 }
 

@@ -68,6 +68,19 @@ export function network(server) {
       expect([await c.fetch(), proxy.cutAfter]).toEqual([tree(a.session), []]);
     });
 
+    test('a finished turn outlasts an outage at its commit, and is stored by its retry', async () => {
+      const { a, c, proxy, id } = await proxied(server);
+      await c.run('t1');
+      const meanwhile = () => void (proxy.cutAfter = Array(50).fill(1));
+      expect((await rejection(c.run('t2', { meanwhile }))).code).toBe('ERR_STORE_UNAVAILABLE');
+      proxy.cutAfter = [];
+      const retry = await c.store.runTurn(id, { turnKey: 't2' }, () => expect.unreachable());
+      expect([retry, (await a.fetch()).log]).toEqual([
+        { status: 'committed', version: 2, result: 'warm at 1' },
+        't1;t2;',
+      ]);
+    });
+
     test('a probe transfers no archive', async () => {
       const { a, c, proxy } = await proxied(server);
       await a.seed('stored', { blob: randomBytes(400_000) }).commit(0, 't1');
