@@ -8,14 +8,21 @@ use std::{
 
 use super::{special, stamp::Stamp};
 
-const GROUP: u32 = 0o070;
-const OTHERS: u32 = 0o007;
+pub const GROUP: u32 = 0o070;
+pub const OTHERS: u32 = 0o007;
 const OTHERS_MAY_ENTER: u32 = 0o001;
 const GROUP_MAY_ENTER: u32 = 0o010;
 
 /// Closes the file or folder `copy` to all who could not have entered the folder `source`. That need no longer exist.
 pub fn close_like(source: &Path, copy: &Path) -> io::Result<()> {
-    closed_mode(source, copy, &fs::metadata(copy)?).map_or(Ok(()), |mode| special::set_mode(copy, mode))
+    closed_mode(source, copy, &fs::metadata(copy)?).map_or(Ok(()), |mode| where_possible(special::set_mode(copy, mode)))
+}
+
+/// For a change of mode that may be refused because the disk has no modes, or the folder is another user's.
+pub fn where_possible(changed: io::Result<()>) -> io::Result<()> {
+    let is_refused =
+        |cause: &io::Error| matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported);
+    changed.or_else(|cause| if is_refused(&cause) { Ok(()) } else { Err(cause) })
 }
 
 /// The mode for that, if what is to be at `copy` needs another than its `own`.

@@ -9,10 +9,11 @@ use std::{
     path::Path,
 };
 
-use crate::fs::{platform, special};
-
-const GROUP: u32 = 0o070;
-const OTHERS: u32 = 0o007;
+use crate::fs::{
+    platform,
+    privacy::{GROUP, OTHERS, where_possible},
+    special,
+};
 
 /// The permission bits that a copy must not have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,12 +68,6 @@ impl Denied {
         if mode & self.0 == 0 {
             return Ok(());
         }
-        match set_mode(mode & !self.0) {
-            // The disk has no modes, or the folder is another worker's.
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported) => {
-                Ok(())
-            }
-            changed => changed,
-        }
+        where_possible(set_mode(mode & !self.0))
     }
 }

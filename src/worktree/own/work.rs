@@ -93,6 +93,14 @@ impl<'a> OwnWork<'a> {
         Ok(start)
     }
 
+    /// The commit of the item's branch that its own work was begun on.
+    pub fn last_of_others(&self) -> Result<Option<Id>> {
+        match self.range.0.iter().rev().find(|commit| self.below().any(|below| below == commit.id)) {
+            Some(commit) => Ok(Some(commit.id)),
+            None => Ok(self.repository.merge_bases(self.base, self.tip)?.first().copied()),
+        }
+    }
+
     pub fn diff(&self) -> Result<Diff> {
         let repository = self.repository;
         let Some(start) = self.below().next().map(|_| self.start()).transpose()?.flatten() else {

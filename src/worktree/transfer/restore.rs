@@ -107,12 +107,12 @@ impl IsolatedWorktree {
 
     /// The item without any work of its own, for a clone that never saw it so.
     fn fork_point(&self, tree: &Repository) -> Result<Option<Manifest>> {
-        let Some((head, base)) = tree.branch_tip(self.branch()?)?.zip(self.base_commit(&self.root()?)?) else {
-            return Ok(None);
-        };
-        Ok(tree.merge_bases(head, base)?.first().map(|commit| {
+        let Some(head) = tree.branch_tip(self.branch()?)? else { return Ok(None) };
+        let root = self.root()?;
+        let start = self.own_work(&root, head)?.map(|work| work.last_of_others()).transpose()?.flatten();
+        Ok(start.map(|commit| {
             let mut manifest = Manifest::default();
-            (manifest.state.head, manifest.requires) = (Some(*commit), vec![*commit]);
+            (manifest.state.head, manifest.requires) = (Some(commit), vec![commit]);
             manifest
         }))
     }
