@@ -340,6 +340,15 @@ test.each(['remove', 'evict'])('what is written just after %s has looked is kept
   expectSound(root);
 });
 
+/** An item in a clone, since only a repository with a remote prunes. */
+function withLfs() {
+  const origin = repository({ '.gitattributes': '*.bin filter=lfs -text\n', '.gitignore': '.env\n' });
+  origin.git('clone', '--quiet', `file://${origin.dir}`, '../clone');
+  const root = identify(origin.at('../clone'));
+  root.git('lfs', 'install', '--local');
+  return startItem(api, root);
+}
+
 onBothRoutes(() => {
   test('what a filter strips from a committed file is back after an eviction, and is no edit', async () => {
     const root = repository({ '.gitattributes': '*.nb filter=strip\n', 'a.nb': 'code\n', 'b.nb': 'code\n' });
@@ -354,11 +363,7 @@ onBothRoutes(() => {
 
   for (const evicts of [false, true]) {
     testWithLfs(`a Git LFS file of a removed item outlives git lfs prune (evicted first: ${evicts})`, async () => {
-      const origin = repository({ '.gitattributes': '*.bin filter=lfs -text\n', '.gitignore': '.env\n' });
-      origin.git('clone', '--quiet', `file://${origin.dir}`, '../clone');
-      const root = identify(origin.at('../clone'));
-      root.git('lfs', 'install', '--local');
-      const { item, tree } = await startItem(api, root);
+      const { root, item, tree } = await withLfs();
       tree.commit('item work', { 'model.bin': 'the only copy\0' }).write({ '.env': 'e' });
       if (evicts) await item.evict();
       await item.remove();
@@ -368,4 +373,15 @@ onBothRoutes(() => {
       expect([tree.read('model.bin'), tree.read('.env')]).toEqual(['the only copy\0', 'e']);
     });
   }
+
+  testWithLfs("so does one of the item's branch that a commit which was left behind builds on", async () => {
+    const { root, item, tree } = await withLfs();
+    tree.commit('item work', { 'model.bin': 'the only copy\0' }).git('switch', '--detach');
+    tree.commit('left behind').git('switch', 'ws/one');
+    await item.evict();
+    root.git('branch', '--delete', '--force', 'ws/one');
+    root.git('lfs', 'prune');
+    await item.recover((await listed(root))[0].id);
+    expect(tree.read('model.bin')).toBe('the only copy\0');
+  });
 });

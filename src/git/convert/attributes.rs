@@ -100,7 +100,8 @@ impl<'a> Attributes<'a> {
         // The weakest file comes first, since a later macro replaces an earlier macro.
         let mut macros = Macros::new();
         let mut outer = parse(BUILT_IN, &mut macros)?;
-        for file in outer_files(native)? {
+        let files = native.outer_attributes.get().cloned().map_or_else(|| outer_files(native), Ok)?;
+        for file in native.outer_attributes.get_or_init(|| files).clone() {
             outer.extend(parse(&text_of(file)?, &mut macros)?);
         }
         let top = parse(&read(RepoPath::TOP)?.unwrap_or_default(), &mut macros)?;

@@ -11,6 +11,7 @@ pub mod windows;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -46,6 +47,8 @@ pub struct Native {
     spare_index: Cell<Option<Index>>,
     /// Saves a later verb from searching all refs for replacements again.
     pub has_plain_history: Cell<bool>,
+    /// The system's and the user's attribute files, since finding the first means searching for git.
+    pub outer_attributes: OnceCell<Vec<PathBuf>>,
     /// Of the last two commits that were asked about, since finding them may take a long walk.
     pub last_bases: RefCell<Option<([Id; 2], Vec<Id>)>>,
 }
@@ -72,6 +75,7 @@ impl Native {
             objects,
             spare_index,
             has_plain_history,
+            outer_attributes: OnceCell::new(),
             last_bases: RefCell::default(),
         };
         native.allow(&[Topic::Everything])?;

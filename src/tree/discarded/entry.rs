@@ -49,7 +49,7 @@ pub struct DiscardedEntry {
     /// What the ref of a new entry must hold besides the record's commits.
     incoming: Option<Id>,
     staged_blobs: Vec<Id>,
-    /// The commits that others hold. A new entry keeps the Git LFS contents of all the rest.
+    /// Commits of branches that outlive the item's. A new entry keeps the Git LFS contents of all the rest.
     pub(super) safe: Vec<Id>,
     /// A program has written into the folder while it was being removed, and may go on.
     pub(super) has_a_writer: bool,
@@ -166,8 +166,7 @@ impl DiscardedEntry {
         let seconds: String = timestamp::now().chars().filter(char::is_ascii_digit).take(14).collect();
         let id = format!("{seconds}-{:08x}", fastrand::u32(..));
         let lock = FileMutex::acquire(&root.call, &mutex_of(&root.layout, &id))?;
-        let safe = Vec::from_iter(record.head);
-        Ok(Self { incoming, staged_blobs, safe, ..Self::at(root, id, record, lock) })
+        Ok(Self { incoming, staged_blobs, ..Self::at(root, id, record, lock) })
     }
 
     fn at(root: &Repository, id: String, record: Record, lock: FileMutex) -> Self {
@@ -238,13 +237,17 @@ impl DiscardedEntry {
     }
 
     /// `git lfs prune` does not look at our ref, so the contents that only the entry needs get a link of their own.
-    pub(super) fn keep_lfs(&self, root: &Repository) -> Result<()> {
-        let mut tips = self.commits();
-        tips.retain(|tip| !self.safe.contains(tip));
-        if tips.is_empty() && self.staged_blobs.is_empty() || self.path.join(LFS).exists() {
+    fn keep_lfs(&self, root: &Repository) -> Result<()> {
+        if self.path.join(LFS).exists() || !root.lfs_objects().map(|objects| objects.exists()).or_keep(false)? {
             return Ok(());
         }
-        let contents = root.lfs_contents(PackContent { tips: &tips, beyond: &self.safe, blobs: &self.staged_blobs });
+        // The item's own branch may go before the entry does, while the main working tree's stays.
+        let main =
+            root.registered(&Registration { git_dir: root.layout.common_dir.clone(), folder: root.layout.main_top() });
+        let lasting = main.head().map(|head| head.commit.filter(|_| head.branch.is_some())).or_keep(None)?;
+        let beyond = Vec::from_iter(self.safe.iter().copied().chain(lasting));
+        let contents =
+            root.lfs_contents(PackContent { tips: &self.commits(), beyond: &beyond, blobs: &self.staged_blobs });
         let paths: Vec<_> = contents.or_keep(Vec::new())?.iter().map(Oid::path).collect();
         if paths.is_empty() {
             Ok(())

@@ -186,8 +186,6 @@ impl Work<'_> {
         let mut record = Record::new(&lock.path, self.branch, self.reason);
         // Files go with the commit that they were made on.
         record.head = if files.is_empty() { unsaved.first().copied().or(head) } else { head };
-        let safe =
-            self.safe.iter().copied().chain(head.filter(|head| !unsaved.contains(head) && !self.is_doomed)).collect();
         unsaved.retain(|commit| Some(*commit) != record.head);
         record.other_commits = unsaved;
         record.awaits_open = self.reason == Reason::Evicted && !files.is_empty();
@@ -204,7 +202,7 @@ impl Work<'_> {
         record.deleted = deleted;
         record.sort();
         let mut entry = DiscardedEntry::new(root, record, incoming, staged_blobs.unwrap_or_default())?;
-        entry.safe = safe;
+        entry.safe = self.safe.to_vec();
         Ok(Some(entry))
     }
 
@@ -240,10 +238,6 @@ impl Work<'_> {
     /// An evicted item's entry already holds its commits, with its ignored files, and so stands for its removal too.
     fn is_kept_by_eviction(&self, root: &Repository, unsaved: &[Id]) -> Result<bool> {
         let is_same = |record: &Record| record.awaits(self.branch) && record.head.is_some_and(|head| [head] == unsaved);
-        let Some((id, _)) = entry::all(root)?.into_iter().find(|(_, record)| is_same(record)) else { return Ok(false) };
-        let Some(mut entry) = DiscardedEntry::lock(root, &id)? else { return Ok(false) };
-        // Until now, the branch has kept Git LFS from pruning its contents.
-        entry.safe = self.safe.to_vec();
-        entry.keep_lfs(root).map(|()| true)
+        Ok(entry::all(root)?.iter().any(|(_, record)| is_same(record)))
     }
 }

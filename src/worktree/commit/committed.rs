@@ -110,6 +110,9 @@ impl Brought<'_> {
 
     /// The files with a filter that a merge driver, a merge commit or an eviction may have left a conflict in.
     fn maybe_hiding_markers<'c>(&self, changes: &'c [Change]) -> Result<Vec<(&'c RepoPath, Entry)>> {
+        if !self.repository.config()?.has_filters() {
+            return Ok(Vec::new());
+        }
         let files = changes.iter().filter_map(|it| Some((&*it.path, it.new.filter(|new| new.mode.is_regular_file())?)));
         let mut files: Vec<_> = files.collect();
         let filtered = self.repository.filtered_among(&Vec::from_iter(files.iter().map(|(path, _)| *path)))?;
