@@ -848,7 +848,7 @@ export interface SessionStore extends VersionedSnapshotStore {
   /** The compressed size, or undefined if nothing is stored. */
   getSnapshotSizeBytes(sessionId: string, epoch?: number, options?: CallOptions): Promise<number | undefined>;
   exists(sessionId: string, epoch?: number, options?: CallOptions): Promise<boolean>;
-  /** Deletes one epoch's snapshot from the store, and this worker's set-aside folders of it. No turn brings it back. */
+  /** Deletes one epoch's snapshot and turn keys from the store, and this worker's set-aside folders and excluded files of it. */
   delete(sessionId: string, epoch?: number, options?: CallOptions): Promise<void>;
   deleteAllEpochs(sessionId: string, options?: CallOptions): Promise<void>;
   /**
@@ -905,6 +905,7 @@ export interface SessionStore extends VersionedSnapshotStore {
   /**
    * Removes session folders from this worker, least recently used first, until each given limit holds, and gives their
    * ids. It takes only this store's folders, and only those that the store can give back whole or whose session was deleted.
+   * The store may also have lost such a session, so its folder is set aside unless this worker made the delete.
    */
   evictLocal(options: { olderThanMs?: number; maxBytes?: number } & CallOptions): Promise<string[]>;
   /**

@@ -86,7 +86,7 @@ describe('a failing disk', () => {
     const plugIn = () => fs.renameSync(root.remove('store').path('away'), shelf.dir);
     const blip = () => void (unplug(), setTimeout(plugIn, 100));
     expect((await a.run('t2', { meanwhile: blip })).version).toBe(2);
-    expect((await rejection(a.run('t3', { meanwhile: unplug }))).code).toBe('ENOTDIR');
+    expect((await rejection(a.run('t3', { meanwhile: unplug }))).code).toBe('ERR_STORE_UNAVAILABLE');
     plugIn();
     expect(await a.store.runTurn('s1', { turnKey: 't3' }, () => expect.unreachable())).toMatchObject({
       version: 3,

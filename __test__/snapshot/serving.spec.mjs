@@ -28,6 +28,21 @@ describe('a folder store', () => {
       expect([(await a.run('next')).result, setAside(a)]).toEqual(['hydrated at 1', ['t1;t2;']]);
     });
 
+    test('that is damaged is mended by a whole commit of a folder whose last body threw', async () => {
+      const { a, b, shelf, id } = fleet();
+      await a.run('t1');
+      await rejection(a.run('t2', { meanwhile: () => Promise.reject(new Error('The body fails')) }));
+      for (const name of fs.readdirSync(shelf.dir, { recursive: true })) {
+        if (shelf.has('s1.packs') ? /packs./.test(name) : /tar/.test(name)) shelf.write({ [name]: 'damaged' });
+      }
+      expect((await rejection(a.run('t3'))).code).toBe('ERR_SNAPSHOT_DAMAGED');
+      const whole = open(['FilesystemSessionStore', shelf.dir, a.state.dir, { history: false }]);
+      api.clearTurnSentinel(a.session.dir);
+      await whole.commitSnapshot(id, { baseVersion: 1, turnKey: 'mend' });
+      await a.run('t3');
+      expect((await b.fetch()).log).toBe('t1;t2;t3;');
+    });
+
     test('does not start anew over a version 1 that has lost its meta file, unless a killed commit left it', async () => {
       const { a, b, shelf } = fleet();
       const first = ({ store, id }) => store.commitSnapshot(id, { baseVersion: 0, turnKey: 'killed' });
@@ -36,6 +51,22 @@ describe('a folder store', () => {
       shelf.remove('s1.meta.json');
       expect([(await rejection(a.run('t2'))).code, shelf.has('s1.v1.tar.br')]).toEqual(['ERR_SNAPSHOT_DAMAGED', true]);
     });
+  });
+
+  test.each(['gone', 'a file'])('whose folder is %s is unavailable, and not empty', async (what) => {
+    const { a, shelf, root, id } = fleet();
+    await a.run('t1');
+    const meanwhile = () => {
+      fs.renameSync(shelf.dir, root.path('away'));
+      if (what === 'a file') root.write({ store: 'a file' });
+    };
+    const codes = [(await rejection(a.run('t2', { meanwhile }))).code];
+    const calls = [a.run('t3'), a.store.deleteAllEpochs(id), a.store.exists(id)];
+    codes.push(...(await Promise.all(calls.map(async (call) => (await rejection(call)).code))));
+    codes.push((await rejection(a.store.evictLocal({ maxBytes: 0 }))).code);
+    expect([new Set(codes), root.has('store')]).toEqual([new Set(['ERR_STORE_UNAVAILABLE']), what === 'a file']);
+    fs.renameSync(root.path('away'), root.remove('store').path('store'));
+    expect(await a.store.runTurn(id, { turnKey: 't2' }, neverRuns)).toMatchObject({ status: 'committed', version: 2 });
   });
 
   test('knows a turn key for a thousand turns', async () => {

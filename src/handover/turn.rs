@@ -102,6 +102,7 @@ impl Turn {
         let mut beginning = self.session.prepare(call).await?;
         self.lacks_code = matches!(beginning, Beginning::Resume { lacks_code: true, .. });
         if let Some(item) = item {
+            self.session.take_worktree_along();
             self.code = Some(Code::lock(call, item, Saved(self.session_dir().join(WORKTREE_FOLDER))).await?);
         }
         loop {

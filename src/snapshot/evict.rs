@@ -96,7 +96,7 @@ impl Sessions {
         heavy(call, |call| {
             let is_known_as_ours = holding.sources.owner() == Some(&holding.owner);
             let may_go = match &fetched {
-                None => is_known_as_ours && holding.sources.name_a_snapshot(),
+                None => is_known_as_ours && holding.origin().is_some_and(|origin| origin.epoch == chain.epoch),
                 Some(fetched) => {
                     // A snapshot without a hash proves whole only when it is read.
                     if fetched.stored.content_hash.is_none() {
@@ -112,6 +112,10 @@ impl Sessions {
             }
             call.check()?;
             super::cache::forget(&folder.path);
+            // A session that the store has lost looks just like one that another worker has deleted.
+            if fetched.is_none() && !(holding.sources.is_deleted && holding.is_untouched(call)?) {
+                return self.set_aside(call, &lock, &holding).map(|()| true);
+            }
             lock.remove().map(|()| true)
         })
         .await

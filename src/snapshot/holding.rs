@@ -15,6 +15,7 @@ use super::{
     archive::{self, Ancestor, Comparison, Drift, Inventory},
     fetched::Fetched,
     folder::SessionFolder,
+    inheritance::Provenance,
     ledger::Ledger,
     local::{self, Ended, NAMES_FILE, SENTINEL_FILE, Sentinel},
     marker::{self, Marker},
@@ -22,7 +23,7 @@ use super::{
 };
 use crate::{
     call::Call,
-    error::{Code, Result},
+    error::{Code, Error, Result, error},
     fs::stamp::Time,
 };
 
@@ -33,13 +34,24 @@ pub struct Sources {
     marker: Option<Marker>,
     /// Only a marker of a caller's own can be older than this.
     attached: Option<Marker>,
+    /// For a folder of which `dehydrate` has left only the excluded files.
+    pub left_by: Option<Provenance>,
+    /// This worker has deleted the session since the folder's last turn began.
+    pub is_deleted: bool,
 }
 
 impl Sources {
     pub fn read(folder: &Path) -> Result<Self> {
         let marker = Marker::read(folder)?;
         let is_ours = marker.as_ref().is_some_and(|marker| marker.owner.is_some());
-        Ok(Self { marker, attached: if is_ours { None } else { Marker::read_attached(folder) } })
+        if is_ours {
+            return Ok(Self { marker, attached: None, left_by: None, is_deleted: local::is_deleted(folder) });
+        }
+        let mut sources = Self { marker, attached: Marker::read_attached(folder), left_by: None, is_deleted: false };
+        if !sources.name_a_snapshot() {
+            sources.left_by = Provenance::read(folder)?;
+        }
+        Ok(sources)
     }
 
     fn iter(&self) -> impl Iterator<Item = &Marker> {
@@ -67,6 +79,11 @@ impl Sources {
         self.iter().any(Marker::names_a_snapshot)
     }
 
+    /// The [id](Stored::id) of the snapshot that the folder came from, if that is known.
+    pub fn snapshot_id(&self) -> Option<String> {
+        self.iter().find_map(|source| source.content_hash.clone().or(source.snapshot.clone()))
+    }
+
     pub fn written(&self) -> Option<Time> {
         self.iter().map(|source| source.written).max()
     }
@@ -82,7 +99,7 @@ struct Unfinished {
 
 pub struct Holding<'a> {
     sessions: &'a Sessions,
-    chain: &'a Chain,
+    pub chain: &'a Chain,
     pub folder: SessionFolder,
     pub owner: String,
     pub sources: Sources,
@@ -137,6 +154,38 @@ impl<'a> Holding<'a> {
         self.sources.is_foreign_to(&self.owner)
     }
 
+    pub fn refusal_as_foreign(&self) -> Error {
+        error!(SnapshotConflict, "{} is a session of another store", self.folder.path.display())
+            .advising("Give each store its own state folder. commitSnapshot() moves a session to a store that lacks it")
+    }
+
+    /// `None` for a folder whose session has never been stored or deleted, as far as it knows.
+    pub fn origin(&self) -> Option<Provenance> {
+        let epoch = self.sources.epoch();
+        let Some(source) = self.sources.iter().find(|source| source.names_a_snapshot()) else {
+            return self
+                .sources
+                .left_by
+                .clone()
+                .or(self.sources.is_deleted.then(|| Provenance::without_version(epoch)));
+        };
+        let version = source.version.unwrap_or(Version::NONE);
+        let attempt = self.ledger.attempt_up_to(version).map(str::to_owned);
+        Some(Provenance { epoch, version, content_hash: source.content_hash.clone(), attempt })
+    }
+
+    /// Whether it has the work of a turn with a worktree, whose code has not been saved into it.
+    pub fn lacks_code(&self) -> bool {
+        let lacks = |turn: &Unfinished| turn.ended.as_ref().map_or(turn.sentinel.has_worktree, |it| it.lacks_code);
+        self.unfinished.as_ref().is_some_and(lacks)
+    }
+
+    /// Whether it is just as it was when it was marked.
+    pub fn is_untouched(&self, call: &Call) -> Result<bool> {
+        let now = self.sessions.inventory(call, &self.folder)?.fingerprint;
+        Ok(self.sources.iter().any(|source| source.fingerprint.as_ref() == Some(&now)))
+    }
+
     /// Whether `runTurn` has been here. Any other folder is in the hands of a caller that runs the protocol itself.
     pub fn has_had_turn(&self) -> bool {
         self.sources.has_own_marker() || self.has_unfinished_turn()
@@ -150,7 +199,7 @@ impl<'a> Holding<'a> {
     pub fn is_at(&self, stored: Option<&Stored>) -> bool {
         match stored {
             Some(stored) => self.sources.iter().any(|source| self.names(source, stored)),
-            None => !self.sources.name_a_snapshot() && !self.is_foreign() && self.sources.epoch() == self.chain.epoch,
+            None => self.origin().is_none() && !self.is_foreign() && self.sources.epoch() == self.chain.epoch,
         }
     }
 

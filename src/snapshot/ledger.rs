@@ -12,7 +12,7 @@ use std::{
 use bstr::ByteSlice;
 use serde_json::value::RawValue;
 
-use super::{Chain, TurnKey, Version, json::Object, local};
+use super::{Chain, TurnKey, Version, json::Object, local, store::Stored};
 use crate::{
     error::{IoContext, Result, fail},
     fs::{RepoPath, platform, remove},
@@ -25,6 +25,9 @@ const HEADER: &str = "agent-state turns ";
 const FORMAT: &str = "1 ";
 /// Stands for a result that is not kept.
 const NO_RESULT: &[u8] = b"-";
+
+/// Stands for the attempt of a version that no turn of this release stored.
+pub const UNKNOWN_ATTEMPT: &str = "-";
 
 /// At least this many turns are kept, and the results of the newest up to this many bytes.
 const KEPT_TURNS: usize = 1000;
@@ -179,6 +182,23 @@ impl Ledger {
 
     pub fn has_attempt(&self, attempt: &str) -> bool {
         [&self.latest, &self.earlier].iter().any(|part| part.find(attempt, |line| line.attempt == attempt).is_some())
+    }
+
+    /// The newest attempt that `version` has.
+    pub fn attempt_up_to(&self, version: Version) -> Option<&str> {
+        let fits = |line: &Line| line.version <= version && line.attempt != UNKNOWN_ATTEMPT;
+        [&self.latest, &self.earlier].into_iter().find_map(|part| part.parsed().rfind(fits)).map(|line| line.attempt)
+    }
+
+    /// Adds the key of `stored`, which `folder` came from, if it was stored by hand or by another program.
+    pub fn catch_up(&mut self, folder: &Path, stored: &Stored) -> Result<()> {
+        if let Some(key) = &stored.turn_key
+            && self.last().is_none_or(|line| line.version < stored.version)
+        {
+            let turn_commit = local::read_turn_commit(folder)?.and_then(|commit| commit.if_of(key));
+            self.add(key, UNKNOWN_ATTEMPT, stored.version, turn_commit.as_deref());
+        }
+        Ok(())
     }
 
     pub fn is_ahead_of(&self, version: Version) -> bool {

@@ -29,9 +29,10 @@ pub const SENTINEL_FILE: &str = ".ps-turn-inprogress";
 pub const TURN_COMMIT_FILE: &str = ".ps-turn-commit.json";
 /// Where a turn saves its worktree.
 pub const WORKTREE_FOLDER: &str = ".agent-state-worktree";
-// These two begin like the marker and the sentinel, so TypeScript workers leave them out of archives too.
+// These begin like the marker and the sentinel, so TypeScript workers leave them out of archives too.
 pub(super) const NAMES_FILE: &str = ".ps-snapshot-version.names";
 const ENDING_FILE: &str = ".ps-turn-inprogress.ending";
+const DELETED_FILE: &str = ".ps-snapshot-version.deleted";
 
 /// Whether a name means something only on this machine, and so stays out of archives.
 pub fn is_local_only(name: &[u8]) -> bool {
@@ -71,6 +72,8 @@ pub struct Sentinel {
     /// The folder had no file beyond those of its snapshot when the turn began.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub from_snapshot: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_worktree: bool,
 }
 
 impl Sentinel {
@@ -104,6 +107,19 @@ pub fn clear_sentinel(folder: &Path) {
     for name in [SENTINEL_FILE, ENDING_FILE] {
         let _ = fs::remove_file(folder.join(name));
     }
+}
+
+/// Notes that this worker has deleted the folder's session. A delete needs no room, so it does without the note.
+pub(super) fn note_deleted(folder: &Path) {
+    let _ = File::create_new(folder.join(DELETED_FILE));
+}
+
+pub(super) fn is_deleted(folder: &Path) -> bool {
+    folder.join(DELETED_FILE).exists()
+}
+
+pub(super) fn forget_deleted(folder: &Path) {
+    let _ = fs::remove_file(folder.join(DELETED_FILE));
 }
 
 /// How an attempt ended that did not leave its folder clean. One that was killed has none.

@@ -9,6 +9,7 @@
 mod absence;
 pub mod archive;
 mod aside;
+mod by_hand;
 mod cache;
 mod evict;
 mod exclude;
@@ -17,6 +18,7 @@ mod folder;
 mod folder_names;
 pub mod history;
 mod holding;
+mod inheritance;
 mod json;
 mod ledger;
 mod listing;

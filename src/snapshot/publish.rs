@@ -10,6 +10,7 @@ use super::{
     archive::{Ancestor, Index, Inventory},
     cache,
     history::Lost,
+    local,
     meta::Remarks,
     retry::{Attempts, Retry},
     staged::{Requires, Staged, Write},
@@ -163,6 +164,10 @@ impl Publication<'_> {
             sessions.send_packs(&self.call, chain, draft, upload.denied).await?;
         }
         fault::point("commit-staged");
+        // A delete leaves no trace in the store of a first turn, so only its folder can tell.
+        if matches!(self.write.requires, Requires::Exactly(None)) && local::is_deleted(&self.write.path) {
+            return Ok(Some(Commit::Conflict(Stored::default())));
+        }
         let point = PointOfNoReturn::default();
         let swap = write.swap(&self.call, upload, &point).await;
         let stage = point.give_up();
@@ -187,6 +192,9 @@ impl Publication<'_> {
             Requires::NewSession => stored.cloned().map(Commit::Conflict),
             Requires::Exactly(id) if by_version.is_none() && *id != stored.map(Stored::id) => {
                 Some(Commit::Conflict(stored.cloned().unwrap_or_default()))
+            }
+            Requires::NothingBut(id) if by_version.is_none() => {
+                stored.filter(|stored| *id != Some(stored.id())).cloned().map(Commit::Conflict)
             }
             _ => by_version,
         }

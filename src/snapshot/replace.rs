@@ -12,6 +12,7 @@ use super::{
     fetched::{Fetched, Origin, Unpacked, Wanted},
     folder::{FolderLock, SessionFolder},
     holding::{Holding, Worth},
+    inheritance::Provenance,
     local,
     marker::Mark,
     privacy::Denied,
@@ -33,6 +34,15 @@ pub(super) enum Fate {
     SetAside,
 }
 
+/// What takes the place of a folder that is cleared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Remains {
+    /// A folder with the excluded files, if there are any.
+    ExcludedFiles,
+    /// A folder for a turn that starts while nothing is stored.
+    NewFolder { inherits: bool },
+}
+
 impl Worth {
     pub(super) fn fate(&self) -> Fate {
         if matches!(self, Self::Identical(_) | Self::Spent) { Fate::Deleted } else { Fate::SetAside }
@@ -47,14 +57,15 @@ impl Sessions {
         let inventory = heavy(call, |call| self.inventory_if_readable(call, &folder, &new)).await?;
         fault::point("hydrate-unpacked");
         let lock = folder.lock_between_turns(call).await?;
+        let holding = block_in_place(|| Holding::read(self, chain))?;
+        let inherits = self.inherits(call, &holding, Some(&fetched)).await?;
         heavy(call, |call| {
-            let holding = Holding::read(self, chain)?;
             // A caller that runs the protocol itself has asked for its folder to be replaced.
             let fate = if holding.has_had_turn() { holding.worth(call, &fetched)?.fate() } else { Fate::Deleted };
             let stored = Some(&fetched.stored);
             let mark = Mark { owner: &holding.owner, epoch: chain.epoch, stored, inventory: inventory.as_ref() };
             mark.attach(&new.path, &folder.path)?;
-            self.swap_in(call, &lock, &holding, fate, stored, new)
+            self.swap_in(call, &lock, &holding, fate, inherits, new)
         })
         .await?;
         Ok(self.remember_fetched(chain, fetched))
@@ -80,10 +91,12 @@ impl Sessions {
         let (fetched, folder) = (self.fetch(call, chain, None, Wanted::Whole).await?, &holding.folder);
         let worth = heavy(call, |call| holding.worth(call, &fetched)).await?;
         let mark = Mark { owner: &holding.owner, epoch: chain.epoch, stored: Some(&fetched.stored), inventory: None };
+        let inherits = self.inherits(call, holding, Some(&fetched)).await?;
         match &worth {
             Worth::Ahead => {}
-            Worth::Identical(inventory) if !holding.is_foreign() => block_in_place(|| {
+            Worth::Identical(inventory) if inherits && !holding.is_foreign() => block_in_place(|| {
                 let marked = Mark { inventory: Some(inventory), ..mark }.write(&folder.path, None);
+                local::forget_deleted(&folder.path);
                 marked.map(|()| local::clear_sentinel(&folder.path))
             })?,
             _ => {
@@ -94,7 +107,7 @@ impl Sessions {
                     local::clear_sentinel(&new.path);
                     let inventory = self.inventory_if_readable(call, folder, &new)?;
                     Mark { inventory: inventory.as_ref(), ..mark }.write(&new.path, None)?;
-                    self.swap_in(call, lock, holding, worth.fate(), mark.stored, new)
+                    self.swap_in(call, lock, holding, worth.fate(), inherits, new)
                 })
                 .await?;
             }
@@ -102,17 +115,16 @@ impl Sessions {
         Ok((self.remember_fetched(chain, fetched), matches!(worth, Worth::Ahead)))
     }
 
-    /// Leaves a folder with nothing but the excluded files, which is as private as the old one. With `only_if_needed`,
-    /// there is no folder unless there are such files.
+    /// Leaves a folder with nothing but the excluded files, which is as private as the old one.
     pub(super) fn clear(
         &self,
         call: &Call,
         lock: &FolderLock,
         holding: &Holding,
         fate: Fate,
-        only_if_needed: bool,
+        remains: Remains,
     ) -> Result<()> {
-        let folder = &holding.folder;
+        let (folder, only_if_needed) = (&holding.folder, remains == Remains::ExcludedFiles);
         cache::forget(&folder.path);
         if !folder.exists()? || (only_if_needed && self.settings.exclude.find(call, &folder.path)?.is_empty()) {
             return match fate {
@@ -126,23 +138,30 @@ impl Sessions {
         fs::create_dir(&path).and_then(|()| denied.take_from_folder(&path)).cannot("create", &path)?;
         Mark { owner: &holding.owner, epoch: Epoch::FIRST, stored: None, inventory: None }
             .attach(&path, &folder.path)?;
-        self.swap_in(call, lock, holding, fate, None, Unpacked { path, scratch })
+        let inherits = match remains {
+            Remains::NewFolder { inherits } => inherits,
+            Remains::ExcludedFiles => {
+                let just_stored = (fate == Fate::Deleted).then(|| Provenance::without_version(holding.chain.epoch));
+                holding.origin().or(just_stored).iter().try_for_each(|origin| origin.write(&path))?;
+                !holding.is_foreign()
+            }
+        };
+        self.swap_in(call, lock, holding, fate, inherits, Unpacked { path, scratch })
     }
 
-    /// `new` holds `stored`.
+    /// Excluded files that `new` does not inherit are set aside with the old folder.
     fn swap_in(
         &self,
         call: &Call,
         lock: &FolderLock,
         holding: &Holding,
         mut fate: Fate,
-        stored: Option<&Stored>,
+        inherits: bool,
         new: Unpacked,
     ) -> Result<()> {
         let (exclude, old) = (&self.settings.exclude, &holding.folder.path);
-        let is_ours = !holding.is_foreign() || holding.is_at(stored);
         let keeps_all =
-            if is_ours { exclude.carry(call, old, &new.path)? } else { exclude.find(call, old)?.is_empty() };
+            if inherits { exclude.carry(call, old, &new.path)? } else { exclude.find(call, old)?.is_empty() };
         if !keeps_all {
             fate = Fate::SetAside;
         }
@@ -153,7 +172,7 @@ impl Sessions {
         lock.swap_in(&new.path, &new.scratch)
     }
 
-    fn set_aside(&self, call: &Call, lock: &FolderLock, holding: &Holding) -> Result<()> {
+    pub(super) fn set_aside(&self, call: &Call, lock: &FolderLock, holding: &Holding) -> Result<()> {
         let Some(path) = lock.set_aside(call)? else { return Ok(()) };
         if holding.is_cut_short() && !holding.is_foreign() && fs::File::create(path.join(aside::CUT_SHORT_FILE)).is_ok()
         {

@@ -15,9 +15,10 @@ use super::{
     cache::{self, Recent},
     folder::SessionFolder,
     holding::Sources,
+    local,
     marker::Mark,
     meta::Remarks,
-    publish::{Commit, Written},
+    publish::Written,
     retry::{Attempts, Retry, through_outages},
     staged::Requires,
     staging,
@@ -100,15 +101,6 @@ impl Sessions {
         through_outages(call, || async { Ok(self.backend.head(call, chain).await?.stored) }).await
     }
 
-    pub async fn commit(&self, call: &Call, chain: &Chain, new: NewVersion) -> Result<Commit> {
-        let Written { commit, inventory } =
-            self.commit_with(call, Retry::Outages, chain, new, Requires::Version).await?;
-        if let Commit::Landed(stored) = &commit {
-            block_in_place(|| self.mark_by_hand(chain, stored, inventory.as_deref()));
-        }
-        Ok(commit)
-    }
-
     pub(super) async fn commit_with(
         &self,
         call: &Call,
@@ -127,7 +119,7 @@ impl Sessions {
         if inventory.is_some_and(|inventory| inventory.is_of(&path)) {
             let mark = Mark { owner, epoch: chain.epoch, stored: Some(stored), inventory };
             let _ = Sources::read(&path).and_then(|sources| match sources.has_own_marker() {
-                true => mark.write(&path, None),
+                true => mark.write(&path, None).map(|()| local::forget_deleted(&path)),
                 false => mark.attach(&path, &path),
             });
         }
@@ -147,6 +139,7 @@ impl Sessions {
         block_in_place(|| staging::collect(&self.settings.state_dir));
         self.delete_snapshots(call, session, only).await?;
         let call = &call.shielded();
+        let disinherited = block_in_place(|| self.disinherit(call, session, only));
         let mut chains = vec![Chain { session: session.clone(), epoch: only.unwrap_or(Epoch::FIRST) }];
         if only.is_none() {
             chains.extend(
@@ -158,7 +151,7 @@ impl Sessions {
                 self.delete_snapshots(call, session, Some(chain.epoch)).await?;
             }
         }
-        block_in_place(|| self.delete_set_aside(call, session, only))
+        block_in_place(|| self.delete_set_aside(call, session, only)).and(disinherited)
     }
 
     async fn delete_snapshots(&self, call: &Call, session: &SessionId, only: Option<Epoch>) -> Result<()> {

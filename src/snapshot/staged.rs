@@ -46,6 +46,8 @@ pub(super) enum Requires {
     Version,
     /// Also that it is the snapshot with this [id](Stored::id), or nothing if that is `None`.
     Exactly(Option<String>),
+    /// As `Version`, but the only snapshot that it may replace is the one with this id.
+    NothingBut(Option<String>),
     /// Nothing, not even an earlier attempt at the same write.
     NewSession,
 }

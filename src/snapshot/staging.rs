@@ -16,7 +16,7 @@ use std::{
 use super::machine;
 use crate::{
     call::Call,
-    error::{Code, IoContext, Result},
+    error::{Code, IoContext, Result, fail},
     fs::{mutex::FileMutex, platform, remove},
 };
 
@@ -44,8 +44,11 @@ impl Claim {
         Self::new_folder(root, SCRATCH)
     }
 
-    /// As [`scratch`](Self::scratch), in a folder that other machines may share.
+    /// As [`scratch`](Self::scratch), in a folder that other machines may share. That folder is never made anew.
     pub fn scratch_in_store(root: &Path) -> Result<Self> {
+        if !root.is_dir() {
+            fail!(StoreUnavailable, "The store's folder {} is not there", root.display());
+        }
         Self::new_folder(root, &on_this_machine(SCRATCH))
     }
 

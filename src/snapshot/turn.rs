@@ -13,11 +13,11 @@ use super::{
     fetched::if_kept,
     folder::{FolderLock, SessionFolder},
     holding::{Holding, Unstored, Warm},
-    ledger::Ledger,
+    ledger::{Ledger, UNKNOWN_ATTEMPT},
     local::{self, Ended, Sentinel, TURN_COMMIT_FILE, TurnCommit},
     marker::{Mark, Marker},
     publish::Written,
-    replace::Fate,
+    replace::{Fate, Remains},
     retry::Retry,
     staged::Requires,
     staging,
@@ -28,9 +28,6 @@ use crate::{
     error::{Code, Result, error, fail},
     fault,
 };
-
-/// In the ledger, for a turn that another program stored.
-const UNKNOWN_ATTEMPT: &str = "-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -101,6 +98,7 @@ pub struct Turn {
     ledger: Ledger,
     warm: Warm,
     is_marked: bool,
+    has_worktree: bool,
     // Released in this order, so that the next in line finds the lock free.
     lock: Option<FolderLock>,
     place: Place,
@@ -121,6 +119,7 @@ impl Turn {
             base: None,
             warm: Warm::default(),
             is_marked: false,
+            has_worktree: false,
             lock: None,
             place: TURNS.join(folder.path.clone()),
             folder,
@@ -133,6 +132,11 @@ impl Turn {
 
     pub fn chain(&self) -> &Chain {
         &self.chain
+    }
+
+    /// From here on, the folder is whole only with the worktree's code.
+    pub fn take_worktree_along(&mut self) {
+        self.has_worktree = true;
     }
 
     /// Tells this attempt at the turn from every other.
@@ -173,7 +177,8 @@ impl Turn {
         if let Beginning::Run { start, base } = beginning {
             log!(call, "starting {} at version {base} of {}", start.as_str(), self.chain);
             let (attempt, from_snapshot) = (Some(self.attempt.clone()), self.warm.has_nothing_new);
-            let sentinel = Sentinel { run_turn: true, attempt, from_snapshot, ..Sentinel::default() };
+            let has_worktree = self.has_worktree;
+            let sentinel = Sentinel { run_turn: true, attempt, from_snapshot, has_worktree, ..Sentinel::default() };
             block_in_place(|| sentinel.write(&self.folder.path, Some(&self.key)))?;
             self.stage = Stage::Working;
             if !self.is_marked {
@@ -196,6 +201,9 @@ impl Turn {
             let holding = Holding::read(sessions, chain)?;
             let unstored = holding.unstored_turn(&self.key, self.base.as_ref())?.filter(|_| may_resume);
             let warm = holding.warm(self.base.as_ref())?;
+            if holding.sources.is_deleted && self.base.is_some() && holding.is_at(self.base.as_ref()) {
+                local::forget_deleted(&self.folder.path);
+            }
             Ok((holding, unstored, warm))
         })?;
         call.check()?;
@@ -234,6 +242,7 @@ impl Turn {
             Some((_, true)) => Start::Warm,
             Some((_, false)) => Start::Hydrated,
             None => {
+                let inherits = self.sessions.inherits(call, holding, None).await?;
                 block_in_place(|| {
                     let is_empty = !holding.is_foreign()
                         && self.sessions.inventory(call, &self.folder).is_ok_and(|inventory| inventory.is_empty());
@@ -242,7 +251,7 @@ impl Turn {
                         lock,
                         holding,
                         if is_empty { Fate::Deleted } else { Fate::SetAside },
-                        false,
+                        Remains::NewFolder { inherits },
                     )
                 })?;
                 Start::Fresh
@@ -302,13 +311,7 @@ impl Turn {
         let (path, base) = (&self.folder.path, self.base_version());
         // A write that has failed before may have added the line.
         self.ledger = std::mem::replace(&mut self.ledger, Ledger::empty(&self.chain)).up_to(base);
-        // The version before may be a turn that a TypeScript worker or an earlier release has stored.
-        if let Some(key) = self.base.as_ref().and_then(|stored| stored.turn_key.as_ref())
-            && self.ledger.last().is_none_or(|line| line.version < base)
-        {
-            let turn_commit = local::read_turn_commit(path)?.and_then(|commit| commit.if_of(key));
-            self.ledger.add(key, UNKNOWN_ATTEMPT, base, turn_commit.as_deref());
-        }
+        self.base.iter().try_for_each(|stored| self.ledger.catch_up(path, stored))?;
         local::write_turn_commit(path, turn_commit)?;
         self.ledger.add(&self.key, &self.attempt, base.next(), Some(turn_commit));
         self.ledger.save(path)?;

@@ -10,7 +10,7 @@ use super::{
     folder::FolderLock,
     holding::Holding,
     meta::Remarks,
-    replace::Fate,
+    replace::{Fate, Remains},
     retry::Retry,
     staged::Requires,
     store::Stored,
@@ -81,7 +81,7 @@ impl Sessions {
         };
         call.check()?;
         fault::point("dehydrate-stored");
-        block_in_place(|| self.clear(&call.shielded(), &lock, &holding, fate, true))
+        block_in_place(|| self.clear(&call.shielded(), &lock, &holding, fate, Remains::ExcludedFiles))
     }
 
     /// Whoever had the folder's lock while this call waited for it may have stored the folder.
@@ -129,7 +129,7 @@ impl Sessions {
         }
         fault::point("dehydrate-stored");
         let fate = if verdict.is_none() { Fate::Deleted } else { Fate::SetAside };
-        block_in_place(|| self.clear(shielded, lock, holding, fate, true))
+        block_in_place(|| self.clear(shielded, lock, holding, fate, Remains::ExcludedFiles))
     }
 
     async fn may_store(
@@ -145,11 +145,7 @@ impl Sessions {
             Some(stored) if holding.is_at(Some(stored)) => {
                 return Ok(Verdict::Allowed(Requires::exactly(Some(stored))));
             }
-            _ if holding.is_foreign() => {
-                let foreign =
-                    error!(SnapshotConflict, "{} is a session of another store", holding.folder.path.display());
-                return Err(foreign.advising("Give each store its own state folder, or move it with commitSnapshot()"));
-            }
+            _ if holding.is_foreign() => return Err(holding.refusal_as_foreign()),
             None => return Ok(if has_source { Verdict::Obsolete } else { Verdict::Allowed(Requires::Version) }),
             Some(_) if has_source => return Ok(Verdict::Behind),
             Some(_) => {}

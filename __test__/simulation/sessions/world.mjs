@@ -200,8 +200,11 @@ class Game {
       ensureEqual(linesOf(transcript), base.lines, 'a turn starts from the wrong transcript');
       attempt = { name, key, base, token: this.newToken(at) };
       if (worktree) this.workOnCode(worker, attempt);
-      if (fate === 'saves') {
-        await store.commitSnapshot(id, { baseVersion, turnKey: `${key} so far ${attempt.token}` });
+      const save = () => store.commitSnapshot(id, { baseVersion, turnKey: `${key} so far ${attempt.token}` });
+      if (fate === 'saves' && worktree) {
+        ensureEqual(await save().catch(({ code }) => code), 'ERR_SESSION_NOT_READY', 'progress lacks its code');
+      } else if (fate === 'saves') {
+        await save();
         this.sessions.set(name, (attempt.base = base.committed(base.lines, worker.history)));
       }
       fs.appendFileSync(transcript, `${attempt.token}\n`);
@@ -334,14 +337,10 @@ class Game {
   }
 
   async evictLocal({ worker, store, tenant }) {
-    const held = this.held(worker);
     const { value: ids } = await this.call('evictLocal', () => store.evictLocal({ maxBytes: 0 }));
     for (const id of ids) {
       ensure(worker.tenantOf[id] === tenant, "another store's folder is evicted", id);
       this.release({ worker, id });
-      // Nothing tells a session that a backup lacks from a deleted one.
-      const isAbsent = this.session(`${tenant}/${id}`) === NOTHING;
-      if (isAbsent) [...held].filter((it) => it.startsWith(`${tenant}/${id}`)).forEach((it) => this.dropped.add(it));
     }
   }
 

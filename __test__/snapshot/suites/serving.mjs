@@ -84,6 +84,13 @@ function finishedTurns(server, fleet) {
     expect(await a.run('t2', { meanwhile })).toEqual(committed(3, 'warm at 1'));
     expect([(await b.fetch()).rest, (await b.run('t2')).version]).toEqual(['second half', 3]);
   });
+
+  test.each(['t2', 'progress'])('runs again on the progress that it saved as %s before it threw', async (turnKey) => {
+    const { a, b } = fleet(server);
+    await a.run('t1');
+    await rejection(a.run('t2', { meanwhile: () => a.commit(1, turnKey).then(failing.meanwhile) }));
+    expect(await b.run('t2')).toEqual(committed(3, 'hydrated at 2'));
+  });
 }
 
 function deletes(server, fleet) {
@@ -95,6 +102,26 @@ function deletes(server, fleet) {
       { status: 'superseded', storedVersion: 0, result: 'warm at 1' },
       false,
     ]);
+  });
+
+  test.each([0, 1])("is not undone by a body's progress on version %i", async (base) => {
+    const { a, b, id } = fleet(server);
+    if (base) await a.run('private');
+    const meanwhile = async () => {
+      await (base ? b : a).store.delete(id);
+      expect((await rejection(a.commit(base, 'progress'))).code).toBe('ERR_SNAPSHOT_CONFLICT');
+    };
+    expect([(await a.run('t2', { meanwhile })).status, await b.store.exists(id)]).toEqual(['superseded', false]);
+  });
+
+  test.each([0, 1])("is not undone by this worker's first turn in epoch %i, running or finished", async (epoch) => {
+    const { a, id } = fleet(server);
+    const outcome = await a.run('t1', { epoch, meanwhile: () => a.store.deleteAllEpochs(id) });
+    expect([outcome.status, await a.store.exists(id, epoch)]).toEqual(['superseded', false]);
+    await finishUnstored(a, 't2', { epoch });
+    await a.store.delete(id, epoch);
+    const ofAnother = () => a.store.delete(id, 7);
+    expect(await a.run('t2', { epoch, meanwhile: ofAnother })).toEqual(committed(1, 'fresh at 0'));
   });
 
   test('keeps a slow turn from overwriting the session that was started anew', async () => {
@@ -170,6 +197,18 @@ function turnKeys(server, fleet) {
     }
   });
 
+  test('that was stored by hand is known after more commits by hand', async () => {
+    const { a, b, id } = fleet(server);
+    await a.run('t1');
+    await a.turn(1, 'h2');
+    await b.fetch();
+    for (const base of [2, 3, 4, 5]) await b.turn(base, `h${base + 1}`);
+    await a.run('t7');
+    for (const turnKey of ['h2', 'h3', 'h6']) {
+      expect((await rejection(a.store.runTurn(id, { turnKey }, neverRuns))).code).toBe('ERR_RESULT_NOT_KEPT');
+    }
+  });
+
   test('is known although a body clears its folder, and is free again in a fork', async () => {
     const { a, b, id } = fleet(server);
     await a.run('t1');
@@ -233,6 +272,20 @@ function folders(server, fleet) {
     await a.store.delete(id);
     expect(setAside(a)).toEqual(['secret']);
   });
+
+  test("of another store's session may be committed to a store that lacks it, but not over a session", async () => {
+    const { a, b, root, id } = fleet(server);
+    const other = new api.FilesystemSessionStore(root.path('other'), a.state.dir, { requiredFiles: [] });
+    await a.run('own');
+    await other.runTurn(id, { turnKey: 't1' }, () => void a.seed('other', { log: 'secret' }));
+    expect([(await rejection(a.commit(1, 'over'))).code, (await b.fetch()).log]).toEqual([
+      'ERR_SNAPSHOT_CONFLICT',
+      'own;',
+    ]);
+    await b.store.delete(id);
+    await a.commit(0, 'moved');
+    expect((await b.fetch()).log).toBe('secret');
+  });
 }
 
 function withoutVersion(server, fleet) {
@@ -284,6 +337,19 @@ function worktrees(server, fleet) {
       'edited',
       false,
     ]);
+  });
+
+  test('is never left behind by a commit of the transcript, in the body or after it', async () => {
+    const { a, id, turn, item, west } = withItem();
+    const refused = async () => expect((await rejection(a.commit(1, 't2'))).code).toBe('ERR_SESSION_NOT_READY');
+    await turn('t1');
+    await turn('t2', refused);
+    await finishUnstored(a, 't3', { worktree: item });
+    expect((await rejection(a.commit(2, 't3'))).code).toBe('ERR_SESSION_NOT_READY');
+    fs.writeFileSync(`${item.path}/late.js`, 'code');
+    expect(await a.store.runTurn(id, { turnKey: 't3', worktree: item }, neverRuns)).toMatchObject({ version: 3 });
+    await turn('t4', undefined, west.item);
+    expect(west.tree.read('late.js')).toBe('code');
   });
 
   test('does not conflict with its own landing', async () => {

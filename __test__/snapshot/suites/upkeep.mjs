@@ -114,7 +114,7 @@ function inAnyLayout(server, fleet) {
     test.each([
       ['is behind the store', true, ({ b }) => b.run('t2')],
       ['was hydrated by hand', true, ({ a }) => a.fetch()],
-      ['is of a deleted session', true, ({ b, id }) => b.store.delete(id)],
+      ['is of a session that this worker has deleted', true, ({ a, id }) => a.store.delete(id)],
       ['has a new file', false, ({ a }) => a.session.write({ upload: '' })],
       ['has an excluded file', false, ({ a }) => a.session.write({ 'auth.json': '' })],
       ['has a finished turn', false, ({ a }) => finishUnstored(a, 't2')],
@@ -127,6 +127,17 @@ function inAnyLayout(server, fleet) {
       expect([await a.store.evictLocal({ olderThanMs: 0, maxBytes: 0 }), a.state.list()]).toEqual(
         goes ? [[a.id], []] : [[], [a.id]],
       );
+    });
+
+    test.each([
+      ['may have been lost', ({ b, id }) => b.store.delete(id)],
+      ['was deleted before it was written to', ({ a, id }) => a.store.delete(id).then(() => a.seed('late'))],
+    ])('sets aside the folder of a session that %s', async (_, prepare) => {
+      const world = fleet(server);
+      const { a, id } = world;
+      await a.run('t1');
+      await prepare(world);
+      expect([await a.store.evictLocal({ maxBytes: 0 }), a.state.has(id), setAside(a)]).toEqual([[id], false, ['t1;']]);
     });
 
     test('passes over a folder in which a turn runs', async () => {
@@ -168,6 +179,38 @@ function inAnyLayout(server, fleet) {
       ];
       for (const step of steps) expect(await step().then(() => ownIn(a)), `${step}`).toEqual(own);
       expect(setAside(a)).toEqual([]);
+    });
+
+    describe.each(['kept', 'dehydrated'])('in a folder that is %s', (how) => {
+      async function withSecret() {
+        const world = fleet(server);
+        const a = world.worker({ exclude: ['/auth.json'] });
+        await a.run('t1', { meanwhile: () => a.session.write({ 'auth.json': 'token' }) });
+        if (how === 'dehydrated') await a.store.dehydrate(a.id);
+        return { ...world, a };
+      }
+
+      test("they go with this worker's delete", async () => {
+        const { a, id } = await withSecret();
+        await a.store.deleteAllEpochs(id);
+        expect([a.session.has('auth.json'), setAside(a)]).toEqual([false, []]);
+      });
+
+      test.each([0, 1, 20])('they do not pass to a new session that has had %i turns elsewhere', async (turns) => {
+        const { a, b, id } = await withSecret();
+        await b.store.delete(id);
+        for (let turn = 0; turn < turns; turn += 1) await b.run(`new ${turn}`);
+        await a.run('next');
+        expect([a.session.has('auth.json'), setAside(a, 'auth.json')]).toEqual([false, ['token']]);
+      });
+
+      test('they stay through many turns elsewhere, and into a new epoch', async () => {
+        const { a, b } = await withSecret();
+        for (let turn = 2; turn < 22; turn += 1) await b.run(`t${turn}`);
+        await a.run('next');
+        await a.run('anew', { epoch: 1 });
+        expect(a.session.read('auth.json')).toBe('token');
+      });
     });
 
     test('must be patterns that spare the required files', () => {

@@ -48,6 +48,7 @@ impl Pages for Entries {
     async fn next(&mut self, call: &Call) -> Result<Option<Vec<Listed>>> {
         block_in_place(|| {
             if self.open.is_none() {
+                self.layout.require_present()?;
                 self.open = layout::if_present(fs::read_dir(&self.layout.root), &self.layout.root)?;
             }
             let (entries, mut page) = (Vec::from_iter(self.open.iter_mut().flatten().take(PAGE)), None);

@@ -10,9 +10,9 @@ use std::{
 use jiff::Timestamp;
 
 use crate::{
-    error::{IoContext, Result, error},
+    error::{IoContext, Result, error, fail},
     fault,
-    fs::{remove, spelling},
+    fs::{remove, spelling, stamp::Stamp},
     number,
     snapshot::{
         Chain, Epoch, SessionId, TurnKey, Version, archive, folder_names,
@@ -92,9 +92,29 @@ enum Strays {
 #[derive(Clone)]
 pub struct Layout {
     pub root: PathBuf,
+    /// A disk was mounted on the folder itself when the store was opened.
+    was_mount_point: bool,
+}
+
+fn is_mount_point(folder: &Path) -> bool {
+    let device = |path: &Path| fs::metadata(path).ok().map(|found| Stamp::of(&found).device);
+    device(folder).zip(device(&folder.join(".."))).is_some_and(|(own, above)| own != above)
 }
 
 impl Layout {
+    pub fn new(root: PathBuf) -> Self {
+        Self { was_mount_point: is_mount_point(&root), root }
+    }
+
+    /// The folder was there when the store was opened. So without it the store is out of reach, and not empty.
+    pub fn require_present(&self) -> Result<()> {
+        let is_folder = fs::metadata(&self.root).unless_missing("inspect", &self.root)?.is_some_and(|it| it.is_dir());
+        if !is_folder || (self.was_mount_point && !is_mount_point(&self.root)) {
+            fail!(StoreUnavailable, "The store's folder {} is not there", self.root.display());
+        }
+        Ok(())
+    }
+
     pub fn meta_path(&self, stem: &(impl std::fmt::Display + ?Sized)) -> PathBuf {
         self.root.join(format!("{stem}.meta.json"))
     }
@@ -317,7 +337,7 @@ mod tests {
             for (name, text) in archives.iter().map(|name| (*name, "")).chain(meta.map(|it| ("s1.meta.json", it))) {
                 fs::write(root.path().join(name), text).unwrap();
             }
-            let found = Layout { root: root.path().to_owned() }.describe(&Chain::new("s1", None).unwrap());
+            let found = Layout::new(root.path().to_owned()).describe(&Chain::new("s1", None).unwrap());
             let version = found.map(|found| found.map(|filed| filed.stored.version.get()));
             assert_eq!(version.map_err(|error| error.code), outcome, "{meta:?} {archives:?}");
         }

@@ -38,7 +38,7 @@ impl Filesystem {
     /// Creates the folder.
     pub fn open(root: PathBuf) -> Result<Self> {
         fs::create_dir_all(&root).cannot("create", &root)?;
-        Ok(Self { address: paths::resolved(&root).to_string_lossy().into_owned(), layout: Layout { root } })
+        Ok(Self { address: paths::resolved(&root).to_string_lossy().into_owned(), layout: Layout::new(root) })
     }
 
     /// What looks damaged, or half there, may be in the hands of the lock's holder. It is read again under the lock.
@@ -53,6 +53,9 @@ impl Filesystem {
             Ok(None) => (Ok(None), self.layout.has_traces(chain)),
             found => (found, false),
         });
+        if !matches!(first, Ok(Some(_))) {
+            block_in_place(|| self.layout.require_present())?;
+        }
         if !is_suspect {
             return first;
         }
@@ -83,7 +86,7 @@ impl Filesystem {
     ) -> Result<T> {
         let started = Instant::now();
         let path = lock::path(&self.layout.root, session);
-        let attempt = || match try_lock()? {
+        let attempt = || match self.layout.require_present().and_then(|()| try_lock())? {
             None if started.elapsed() > lock::PATIENCE => {
                 fail!(Locked, "Timed out waiting for the lock {}, which another worker holds", path.display())
             }
@@ -133,7 +136,7 @@ impl Backend for Filesystem {
         only: Option<Epoch>,
         point: &PointOfNoReturn,
     ) -> Result<()> {
-        let Layout { root } = &self.layout;
+        let root = &self.layout.root;
         let try_lock = || DeleteLock::try_acquire(root, session, |since| self.layout.remove_orphans(session, since));
         let mut lock = self.wait_for_lock(call, session, try_lock).await?;
         if matches!(lock, DeleteLock::NoRoom) {
