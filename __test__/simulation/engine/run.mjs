@@ -6,7 +6,7 @@
 //     choose(random)               the next step, as JSON data. It changes nothing.
 //     play(step)                   does the step, and checks the model. It throws a Violation if that is broken.
 //     finish()                     optional: the checks at the end of a run
-//     stop()                       optional: ends what `start` began, also after a failure
+//     stop({ keep })               optional: ends what `start` began, also after a failure
 //     title                        optional: what the seed has decided, in a few words
 //
 // `play` makes no random choice of its own, and passes over a step that does not apply. So any part of a list of steps
@@ -58,7 +58,7 @@ export async function run(world, { seed, steps, tally = new Tally(), keep = fals
   } catch (error) {
     failure = describe(error);
   } finally {
-    await game?.stop?.();
+    await game?.stop?.({ keep });
     if (!keep) fs.rmSync(home, { recursive: true, force: true, maxRetries: 5 });
   }
   return { seed, title: game?.title, steps: played, failure, home };

@@ -4,6 +4,8 @@
 //   game.mjs     plays it                  calls/    the product's calls, each with the check of its result
 //   ending.mjs   lands what is left        look/     reads where each token is, without the product
 //   project.mjs  the set-ups               model/    the promises that hold after every call
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import { chooser } from './choose/index.mjs';
 import { finish } from './ending.mjs';
 import { Game } from './game.mjs';
@@ -24,7 +26,12 @@ export default {
         choose: chooser(seed, game),
         play: (step) => game.play(step),
         finish: () => finish(game),
-        stop: () => disk?.unmount(),
+        stop({ keep }) {
+          const copy = `${home}-kept`;
+          if (disk && keep) execFileSync('cp', ['-a', home, copy]);
+          disk?.unmount();
+          if (disk && keep) fs.renameSync(copy, home);
+        },
       };
     } catch (error) {
       disk?.unmount();

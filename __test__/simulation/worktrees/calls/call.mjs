@@ -1,4 +1,5 @@
 // Makes one call, and checks what must hold after any.
+import fs from 'node:fs';
 import { ensure } from '../../engine/run.mjs';
 import { look } from '../look/index.mjs';
 import { union } from '../look/tokens.mjs';
@@ -24,6 +25,8 @@ export const itemIn = ({ project }, name) => {
 };
 export const agentsOf = ({ project }) => ['AgentWorktree', project.root];
 
+const journalsIn = ({ gitDir }) => fs.readdirSync(gitDir).filter((name) => name.endsWith('.journal')).length;
+
 function isExplained({ code }, { abortAt, freeBlocks }, { refusals = [] }, wasInterrupted) {
   if (REFUSALS.has(code) || refusals.includes(code)) return true;
   if (code === 'ABORT_ERR') return abortAt !== undefined;
@@ -45,6 +48,7 @@ export async function call(game, step, request, rules = {}) {
   const start = { before: game.view };
   const send = () => callProduct(request, game.variables(), { ...step, onVerify: () => rules.onVerify(start) });
   const isFull = disk !== null && step.freeBlocks !== undefined;
+  const journals = journalsIn(project);
   const outcome = await (isFull ? disk.whileFull(step.freeBlocks, send) : send());
   const { error, isKilled } = outcome;
   tally.count(method, isKilled ? 'killed' : error ? error.code : 'ok');
@@ -55,8 +59,10 @@ export async function call(game, step, request, rules = {}) {
   // The call may first finish or undo what an earlier one has left half done.
   const mended = changes.filter((name) => interrupted.has(name));
   result.wasInterrupted = mended.length > 0;
-  // On a full disk even an undo can fail, which leaves things as a kill does.
-  const isHalfDone = isKilled || (isFull && error?.message.includes('the next call will try again'));
+  // On a full disk even an undo can fail, and a landing may leave the item to follow later. Both are like a kill.
+  const isHalfDone =
+    isKilled ||
+    (isFull && (error ? error.message.includes('the next call will try again') : journalsIn(project) > journals));
   if (isHalfDone) for (const name of changes) interrupted.add(name);
 
   if (error) {

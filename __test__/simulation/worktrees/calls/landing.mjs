@@ -11,7 +11,10 @@ function checkTarget(game, method, result, { name, target, status }) {
   const { before, after, isKilled, wasInterrupted } = result;
   const tipIn = (view) => (target ? view.branches.get(target) : view.trees.root.head);
   const [base, landed] = [tipIn(before), tipIn(after)];
-  const item = before.branches.get(game.project.places[name].branch);
+  const { branch } = game.project.places[name];
+  // The call may first have completed a removal that was killed, which leaves nothing to land.
+  const isRemoved = wasInterrupted && status === 'empty' && !after.branches.has(branch);
+  const item = isRemoved ? undefined : before.branches.get(branch);
   if (!isKilled) ensure((status === 'merged') === (base !== landed), `${method} is wrong about having landed`, status);
   if (item && (base !== landed || status === 'empty')) checkLanded({ base, item, landed }, game.ledger);
   if (status === 'conflict' && !wasInterrupted)

@@ -1,8 +1,9 @@
 // Calls that give an item a worktree.
 import { ensure } from '../../engine/run.mjs';
-import { minus } from '../look/tokens.mjs';
+import { minus, tokensIn } from '../look/tokens.mjs';
 import { ensureNone } from '../model/base.mjs';
 import { missingFrom } from '../model/ledger.mjs';
+import { LIBRARY } from '../project.mjs';
 import { agentsOf, call, itemIn, namesOf, settle } from './call.mjs';
 
 const optionsFor = ({ project }, { copiesEnv }) => ({
@@ -22,7 +23,12 @@ function checkFresh(method, { before, after, wasInterrupted }, name, start) {
   if (wasInterrupted) return;
   ensure(tree.head === start, `${method} starts at the wrong commit`, tree.head.id);
   ensureNone([...missingFrom(tree)], `${method} leaves files out`);
-  ensureNone(minus(tree.onDisk, start.tokens, before.trees.root.onDisk), `${method} brings another item's files`);
+  // The look cannot read the files of a submodule's own commit, which the start may pin.
+  const pinned = start.files.get(LIBRARY)?.startsWith('Subproject')
+    ? tokensIn(tree.files.get(`${LIBRARY}/patch.txt`))
+    : [];
+  const foreign = minus(tree.onDisk, start.tokens, before.trees.root.onDisk, new Set(pinned));
+  ensureNone(foreign, `${method} brings another item's files`);
 }
 
 export async function listDiscarded(game) {

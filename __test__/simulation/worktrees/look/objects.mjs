@@ -24,6 +24,7 @@ export function read(file, encoding) {
 export class Objects {
   #bodies = new Map();
   #commits = new Map();
+  committedPointers = new Set();
 
   /** `pins` has a text for each commit of the submodule, which stands for a pointer to that commit. */
   constructor(pins) {
@@ -68,6 +69,7 @@ export class Objects {
       const mode = parseInt(body.toString('latin1', at, space), 8);
       const file = prefix + body.toString('utf8', space + 1, end);
       const id = body.toString('hex', end + 1, end + 21);
+      if (mode === SUBMODULE) this.committedPointers.add(id);
       if (mode === FOLDER) yield* this.#files(gitDir, id, `${file}/`);
       else yield [file, this.text(gitDir, { mode, id })];
       at = end + 21;

@@ -28,7 +28,7 @@ export function checkUnchanged(kind, before, after, mayChange) {
 /** What was uncommitted is still in the files, and the files have all that HEAD has gained. */
 export function checkEditsStay(method, before, after, { deleted }) {
   ensureNone(
-    minus(before.onDisk, before.head.tokens, after.onDisk, deleted),
+    minus(before.onDisk, before.head.tokens, after.onDisk, deleted, new Set(before.mayLeave)),
     `${method} takes an edit out of its file`,
   );
   // A conflict in a binary file leaves only one side on disk.

@@ -72,6 +72,7 @@ export const GIT = {
   },
 
   resetLibrary({ dir, git }) {
+    git('checkout', 'main', '--', '.gitmodules');
     git('reset', 'main', '--', LIBRARY);
     git('submodule', 'update', '--force');
     dir.remove(`${LIBRARY}/patch.txt`);
