@@ -235,6 +235,21 @@ test('files that were edited in a half-made worktree or a half-merged root are k
   }
 });
 
+test('a half-done merge whose objects git has pruned keeps its files, and the error names the way out', async () => {
+  const planned = await startItem(api, repository({ 'a.txt': 'a\n' }));
+  const { item, root, tree } = planned;
+  tree.commit('item work', { 'b.txt': 'b\n' });
+  root.commit('root work', { 'a.txt': 'new\n' });
+  await killedAt('files-updated', planned, 'sync', { strategy: 'rebase' });
+  root.git('gc', '--prune=now');
+
+  const { code, message } = await rejection(item.evict());
+  expect([code, tree.read('a.txt'), tree.read('b.txt')]).toEqual(['ERR_INTERRUPTED', 'new\n', 'b\n']);
+  tree.git('reset', '--hard');
+  fs.rmSync(/delete (.+\.journal)/.exec(message)[1]);
+  expect([(await item.sync({ strategy: 'rebase' })).status, status(tree)]).toEqual(['updated', []]);
+});
+
 test('a file that a kill may have cut short does not stop open, and is kept', async () => {
   const planned = planItem(api, repository(manyFiles('old')));
   await killedAt('file-checked-out:3', planned, 'create');

@@ -30,6 +30,10 @@ impl Journal {
         Self(layout.private_file(folder, "journal"))
     }
 
+    pub fn file(&self) -> &Path {
+        &self.0
+    }
+
     pub fn pending(&self) -> Result<Option<Step>> {
         note::read(&self.0)
     }

@@ -6,7 +6,7 @@ use crate::{
     error::{Code, Error, Result, error},
     fault,
     fs::stamp::Stamp,
-    git::{Change, EntryUpdate, Head, Id, IndexEdit, IndexLock, Repository, Status, WriteVerbs},
+    git::{Change, EntryUpdate, Head, Id, IfDamaged, IndexEdit, IndexLock, ObjectKind, Repository, Status, WriteVerbs},
     tree::{
         guards,
         journal::{
@@ -216,6 +216,24 @@ fn forget_merge(tree: &Repository, merging: &Merging) -> Result<()> {
 /// Completes the checkout if HEAD has moved, and otherwise undoes it. An edit that was made since stays in its file, on
 /// top of the old content. Where that cannot be, an item's is kept as discarded work, and the user is asked.
 pub fn recover(tree: &LockedTree, merging: &Merging) -> Result<()> {
+    match complete_or_undo(tree, merging) {
+        Err(failure) if failure.code == Code::GitFailed && is_pruned(tree, merging)? => {
+            let (top, journal) = (tree.top().display(), tree.journal.file().display());
+            let stuck =
+                error!(Interrupted, "A merge into {top} stopped half-way, and git has since pruned its objects");
+            Err(stuck.advising(format!("Its changes show in git status. Keep or restore them, then delete {journal}")))
+        }
+        outcome => outcome,
+    }
+}
+
+/// No ref reaches what a checkout is about to bring, so `git gc` may take it after a kill.
+fn is_pruned(tree: &Repository, merging: &Merging) -> Result<bool> {
+    let ids = Vec::from_iter([merging.tip, merging.to].into_iter().chain(merging.edited));
+    Ok(!tree.missing(ObjectKind::Tree, &tree.missing(ObjectKind::Commit, &ids)?)?.is_empty())
+}
+
+fn complete_or_undo(tree: &LockedTree, merging: &Merging) -> Result<()> {
     if let Some(now) = tree.head()?.commit.filter(|now| merging.from != Some(*now))
         && tree.count_commits(merging.tip, &[now])? == 0
     {
@@ -240,7 +258,8 @@ fn unstage_carried_edits(tree: &Repository, merging: &Merging) -> Result<()> {
     if merging.edited.is_none() {
         return Ok(());
     }
-    let carried: Vec<_> = tree.changes(Some(merging.tip), merging.to)?.into_iter().map(|it| it.path).collect();
+    let changes = tree.changes(Some(merging.tip), merging.to).if_damaged(Vec::new())?;
+    let carried: Vec<_> = changes.into_iter().map(|it| it.path).collect();
     if carried.is_empty() { Ok(()) } else { tree.unstage(&carried) }
 }
 
