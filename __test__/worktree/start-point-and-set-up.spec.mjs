@@ -104,7 +104,7 @@ onDefaultRoute((route) => {
       url,
     ]);
     expect([await item.evict(), await api.listDiscarded(root.dir)]).toEqual([{ preservedCommit: null }, []]);
-    expect([await item.open(), tree.list('vendor/a lib'), status(root)]).toEqual(['restored', [], []]);
+    expect([await item.open(), filesIn(tree), status(root)]).toEqual(['restored', filesIn(root), []]);
   });
 
   test('a submodule that the root lacks is fetched, and one that cannot be leaves nothing', async () => {
@@ -116,6 +116,7 @@ onDefaultRoute((route) => {
     const run = (id) => inProcess(create, { top: root.dir, id }, { env: { GIT_ALLOW_PROTOCOL: 'file' } });
     expect([await Promise.all(['one', 'two'].map(run)), root.read('../two/lib/a.txt')]).toEqual([[{}, {}], 'a\n']);
     lib.remove();
+    for (const id of ['one', 'two']) root.git('worktree', 'remove', '--force', `../${id}`);
     expect([(await run('three')).error.code, root.has('../three'), branches(root)]).toEqual([
       'ERR_GIT_FAILED',
       false,

@@ -235,6 +235,14 @@ onBothRoutes(() => {
     expectFollowed(planned);
   });
 
+  test('it also catches up once the older entries of the reflog have expired', async () => {
+    const planned = await behind();
+    planned.tree.git('reflog', 'expire', '--expire=now', 'HEAD');
+    planned.tree.git('merge', '--quiet', 'main');
+    expect((await planned.item.commit('Nothing')).hash).toBeNull();
+    expectFollowed(planned);
+  });
+
   test.each([
     ['after a merge', []],
     ['in a merge that conflicts', CLASH],

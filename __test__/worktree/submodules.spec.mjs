@@ -74,6 +74,16 @@ onDefaultRoute(() => {
     expect(tree.at('lib').lines('rev-parse', 'HEAD', `unpushed-${own}`)).toEqual([released, own]);
   });
 
+  test("an item that starts on another gets that one's unpushed submodule commit", async () => {
+    const { root } = withSubmodule();
+    const { tree } = await startItem(api, root);
+    const own = commitInSubmodule(tree).at('lib').git('rev-parse', 'HEAD');
+    const upper = root.at('.goodvibes/.worktrees/upper');
+    const item = new api.IsolatedWorktree(root.dir, upper.dir, 'ws/upper', 'main');
+    await item.open({ startPoint: tree.git('branch', '--show-current'), submodules: true });
+    expect([upper.at('lib').git('rev-parse', 'HEAD'), status(upper)]).toEqual([own, []]);
+  });
+
   test('a shallow submodule whose commit was only fetched holds no work', async () => {
     const { root, lib } = withSubmodule();
     lib.commit('later').commit('latest');

@@ -211,7 +211,7 @@ verbs! { needs_git "checking a submodule out":
     /// Copies a submodule's address into the settings, unless they have it.
     fn init_submodule(path: &RepoPath) -> ();
     /// Checks a submodule out, over whatever its folder holds. Fetches what its git folder lacks.
-    fn update_submodule(path: &RepoPath) -> ();
+    fn update_submodule(path: &RepoPath, has_commit: bool) -> ();
     /// Writes a ref in a submodule's git folder, whose files may be gone.
     fn set_submodule_ref(name: &str, commit: Id) -> ();
     /// Moves this submodule to a commit. Its edits come along, and it fails if one is in the way.

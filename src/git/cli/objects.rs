@@ -42,7 +42,8 @@ impl Cli<'_> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let kinds = self.git("cat-file --batch-check=%(objecttype)")?.input(&lines("", ids)).read()?;
+        let kinds =
+            self.git("cat-file --batch-check=%(objecttype)")?.wherever_its_files_are().input(&lines("", ids)).read()?;
         Ok(ids.iter().zip(kinds.lines()).filter(|(_, found)| *found != kind.as_bytes()).map(|(id, _)| *id).collect())
     }
 

@@ -103,9 +103,14 @@ impl Cli<'_> {
         self.git("--literal-pathspecs submodule --quiet init --")?.arg(platform::argument(path)).run(&[])
     }
 
-    pub fn update_submodule(&self, path: &RepoPath) -> Result<()> {
-        let command = self.git("--literal-pathspecs submodule --quiet update --force --")?;
-        command.arg(platform::argument(path)).run(&["post-checkout", REF_HOOK])
+    pub fn update_submodule(&self, path: &RepoPath, has_commit: bool) -> Result<()> {
+        // Git would also fetch a commit that it has, if no ref reaches it.
+        let command = self.git("--literal-pathspecs submodule --quiet update --force")?;
+        command
+            .args(has_commit.then_some("--no-fetch"))
+            .arg("--")
+            .arg(platform::argument(path))
+            .run(&["post-checkout", REF_HOOK])
     }
 
     pub fn set_submodule_ref(&self, name: &str, commit: Id) -> Result<()> {

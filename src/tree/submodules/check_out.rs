@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use super::copies::{Copies, git_dir_of};
 use crate::{
-    error::{IoContext, Result},
+    error::{Code, IoContext, Result},
     fault,
     fs::{RepoPath, mutex::FileMutex, remove},
     git::{Id, IfDamaged, Registration, Repository, Submodule},
@@ -26,7 +26,11 @@ pub fn wants_all(tree: &Repository) -> bool {
 /// At every depth. A submodule that is checked out stays as it is.
 pub fn check_out(root: &Repository, tree: &LockedTree) -> Result<()> {
     fs::write(marker_of(tree), "").cannot("write", &marker_of(tree))?;
-    check_out_all(&Copies::only(root), tree)
+    match check_out_all(&Copies::only(root), tree) {
+        // The item may have started on another one, which alone has the commit.
+        Err(failure) if failure.code == Code::GitFailed => check_out_all(&Copies::beside(tree)?, tree),
+        outcome => outcome,
+    }
 }
 
 /// For a call that must not go on without the submodules that the item has asked for.
@@ -58,21 +62,20 @@ pub fn check_out_one(copies: &Copies, tree: &Repository, submodule: &Submodule, 
     let copies = copies.of(submodule)?;
     if lacks_files(tree, &submodule.path)? {
         let git_dir = git_dir_of(submodule).under(&tree.layout.git_dir);
-        if let Some(source) = copies.first() {
-            match Repository::bare(&git_dir, &tree.call)? {
-                Some(earlier) => earlier.fetch_from(source, pointer).if_damaged(())?,
-                None if !git_dir.exists() => tree.clone_submodule(source, &git_dir)?,
-                None => {}
-            }
+        if let Some(source) = copies.first().filter(|_| !git_dir.exists()) {
+            tree.clone_submodule(source, &git_dir)?;
         }
+        let mut has_commit = false;
         if let Some(inner) = Repository::bare(&git_dir, &tree.call)? {
+            has_commit = copies.supply(&inner, pointer)?;
+            let inner = inner.reopened(&inner.call);
             keep_detached_commits(&inner, pointer)?;
             copies.share_lfs_objects(&inner)?;
         }
         fault::point("submodule-cloned");
         remove::file(&git_dir.join("index.lock"))?;
         register(tree, submodule)?;
-        tree.update_submodule(&submodule.path)?;
+        tree.update_submodule(&submodule.path, has_commit)?;
     }
     // The settings may tell git to leave this one out.
     let inner = Repository::at(&submodule.path.under(tree.top()), &tree.call)?;

@@ -61,12 +61,17 @@ impl Copies {
         if let Some(source) = self.first().filter(|_| owner == Owner::Item) {
             inner.fetch_copy(source).if_damaged(())?;
         }
+        if self.supply(inner, commit)? { Ok(()) } else { inner.fetch_commit(commit) }
+    }
+
+    /// Whether `inner` has the commit, now that the copies have been asked for it.
+    pub fn supply(&self, inner: &Repository, commit: Id) -> Result<bool> {
         let mut sources = self.0.iter();
         while !inner.reopened(&inner.call).missing(ObjectKind::Commit, &[commit])?.is_empty() {
-            let Some(source) = sources.next() else { return inner.fetch_commit(commit) };
+            let Some(source) = sources.next() else { return Ok(false) };
             inner.fetch_from(source, commit).if_damaged(())?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Git LFS keeps the content of its files beside the objects, where neither a clone nor a fetch looks.

@@ -45,7 +45,9 @@ pub fn earlier_pointers(tree: &Repository, path: &RepoPath, inner: &Repository, 
     let missed: Option<Missed> = note::read(&note_of(inner))?;
     let mut pointers = Vec::from_iter(missed.and_then(|missed| missed.from));
     let mut commits = Vec::from_iter(tree.head()?.commit);
-    commits.extend(tree.head_moves()?.iter().rev().map(|it| it.to).filter(|commit| !commit.is_null()));
+    // The entry that led to a move's start may have expired.
+    let ends = tree.head_moves()?.into_iter().rev().flat_map(|it| [Some(it.to), it.from]);
+    commits.extend(ends.flatten().filter(|commit| !commit.is_null()));
     commits.dedup();
     for commit in commits.into_iter().take(MOST_MOVES) {
         let entry = tree.entry_at(commit, path).if_damaged(None)?;
