@@ -11,6 +11,8 @@ const optionsFor = ({ project }, { copiesEnv }) => ({
   ...(project.pins.size > 0 && { submodules: true }),
 });
 
+const pinsOwnCommit = (commit) => commit.files.get(LIBRARY)?.startsWith('Subproject');
+
 function checkOnBranch(game, method, name) {
   const { branch, isWorktree } = game.view.trees[name];
   ensure(isWorktree && branch === game.project.places[name].branch, `${method} gives no worktree on the branch`, name);
@@ -24,9 +26,7 @@ function checkFresh(method, { before, after, wasInterrupted }, name, start) {
   ensure(tree.head === start, `${method} starts at the wrong commit`, tree.head.id);
   ensureNone([...missingFrom(tree)], `${method} leaves files out`);
   // The look cannot read the files of a submodule's own commit, which the start may pin.
-  const pinned = start.files.get(LIBRARY)?.startsWith('Subproject')
-    ? tokensIn(tree.files.get(`${LIBRARY}/patch.txt`))
-    : [];
+  const pinned = pinsOwnCommit(start) ? tokensIn(tree.files.get(`${LIBRARY}/patch.txt`)) : [];
   const foreign = minus(tree.onDisk, start.tokens, before.trees.root.onDisk, new Set(pinned));
   ensureNone(foreign, `${method} brings another item's files`);
 }
@@ -73,8 +73,12 @@ export const OPENING = {
   async recover(game, step) {
     const entries = await listDiscarded(game);
     if (entries.length === 0) return undefined;
-    const { id, path } = entries[step.nth % entries.length];
-    const request = { on: itemIn(game, step.in), method: 'recover', args: [id], options: optionsFor(game, step) };
+    const { id, path, head } = entries[step.nth % entries.length];
+    const { objects, gitDir } = game.project;
+    const options = optionsFor(game, step);
+    // A removal that keeps nothing may have taken that commit. If the entry has it, it comes back unasked.
+    if (head && pinsOwnCommit(objects.commit(gitDir, head))) delete options.submodules;
+    const request = { on: itemIn(game, step.in), method: 'recover', args: [id], options };
     const result = await call(game, step, request, {
       changes: namesOf(game, step.in),
       movesEdits: true,

@@ -49,18 +49,21 @@ function linkedGitDir(dir) {
   return link && path.resolve(dir, link);
 }
 
-/** The release that the submodule is at, if it has no work of its own. */
-function lookAtLibrary({ pins }, dir) {
+/**
+ * `libraryAt` is the submodule's commit, as a pointer to it reads. `library` is that too, if it has no work of its own.
+ * A call may leave a commit that another branch pins, so the work in such a commit `mayLeave` the files.
+ */
+function lookAtLibrary({ objects }, dir, index, files) {
   const gitDir = linkedGitDir(dir);
-  return gitDir && !fs.existsSync(`${dir}/patch.txt`) ? pins.get(readHead(gitDir, readRefs(gitDir)).id) : undefined;
-}
-
-/** The work in a submodule that is at a commit which another branch pins, and which a call may therefore leave. */
-function pinnedElsewhere({ objects }, dir, { index }, files) {
-  const gitDir = linkedGitDir(dir);
-  const id = gitDir && readHead(gitDir, readRefs(gitDir)).id;
-  const isLeftOver = objects.committedPointers.has(id) && !index.get(LIBRARY)?.includes(id);
-  return isLeftOver ? tokensIn(files.get(`${LIBRARY}/patch.txt`)) : [];
+  if (!gitDir) return {};
+  const { id } = readHead(gitDir, readRefs(gitDir));
+  const libraryAt = objects.pointerTo(id);
+  const isLeftOver = objects.committedPointers.has(id) && libraryAt !== index.get(LIBRARY);
+  return {
+    libraryAt,
+    library: fs.existsSync(`${dir}/patch.txt`) ? undefined : objects.pins.get(id),
+    mayLeave: isLeftOver ? tokensIn(files.get(`${LIBRARY}/patch.txt`)) : [],
+  };
 }
 
 function lookAtTree(project, { name, dir }, refs) {
@@ -69,14 +72,13 @@ function lookAtTree(project, { name, dir }, refs) {
   const exists = fs.existsSync(dir);
   const { files, nested, stored } = readFolder(project, dir, ['.git', '.goodvibes', '.codeep', 'node_modules']);
   const inSubmodule = gitDir && project.pins.size > 0 ? tokensBelow(project, `${gitDir}/modules`) : [];
-  const library = nested.includes(LIBRARY) ? lookAtLibrary(project, `${dir}/${LIBRARY}`) : undefined;
-  const mayLeave = nested.includes(LIBRARY) ? pinnedElsewhere(project, `${dir}/${LIBRARY}`, git, files) : [];
+  const library = nested.includes(LIBRARY) && lookAtLibrary(project, `${dir}/${LIBRARY}`, git.index, files);
   const checkpoints = exists && project.hasCheckpoints ? api.listCheckpoints(dir) : [];
   const onDisk = tokensOf(files);
   const staged = tokensOf(git.index);
   const saved = checkpoints.flatMap((checkpoint) => tokensIn(checkpoint.name));
   const tokens = union(onDisk, staged, stored, inSubmodule, saved);
-  return { name, exists, ...git, files, nested, library, mayLeave, checkpoints, onDisk, staged, tokens };
+  return { name, exists, ...git, files, nested, ...library, checkpoints, onDisk, staged, tokens };
 }
 
 /** For each item, the commits that only its own git folder may hold: a detached HEAD, and those left behind on one. */

@@ -52,10 +52,14 @@ export class Objects {
     }
   }
 
+  pointerTo(id) {
+    return this.pins.get(id) ?? `Subproject commit ${id}`;
+  }
+
   /** What an entry of a tree or an index holds. For a Git LFS pointer, that is the content which it names. */
   text(gitDir, { mode, id }) {
     if (id === EMPTY) return '';
-    if (mode === SUBMODULE) return this.pins.get(id) ?? `Subproject commit ${id}`;
+    if (mode === SUBMODULE) return this.pointerTo(id);
     const text = this.#body(gitDir, id).toString();
     const oid = /^version https:\S+\noid sha256:(\w+)\nsize \d+\n$/.exec(text)?.[1];
     return (oid && read(`${gitDir}/lfs/objects/${oid.slice(0, 2)}/${oid.slice(2, 4)}/${oid}`, 'utf8')) ?? text;

@@ -35,7 +35,7 @@ export function checkEditsStay(method, before, after, { deleted }) {
   if (after.conflicts.length > 0) return;
   const wasInStep = before.library !== undefined && before.library === before.index.get(LIBRARY);
   if (wasInStep && after.name !== 'root') {
-    ensure(after.library === after.index.get(LIBRARY), `${method} leaves a submodule behind`, after.name);
+    ensure(after.libraryAt === after.index.get(LIBRARY), `${method} leaves a submodule behind`, after.name);
   }
   ensureNone(minus(missingFrom(after), missingFrom(before), deleted), `${method} leaves the files behind HEAD`);
 }
