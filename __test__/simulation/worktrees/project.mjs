@@ -81,6 +81,9 @@ function buildTemplate(name) {
   return { top, root, variables, pins };
 }
 
+/** The number of steps that are half done. */
+export const journalsIn = ({ gitDir }) => fs.readdirSync(gitDir).filter((name) => name.endsWith('.journal')).length;
+
 const templates = new Map();
 process.on('exit', () => templates.forEach(({ top }) => top.remove()));
 

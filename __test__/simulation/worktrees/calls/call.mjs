@@ -1,9 +1,9 @@
 // Makes one call, and checks what must hold after any.
-import fs from 'node:fs';
 import { ensure } from '../../engine/run.mjs';
 import { look } from '../look/index.mjs';
 import { union } from '../look/tokens.mjs';
 import { checkEditsStay, checkUnchanged } from '../model/trees.mjs';
+import { journalsIn } from '../project.mjs';
 import { callProduct } from './caller.mjs';
 
 /** The refusals that name something which a person or an agent has done. Any other error needs an injected cause. */
@@ -24,8 +24,6 @@ export const itemIn = ({ project }, name) => {
   return ['IsolatedWorktree', project.root, dir, branch, 'main'];
 };
 export const agentsOf = ({ project }) => ['AgentWorktree', project.root];
-
-const journalsIn = ({ gitDir }) => fs.readdirSync(gitDir).filter((name) => name.endsWith('.journal')).length;
 
 function isExplained({ code }, { abortAt, freeBlocks }, { refusals = [] }, wasInterrupted) {
   if (REFUSALS.has(code) || refusals.includes(code)) return true;

@@ -4,6 +4,8 @@ import { read } from './objects.mjs';
 import { tokensIn, union } from './tokens.mjs';
 
 const WITHOUT_WORK = new Set(['objects', 'refs', 'logs', 'hooks', 'info', 'rr-cache', 'lfs', 'index', 'config']);
+// A backup in a kept git folder does not count as keeping a checkpoint.
+WITHOUT_WORK.add('agent-state-checkpoints');
 
 /**
  * Gives the plain `files` below `top`, the paths of the `nested` repositories, and the tokens that are `stored` in their

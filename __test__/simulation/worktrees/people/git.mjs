@@ -1,5 +1,5 @@
 // What agents and the person in the root do with git. Nobody minds a command that fails.
-import { LIBRARY } from '../project.mjs';
+import { LIBRARY, journalsIn } from '../project.mjs';
 
 const COMMANDS = {
   MERGE_HEAD: 'merge',
@@ -28,7 +28,8 @@ export const GIT = {
   cherryPick: ({ git }, { branch }) => git('cherry-pick', branch),
   giveUp: ({ git, tree }) => tree.unfinished && git(COMMANDS[tree.unfinished], '--abort'),
   carryOn: ({ git, tree }) => tree.unfinished && git('add', '--all') && git(COMMANDS[tree.unfinished], '--continue'),
-  gc: ({ git }) => git('gc', '--prune=now'),
+  /** Pruning what a half-done merge needs takes a person to mend, which `kills.spec.mjs` tests. */
+  gc: ({ git, project }) => git('gc', ...(journalsIn(project) > 0 ? [] : ['--prune=now'])),
 
   /** Without a branch, it detaches HEAD. A branch that does not exist is made. */
   switch({ git, tree, project, view }, { to }) {
@@ -76,5 +77,7 @@ export const GIT = {
     git('reset', 'main', '--', LIBRARY);
     git('submodule', 'update', '--force');
     dir.remove(`${LIBRARY}/patch.txt`);
+    // Merely staged, an earlier pointer may pass for a submodule that has stayed behind.
+    git('commit', '--message', 'Back to a release', '--', LIBRARY);
   },
 };
