@@ -117,7 +117,9 @@ test.each(seeds(2))('killed at random, no acknowledged turn is lost or doubled (
     );
   }
   for (const it of [a, b]) await it.run(it.state.dir);
-  expect([shelf.list().length, a.state.list(), b.state.list()]).toEqual([2, ['s1'], ['s1']]);
+  // A turn that was overtaken, or killed after its body, is set aside. Nothing else may stay.
+  const others = ({ state }) => state.list().filter((name) => !name.startsWith('s1.set-aside-'));
+  expect([shelf.list().length, others(a), others(b)]).toEqual([2, ['s1'], ['s1']]);
 });
 
 test('a worker thread that is terminated in a turn does not keep the folder locked', async () => {
