@@ -123,7 +123,8 @@ async function onServer(bench, name, server, original) {
       after: () => session.fingerprint(rig.state),
     },
   });
-  const { sizeBytes = 0 } = await commit(rig.open(rig.stateOf.baseline), EPOCHS.baseline);
+  // The link's address counts as another store's, so the folder moves there with an epoch that is new.
+  const { sizeBytes = 0 } = await commit(rig.open(rig.stateOf.baseline, {}, link.port), EPOCHS.baseline);
   const far = rig.eachRound();
   const [ours, whole] = [rig.committing('ours', far, link.port), rig.committing('baseline', far, link.port)];
   await bench.compare({ operation: `a turn's commit, ${name}, far`, size, rounds, ours, baseline: whole });
