@@ -70,6 +70,10 @@ impl Error {
         self
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self.code, Code::NoSpace | Code::QuotaExceeded)
+    }
+
     /// Puts the larger operation in front, under the same code.
     pub fn context(self, summary: impl Into<String>) -> Self {
         Self::new(self.code, summary).caused_by(self)

@@ -104,6 +104,11 @@ impl RepoPath {
     pub fn is_within(&self, folder: &Self) -> bool {
         self.relative_to(folder).is_some()
     }
+
+    /// Whether it is, holds or lies in one of `others`.
+    pub fn overlaps(&self, others: &[RepoPathBuf]) -> bool {
+        others.iter().any(|other| other.is_within(self) || self.is_within(other))
+    }
 }
 
 impl Deref for RepoPath {

@@ -57,6 +57,11 @@ impl Entry {
     pub fn is_blob(&self) -> bool {
         matches!(self.mode, Mode::Blob(_))
     }
+
+    /// Its commit, if it is a submodule.
+    pub fn pointer(self) -> Option<Id> {
+        (self.mode == Mode::Submodule).then_some(self.id)
+    }
 }
 
 /// One path that differs between two states. Never a folder.

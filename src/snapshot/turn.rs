@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     call::{Call, Place, Queue, log},
-    error::{Code, Result, error, fail},
+    error::{Result, error, fail},
     fault,
 };
 
@@ -369,10 +369,8 @@ impl Turn {
         if self.sessions.version_of(call, &self.chain, newest, &self.key).await?.is_some() {
             return Ok(true);
         }
-        match self.sessions.stored_ledger(call, &self.chain).await {
-            Err(error) if error.code == Code::SnapshotNotFound => Ok(false),
-            ledger => Ok(ledger?.find(&self.key).is_some()),
-        }
+        let ledger = if_kept(self.sessions.stored_ledger(call, &self.chain).await)?;
+        Ok(ledger.is_some_and(|ledger| ledger.find(&self.key).is_some()))
     }
 
     /// Fails if the caller's work has removed the folder.

@@ -34,7 +34,7 @@ impl IsolatedWorktree {
             Some(work) => work.listed()?,
             None => Range::of(&root, tip, &[])?.0.iter().rev().map(|commit| commit.id).collect(),
         };
-        if ids.is_empty() { Ok(Vec::new()) } else { root.read_commits(&ids) }
+        root.read_commits(&ids)
     }
 
     /// A blob as git has it. `None` if no file or link is there.

@@ -1,7 +1,5 @@
 //! Bringing an item up to its base: by a merge, whose conflict stays for the agent to resolve, or by a rebase.
 
-use std::collections::HashSet;
-
 use super::{
     item::{IsolatedWorktree, no_base},
     land::{
@@ -122,8 +120,7 @@ fn rebase(own: &LockedBranch, mut plan: MergePlan, base: &str) -> Result<Option<
         own.keep_commits(plan.tip, to)?;
     }
     // The commits that the item was started on have been copied too, unless they have landed.
-    let forks = forks::of_others(tree, &own.name, plan.range(tree)?)?;
-    let own_commits: HashSet<_> = plan.range(tree)?.beyond(forks).iter().map(|commit| commit.id).collect();
+    let own_commits = forks::past_others(tree, &own.name, plan.range(tree)?)?;
     let fork = line.get(picks.iter().take_while(|pick| !own_commits.contains(&pick.commit.id)).count()).copied();
     let (from, reason) = (&own.at(Some(plan.tip)), &format!("sync: rebase onto {base}"));
     if !own.advance(Switch { from, to, owner: Owner::Item, on_edit: OnEdit::Carry, reason })? {

@@ -111,7 +111,8 @@ impl Folder {
     /// Readies the folder for a write, and gives it and its backup the same checkpoints.
     pub fn make(&self) -> Result<()> {
         self.make_folders()?;
-        self.make_rules()?;
+        // The folder ignores itself, so that git neither commits, cleans nor stashes it unless told to.
+        own_folders::ignore(&self.path)?;
         let Some(backup) = self.backup()? else { return Ok(()) };
         let is_paired = backup.pairing()?.is_some();
         backup.make(self.mode_within(backup.mode().filter(|_| !is_paired))?);
@@ -149,11 +150,6 @@ impl Folder {
         }
         self.is_in_step.store(true, Ordering::Relaxed);
         Ok(())
-    }
-
-    /// The folder ignores itself, so that git neither commits, cleans nor stashes it unless told to.
-    fn make_rules(&self) -> Result<()> {
-        own_folders::ignore(&self.path)
     }
 
     pub fn make_folders(&self) -> Result<()> {

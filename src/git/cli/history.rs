@@ -138,6 +138,9 @@ impl Cli<'_> {
     }
 
     pub fn changes_of_each(&self, commits: &[&CommitSummary]) -> Result<Vec<Change>> {
+        if commits.is_empty() {
+            return Ok(Vec::new());
+        }
         let line = |commit: &&CommitSummary| match commit.parents.first() {
             Some(parent) => format!("{} {parent}\n", commit.id),
             None => format!("{}\n", commit.id),

@@ -21,8 +21,10 @@ fn lines<'a>(prefix: &str, ids: impl IntoIterator<Item = &'a Id>) -> Vec<u8> {
 
 impl Cli<'_> {
     pub fn read_commits(&self, ids: &[Id]) -> Result<Vec<StoredCommit>> {
-        let lines: String = ids.iter().map(|id| format!("{id}\n")).collect();
-        let printed = self.git("cat-file --batch")?.input(lines.as_bytes()).read()?;
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let printed = self.git("cat-file --batch")?.input(&lines("", ids)).read()?;
         let mut rest = &printed[..];
         let mut next = || {
             let (header, after) = rest.split_once_str("\n")?;

@@ -34,9 +34,8 @@ impl VerbatimIndex {
     pub(in crate::git) fn load(native: &Native, prefix: RepoPathBuf) -> Attempt<Self> {
         let layout = &native.layout;
         // The attribute that named a filter may be gone by now. A pointer of LFS hardly ever has its file's size.
-        let is_filter = |key: &&String| key.starts_with("filter.") && !key.starts_with("filter.lfs.");
-        if let Some(key) = native.config.0.iter().map(|(key, _)| key).find(is_filter) {
-            decline!("the setting {key}");
+        if native.config.has_filters_besides_lfs() {
+            decline!("a filter in the settings");
         }
         for file in attributes::outer_files(native)?.into_iter().chain([layout.common_dir.join("info/attributes")]) {
             if fs::read(&file).unless_missing("read", &file)?.is_some_and(|text| mentions_conversion(&text)) {

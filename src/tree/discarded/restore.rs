@@ -129,8 +129,7 @@ fn restore_the_rest(tree: &Repository, entry: &DiscardedEntry) -> Result<bool> {
 
 /// Those of the entry's paths that have no room: another entry has them, or the branch has since come to track them.
 fn without_room(tree: &Repository, record: &Record, taken: &[RepoPathBuf]) -> Result<HashSet<RepoPathBuf>> {
-    let overlaps = |path: &RepoPath| taken.iter().any(|other| other.is_within(path) || path.is_within(other));
-    let mut blocked: HashSet<_> = record.paths().filter(|path| overlaps(path)).cloned().collect();
+    let mut blocked: HashSet<_> = record.paths().filter(|path| path.overlaps(taken)).cloned().collect();
     if record.head.is_some() && record.head != tree.head()?.commit {
         let paths: Vec<_> = record.paths().cloned().collect();
         // A database's log must not come to lie beside another version of it.

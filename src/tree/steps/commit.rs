@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    error::{Code, Result, fail},
+    error::{Result, fail},
     fault,
     fs::RepoPathBuf,
     git::{
@@ -93,7 +93,7 @@ fn record(draft: &Draft<'_>, lock: &IndexLock, staged: &Staged, details: &Commit
         tree.record(&commit).or_else(|refusal| {
             // A disk without room for the lock has none for another program's index either. Taking back needs no room.
             let _lock = match IndexLock::acquire(&tree.call.shielded(), &tree.layout) {
-                Err(cause) if matches!(cause.code, Code::NoSpace | Code::QuotaExceeded) => None,
+                Err(cause) if cause.is_disk_full() => None,
                 lock => Some(lock?),
             };
             drafts.take_back().and(Err(refusal))

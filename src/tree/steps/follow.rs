@@ -77,7 +77,7 @@ pub fn recover(locked: &LockedFolder, noted: &Landed) -> Result<()> {
     let Err(failure) = follow(&LockedBranch::under(locked.reopened()?, &landed.branch)?, landed) else { return Ok(()) };
     let is_half_done = matches!(locked.journal.pending()?, Some(Step::Switch { .. }));
     // A refusal would come again. What the machine lacks now, it may have for the next call.
-    let is_passing = matches!(failure.code, Code::Aborted | Code::NoSpace | Code::QuotaExceeded | Code::Io);
+    let is_passing = failure.is_disk_full() || matches!(failure.code, Code::Aborted | Code::Io);
     if is_half_done || is_passing { Err(failure) } else { Ok(()) }
 }
 

@@ -7,7 +7,7 @@ use std::{fs, path::PathBuf};
 
 use crate::{
     call::log,
-    error::{Code, Error, Result},
+    error::Result,
     fault,
     fs::{platform, stamp::Stamp},
     git::{BranchName, GitLock, Id, WriteVerbs},
@@ -106,8 +106,8 @@ impl LockedFolder {
         };
         match (note(), entry) {
             // Without the note, a kill leaves only what the next removal clears anyway.
-            (Err(cause), None) if is_disk_full(&cause) => Ok(()),
-            (Err(cause), Some(entry)) if is_disk_full(&cause) => {
+            (Err(cause), None) if cause.is_disk_full() => Ok(()),
+            (Err(cause), Some(entry)) if cause.is_disk_full() => {
                 self.make_room(entry)?;
                 note().map_err(|cause| cause.advising("Free some space, or pass keepDiscarded: false"))
             }
@@ -146,10 +146,6 @@ pub fn recover(locked: &LockedFolder, removal: &Removal) -> Result<()> {
     root.call.check()
 }
 
-fn is_disk_full(cause: &Error) -> bool {
-    matches!(cause.code, Code::NoSpace | Code::QuotaExceeded)
-}
-
 /// Fails only on a full disk, so that the note stays and the next call does the rest.
 fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry>) -> Result<()> {
     let root = &locked.root;
@@ -166,7 +162,7 @@ fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry
     discarded::sweep(root, removal.branch.as_ref().map(|branch| &branch.name));
     forgotten.and(deleted).or_else(|cause| {
         log!(root.call, "the registration or the branch stays, for {}", cause.code.as_str());
-        if is_disk_full(&cause) { Err(cause) } else { Ok(()) }
+        if cause.is_disk_full() { Err(cause) } else { Ok(()) }
     })
 }
 

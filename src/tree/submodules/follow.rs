@@ -16,7 +16,7 @@ use crate::{
     error::Result,
     fault,
     fs::{RepoPath, RepoPathBuf, confined},
-    git::{Change, Entry, Id, Mode, PathClass, Repository, Submodule, names::DOT_GIT},
+    git::{Change, Entry, Id, PathClass, Repository, Submodule, names::DOT_GIT},
     tree::{locked::Owner, nested, reset::state::WorkState, update::plan::untracked_in_the_way},
 };
 
@@ -109,7 +109,7 @@ fn is_checked_out_elsewhere(tree: &Repository, git_dir: &Path, path: &RepoPath) 
 type Move = (RepoPathBuf, Option<Id>);
 
 fn moves_between(tree: &Repository, from: Option<Id>, to: Id) -> Result<Vec<Move>> {
-    let pointer = |entry: Option<Entry>| entry.filter(|entry| entry.mode == Mode::Submodule).map(|entry| entry.id);
+    let pointer = |entry: Option<Entry>| entry.and_then(Entry::pointer);
     let changes = tree.changes(from, to)?.into_iter().filter(|it| pointer(it.old).or(pointer(it.new)).is_some());
     Ok(changes.map(|change| (change.path, pointer(change.old))).collect())
 }

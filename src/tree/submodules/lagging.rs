@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::Result,
     fs::RepoPath,
-    git::{Id, IfDamaged, Mode, Repository, hex},
+    git::{Entry, Id, IfDamaged, Repository, hex},
     tree::journal::note,
 };
 
@@ -51,7 +51,7 @@ pub fn earlier_pointers(tree: &Repository, path: &RepoPath, inner: &Repository, 
     commits.dedup();
     for commit in commits.into_iter().take(MOST_MOVES) {
         let entry = tree.entry_at(commit, path).if_damaged(None)?;
-        pointers.extend(entry.filter(|entry| entry.mode == Mode::Submodule).map(|entry| entry.id));
+        pointers.extend(entry.and_then(Entry::pointer));
     }
     pointers.retain(|earlier| *earlier != pointer);
     Ok(pointers)

@@ -32,9 +32,7 @@ pub fn unstage_lagging(tree: &LockedTree) -> Result<()> {
 
 /// HEAD's pointer, or the one that an unfinished merge has brought without a conflict.
 fn due_pointer(tree: &Repository, path: &RepoPath) -> Result<Option<Id>> {
-    let pointer_in = |commit: Id| {
-        Result::Ok(tree.entry_at(commit, path)?.filter(|entry| entry.mode == Mode::Submodule).map(|entry| entry.id))
-    };
+    let pointer_in = |commit: Id| Result::Ok(tree.entry_at(commit, path)?.and_then(Entry::pointer));
     let Some(head) = tree.head()?.commit else { return Ok(None) };
     let ours = pointer_in(head)?;
     let Some(tip) = tree.merge_head()? else { return Ok(ours) };

@@ -33,7 +33,7 @@ impl Brought<'_> {
     /// What each of the commits changes. Of a merge, that is only where it is like none of its parents.
     pub fn changes_of(&self, commits: &[CommitSummary]) -> Result<Vec<Change>> {
         let (merges, plain): (Vec<_>, Vec<_>) = commits.iter().partition(|commit| commit.parents.len() > 1);
-        let mut changes = if plain.is_empty() { Vec::new() } else { self.repository.changes_of_each(&plain)? };
+        let mut changes = self.repository.changes_of_each(&plain)?;
         for merge in merges {
             let mut own = self.repository.changes(Some(merge.parents[0]), merge.id)?;
             for parent in &merge.parents[1..] {

@@ -189,7 +189,7 @@ pub fn base_branch(item: &IsolatedWorktree) -> Result<BranchName> {
 fn has_earlier_versions(repository: &Repository, tip: Id, base: Id) -> Result<bool> {
     let commits = repository.commits(tip, &[base])?;
     let plain: Vec<_> = commits.iter().filter(|commit| commit.parents.len() <= 1).collect();
-    let changes = if plain.is_empty() { Vec::new() } else { repository.changes_of_each(&plain)? };
+    let changes = repository.changes_of_each(&plain)?;
     let mut versions = HashMap::new();
     Ok(changes
         .into_iter()

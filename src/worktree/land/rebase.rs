@@ -42,7 +42,7 @@ pub fn replay(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result
         fail!(GitFailed, "{} has no commit in common with the base branch", plan.branch);
     };
     let ids: Vec<_> = floor.above(repository, plan)?.iter().map(|commit| commit.id).collect();
-    let commits = if ids.is_empty() { Vec::new() } else { repository.read_commits(&ids)? };
+    let commits = repository.read_commits(&ids)?;
     let phase = repository.call.phase("rebase", Some(commits.len() as u64));
     let (picked, search) = (repository.already_picked(plan.tip, onto)?, Search::new(repository, onto));
     let first_parents = plan.range(repository)?.first_parents();

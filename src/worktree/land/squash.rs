@@ -1,7 +1,5 @@
 //! One commit for all of an item's: by the first one's author, and with credit to the others.
 
-use std::collections::HashSet;
-
 use super::{floor::Floor, plan::MergePlan, writer::Writer};
 use crate::{
     error::Result,
@@ -31,13 +29,12 @@ pub fn write(writer: &Writer<'_>, plan: &MergePlan, floor: Floor, tree: Id) -> R
 
 /// The item's own commits come first, and then those that it was started on. A sync and an eviction are nobody's work.
 fn credited_commits(repository: &Repository, plan: &MergePlan, floor: Floor) -> Result<Vec<StoredCommit>> {
-    let forks = forks::of_others(repository, &plan.branch, plan.range(repository)?)?;
-    let own: HashSet<_> = plan.range(repository)?.beyond(forks).iter().map(|commit| commit.id).collect();
+    let own = forks::past_others(repository, &plan.branch, plan.range(repository)?)?;
     let mut commits = floor.above(repository, plan)?;
     commits.retain(|commit| commit.parents.len() <= 1 && !commit.message.starts_with(EVICTION_MESSAGE.as_bytes()));
     commits.sort_by_key(|commit| !own.contains(&commit.id));
     let ids: Vec<_> = commits.iter().map(|commit| commit.id).collect();
-    if ids.is_empty() { Ok(Vec::new()) } else { repository.read_commits(&ids) }
+    repository.read_commits(&ids)
 }
 
 /// `Name <address>`, and the address in lower case, which is what tells one person from another.

@@ -87,7 +87,7 @@ impl IsolatedWorktree {
 
     fn adopt(&self, locked: &LockedFolder, tree: &LockedTree, setup: &Setup) -> Result<Opened> {
         let branch = self.branch()?;
-        discarded::bring_back_the_rest(&locked.root, tree, self.branch()?)?;
+        discarded::bring_back_the_rest(&locked.root, tree, branch)?;
         Extras::finish(&locked.root, tree)?;
         if setup.extras.submodules {
             tree.call.step("submodules", || submodules::check_out(&locked.root, tree))?;

@@ -1,5 +1,7 @@
 //! The commits that an item has taken from other branches, and what has become of them there.
 
+use std::collections::HashSet;
+
 use super::{base, landed::Search, range::Range};
 use crate::{
     error::Result,
@@ -23,6 +25,11 @@ pub fn of_others(repository: &Repository, branch: &BranchName, range: &Range) ->
         held.extend(is_held.then_some(fork.commit));
     }
     Ok(held)
+}
+
+/// The commits of `range` that come after those of other branches.
+pub fn past_others(repository: &Repository, branch: &BranchName, range: &Range) -> Result<HashSet<Id>> {
+    Ok(range.beyond(of_others(repository, branch, range)?).iter().map(|commit| commit.id).collect())
 }
 
 /// Precedes the deletion of `branch`, which may be all that can tell the items on it that their forks have landed on `base`.

@@ -76,7 +76,7 @@ impl<'a> Search<'a> {
         let mut rest = range.beyond(last);
         rest.truncate(MOST_SEARCHED);
         let plain: Vec<_> = rest.iter().copied().filter(|commit| commit.parents.len() == 1).collect();
-        let changes = if plain.is_empty() { Vec::new() } else { self.repository.changes_of_each(&plain)? };
+        let changes = self.repository.changes_of_each(&plain)?;
         let paths: HashSet<_> = changes.into_iter().map(|change| change.path).collect();
         let is_overlapping = !paths.is_empty() && self.repository.differ_at(start, self.base, &paths)?;
         if !is_overlapping {
@@ -248,7 +248,7 @@ pub fn ancestor(repository: &Repository, bases: &[Id], below: Id) -> Result<Id> 
 fn has_rewrite(repository: &Repository, tip: Id, original: Id) -> Result<bool> {
     let since: Vec<_> = Range::of(repository, tip, &[original])?.0.iter().take(MOST_SEARCHED).map(|it| it.id).collect();
     let original = repository.read_commit(original)?;
-    for other in if since.is_empty() { Vec::new() } else { repository.read_commits(&since)? } {
+    for other in repository.read_commits(&since)? {
         if repository.is_rewrite(&original, &other)? {
             return Ok(true);
         }

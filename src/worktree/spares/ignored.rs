@@ -125,7 +125,7 @@ impl Stock {
 
     /// Drops the paths that overlap `kept`, and then each part of a database that is no longer whole.
     pub fn leave_out(&mut self, top: &Path, kept: &[RepoPathBuf]) -> Result<()> {
-        self.paths.retain(|path| !overlaps(path, kept));
+        self.paths.retain(|path| !path.overlaps(kept));
         let mut partial = Vec::new();
         for path in &self.paths {
             let owner = database::owner_of(path).filter(|owner| owner.under(top).is_file()).unwrap_or(path);
@@ -174,7 +174,7 @@ impl Stock {
             let (place, full) = (place_of(spare, number), path.under(top));
             let leader = self.leader_of(path);
             if !wanted.cover(leader, is_folder(&place))
-                || database::members(leader).any(|member| overlaps(&member, reserved))
+                || database::members(leader).any(|member| member.overlaps(reserved))
                 || path.parents_and_self().any(|part| part.name() == DOT_GIT)
             {
                 continue;
@@ -238,8 +238,4 @@ impl Stock {
         }
         Ok(())
     }
-}
-
-fn overlaps(path: &RepoPath, others: &[RepoPathBuf]) -> bool {
-    others.iter().any(|other| other.is_within(path) || path.is_within(other))
 }

@@ -25,7 +25,7 @@ use crate::{
         backup::Backup,
         conversation::{document::MOST_BYTES, folder::Folder},
     },
-    error::{Code, Error, IoContext, Result, fail},
+    error::{Code, IoContext, Result, fail},
     fault,
     fs::{
         apply::Sink,
@@ -39,7 +39,7 @@ use crate::{
 };
 use lender::Lender;
 pub use objects::{HASH_KIND, parse_id};
-use objects::{Objects, Place, entries_of};
+use objects::{Objects, entries_of};
 use repack::Repack;
 use usage::Usage;
 use writer::PackWriter;
@@ -83,7 +83,7 @@ impl Store {
             if confined::read(&file, confined::Kind::File).ok().as_deref() != Some(text.as_bytes()) {
                 match atomic::write(&file, &path.join("staging"), text.as_bytes(), Survives::Kill) {
                     // Pruning must work on a full disk.
-                    Err(Error { code: Code::NoSpace | Code::QuotaExceeded, .. }) if file.is_file() => {}
+                    Err(cause) if cause.is_disk_full() && file.is_file() => {}
                     written => written?,
                 }
             }
@@ -191,22 +191,16 @@ impl Store {
     /// After the next [`flush`](Self::flush) the store holds `body`, even if its copy had been damaged.
     pub fn put(&self, kind: ObjectKind, body: &Body) -> Result<Id> {
         let id = id_of(&self.call, kind, body)?;
-        if self.lender.lend(&self.writer, id, body.size) || self.writer.has(id) || self.has_sound(id)? {
+        if self.lender.lend(&self.writer, id, body.size)
+            || self.writer.has(id)
+            || self.objects()?.has_sound(&self.call, id, |_| true)?
+        {
             return Ok(id);
         }
         // A large file is read again, and may have changed since.
         let id = self.writer.add(kind, body.size, |sink| body.read(&self.call, sink))?;
         fault::point("checkpoint-object-written");
         Ok(id)
-    }
-
-    fn has_sound(&self, id: Id) -> Result<bool> {
-        for pack in self.objects()?.packs.iter().filter(|pack| pack.holds(id)) {
-            if Place::Pack(pack).is_sound(&self.call, id)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// Makes what was put readable, and has it survive a power loss. Until then it goes with this value.
@@ -269,7 +263,7 @@ impl Store {
         drop(objects);
         self.delete_packs(|name| unneeded.contains(name) || is_complete && !sound.contains(name))?;
         match self.repack(&thinned, Some(needed), lender) {
-            Err(Error { code: Code::NoSpace | Code::QuotaExceeded, .. }) => {
+            Err(cause) if cause.is_disk_full() => {
                 log!(self.call, "there is no room to thin the packs out")
             }
             repacked => repacked?,

@@ -60,6 +60,16 @@ impl Objects {
         self.packs.iter().find(|pack| pack.holds(id))
     }
 
+    /// Whether one of the packs that `counts` picks has a sound copy.
+    pub fn has_sound(&self, call: &Call, id: Id, counts: impl Fn(&PackFile) -> bool) -> Result<bool> {
+        for pack in self.packs.iter().filter(|pack| pack.holds(id) && counts(pack)) {
+            if Place::Pack(pack).is_sound(call, id)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn places_of(&self, id: Id) -> impl Iterator<Item = Place<'_>> {
         let packs = self.packs.iter().filter(move |pack| pack.holds(id)).map(Place::Pack);
         packs.chain(self.loose_ids.contains(&id).then_some(Place::Loose(&self.loose)))

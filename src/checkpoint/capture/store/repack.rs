@@ -59,12 +59,7 @@ impl Repack<'_> {
 
     fn stays(&self, id: Id) -> Result<bool> {
         self.call.check()?;
-        for pack in self.objects.packs.iter().filter(|pack| pack.holds(id) && !self.leaves(pack)) {
-            if Place::Pack(pack).is_sound(self.call, id)? {
-                return Ok(true);
-            }
-        }
-        Ok(self.writer.has(id))
+        Ok(self.objects.has_sound(self.call, id, |pack| !self.leaves(pack))? || self.writer.has(id))
     }
 
     /// A damaged copy is left out.

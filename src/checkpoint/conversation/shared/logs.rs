@@ -50,7 +50,7 @@ pub fn open(folder: &Folder, name: &str) -> Result<Log> {
 /// Deleting must work on a full disk. The next deletion then frees the messages.
 fn unless_full<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
     match outcome {
-        Err(Error { code: Code::NoSpace | Code::QuotaExceeded, .. }) => Ok(None),
+        Err(cause) if cause.is_disk_full() => Ok(None),
         other => other,
     }
 }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use crate::{
-    error::{Code, Error, IoContext, Result, fail},
+    error::{IoContext, Result, fail},
     fs::{platform, remove, swap},
     snapshot::{
         SessionId, machine,
@@ -106,18 +106,14 @@ impl DeleteLock {
     /// As [`SessionLock::try_acquire`].
     pub fn try_acquire(root: &Path, session: &SessionId, tidy_up: impl FnOnce(SystemTime)) -> Result<Option<Self>> {
         match SessionLock::try_acquire(root, session, tidy_up) {
-            Err(error) if is_for_lack_of_room(&error) => {}
+            Err(error) if error.is_disk_full() => {}
             attempt => return Ok(attempt?.map(|_lock| Self::Usual { _lock })),
         }
         match EmptyLock::try_acquire(root, session) {
-            Err(error) if is_for_lack_of_room(&error) => Ok(Some(Self::NoRoom)),
+            Err(error) if error.is_disk_full() => Ok(Some(Self::NoRoom)),
             attempt => Ok(attempt?.map(|_lock| Self::Empty { _lock })),
         }
     }
-}
-
-fn is_for_lack_of_room(error: &Error) -> bool {
-    matches!(error.code, Code::NoSpace | Code::QuotaExceeded)
 }
 
 /// An empty file under the lock's name. To any other worker it is a lock without a token.
