@@ -9,46 +9,36 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    caches::Caches,
-    record::{Reason, Record},
-};
+use super::record::{Reason, Record};
 use crate::{
     call::{Call, log},
     error::{IoContext, Result},
     fault,
     fs::{
         RepoPath, RepoPathBuf,
-        confined::{self, Kind},
+        confined::Kind,
         copy::{Copier, Original},
         mutex::FileMutex,
         platform, privacy, remove,
-        stamp::Stamp,
         walk::{self, Choice},
     },
-    git::{
-        Id, IfDamaged, Layout, Mode, ObjectKind, PackContent, Registration, Repository, WriteVerbs, lfs::Oid, names,
-        stand_in_commit,
-    },
+    git::{Id, IfDamaged, Layout, Mode, ObjectKind, Registration, Repository, WriteVerbs, names, stand_in_commit},
     timestamp,
-    tree::{
-        locked::{self, LockedFolder},
-        trash,
-    },
+    tree::{locked, trash},
 };
 
 const FILES: &str = "files";
 const REGISTRATION: &str = "git";
-const LFS: &str = "lfs";
+pub(super) const LFS: &str = "lfs";
 
 /// Locked for as long as this value lives.
 pub struct DiscardedEntry {
     pub id: String,
     pub record: Record,
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// What the ref of a new entry must hold besides the record's commits.
     incoming: Option<Id>,
-    staged_blobs: Vec<Id>,
+    pub(super) staged_blobs: Vec<Id>,
     /// Commits of branches that outlive the item's. A new entry keeps the Git LFS contents of all the rest.
     pub(super) safe: Vec<Id>,
     /// A program has written into the folder while it was being removed, and may go on.
@@ -236,40 +226,6 @@ impl DiscardedEntry {
         }
     }
 
-    /// `git lfs prune` does not look at our ref, so the contents that only the entry needs get a link of their own.
-    fn keep_lfs(&self, root: &Repository) -> Result<()> {
-        if self.path.join(LFS).exists() || !root.lfs_objects().map(|objects| objects.exists()).or_keep(false)? {
-            return Ok(());
-        }
-        // The item's own branch may go before the entry does, while the main working tree's stays.
-        let main =
-            root.registered(&Registration { git_dir: root.layout.common_dir.clone(), folder: root.layout.main_top() });
-        let lasting = main.head().map(|head| head.commit.filter(|_| head.branch.is_some())).or_keep(None)?;
-        let beyond = Vec::from_iter(self.safe.iter().copied().chain(lasting));
-        let contents =
-            root.lfs_contents(PackContent { tips: &self.commits(), beyond: &beyond, blobs: &self.staged_blobs });
-        let paths: Vec<_> = contents.or_keep(Vec::new())?.iter().map(Oid::path).collect();
-        if paths.is_empty() {
-            Ok(())
-        } else {
-            copy(&root.call, &root.lfs_objects()?, &paths, Original::Goes, &self.path.join(LFS))
-        }
-    }
-
-    /// Gives Git LFS back the contents that it has pruned. A checkout needs them.
-    pub fn return_lfs(&self, root: &Repository) -> Result<()> {
-        let (call, from) = (&root.call, &self.path.join(LFS));
-        if !from.exists() {
-            return Ok(());
-        }
-        let to = &root.lfs_objects()?;
-        fs::create_dir_all(to).cannot("create", to)?;
-        let phase = &call.phase("recover", None);
-        let contents = walk::files(call, from, RepoPath::TOP)?;
-        let mut pruned = contents.iter().filter(|path| !path.under(to).exists());
-        pruned.try_for_each(|path| Copier { call, from, to, original: Original::Goes, phase }.copy(path))
-    }
-
     /// From now on the files no longer come back by themselves, and the entry's 14 days run.
     pub(super) fn stop_waiting(&mut self) -> Result<()> {
         let record = &mut self.record;
@@ -289,11 +245,11 @@ impl DiscardedEntry {
         Ok(())
     }
 
-    fn commits(&self) -> Vec<Id> {
+    pub(super) fn commits(&self) -> Vec<Id> {
         self.record.head.iter().chain(&self.record.other_commits).copied().chain(self.incoming).collect()
     }
 
-    fn kept(&self) -> Vec<RepoPathBuf> {
+    pub(super) fn kept(&self) -> Vec<RepoPathBuf> {
         self.record.paths().cloned().collect()
     }
 
@@ -354,43 +310,6 @@ impl DiscardedEntry {
         registration.move_to(&self.registration())
     }
 
-    /// Moves all that is not kept to the same paths below the new folder `to`.
-    pub fn move_the_rest(&self, call: &Call, to: &Path) -> Result<()> {
-        let files = self.files();
-        not_kept(call, &files, &self.kept()).iter().try_for_each(|path| {
-            confined::make_folder(to).and_then(|()| confined::make_parents(to, path))?;
-            platform::rename(path.under(&files), path.under(to)).cannot("move", &path.under(&files))
-        })
-    }
-
-    /// Moves all that is not kept to the trash.
-    pub fn tidy(&self, LockedFolder { root, path: folder, .. }: &LockedFolder) {
-        let (files, place) = (self.files(), trash::new_place(&root.layout, folder));
-        let _ = fs::create_dir(&place).and_then(|()| privacy::close_like(&self.path, &place));
-        // A program whose working directory is in the folder has followed it here.
-        let is_new = |path: &RepoPath| {
-            let found = fs::symlink_metadata(path.under(&files));
-            let Some((found, since)) = found.ok().zip(self.record.time()) else { return false };
-            let stamp = Stamp::of(&found);
-            let is_recent = if self.has_a_writer { !stamp.is_settled(since) } else { stamp.is_changed_since(since) };
-            is_recent && !Caches::default().has(&files, path, found.is_dir())
-        };
-        let rest = not_kept(&root.call, &files, &self.kept());
-        for (number, path) in rest.iter().filter(|path| ***path == *names::DOT_GIT || !is_new(path)).enumerate() {
-            fault::point("discarded-tidying");
-            if platform::rename(path.under(&files), place.join(number.to_string())).is_err() {
-                remove::as_much_as_possible(&path.under(&files));
-            }
-        }
-    }
-
-    /// Deletes what is not kept from the worktree, where it lies.
-    pub(in crate::tree) fn delete_the_rest_in(&self, call: &Call, folder: &Path) {
-        for path in not_kept(call, folder, &self.kept()).iter().filter(|path| ***path != *names::DOT_GIT) {
-            remove::as_much_as_possible(&path.under(folder));
-        }
-    }
-
     /// Deletes an entry whose work is where it belongs. No abort keeps it from that.
     pub fn withdraw(self, root: &Repository) {
         if let Err(cause) = root.call.shielding(|| delete_locked(root, &self.id)) {
@@ -413,7 +332,7 @@ impl DiscardedEntry {
 }
 
 /// Makes the folder `to` in one step, unless there are no paths.
-fn copy(call: &Call, from: &Path, paths: &[RepoPathBuf], original: Original, to: &Path) -> Result<()> {
+pub(super) fn copy(call: &Call, from: &Path, paths: &[RepoPathBuf], original: Original, to: &Path) -> Result<()> {
     if paths.is_empty() {
         return Ok(());
     }
@@ -427,40 +346,9 @@ fn copy(call: &Call, from: &Path, paths: &[RepoPathBuf], original: Original, to:
     platform::rename(&staging, to).cannot("create", to)
 }
 
-/// The outermost paths that neither are kept nor lead to something that is. None if the folder cannot be read.
-fn not_kept(call: &Call, top: &Path, kept: &[RepoPathBuf]) -> Vec<RepoPathBuf> {
-    // Git may spell a name otherwise than a disk that folds case does, so the files themselves are compared too.
-    let identity = |path: &RepoPath| {
-        let Stamp { device, inode, changed, .. } = Stamp::of(&fs::symlink_metadata(path.under(top)).ok()?);
-        Some((device, inode, changed))
-    };
-    let names =
-        [kept.iter().map(|path| &**path).collect::<HashSet<_>>(), kept.iter().flat_map(|it| it.parents()).collect()];
-    let identities =
-        names.each_ref().map(|paths| paths.iter().filter_map(|path| identity(path)).collect::<HashSet<_>>());
-    let choose = |path: &RepoPath, _| {
-        let is_among =
-            |set: usize| names[set].contains(path) || identity(path).is_some_and(|it| identities[set].contains(&it));
-        match () {
-            () if is_among(0) => Choice::Skip,
-            () if is_among(1) => Choice::Enter,
-            () => Choice::Take,
-        }
-    };
-    walk::paths(call, top, RepoPath::TOP, choose).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fs::testing::{folder_with, path};
-
-    #[test]
-    fn only_what_is_kept_and_the_way_to_it_stay() {
-        let top = folder_with(&[("a/kept", ""), ("a/other", ""), ("app/.git/HEAD", ""), ("deps/x/y", ""), ("z", "")]);
-        let doomed = not_kept(&Call::default(), top.path(), &["a/kept", "app"].map(|it| path(it).to_owned()));
-        assert_eq!(doomed, ["a/other", "deps", "z"].map(|it| path(it).to_owned()));
-    }
 
     #[test]
     fn an_id_never_leads_out_of_the_folder() {

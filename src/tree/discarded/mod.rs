@@ -4,7 +4,8 @@
 //! object store, and leaves plain files that a person can read. A ref holds the commits against `git gc`.
 //!
 //! `survey` finds what must be kept, by the rule in `account`, and `late` adds what was written meanwhile. An `entry`
-//! holds it until `restore` brings it back, or its `expiry` comes.
+//! holds it until `restore` brings it back, or its `expiry` comes. `thinning` takes the rest out of its
+//! folder, and `lfs` keeps the contents that it points to.
 
 mod account;
 mod caches;
@@ -12,9 +13,11 @@ mod displace;
 mod entry;
 mod expiry;
 mod late;
+mod lfs;
 mod record;
 mod restore;
 mod survey;
+mod thinning;
 
 use std::path::Path;
 

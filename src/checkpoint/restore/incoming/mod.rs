@@ -1,10 +1,11 @@
 //! The work that has come into the workspace since a checkpoint, which a restore keeps.
 //!
-//! `history` finds out what came in, `merge` adds that to the checkpoint's files as a tree of the repository, and `target`
-//! turns the result into the files that the restore aims at.
+//! `history` finds out from HEAD's `moves` what came in, `merge` adds that to the checkpoint's files as a tree of the
+//! repository, and `target` turns the result into the files that the restore aims at.
 
 mod history;
 mod merge;
+mod moves;
 mod target;
 
 use crate::{
