@@ -1,89 +1,50 @@
-// The public surface of agent-state. docs/api.md is the tour; this file is the reference.
+// The public surface of agent-state. docs/ has the guide; this file is the reference.
 
 // Errors
 
-/** Every error but an {@link AbortError} has one of these as its `code`. A code never changes its meaning; messages may. */
+/**
+ * Every error but an {@link AbortError} has one of these as its `code`. A code never changes its meaning; messages may.
+ * docs/errors.md has each one's cause, what was kept, and what to do.
+ */
 export type ErrorCode =
-  /** An argument has the wrong type or an impossible value. Nothing was changed. */
   | 'ERR_INVALID_ARGUMENT'
-  /** A documented limit was passed. The message says which. */
   | 'ERR_LIMIT_EXCEEDED'
-  /**
-   * Another program holds a lock, such as git's `index.lock`, or a turn is running in the folder, or the call would wait
-   * for the call that it runs in. The lock stays.
-   */
   | 'ERR_LOCKED'
-  /** A path would lead out of its folder, into `.git` or through a symbolic link, or would publish checkpoints. */
   | 'ERR_UNSAFE_PATH'
-  /** Another program changed a file or a branch during the call. Try again. */
   | 'ERR_FILE_CHANGED'
-  /** The stored data is in a format that this release does not know. */
   | 'ERR_UNSUPPORTED_FORMAT'
-  /** Thrown on loading: there is no binary for this platform, or it does not load. */
   | 'ERR_NO_BINARY'
-  /** A bug in this package. */
   | 'ERR_INTERNAL'
-  /** The folder is missing, or lies in no git repository. */
   | 'ERR_NOT_A_REPOSITORY'
-  /** The folder is missing, has lost its `.git`, or is not a linked worktree of this repository. */
   | 'ERR_NOT_A_WORKTREE'
-  /** The new worktree's folder already holds something. */
   | 'ERR_FOLDER_OCCUPIED'
-  /** The branch exists, clashes with one that does, or is checked out elsewhere. */
   | 'ERR_BRANCH_EXISTS'
-  /** The root or the worktree is on another branch, or detached. */
   | 'ERR_WRONG_BRANCH'
-  /** `git worktree lock` protects the worktree. */
   | 'ERR_WORKTREE_LOCKED'
-  /** Uncommitted changes would be lost or left behind, or staged ones would end up in a merge commit. */
   | 'ERR_UNCOMMITTED_WORK'
-  /** A repository or submodule inside the tree has work that no commit of the tree can hold. */
   | 'ERR_NESTED_REPOSITORY'
-  /** A session's stored worktree, or a checkpoint, builds on a commit that this clone lacks. The message says what to fetch. */
   | 'ERR_COMMIT_NOT_FOUND'
-  /** A path to commit exists, but outside the repository. */
   | 'ERR_OUTSIDE_REPOSITORY'
-  /** `merge()` met a conflict, or a checkpoint conflicts with work that has come in since. Nothing has changed. */
   | 'ERR_MERGE_CONFLICT'
-  /** The `verify` of `land()` returned `false`. Nothing has landed. */
   | 'ERR_VERIFY_FAILED'
-  /** Someone's merge, rebase, cherry-pick or revert is unfinished, or a conflict is unresolved. */
   | 'ERR_MERGE_IN_PROGRESS'
-  /** A merge or a restore would overwrite a file of which there is no copy. */
   | 'ERR_WOULD_OVERWRITE'
-  /** A merge commit needs `user.name` and `user.email`. */
   | 'ERR_NO_IDENTITY'
-  /** A killed call left a step half done, and files have been edited since. The message says what to do. */
   | 'ERR_INTERRUPTED'
-  /** The repository uses a feature that needs the `git` executable, which is not installed. */
   | 'ERR_GIT_REQUIRED'
-  /** Git, a hook or a filter refused. The message has its words. */
   | 'ERR_GIT_FAILED'
-  /** No checkpoint has this id. */
   | 'ERR_CHECKPOINT_NOT_FOUND'
-  /** The checkpoint was created without `captureFiles`. */
   | 'ERR_CHECKPOINT_WITHOUT_FILES'
-  /** File contents that the checkpoint needs are missing or damaged. */
   | 'ERR_CHECKPOINT_DAMAGED'
-  /** Another writer advanced the session. The error is a {@link SnapshotConflictError}. */
   | 'ERR_SNAPSHOT_CONFLICT'
-  /** The store has no snapshot of the session. */
   | 'ERR_SNAPSHOT_NOT_FOUND'
-  /** The snapshot or its metadata fails its checks. The local folder is as it was. */
   | 'ERR_SNAPSHOT_DAMAGED'
-  /** The session folder is missing, or lacks a required file. */
   | 'ERR_SESSION_NOT_READY'
-  /** A turn with this key is stored, but its result is not kept. It is not run again. */
   | 'ERR_RESULT_NOT_KEPT'
-  /** The container, bucket or database does not exist. */
   | 'ERR_STORE_NOT_FOUND'
-  /** The server refused the credentials. */
   | 'ERR_STORE_ACCESS_DENIED'
-  /** The server cannot be reached, or is failing. Try again later. */
   | 'ERR_STORE_UNAVAILABLE'
-  /** The store was used after `close()`. */
   | 'ERR_STORE_CLOSED'
-  /** The server refused for another reason, which the message gives. */
   | 'ERR_STORE_FAILED'
   // The operating system's errors, as Node names them. `EIO` stands for any other.
   | 'ENOENT'

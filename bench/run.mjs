@@ -1,7 +1,7 @@
 // Usage: npm run bench -- [--quick] [--write] [--files N] [SUITE ...]
 //
 //   --quick   small sizes and few rounds
-//   --write   put the results and their chart into docs/performance.md
+//   --write   put the results and their chart into docs/internals/performance.md
 //   --files   the size of the repository in the spares suite, such as 100000
 //
 // The suite `set-ups` takes many minutes more, and runs only when it is named.
@@ -76,7 +76,7 @@ const text = (options) => [setting, ...results.map((suite) => report(suite, opti
 console.log(`\n${text({ withTargets: true })}`);
 
 if (values.write) {
-  const page = new URL('../docs/performance.md', import.meta.url);
+  const page = new URL('../docs/internals/performance.md', import.meta.url);
   const part = isSetUps ? 'set-ups' : 'results';
   const generated = new RegExp(`(?<=<!-- ${part} -->\n)[^]*(?=<!-- end of ${part} -->)`);
   fs.writeFileSync(

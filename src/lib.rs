@@ -1,7 +1,7 @@
 //! Keeps a coding agent's work safe: git worktrees, conversation checkpoints and session snapshots.
 //!
 //! Imports run one way: `node` → `handover` → `worktree`, `checkpoint`, `snapshot` → `tree` → `git` → `fs` → `call` →
-//! `error`. `docs/architecture.md` has the map, and `clippy.toml` the calls that only some modules may make.
+//! `error`. `docs/internals/architecture.md` has the map, and `clippy.toml` the calls that only some modules may make.
 
 pub mod call;
 #[expect(clippy::disallowed_methods, reason = "it has a folder of its own, and rewinds files through the applier")]

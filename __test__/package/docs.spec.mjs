@@ -1,37 +1,93 @@
-// Every ```js block of the docs runs on its own, in a repository where `agent-state` resolves.
+// The docs' examples run, their links hold in the installed package, and the reference of errors is complete.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { packageRoot, repository, scratch } from '../support/index.mjs';
 
 const read = (page) => fs.readFileSync(path.join(packageRoot, page), 'utf8');
-const inDocs = fs.readdirSync(path.join(packageRoot, 'docs')).map((name) => `docs/${name}`);
-const pages = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...inDocs].filter((page) => page.endsWith('.md'));
+const filesIn = (folder) => fs.readdirSync(path.join(packageRoot, folder)).map((name) => `${folder}/${name}`);
+const pagesIn = (folder) => filesIn(folder).filter((name) => name.endsWith('.md'));
+const matches = (text, pattern) => Array.from(text.matchAll(pattern), ([, match]) => match);
 
-const snippets = pages.flatMap((page) =>
-  Array.from(read(page).matchAll(/^( *)```js\n(.*?)^\1```$/gms), ({ 2: code, index, input }) => ({
-    place: `${page}:${input.slice(0, index).split('\n').length}`,
-    code,
-  })),
-);
+const guide = pagesIn('docs');
+const pages = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...guide, ...pagesIn('docs/internals')];
 
-test('the README has a snippet', () => {
-  expect(snippets[0].place).toMatch(/^README/);
+describe('examples', () => {
+  const snippets = pages.flatMap((page) =>
+    Array.from(read(page).matchAll(/^( *)```js\n(.*?)^\1```$/gms), ({ 2: code, index, input }) => ({
+      place: `${page}:${input.slice(0, index).split('\n').length}`,
+      code,
+    })),
+  );
+
+  test.each(['README.md', ...guide])('%s has one before its first section', (page) => {
+    expect(read(page).split('\n## ')[0]).toMatch(/^```(js|sh)$/m);
+  });
+
+  // Each runs on its own, in a repository where `agent-state` resolves.
+  test.each(snippets)('the one at $place runs, and prints what its comments say', async ({ code }) => {
+    const project = scratch().write({ 'snippet.mjs': code, 'node_modules/.keep': '' });
+    fs.symlinkSync(packageRoot, project.path('node_modules/agent-state'), 'junction');
+    const cwd = repository(undefined, project.at('repo')).dir;
+    const env = { ...process.env, HOME: project.dir, USERPROFILE: project.dir, TMPDIR: project.dir, FORCE_COLOR: '0' };
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, [project.path('snippet.mjs')], { cwd, env });
+    expect(stderr).toBe('');
+    const promised = matches(code, /^ *console\.log\(.*\); \/\/ (.*)$/gm);
+    expect(stdout.split('\n').filter((line) => promised.includes(line))).toEqual(promised);
+  });
 });
 
-test.each(snippets)('the snippet at $place runs', async ({ code }) => {
-  const project = scratch().write({ 'snippet.mjs': code, 'node_modules/.keep': '' });
-  fs.symlinkSync(packageRoot, project.path('node_modules/agent-state'), 'junction');
-  const cwd = repository(undefined, project.at('repo')).dir;
-  const env = { ...process.env, HOME: project.dir, USERPROFILE: project.dir, TMPDIR: project.dir };
-  const { stderr } = await promisify(execFile)(process.execPath, [project.path('snippet.mjs')], { cwd, env });
-  expect(stderr).toBe('');
+describe('links', () => {
+  // Npm adds the first two to what the manifest lists.
+  const listed = ['README.md', 'LICENSE', ...JSON.parse(read('package.json')).files];
+  const isShipped = (file) =>
+    listed.some((entry) => `${file}/`.startsWith(`${entry}/`)) && fs.existsSync(path.join(packageRoot, file));
+
+  const withoutBlocks = (page) => read(page).replace(/^ *```.*?^ *```$/gms, '');
+  /** The file and the anchor of each relative link. */
+  const linksIn = (page) =>
+    matches(withoutBlocks(page).replace(/`[^`\n]*`/g, ''), /\]\((?!\w+:)([^)]+)\)/g).map((link) => {
+      const [file, anchor] = link.split('#');
+      return { file: file ? path.posix.join(path.posix.dirname(page), file) : page, anchor };
+    });
+  const anchorsIn = (page) =>
+    matches(withoutBlocks(page).toLowerCase(), /^#+ (.*)$/gm).map((title) =>
+      title.replace(/[^\w -]/g, '').replaceAll(' ', '-'),
+    );
+
+  test.each(pages)('those in %s lead to files and headings that the package ships', (page) => {
+    const isSound = ({ file, anchor }) => isShipped(file) && (!anchor || anchorsIn(file).includes(anchor));
+    expect(isShipped(page)).toBe(true);
+    expect(linksIn(page).filter((link) => !isSound(link))).toEqual([]);
+  });
+
+  test.each([
+    ['README.md', 'docs'],
+    ['docs/internals/README.md', 'docs/internals'],
+  ])('%s leads to every page of %s', (index, folder) => {
+    const reached = [index, ...linksIn(index).map(({ file }) => file)];
+    expect(pagesIn(folder).filter((page) => !reached.includes(page))).toEqual([]);
+  });
 });
 
-test.each(pages)('the links in %s lead to files', (page) => {
-  const prose = read(page).replace(/```.*?```|`[^`\n]*`/gs, '');
-  const targets = Array.from(prose.matchAll(/\]\((?!\w+:|#)([^)#]+)/g), ([, target]) => target);
-  expect(targets.filter((target) => !fs.existsSync(path.join(packageRoot, path.dirname(page), target)))).toEqual([]);
+describe('error codes', () => {
+  const sorted = (codes) => [...new Set(codes)].sort();
+  const inSource = sorted([
+    ...matches(read('src/error/code.rs'), /^ +\w+ = "(\w+)",$/gm),
+    ...filesIn('lib')
+      .filter((file) => file.endsWith('.js'))
+      .flatMap((file) => matches(read(file), /'(ERR_[A-Z_]+)'/g)),
+  ]);
+
+  test('the reference has those of the source, each with a cause, what was kept and what to do', () => {
+    const rows = matches(read('docs/errors.md'), /^\|(?! Code | -)(.*)\|$/gm).map((row) => row.split('|'));
+    expect(sorted(rows.flatMap(([codes]) => matches(codes, /`(\w+)`/g)))).toEqual(inSource);
+    expect(rows.filter(([, ...cells]) => cells.filter((cell) => cell.trim()).length !== 3)).toEqual([]);
+  });
+
+  test('the declarations have those of the source', () => {
+    expect(sorted(matches(read('index.d.ts'), /^ +(?:\||code:) '([A-Z_]+)';?$/gm))).toEqual(inSource);
+  });
 });

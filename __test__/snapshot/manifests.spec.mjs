@@ -21,7 +21,7 @@ function forge({ shelf }, bytes) {
   shelf.write({ 's1.v6.tar.br': bytes, 's1.meta.json': JSON.stringify(meta) });
 }
 
-/** Each version's brotli stream, put together as docs/formats.md describes. */
+/** Each version's brotli stream, put together as docs/internals/formats.md describes. */
 function streamsOf({ shelf }, manifest) {
   let at = 42 + 24 * manifest[41];
   const take = (length) => manifest.subarray(at, (at += length));

@@ -4,7 +4,7 @@ use std::io;
 
 macro_rules! codes {
     ($($variant:ident = $text:literal,)*) => {
-        /// What went wrong. `ErrorCode` in `index.d.ts` documents each value.
+        /// What went wrong. `docs/errors.md` documents each value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Code {
             $($variant,)*

@@ -1,7 +1,7 @@
 //! The turns that a session has stored lately, with their results. It lies in the folder, and so travels in the snapshot.
 //!
 //! Each turn adds a line to a short file. Now and then those lines move to a long one, which most commits therefore need
-//! not compress again. `docs/formats.md` has the format.
+//! not compress again. `docs/internals/formats.md` has the format.
 
 use std::{
     fs::File,

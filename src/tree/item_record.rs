@@ -1,4 +1,5 @@
-//! What the repository remembers of an item for as long as its branch exists. `docs/formats.md` has the format.
+//! What the repository remembers of an item for as long as its branch exists.
+//! `docs/internals/formats.md` has the format.
 
 use std::{
     fs,

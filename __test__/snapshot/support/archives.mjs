@@ -29,7 +29,7 @@ export function exactTree(folder) {
   return Object.fromEntries(Object.entries({ '.': null, ...tree(folder) }).map(describe));
 }
 
-/** Where an archive's index lies, and its segments, read as docs/formats.md describes them. */
+/** Where an archive's index lies, and its segments, read as docs/internals/formats.md describes them. */
 export function readIndex(archive) {
   const end = archive.length - 29;
   const start = end - archive.readUInt32LE(end + 16);

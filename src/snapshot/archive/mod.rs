@@ -1,8 +1,8 @@
 //! A session's folder as one ordinary `.tar.br`, made so that the next one can reuse most of it.
 //!
 //! The tar is cut into segments, and each is compressed on its own into a piece of a brotli stream that can follow any
-//! other. An index in a metadata block, which decoders skip, says what each segment was made from. `docs/formats.md`
-//! has the bytes. Any tar in brotli or gzip can be read.
+//! other. An index in a metadata block, which decoders skip, says what each segment was made from.
+//! `docs/internals/formats.md` has the bytes. Any tar in brotli or gzip can be read.
 
 mod body;
 mod databases;

@@ -1,4 +1,4 @@
-//! A manifest's bytes, which `docs/formats.md` describes. They are not trusted.
+//! A manifest's bytes, which `docs/internals/formats.md` describes. They are not trusted.
 
 use std::{
     collections::{HashMap, HashSet},

@@ -7,7 +7,7 @@ use crate::{
     git::ignore::Rules,
 };
 
-/// `docs/worktrees.md` has the same list.
+/// `docs/internals/worktree-rules.md` has the same list.
 const NAMES: [&str; 13] = [
     "node_modules",
     "bower_components",

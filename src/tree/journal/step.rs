@@ -1,4 +1,4 @@
-//! What a journal can say. `docs/formats.md` has the format.
+//! What a journal can say. `docs/internals/formats.md` has the format.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! The folder that a state is saved in: a manifest, and git packs. `docs/formats.md` has the format.
+//! The folder that a state is saved in: a manifest, and git packs. `docs/internals/formats.md` has the format.
 //!
 //! It may have come from a forged archive, so no link in it is followed.
 
