@@ -2,20 +2,19 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { FilesystemSessionStore, IsolatedWorktree } from '../index.js';
-import { sourceName } from './source-text.mjs';
-import { checkOut, folderOf, generated, gitSync } from './worktree-repositories.mjs';
+import { subjectsOf } from './subjects.mjs';
+import { checkOut, edit, editableIn, folderOf, settle } from './worktree-repositories.mjs';
 
 export const title = 'Turns with a worktree';
 export const baseline = 'a turn without a worktree, whose body runs one `git status`';
 
-/** @type {(bench: import('./measure.mjs').Bench, count: number) => Promise<void>} */
-async function compareWarmTurns({ quick, scratch, compare, note }, count) {
-  const at = (/** @type {string} */ name) => path.join(scratch, `${count}`, name);
-  generated(at('origin'), count);
-  checkOut(at('origin'), at('root'));
+/** @type {(bench: import('./measure.mjs').Bench, subject: import('./subjects.mjs').Subject) => Promise<void>} */
+async function compareWarmTurns({ quick, scratch, compare, note }, { name: size, origin }) {
+  const home = fs.mkdtempSync(path.join(scratch, 'turns-'));
+  const at = (/** @type {string} */ name) => path.join(home, name);
+  checkOut(origin, at('root'));
   const worktree = new IsolatedWorktree(at('root'), folderOf(at('root'), 'work'), 'work', 'main');
   const store = new FilesystemSessionStore(at('store'), at('state'), { requiredFiles: [] });
 
@@ -30,26 +29,31 @@ async function compareWarmTurns({ quick, scratch, compare, note }, count) {
       return outcome.status;
     },
   });
-  const edit = (/** @type {number} */ file) => fs.appendFileSync(path.join(worktree.path, sourceName(file)), '//\n');
+  const files = editableIn(worktree.path);
   const status = () => promisify(execFile)('git', ['status', '--porcelain', '-uall'], { cwd: worktree.path });
 
   await side('code', { worktree }, async () => {
-    [0, 1, 2].forEach(edit);
+    edit(worktree.path, files.slice(0, 3));
     await worktree.commit('work');
-    [3, 4].forEach(edit);
+    edit(worktree.path, files.slice(3, 5));
   }).run(0);
-  // Both sides read a file again for as long as it is as new as the index.
-  await sleep(1100);
-  gitSync(worktree.path, ['status']);
+  await settle([worktree.path]);
 
-  const common = { size: `${count.toLocaleString('en')} files`, rounds: quick ? 5 : 21 };
+  const common = { size, rounds: quick ? 5 : 21 };
   const sides = { baseline: side('status', {}, status), others: { 'The turn alone': side('alone', {}) } };
-  await compare({ operation: 'no code changed', target: 1, ...common, ours: side('code', { worktree }), ...sides });
-  await compare({ operation: 'one file edited', ...common, ours: side('code', { worktree }, () => edit(5)), ...sides });
+  const [idle, editing] = [undefined, () => edit(worktree.path, [files[5]])].map((work) =>
+    side('code', { worktree }, work),
+  );
+  await compare({ operation: 'no code changed', target: 1, ...common, ours: idle, ...sides });
+  await compare({ operation: 'one file edited', target: 1, ...common, ours: editing, ...sides });
+  const watch = worktree.watch()[Symbol.asyncIterator]();
+  await watch.next();
+  await compare({ operation: 'one file edited, while watched', target: 2, ...common, ours: editing, ...sides });
+  await watch.return?.();
   note(`The snapshot, ${common.size}`, `${(((await store.getSnapshotSizeBytes('code')) ?? 0) / 1000).toFixed(1)} KB`);
 }
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
-  for (const count of bench.quick ? [1000] : [1000, 20_000]) await compareWarmTurns(bench, count);
+  for (const subject of subjectsOf(bench)) await compareWarmTurns(bench, subject);
 }

@@ -1,12 +1,21 @@
-// Watching and landing an item, against the git executable. Each side has a clone of its own, and gets the same edits.
+// Landing and listing items, against the git executable. Each side has a clone of its own, and gets the same edits.
 import { execFile, execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { IsolatedWorktree, listItems } from '../index.js';
 import { sourceName } from './source-text.mjs';
-import { checkOut, folderOf, generated, gitSync } from './worktree-repositories.mjs';
+import { subjectsOf } from './subjects.mjs';
+import {
+  checkOut,
+  edit,
+  editableIn,
+  folderOf,
+  generated,
+  gitSync,
+  settle,
+  spreadOver,
+} from './worktree-repositories.mjs';
 
 export const title = 'Landing';
 export const baseline = 'the fewest git commands that do the job, or cp -al';
@@ -18,38 +27,28 @@ const git = async (cwd, ...args) => (await exec('git', args, { cwd })).stdout.tr
 const itemOf = (root, branch = 'work') => new IsolatedWorktree(root, folderOf(root, branch), branch, 'main');
 
 /** @type {(folder: string, names: string[]) => void} */
-function edit(folder, names) {
-  for (const name of names) fs.appendFileSync(path.join(folder, name), '// edited\n');
-}
-
-/** @type {(folder: string, names: string[]) => void} */
 function commit(folder, names) {
   edit(folder, names);
   gitSync(folder, ['commit', '--quiet', '--message', `Edit ${names[0]}`, '--', ...names]);
 }
 
-/** @type {(bench: import('./measure.mjs').Bench, count: number) => Promise<void>} */
-async function compareInRepository({ quick, scratch, compare }, count) {
-  const [origin, ours, gits] = ['origin', 'ours', 'git'].map((name) => path.join(scratch, name));
-  generated(origin, count);
+/** @type {(bench: import('./measure.mjs').Bench, subject: import('./subjects.mjs').Subject) => Promise<void>} */
+async function compareInRepository({ quick, scratch, compare }, { name, origin }) {
+  const [ours, gits] = ['ours-', 'git-'].map((side) => fs.mkdtempSync(path.join(scratch, side)));
   for (const root of [ours, gits]) checkOut(origin, root);
-  // Git reads every file again until its index is a second younger than they are.
-  await sleep(1100);
-  for (const root of [ours, gits]) for (const folder of [root, folderOf(root, 'work')]) gitSync(folder, ['status']);
-  execFileSync('sync');
+  await settle([ours, gits].flatMap((root) => [root, folderOf(root, 'work')]));
 
-  const shared = { size: `${count.toLocaleString('en')} files`, rounds: quick ? 3 : 11 };
-  /** @param {number} number */
-  const file = (number) => sourceName(number * Math.floor(count / 8));
+  const shared = { size: name, rounds: quick ? 3 : 11 };
+  const files = spreadOver(editableIn(gits), 0, 8);
   /** The item gets five commits of a file each, and the base branch one of three other files. @param {string} root */
   const diverging = (root) => ({
     before() {
-      for (const number of [0, 1, 2, 3, 4]) commit(folderOf(root, 'work'), [file(number)]);
-      commit(root, [5, 6, 7].map(file));
+      for (const file of files.slice(0, 5)) commit(folderOf(root, 'work'), [file]);
+      commit(root, files.slice(5));
     },
     after: () =>
       [root, folderOf(root, 'work')].map((folder) => [
-        gitSync(folder, ['log', '--format=%T']),
+        gitSync(folder, ['log', '--format=%T', 'HEAD', '^origin/main']),
         gitSync(folder, ['status', '--porcelain']),
       ]),
   });
@@ -78,25 +77,6 @@ async function compareInRepository({ quick, scratch, compare }, count) {
       async run() {
         await git(work, 'rebase', '--quiet', 'main');
         await git(gits, 'merge', '--quiet', '--ff-only', 'work');
-      },
-    },
-  });
-
-  for (const root of [ours, gits]) {
-    diverging(root).before();
-    edit(folderOf(root, 'work'), [file(0), file(1), 'new.ts']);
-  }
-  await compare({
-    ...shared,
-    operation: 'status',
-    target: quick ? undefined : 1.5,
-    rounds: quick ? 5 : 21,
-    ours: { run: () => itemOf(ours).status(), after: ({ ahead, behind, files }) => [behind, ahead, files.length] },
-    baseline: {
-      async run() {
-        const lines = await git(work, '--no-optional-locks', 'status', '--porcelain=2', '--branch', '-uall');
-        const counts = await git(work, 'rev-list', '--left-right', '--count', 'main...HEAD');
-        return [...counts.split('\t').map(Number), lines.split('\n').filter((line) => !line.startsWith('#')).length];
       },
     },
   });
@@ -175,8 +155,8 @@ async function compareListing({ quick, scratch, compare }, count) {
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
+  for (const subject of subjectsOf(bench)) await compareInRepository(bench, subject);
+  if (bench.repositories.length > 0) return;
   await compareListing(bench, bench.quick ? 10 : 200);
-  const count = bench.quick ? 1000 : 20_000;
-  await compareInRepository(bench, count);
-  await compareLinking(bench, count);
+  await compareLinking(bench, bench.quick ? 1000 : 20_000);
 }

@@ -28,13 +28,15 @@ const ROUNDS_OF_OTHERS = 5;
  * @property {Side} ours
  * @property {Side} baseline
  * @property {Record<string, Side>} [others] Further sides, by the name to print. They run the first rounds only.
+ * @property {boolean} [isAgainstFastest] The further sides run every round, and the ratio is to the fastest side.
  */
 
 /**
  * What a suite is given. Its module exports `title`, `baseline` (a name to print) and `run(bench)`.
  * @typedef {object} Bench
  * @property {boolean} quick Small sizes and few rounds: a suite should end within 15 seconds.
- * @property {number} [files] The size of repository that the caller has asked for.
+ * @property {string[]} repositories Those that the caller has named.
+ * @property {number} [files] The size of generated repository that the caller has asked for.
  * @property {string} scratch A folder that is deleted afterwards.
  * @property {(comparison: Comparison) => Promise<void>} compare
  * @property {(name: string, value: string, target?: string) => void} note Reports a figure that is not a time ratio.
@@ -69,14 +71,14 @@ async function timed(run) {
  * @param {Comparison} comparison
  * @returns {Promise<Measured>}
  */
-async function measure({ operation, rounds, mostRounds = rounds, ours, baseline, others }) {
+async function measure({ operation, rounds, mostRounds = rounds, ours, baseline, others, isAgainstFastest }) {
   const all = Object.entries({ ours, baseline, ...others });
   const times = all.map(() => /** @type {number[]} */ ([]));
   let peakMegabytes = 0;
 
   /** @param {number} round */
   async function play(round) {
-    const sides = round < ROUNDS_OF_OTHERS ? all : all.slice(0, 2);
+    const sides = isAgainstFastest || round < ROUNDS_OF_OTHERS ? all : all.slice(0, 2);
     /** @type {Record<string, unknown>} */
     const results = {};
     for (let turn = 0; turn < sides.length; turn += 1) {
@@ -96,10 +98,11 @@ async function measure({ operation, rounds, mostRounds = rounds, ours, baseline,
   let round = 0;
   while (round < rounds) await play(round++);
   const deadline = performance.now() + MS_FOR_MORE_ROUNDS;
-  const isSteady = () => estimate(times[0], times[1]).spread <= STEADY;
+  const rival = () => (isAgainstFastest ? times.slice(1).toSorted((a, b) => median(a) - median(b))[0] : times[1]);
+  const isSteady = () => estimate(times[0], rival()).spread <= STEADY;
   while (round < mostRounds && performance.now() < deadline && !isSteady()) await play(round++);
   const medians = Object.fromEntries(all.map(([name], index) => [name, median(times[index])]));
-  return { times: medians, rounds: round, peakMegabytes, ...estimate(times[0], times[1]) };
+  return { times: medians, rounds: round, peakMegabytes, ...estimate(times[0], rival()) };
 }
 
 export { measure, timed };

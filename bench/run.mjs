@@ -1,45 +1,54 @@
-// Usage: npm run bench -- [--quick] [--write] [--files N] [SUITE ...]
+// Usage: npm run bench -- [--repo PATH ...] [--quick] [--write] [--files N] [SUITE ...]
 //
+//   --repo    measure on a copy of this repository, which stays as it is; may be given more than once
 //   --quick   small sizes and few rounds
-//   --write   put the results and their chart into docs/internals/performance.md
-//   --files   the size of the repository in the spares suite, such as 100000
+//   --write   put the results into docs/internals/performance.md
+//   --files   the size of the generated monorepo, such as 100000
 //
-// The suite `set-ups` takes many minutes more, and runs only when it is named.
-import { execFileSync, fork } from 'node:child_process';
+// The other side is the git, jj and zstd on PATH. The suite `set-ups` takes many minutes, and runs only when it is named.
+import { fork, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
+import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { chart } from './chart.mjs';
 import { report } from './report.mjs';
 
-const SUITES = [
-  'worktrees',
-  'landing',
-  'spares',
-  'extremes',
-  'snapshots',
-  'stores',
-  'history',
-  'hand-over',
-  'checkpoint',
-  'checkpoint-files',
-  'checkpoint-sharing',
-];
+const ON_A_REPOSITORY = ['worktrees', 'lives', 'landing', 'hand-over', 'checkpoint-files', 'snapshots'];
+const SUITES = [...ON_A_REPOSITORY, 'extremes', 'stores', 'history', 'checkpoint', 'checkpoint-sharing'];
 
-const { values, positionals } = parseArgs({
-  options: { quick: { type: 'boolean' }, write: { type: 'boolean' }, files: { type: 'string' } },
-  allowPositionals: true,
-});
-const isSetUps = positionals.join() === 'set-ups';
-const isWritable = !values.quick && (positionals.length === 0 || isSetUps);
-if (positionals.some((name) => ![...SUITES, 'set-ups'].includes(name)) || (values.write && !isWritable)) {
-  console.error(`The suites are ${SUITES.join(', ')}, which are written to the docs together, and set-ups.`);
+/** @type {(isWrong: unknown, advice: string) => void} */
+function refuseIf(isWrong, advice) {
+  if (!isWrong) return;
+  console.error(advice);
   process.exit(2);
 }
-if (values.files !== undefined && !/^[1-9]\d*000$/.test(values.files)) {
-  console.error('--files takes a multiple of 1000.');
-  process.exit(2);
+
+const { values, positionals } = parseArgs({
+  options: {
+    repo: { type: 'string', multiple: true },
+    quick: { type: 'boolean' },
+    write: { type: 'boolean' },
+    files: { type: 'string' },
+  },
+  allowPositionals: true,
+});
+// Npm runs this in the package's root, and a relative path starts where npm was called.
+const repositories = (values.repo ?? []).map((folder) => path.resolve(process.env.INIT_CWD ?? '', folder));
+const known = values.repo ? ON_A_REPOSITORY : [...SUITES, 'set-ups'];
+const names = positionals.length > 0 ? positionals : values.repo ? ON_A_REPOSITORY : SUITES;
+refuseIf(!names.every((name) => known.includes(name)), `The suites are ${known.join(', ')}.`);
+refuseIf(
+  values.write && (values.quick || values.files),
+  '--write takes only the results of a full run, at the usual size.',
+);
+refuseIf(values.files !== undefined && !/^[1-9]\d*000$/.test(values.files), '--files takes a multiple of 1000.');
+for (const cwd of repositories) {
+  refuseIf(
+    spawnSync('git', ['rev-parse', '--verify', 'HEAD'], { cwd }).status !== 0,
+    `${cwd} is no repository with a commit.`,
+  );
 }
 
 /**
@@ -52,7 +61,7 @@ async function runSuite(name) {
   // JSON has no way to say that a spread is infinite.
   const child = fork(
     new URL('suite.mjs', import.meta.url),
-    [name, scratch, values.quick ? 'quick' : 'full', values.files ?? ''],
+    [name, scratch, values.quick ? 'quick' : 'full', values.files ?? '', ...repositories],
     {
       serialization: 'advanced',
     },
@@ -64,24 +73,35 @@ async function runSuite(name) {
   return (await results)[0];
 }
 
-/** @type {import('./report.mjs').Results[]} */
-const results = [];
-for (const name of positionals.length > 0 ? positionals : SUITES) results.push(await runSuite(name));
+/** @param {string} program */
+function versionOf(program) {
+  const version = /\d+\.\d+\.\d+/.exec(spawnSync(program, ['--version'], { encoding: 'utf8' }).stdout ?? '');
+  return version ? [`${program} ${version[0]}`] : [];
+}
 
-const git = execFileSync('git', ['--version'], { encoding: 'utf8' }).trim().replace(' version', '');
 const machine = `${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}, ${os.type()} ${os.arch()}`;
-const setting = `Measured on ${machine}, with Node ${process.versions.node} and ${git}.\n`;
-/** @param {{ withTargets: boolean }} options */
-const text = (options) => [setting, ...results.map((suite) => report(suite, options))].join('\n');
-console.log(`\n${text({ withTargets: true })}`);
+const tools = [`Node ${process.versions.node}`, ...['git', 'jj', 'zstd'].flatMap(versionOf)];
+const setting = `Measured on ${machine}, with ${new Intl.ListFormat('en-GB').format(tools)}.\n`;
+const page = new URL('../docs/internals/performance.md', import.meta.url);
 
-if (values.write) {
-  const page = new URL('../docs/internals/performance.md', import.meta.url);
-  const part = isSetUps ? 'set-ups' : 'results';
-  const generated = new RegExp(`(?<=<!-- ${part} -->\n)[^]*(?=<!-- end of ${part} -->)`);
+/**
+ * Replaces the part of the page that lies between the two comments with this name.
+ * @type {(part: string, text: string) => void}
+ */
+function write(part, text) {
+  const between = new RegExp(`(?<=<!-- ${part} -->\n)[^]*(?=<!-- end of ${part} -->)`);
   fs.writeFileSync(
     page,
-    fs.readFileSync(page, 'utf8').replace(generated, () => text({ withTargets: false })),
+    fs.readFileSync(page, 'utf8').replace(between, () => text),
   );
-  if (!isSetUps) fs.writeFileSync(new URL('performance.svg', page), chart(results));
 }
+
+/** @type {import('./report.mjs').Results[]} */
+const results = [];
+for (const name of names) {
+  const suite = await runSuite(name);
+  results.push(suite);
+  if (values.write) write(values.repo ? `real ${name}` : name, `${report(suite, { withTargets: false })}\n${setting}`);
+}
+if (values.write && names === ON_A_REPOSITORY) fs.writeFileSync(new URL('performance.svg', page), chart(results));
+console.log(['', setting, ...results.map((suite) => report(suite, { withTargets: true }))].join('\n'));

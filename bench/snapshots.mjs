@@ -5,10 +5,11 @@ import path from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { fileURLToPath } from 'node:url';
 import { FilesystemSessionStore } from '../index.js';
+import { subjectsOf } from './subjects.mjs';
 import * as session from './snapshot-session.mjs';
 
 export const title = 'Snapshots';
-export const baseline = 'tar and node:zlib';
+export const baseline = 'tar and node:zlib. For real text, the ratio is to zstd where that is faster';
 
 const { ID, MB } = session;
 /** @type {Record<number, { turn: number, first: number, hydrate: number }>} */
@@ -18,19 +19,21 @@ const hasZstd = spawnSync('zstd', ['--version']).status === 0;
 /** @type {(script: string, ...args: string[]) => Promise<void>} */
 const shell = (script, ...args) => session.succeeded(spawn('sh', ['-c', script, 'sh', ...args], { stdio: 'inherit' }));
 
+/** @type {(megabytes: number, repetitive?: boolean) => (stateDir: string) => void} */
+const madeUp = (megabytes, repetitive) => (stateDir) => session.makeSession(stateDir, megabytes * MB, repetitive);
+
 /** One session, which each side stores in its own way. */
 class Rig {
   version = 0;
 
   /**
    * @param {string} root
-   * @param {number} megabytes
-   * @param {boolean} [repetitive]
+   * @param {(stateDir: string) => void} fill
    */
-  constructor(root, megabytes, repetitive) {
+  constructor(root, fill) {
     this.root = root;
     this.state = this.at('state');
-    session.makeSession(this.state, megabytes * MB, repetitive);
+    fill(this.state);
     this.writer = new FilesystemSessionStore(this.at('store'), this.state);
     this.reader = new FilesystemSessionStore(this.at('store'), this.at('ours'));
   }
@@ -95,7 +98,7 @@ class Rig {
 
 /** @type {(bench: import('./measure.mjs').Bench, megabytes: number) => Promise<void>} */
 async function compareSpeed(bench, megabytes) {
-  const rig = new Rig(path.join(bench.scratch, `speed-${megabytes}`), megabytes);
+  const rig = new Rig(path.join(bench.scratch, `speed-${megabytes}`), madeUp(megabytes));
   const [targets, common] = [
     TARGETS[megabytes],
     { size: `${megabytes} MB`, rounds: bench.quick ? 3 : 9, mostRounds: 41 },
@@ -121,13 +124,38 @@ async function compareSpeed(bench, megabytes) {
   fs.rmSync(rig.root, { recursive: true });
 }
 
+/**
+ * The transcript is up to 50 MB of the repository's own patches.
+ * @type {(bench: import('./measure.mjs').Bench, subject: import('./subjects.mjs').Subject) => Promise<void>}
+ */
+async function compareRealText(bench, { name, origin }) {
+  const patches = execFileSync('sh', ['-c', `git log --patch main | head -c ${50 * MB}`], {
+    cwd: origin,
+    maxBuffer: Infinity,
+  });
+  const rig = new Rig(fs.mkdtempSync(path.join(bench.scratch, 'real-')), (stateDir) => {
+    session.makeSession(stateDir, 0);
+    fs.writeFileSync(path.join(stateDir, ID, 'events.jsonl'), patches);
+  });
+  for (const { pack } of Object.values(rig.methods).slice(0, hasZstd ? 3 : 2)) await pack();
+  await bench.compare({
+    operation: 'hydrate real text',
+    size: `${name}, ${Math.ceil(patches.length / MB)} MB`,
+    target: 2,
+    rounds: bench.quick ? 3 : 9,
+    mostRounds: 41,
+    isAgainstFastest: true,
+    ...rig.sides('unpack'),
+  });
+}
+
 /** @param {import('./measure.mjs').Bench} bench */
 async function compareSizes(bench) {
   for (const megabytes of bench.quick ? [5] : [5, 50]) {
-    const rig = new Rig(path.join(bench.scratch, `repetitive-${megabytes}`), megabytes, true);
+    const rig = new Rig(path.join(bench.scratch, `repetitive-${megabytes}`), madeUp(megabytes, true));
     await rig.noteSize(bench, `${megabytes} MB, repetitive`);
   }
-  const [rig, turns] = [new Rig(path.join(bench.scratch, 'aged'), 5), bench.quick ? 20 : 200];
+  const [rig, turns] = [new Rig(path.join(bench.scratch, 'aged'), madeUp(5)), bench.quick ? 20 : 200];
   for (let turn = 0; turn < turns; turn += 1) {
     await rig.commit();
     session.playTurn(rig.state, turn);
@@ -158,6 +186,10 @@ function measureStreaming(bench, sizes) {
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
+  if (bench.repositories.length > 0) {
+    for (const subject of subjectsOf(bench)) await compareRealText(bench, subject);
+    return;
+  }
   for (const megabytes of bench.quick ? [5] : [5, 50]) await compareSpeed(bench, megabytes);
   await compareSizes(bench);
   measureStreaming(bench, bench.quick ? [10] : [50, 500]);

@@ -10,12 +10,12 @@ export const sourceName = (index) =>
   `package${Math.floor(index / 400)}/folder${Math.floor(index / 20)}/file${index}.ts`;
 
 /**
- * 4 KB of text that no other seed gives.
+ * Text that no other seed gives.
  * @param {number} seed
  */
-export function sourceText(seed) {
+export function sourceText(seed, bytes = 4096) {
   let content = `// ${seed}\n`;
-  for (let state = seed + 1; content.length < 4096;) {
+  for (let state = seed + 1; content.length < bytes;) {
     state = (state * 48_271) % 0x7fffffff;
     content += `${WORDS[state % WORDS.length]}${state % 97}${state % 7 ? ' ' : '\n'}`;
   }

@@ -2,7 +2,7 @@
 import { measure } from './measure.mjs';
 import { spreadOf } from './report.mjs';
 
-const [name, scratch, mode, files] = process.argv.slice(2);
+const [name, scratch, mode, files, ...repositories] = process.argv.slice(2);
 
 // The user's own git settings would make one machine's figures unlike another's.
 for (const variable of Object.keys(process.env)) if (variable.startsWith('GIT_')) delete process.env[variable];
@@ -16,6 +16,7 @@ console.error(title);
 /** @type {import('./measure.mjs').Bench} */
 const bench = {
   quick: mode === 'quick',
+  repositories,
   files: Number(files) || undefined,
   scratch,
   async compare(comparison) {

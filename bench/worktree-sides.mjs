@@ -9,6 +9,9 @@ import { SETTINGS, folderOf } from './worktree-repositories.mjs';
  * @typedef {object} Operations
  * @property {(root: string, branch: string) => unknown} [currentHead]
  * @property {(root: string, branch: string) => unknown} [isClean]
+ * @property {(root: string, branch: string) => unknown} [status]
+ * @property {(root: string, branch: string) => unknown} [watchedStatus]
+ * @property {(root: string, branch: string) => unknown} [uncommitted]
  * @property {(root: string, branch: string, paths: string[]) => unknown} [commit]
  * @property {(root: string, branch: string) => unknown} [sweep]
  * @property {(root: string, branch: string) => unknown} [diff]
@@ -23,7 +26,23 @@ async function ours() {
   const { IsolatedWorktree } = await import('../index.js');
   /** @type {(root: string, branch: string) => import('../index.js').IsolatedWorktree} */
   const item = (root, branch) => new IsolatedWorktree(root, folderOf(root, branch), branch, 'main');
+  /** @type {(root: string, branch: string) => Promise<number[]>} */
+  const status = async (root, branch) => {
+    const { behind, ahead, files } = await item(root, branch).status();
+    return [behind, ahead, files.length];
+  };
+  /** @type {(root: string, branch: string) => Promise<void>} */
+  const startWatching = async (root, branch) => {
+    const watch = item(root, branch).watch()[Symbol.asyncIterator]();
+    process.on('disconnect', () => watch.return?.());
+    await watch.next();
+  };
+  /** @type {Promise<void>} */
+  let watching;
   return {
+    status,
+    watchedStatus: (root, branch) => (watching ??= startWatching(root, branch)).then(() => status(root, branch)),
+    uncommitted: async (root, branch) => (await item(root, branch).diff({ uncommitted: true })).unifiedDiff,
     currentHead: (root, branch) => item(root, branch).currentHead(),
     isClean: (root, branch) => item(root, branch).isClean(),
     commit: (root, branch, paths) => item(root, branch).commit('work', paths),
@@ -48,16 +67,31 @@ function commands(git) {
   };
   /** @type {(root: string, branch: string) => Promise<string>} */
   const merge = (root, branch) => git(root, ['merge', '--no-edit', '--no-stat', branch]);
+  /** @type {(cwd: string, ...args: string[]) => Promise<string>} */
+  const diff = async (cwd, ...args) => {
+    const all = await git(cwd, ['diff', '--numstat', '--stat', '--patch', ...args]);
+    return all.slice(all.indexOf('diff --git'));
+  };
+  /** @type {(root: string, branch: string) => Promise<number[]>} */
+  const status = async (root, branch) => {
+    const files = await git(folderOf(root, branch), ['status', '--porcelain']);
+    const counts = await git(folderOf(root, branch), ['rev-list', '--left-right', '--count', 'main...HEAD']);
+    return [...counts.split('\t').map(Number), files.split('\n').length - 1];
+  };
   return {
+    status,
+    watchedStatus: status,
+    async uncommitted(root, branch) {
+      // Git's diff leaves untracked files out. Its status is the fastest way to find them.
+      await git(folderOf(root, branch), ['status', '--porcelain']);
+      return diff(folderOf(root, branch), '--merge-base', 'main');
+    },
     currentHead: async (root, branch) => (await git(folderOf(root, branch), ['rev-parse', 'HEAD'])).trim(),
     isClean: async (root, branch) =>
       (await git(folderOf(root, branch), ['status', '--porcelain', '--branch'])).trim().split('\n').length === 1,
     commit,
     sweep: (root, branch) => commit(root, branch, []),
-    async diff(root, branch) {
-      const all = await git(root, ['diff', '--numstat', '--stat', '--patch', `main...${branch}`]);
-      return all.slice(all.indexOf('diff --git'));
-    },
+    diff: (root, branch) => diff(root, `main...${branch}`),
     fastForward: merge,
     merge,
     create: (root, branch) => git(root, ['worktree', 'add', '-b', branch, folderOf(root, branch)]),

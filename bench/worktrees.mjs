@@ -1,18 +1,22 @@
 // The worktree operations against the git executable. Each side has a clone of its own, and gets the same edits.
 import assert from 'node:assert';
-import { execFileSync, fork } from 'node:child_process';
+import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { quietDisk } from './disk.mjs';
+import { shapeOf, stopWatchers, subjectsOf, tunings } from './subjects.mjs';
 import {
   catchUp,
   checkOut,
+  edit,
+  editableIn,
   folderOf,
   generated,
   gitSync,
   importCommit,
-  realHistory,
+  settle,
+  spreadOver,
 } from './worktree-repositories.mjs';
 import { SIDES } from './worktree-sides.mjs';
 
@@ -25,14 +29,12 @@ export const baseline = 'the fewest git commands that do the job';
  * @typedef {object} Step
  * @property {string} label
  * @property {Operation} operation
- * @property {number[]} targets At 1,000 and at 20,000 files.
  * @property {boolean} [isSlow]
  * @property {(round: number) => string} [branch] Default: `work`.
- * @property {(root: string, round: number) => string[] | void} [before] May give the paths to commit.
+ * @property {(root: string, round: number) => string[] | void | Promise<void>} [before] May give the paths to commit.
  * @property {(root: string, branch: string) => unknown} [after] What must agree. Default: the result.
  */
 
-const flush = () => void execFileSync('sync');
 /** @type {(folder: string) => string[]} */
 const outcomeIn = (folder) => [
   gitSync(folder, ['rev-parse', 'HEAD^{tree}']),
@@ -45,8 +47,7 @@ const outcomeIn = (folder) => [
  */
 function steps(files) {
   /** @type {(round: number, count: number) => string[]} */
-  const spread = (round, count) =>
-    Array.from({ length: count }, (_, n) => files[(Math.floor((n * files.length) / count) + round) % files.length]);
+  const spread = (round, count) => spreadOver(files, round, count);
   /** @type {(folder: string, names: string[], change: (text: string) => string) => Record<string, string>} */
   const edited = (folder, names, change) =>
     Object.fromEntries(names.map((name) => [name, change(fs.readFileSync(path.join(folder, name), 'utf8'))]));
@@ -65,24 +66,28 @@ function steps(files) {
       const folder = folderOf(root, 'work');
       const number = Number(gitSync(folder, ['rev-list', '--count', 'HEAD']));
       const names = [...spread(number, 4), `new-${number}.ts`];
-      for (const name of names) fs.appendFileSync(path.join(folder, name), `// edit ${number}\n`);
+      edit(folder, names, `// edit ${number}`);
       return names;
     },
     after: (root) => outcomeIn(folderOf(root, 'work')),
   };
+  /** @type {Step['before']} */
+  const editing = (root) => edit(folderOf(root, 'work'), spread(0, 5));
   const side = () => 'side';
   /** @type {Pick<Step, 'branch' | 'before' | 'isSlow'>} */
-  const wholeTrees = { branch: (round) => `new-${round}`, before: flush, isSlow: true };
+  const wholeTrees = { branch: (round) => `new-${round}`, before: quietDisk, isSlow: true };
   return [
-    { label: 'currentHead', operation: 'currentHead', targets: [8, 8] },
-    { label: 'isClean', operation: 'isClean', targets: [1.7, 1.5] },
-    { label: 'diff of 5 files', operation: 'diff', targets: [2.5, 2.5], branch: side, before: branchOff },
-    { label: 'commit of 5 files', operation: 'commit', targets: [2.5, 4], ...committing },
-    { label: 'sweeping commit', operation: 'sweep', targets: [1, 1], ...committing },
+    { label: 'currentHead', operation: 'currentHead' },
+    { label: 'isClean', operation: 'isClean' },
+    { label: 'diff of 5 files', operation: 'diff', branch: side, before: branchOff },
+    { label: 'status', operation: 'status', before: editing },
+    { label: 'uncommitted diff', operation: 'uncommitted', before: editing },
+    { label: 'commit of everything', operation: 'sweep', ...committing },
+    { label: 'commit of 5 files', operation: 'commit', ...committing },
     {
       label: 'integrate, fast-forward',
       operation: 'fastForward',
-      targets: [3.5, 4],
+
       branch: side,
       before: branchOff,
       after: outcomeIn,
@@ -90,7 +95,7 @@ function steps(files) {
     {
       label: 'integrate, true merge',
       operation: 'merge',
-      targets: [3.5, 7],
+
       branch: side,
       before(root, round) {
         branchOff(root, round);
@@ -108,17 +113,19 @@ function steps(files) {
     {
       label: 'create',
       operation: 'create',
-      targets: [2, 1.7],
+
       ...wholeTrees,
       after: (root, branch) => outcomeIn(folderOf(root, branch)),
     },
     {
       label: 'remove',
       operation: 'remove',
-      targets: [1.5, 2],
+
       ...wholeTrees,
       after: (root, branch) => [fs.existsSync(folderOf(root, branch)), gitSync(root, ['branch', '--list', branch])],
     },
+    // The watch goes on, so this comes last.
+    { label: 'status while watched', operation: 'watchedStatus', before: editing },
   ];
 }
 
@@ -133,12 +140,13 @@ export async function startWorker(side) {
   return {
     offers: await reply(),
     ask: (/** @type {unknown[]} */ request) => (child.send(request), reply()),
-    stop: () => child.disconnect(),
+    /** Resolves once the process has ended, and with it all that it had put off. */
+    stop: () => (child.disconnect(), once(child, 'exit')),
   };
 }
 
 /**
- * @typedef {object} Subject
+ * @typedef {object} Contest
  * @property {string} size
  * @property {string} origin
  * @property {(root: string) => void} [clone]
@@ -147,25 +155,17 @@ export async function startWorker(side) {
  * @property {{ slow: number, least: number, most: number }} rounds
  */
 
-/** @type {(bench: import('./measure.mjs').Bench, subject: Subject) => Promise<void>} */
-export async function runIn({ scratch, compare }, subject) {
-  const { size, origin, clone = (root) => checkOut(origin, root), target, sides } = subject;
+/** @type {(bench: import('./measure.mjs').Bench, contest: Contest) => Promise<void>} */
+export async function runIn({ scratch, compare }, contest) {
+  const { size, origin, clone = (root) => checkOut(origin, root), target, sides } = contest;
   const home = fs.mkdtempSync(path.join(scratch, 'repositories-'));
   const workers = Object.fromEntries(await Promise.all(sides.map(async (side) => [side, await startWorker(side)])));
   /** @type {(side: string) => string} */
   const rootOf = (side) => path.join(home, String(sides.indexOf(side)));
   for (const side of sides) clone(rootOf(side));
-  // Git reads every file again until its index is a second younger than they are.
-  await sleep(1100);
-  for (const side of sides) for (const folder of [rootOf(side), folderOf(rootOf(side), 'work')]) outcomeIn(folder);
-  flush();
+  await settle(sides.flatMap((side) => [rootOf(side), folderOf(rootOf(side), 'work')]));
 
-  const listed = gitSync(origin, ['ls-tree', '-r', '--long', 'main'])
-    .split('\n')
-    .map((line) => line.split(/\s+/));
-  const files = listed
-    .filter(([, , , bytes, name]) => Number(bytes) > 2000 && name.endsWith('.ts'))
-    .map((fields) => fields[4]);
+  const files = editableIn(rootOf('baseline'));
   for (const step of steps(files).filter(target)) {
     const { label, operation, branch = () => 'work', before, after } = step;
     /** @type {(side: string) => [string, import('./measure.mjs').Side]} */
@@ -176,7 +176,7 @@ export async function runIn({ scratch, compare }, subject) {
       return [
         side,
         {
-          before: (round) => (paths = before?.(root, round) ?? []),
+          before: async (round) => (paths = (await before?.(root, round)) ?? []),
           timesItself: true,
           run: (round) => workers[side].ask([operation, root, branch(round), paths]),
           after: (result, round) => (after ? after(root, branch(round)) : result),
@@ -186,36 +186,73 @@ export async function runIn({ scratch, compare }, subject) {
     const able = sides.filter((side) => workers[side].offers.includes(operation));
     const { ours, baseline: git, ...others } = Object.fromEntries(able.map(entry));
     // Each round of `remove` takes the worktree that the same round of `create` made.
-    const { slow, least, most } = subject.rounds;
+    const { slow, least, most } = contest.rounds;
     const rounds = step.isSlow ? { rounds: slow } : { rounds: least, mostRounds: most };
     await compare({ operation: label, size, target: target(step), ...rounds, ours, baseline: git, others });
     if (after && !step.isSlow) for (const side of sides.slice(2)) catchUp(rootOf(side), rootOf('baseline'));
   }
-  for (const worker of Object.values(workers)) worker.stop();
+  for (const worker of Object.values(workers)) await worker.stop();
+  for (const side of sides) stopWatchers(rootOf(side));
   fs.rmSync(home, { recursive: true });
 }
 
+/** @typedef {Partial<Record<Operation, number>>} Targets */
+
+/** @type {Targets} */
+const WHEN_SMALL = {
+  currentHead: 8,
+  isClean: 2,
+  diff: 2.5,
+  commit: 2.5,
+  sweep: 2,
+  fastForward: 3.5,
+  merge: 3.5,
+  create: 2,
+  remove: 2,
+};
+/** @type {Targets[]} One for each of the tunings. The suite of lives has create and remove. */
+const WHEN_LARGE = [
+  {
+    isClean: 3.5,
+    status: 3.5,
+    uncommitted: 3.5,
+    diff: 2,
+    commit: 4,
+    sweep: 4,
+    fastForward: 4,
+    merge: 4,
+    watchedStatus: 15,
+  },
+  { isClean: 5, status: 5, uncommitted: 5, commit: 3, sweep: 5, fastForward: 3, merge: 3 },
+];
+
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
-  const gitAlone = ['ours', 'baseline'];
-  const rounds = (/** @type {number} */ slow) => ({
-    ...(bench.quick ? { slow: 3, least: 5 } : { slow, least: 21 }),
-    most: 201,
-  });
-  for (const [column, count] of (bench.quick ? [1000] : [1000, 20_000]).entries()) {
-    const origin = path.join(bench.scratch, `origin-${count}`);
-    generated(origin, count);
+  const sides = ['ours', 'baseline'];
+  const rounds = bench.quick ? { slow: 3, least: 3, most: 3 } : { slow: 30, least: 15, most: 101 };
+  if (bench.repositories.length === 0) {
+    const origin = path.join(bench.scratch, 'small');
+    generated(origin, 1000);
     await runIn(bench, {
-      size: `${count.toLocaleString('en')} files`,
+      size: '1,000 files',
       origin,
-      target: (step) => step.targets[column],
-      sides: bench.quick ? gitAlone : Object.keys(SIDES),
-      rounds: rounds(count > 1000 ? 10 : 30),
+      target: ({ operation }) => WHEN_SMALL[operation],
+      sides: bench.quick ? sides : Object.keys(SIDES),
+      rounds,
     });
   }
-  if (bench.quick) return;
-  const origin = path.join(bench.scratch, 'real-history');
-  realHistory(origin);
-  const target = (/** @type {Step} */ step) => Math.min(1, step.targets[0]);
-  await runIn(bench, { size: 'real history', origin, target, sides: gitAlone, rounds: rounds(20) });
+  for (const subject of subjectsOf(bench)) {
+    const { name, origin } = subject;
+    bench.note(name, shapeOf(subject));
+    for (const [column, { suffix, settings }] of tunings().entries()) {
+      await runIn(bench, {
+        size: name + suffix,
+        origin,
+        clone: (root) => checkOut(origin, root, settings),
+        target: ({ operation }) => WHEN_LARGE[column][operation],
+        sides,
+        rounds,
+      });
+    }
+  }
 }
