@@ -425,6 +425,8 @@ export interface DiscardedWork {
   /** The worktree's absolute path. */
   path: string;
   branch: string | null;
+  /** The item's base branch. Null if the work was no item's, or release 0.1.0 kept it. */
+  baseBranch: string | null;
   /** The commit that `recover()` checks out. */
   head: string | null;
   /** ISO 8601. */
@@ -445,6 +447,10 @@ export interface DiscardedWork {
 /** Newest first. Changes nothing. Empty outside a repository. */
 export declare function listDiscarded(rootDir: string, options?: CallOptions): Promise<DiscardedWork[]>;
 /**
+ * The entry's commits that no branch has, newest first. Rejects with `ERR_INVALID_ARGUMENT` if no entry has this id.
+ */
+export declare function discardedCommits(rootDir: string, id: string, options?: CallOptions): Promise<ItemCommit[]>;
+/**
  * Deletes discarded work for good, and returns the ids. Every removal does this too, with the default age. What waits for
  * an evicted item stays.
  */
@@ -453,8 +459,19 @@ export declare function pruneDiscarded(
   options?: {
     /** Delete what was discarded at least this long ago. Default: 14 days. */
     olderThanMs?: number;
+    /** Only say what would be deleted. Default: false. */
+    dryRun?: boolean;
   } & CallOptions,
 ): Promise<string[]>;
+
+/**
+ * The bytes of disk that each of these takes, in all of the repository's working trees. Commits lie among git's objects,
+ * and do not count. Outside Windows, nor does a file with a hard link elsewhere, which deleting would not free.
+ */
+export declare function diskUsage(
+  rootDir: string,
+  options?: CallOptions,
+): Promise<{ items: number; discarded: number; spares: number; checkpoints: number }>;
 
 /**
  * Has new worktrees reuse the files of spare checkouts, and removed ones become spares. The repository stores the

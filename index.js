@@ -11,8 +11,10 @@ exports.IsolatedWorktree = worktree.IsolatedWorktree;
 exports.listItems = worktree.listItems;
 exports.listWorktrees = worktree.listWorktrees;
 exports.listDiscarded = worktree.listDiscarded;
+exports.discardedCommits = worktree.discardedCommits;
 exports.pruneDiscarded = worktree.pruneDiscarded;
 exports.keepSpareWorktrees = worktree.keepSpareWorktrees;
+exports.diskUsage = worktree.diskUsage;
 
 exports.createCheckpoint = checkpoint.createCheckpoint;
 exports.loadCheckpoint = checkpoint.loadCheckpoint;

@@ -40,7 +40,8 @@ const PLACES = {
   listItems: { optional: CALL, isMapped: true },
   listWorktrees: { optional: CALL, isMapped: true },
   listDiscarded: { optional: CALL, isMapped: true },
-  pruneDiscarded: { optional: [...CALL, 'olderThanMs'] },
+  pruneDiscarded: { optional: [...CALL, 'olderThanMs', 'dryRun'] },
+  diskUsage: { optional: CALL, isMapped: true },
   keepSpareWorktrees: { required: ['count'], optional: [...CALL, 'keepIgnored'] },
 
   createCheckpoint: { required: ['workspaceRoot', ...CONVERSATION], optional: ['name'] },

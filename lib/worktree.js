@@ -321,8 +321,19 @@ const listDiscarded = async (rootDir, options) =>
 /** @type {typeof api.pruneDiscarded} */
 async function pruneDiscarded(rootDir, options) {
   const age = check.optional(check.number, 'olderThanMs', options?.olderThanMs);
-  return await invoke('pruneDiscarded', options, (call) => native.pruneDiscarded(call, rootOf(rootDir), age));
+  const dryRun = check.optional(check.boolean, 'dryRun', options?.dryRun) ?? false;
+  return await invoke('pruneDiscarded', options, (call) => native.pruneDiscarded(call, rootOf(rootDir), age, dryRun));
 }
+
+/** @type {typeof api.discardedCommits} */
+const discardedCommits = async (rootDir, id, options) =>
+  await invoke('discardedCommits', options, (call) =>
+    native.discardedCommits(call, rootOf(rootDir), check.string('id', id)),
+  );
+
+/** @type {typeof api.diskUsage} */
+const diskUsage = async (rootDir, options) =>
+  await invoke('diskUsage', options, (call) => native.diskUsage(call, rootOf(rootDir)));
 
 /** @type {typeof api.keepSpareWorktrees} */
 async function keepSpareWorktrees(rootDir, options) {
@@ -334,6 +345,8 @@ async function keepSpareWorktrees(rootDir, options) {
 module.exports = {
   AgentWorktree,
   IsolatedWorktree,
+  discardedCommits,
+  diskUsage,
   itemOf,
   keepSpareWorktrees,
   listDiscarded,

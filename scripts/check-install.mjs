@@ -47,7 +47,35 @@ function installAndTour(name, spec, env) {
   run(['npm', 'install', '--no-audit', '--no-fund', ...spec], project, env);
   fs.cpSync(path.join(root, 'examples'), project, { recursive: true });
   run(['node', 'tour.mjs', root], project, bare);
+  checkCommand(project);
   return project;
+}
+
+/**
+ * Loses an agent's work, and has the installed command bring it back. On Linux it also runs in a real terminal.
+ * @param {string} project
+ */
+function checkCommand(project) {
+  const repository = `${project}-repository`;
+  run(['git', 'clone', '--quiet', root, repository], project, bare);
+  const lose = `const item = new (require('agent-state').IsolatedWorktree)(process.argv[1], 'lost', 'lost', 'HEAD');
+    item.open().then(() => (fs.writeFileSync(process.argv[1] + '/lost/notes.md', 'mine'), item.remove()));`;
+  run(['node', '--eval', lose, repository], project, bare);
+
+  const command = ['exec', '--no', '--', 'agent-state', '-C', repository];
+  /** @param {string[]} args */
+  const printed = (...args) =>
+    execFileSync('npm', [...command, ...args], { cwd: project, env: bare, encoding: 'utf8' });
+  const [{ id }] = JSON.parse(printed('discarded', '--json'));
+  if (process.platform === 'linux') {
+    const script = execFileSync('which', ['script'], { encoding: 'utf8' }).trim();
+    const line = `npm ${command.join(' ')} prune --older-than 0s`;
+    const options = { cwd: project, env: { ...bare, TERM: 'xterm' }, input: 'n\n' };
+    const screen = String(execFileSync(script, ['--quiet', '--return', '--command', line, '/dev/null'], options));
+    for (const shown of [`\u001b[33m${id}`, '[y/N]', 'Nothing was deleted.']) assert(screen.includes(shown), screen);
+  }
+  const folder = printed('recover', id.slice(-8)).trim();
+  assert.strictEqual(fs.readFileSync(path.join(folder, 'notes.md'), 'utf8'), 'mine');
 }
 
 /** Starts a registry with no uplink, and makes it the only one that npm knows in the bare environment. */

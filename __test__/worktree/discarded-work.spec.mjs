@@ -117,6 +117,7 @@ onDefaultRoute(() => {
         path: tree.dir,
         branch: 'ws/one',
         head: before.head,
+        baseBranch: 'main',
         discardedAt: new Date(entry.discardedAt).toISOString(),
         files: ['a.txt', 'deep/run.sh', 'link', 'was-file/inside'],
         reason: 'removed',

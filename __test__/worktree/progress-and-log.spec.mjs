@@ -29,7 +29,9 @@ test('every call takes a signal, starts nothing under one that is aborted, and l
       'remove',
     ].map((name) => (options) => item[name](options)),
     ...['create', 'merge', 'cleanup'].map((name) => (options) => agents[name]('one', options)),
-    ...[api.listWorktrees, api.listDiscarded, api.pruneDiscarded].map((call) => (options) => call(root.dir, options)),
+    ...[api.listWorktrees, api.listDiscarded, api.pruneDiscarded, api.diskUsage].map(
+      (call) => (options) => call(root.dir, options),
+    ),
     (options) => item.commit('work', undefined, options),
     (options) => item.recover('id', options),
     (options) => agents.commitWorkingTree('work', undefined, options),

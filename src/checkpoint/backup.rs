@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// In the git folder. It has a folder for each workspace in the working tree.
-const FOLDER_NAME: &str = "agent-state-checkpoints";
+pub const FOLDER_NAME: &str = "agent-state-checkpoints";
 const ID_NAME: &str = ".backup-id";
 const ID_BYTES: usize = 16;
 /// Holds the workspace's path in the working tree.

@@ -31,5 +31,5 @@ pub use conversation::{
     shared::logs::folder_of as messages_folder,
 };
 pub use prune::{Limits, prune};
-pub use repair::{renew_backup, repair_all_in};
+pub use repair::{folders_in, renew_backup, repair_all_in};
 pub use restore::run::{Effect, Request, Restored, restore};

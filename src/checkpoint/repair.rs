@@ -23,6 +23,13 @@ pub fn repair_all_in(call: &Call, top: &Path) {
     }
 }
 
+/// The folders that may hold a working tree's checkpoints, and their backups.
+pub fn folders_in(call: &Call, top: &Path, git_dir: &Path) -> Vec<PathBuf> {
+    let workspaces = backup::workspaces_in(git_dir).map(|workspace| workspace.under(top)).chain([top.to_owned()]);
+    let folders = workspaces.map(|workspace| Folder::new(call, workspace).path().to_owned());
+    folders.chain([git_dir.join(backup::FOLDER_NAME)]).collect()
+}
+
 /// Makes a new backup for checkpoints that have come back from the discarded work.
 pub fn renew_backup(call: &Call, workspace: &Path) {
     if backup::was_made_of(Folder::new(call, workspace.to_owned()).path()) {

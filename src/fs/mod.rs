@@ -22,6 +22,7 @@ pub mod stamp;
 pub mod swap;
 #[cfg(test)]
 pub mod testing;
+pub mod usage;
 pub mod user_file;
 pub mod walk;
 

@@ -40,6 +40,18 @@ pub struct ItemCommit {
     pub date: String,
 }
 
+impl From<&StoredCommit> for ItemCommit {
+    fn from(commit: &StoredCommit) -> Self {
+        let author = commit.written_by();
+        Self {
+            id: commit.id.to_string(),
+            message: commit.decoded(&commit.message).trim_end().to_owned(),
+            date: timestamp::of_seconds(author.seconds),
+            author: CommitAuthor { name: author.name, email: author.email },
+        }
+    }
+}
+
 #[napi]
 pub async fn list_items(call: &NativeCall, root: String) -> Outcome<Vec<ItemInfo>> {
     let mirror = |worktree::ItemInfo { record, folder, presence, ahead }| ItemInfo {
@@ -59,16 +71,7 @@ pub async fn list_items(call: &NativeCall, root: String) -> Outcome<Vec<ItemInfo
 
 #[napi]
 pub async fn item_commits(call: &NativeCall, item: Item) -> Outcome<Vec<ItemCommit>> {
-    let mirror = |commit: &StoredCommit| {
-        let author = commit.written_by();
-        ItemCommit {
-            id: commit.id.to_string(),
-            message: commit.decoded(&commit.message).trim_end().to_owned(),
-            date: timestamp::of_seconds(author.seconds),
-            author: CommitAuthor { name: author.name, email: author.email },
-        }
-    };
-    reading(call, item, |item| Ok(item.commits()?.iter().map(mirror).collect())).await
+    reading(call, item, |item| Ok(item.commits()?.iter().map(Into::into).collect())).await
 }
 
 #[napi]

@@ -2,7 +2,8 @@
 
 pub mod call;
 pub mod checkpoint;
-pub mod items;
+pub mod discarded;
+mod items;
 pub mod landing;
 mod outcome;
 pub mod runtime;

@@ -1,9 +1,6 @@
 //! The worktree calls. The JavaScript classes hold only names, and pass them with each call.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use napi_derive::napi;
@@ -20,7 +17,6 @@ use crate::{
     git::{BranchName, Id},
     handover::checkpoints,
     number,
-    tree::discarded,
     worktree::{self, AgentWorktree, Committed, Condition, Integration, IsolatedWorktree, Opened, Unsaved},
 };
 
@@ -117,20 +113,6 @@ pub struct WorktreeInfo {
     pub state: &'static str,
     pub locked: bool,
     pub unmerged_commits: f64,
-}
-
-#[napi(object, object_from_js = false, use_nullable = true)]
-pub struct DiscardedWork {
-    pub id: String,
-    pub path: String,
-    pub branch: Option<String>,
-    pub head: Option<String>,
-    pub discarded_at: String,
-    pub files: Vec<String>,
-    #[napi(ts_type = "'removed' | 'evicted' | 'displaced'")]
-    pub reason: String,
-    pub ignored: Vec<String>,
-    pub size_bytes: f64,
 }
 
 pub(super) fn hex(id: Option<Id>) -> Option<String> {
@@ -321,31 +303,6 @@ pub async fn list_worktrees(call: &NativeCall, root: String) -> Outcome<Vec<Work
         unmerged_commits: info.unmerged_commits.map_or(f64::INFINITY, |count| count as f64),
     };
     blocking(call.call(), |call| Ok(worktree::list(root.as_ref(), call)?.into_iter().map(mirror).collect())).await
-}
-
-#[napi]
-pub async fn list_discarded(call: &NativeCall, root: String) -> Outcome<Vec<DiscardedWork>> {
-    let mirror = |discarded::Listed { id, record, bytes }| DiscardedWork {
-        id,
-        path: record.path,
-        branch: Some(record.branch.to_string()),
-        head: hex(record.head),
-        discarded_at: record.discarded_at,
-        files: texts(&record.files),
-        reason: record.reason.name().to_owned(),
-        ignored: record.ignored.iter().map(|ignored| text(&ignored.path)).collect(),
-        size_bytes: bytes as f64,
-    };
-    blocking(call.call(), |call| Ok(discarded::list(root.as_ref(), call)?.into_iter().map(mirror).collect())).await
-}
-
-#[napi]
-pub async fn prune_discarded(call: &NativeCall, root: String, older_than_ms: Option<f64>) -> Outcome<Vec<String>> {
-    blocking(call.call(), |call| {
-        let age = older_than_ms.map(|age| number::limit("olderThanMs", age.ceil())).transpose()?;
-        discarded::prune(root.as_ref(), age.map_or(discarded::LIFETIME, Duration::from_millis), call)
-    })
-    .await
 }
 
 #[napi]

@@ -1,12 +1,17 @@
-//! An item's commits, and the files in them. Nothing here needs its worktree.
+//! The commits of an item or of discarded work, and the files in them. Nothing here needs its worktree.
 
 use std::path::Path;
 
-use super::{item::IsolatedWorktree, own::range::Range};
+use super::{
+    item::IsolatedWorktree,
+    own::{base, range::Range},
+};
 use crate::{
+    call::Call,
     error::{Result, error},
     fs::{RepoPath, paths},
     git::StoredCommit,
+    tree::{discarded, folder},
 };
 
 /// Which side of the item's diff.
@@ -52,4 +57,20 @@ impl IsolatedWorktree {
         let entry = commit.map(|commit| root.entry_at(commit, &path)).transpose()?.flatten();
         entry.filter(|entry| entry.is_blob()).map(|entry| root.blob(entry.id)).transpose()
     }
+}
+
+/// The commits of an entry of discarded work that no branch has. Those that `recover` checks out come first, newest first.
+pub fn discarded_commits(root: &Path, id: &str, call: &Call) -> Result<Vec<StoredCommit>> {
+    let root = folder::root_around(root, call)?;
+    let record = discarded::record_of(&root, id)?;
+    let mut known = Vec::from_iter(root.branches()?.into_iter().map(|(_, tip)| tip));
+    if let Some(base) = &record.base {
+        known.extend(base::upstream(&root, base)?);
+    }
+    let mut ids = Vec::new();
+    for tip in record.head.into_iter().chain(record.other_commits) {
+        ids.extend(Range::of(&root, tip, &known)?.0.iter().rev().map(|commit| commit.id));
+        known.push(tip);
+    }
+    root.read_commits(&ids)
 }

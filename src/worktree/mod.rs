@@ -23,7 +23,7 @@ pub mod transfer;
 
 pub use agent::AgentWorktree;
 pub use commit::staging::Committed;
-pub use history::Side;
+pub use history::{Side, discarded_commits};
 pub use item::IsolatedWorktree;
 pub use items::{ItemInfo, Presence, list_items};
 pub use land::{

@@ -49,6 +49,11 @@ pub fn symlink_like(target: &Path, link: &Path, _like: &Metadata) -> io::Result<
     symlink(target, link)
 }
 
+/// The disk that a file takes, and how many names it has.
+pub fn bytes_and_links(metadata: &Metadata) -> (u64, u64) {
+    (metadata.blocks() * 512, metadata.nlink())
+}
+
 pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o100 != 0
 }

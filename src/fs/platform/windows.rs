@@ -87,6 +87,11 @@ pub fn symlink_like(target: &Path, link: &Path, like: &Metadata) -> io::Result<(
     }
 }
 
+/// A listing tells neither the blocks nor the links, so each name counts with its file's length.
+pub fn bytes_and_links(metadata: &Metadata) -> (u64, u64) {
+    (metadata.len(), 1)
+}
+
 pub fn is_executable(_: &Metadata) -> bool {
     false
 }

@@ -24,7 +24,7 @@ use crate::{
     },
     git::{Id, IfDamaged, Layout, Mode, ObjectKind, Registration, Repository, WriteVerbs, names, stand_in_commit},
     timestamp,
-    tree::{locked, trash},
+    tree::{item_record::ItemRecord, locked, trash},
 };
 
 const FILES: &str = "files";
@@ -152,7 +152,8 @@ fn delete_locked(root: &Repository, id: &str) -> Result<bool> {
 
 impl DiscardedEntry {
     /// Nothing is written yet.
-    pub fn new(root: &Repository, record: Record, incoming: Option<Id>, staged_blobs: Vec<Id>) -> Result<Self> {
+    pub fn new(root: &Repository, mut record: Record, incoming: Option<Id>, staged_blobs: Vec<Id>) -> Result<Self> {
+        record.base = ItemRecord::read(&root.layout, &record.branch)?.map(|item| item.base);
         let seconds: String = timestamp::now().chars().filter(char::is_ascii_digit).take(14).collect();
         let id = format!("{seconds}-{:08x}", fastrand::u32(..));
         let lock = FileMutex::acquire(&root.call, &mutex_of(&root.layout, &id))?;
@@ -323,6 +324,7 @@ impl DiscardedEntry {
             return self.withdraw(root);
         }
         let mut rest = Record::new(Path::new(&self.record.path), &self.record.branch, Reason::Removed);
+        rest.base = self.record.base.take();
         rest.head = Some(self.record.other_commits.remove(0));
         rest.other_commits = std::mem::take(&mut self.record.other_commits);
         if rest.write(&self.path).is_ok() {

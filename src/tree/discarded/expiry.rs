@@ -23,13 +23,23 @@ const BUDGET_BYTES: u64 = 2 << 30;
 /// A path below this size, such as an `.env`, goes only after all larger ones.
 const SMALL_BYTES: u64 = 1 << 20;
 
+/// The ids of the entries that [`prune`] would delete.
+pub fn prunable(root: &Path, age: Duration, call: &Call) -> Result<Vec<String>> {
+    Repository::containing(root, call)?.map_or(Ok(Vec::new()), |root| older_than(&root, age))
+}
+
+fn older_than(root: &Repository, age: Duration) -> Result<Vec<String>> {
+    let mut old = Vec::new();
+    for (id, record) in entry::all(root)? {
+        old.extend((record.age() >= age && !is_awaited(root, &record)?).then_some(id));
+    }
+    Ok(old)
+}
+
 /// Deletes the entries of at least this age, and gives their ids.
 pub fn prune(root: &Path, age: Duration, call: &Call) -> Result<Vec<String>> {
     let Some(root) = Repository::containing(root, call)? else { return Ok(Vec::new()) };
-    let mut old = Vec::new();
-    for (id, record) in entry::all(&root)? {
-        old.extend((record.age() >= age && !is_awaited(&root, &record)?).then_some(id));
-    }
+    let old = older_than(&root, age)?;
     call.check()?;
     call.pass_point_of_no_return();
     let (phase, mut deleted) = (call.phase("prune", Some(old.len() as u64)), Vec::new());

@@ -21,13 +21,17 @@ mod thinning;
 
 use std::path::Path;
 
-use crate::{call::Call, error::Result, git::Repository};
+use crate::{
+    call::Call,
+    error::{Error, Result, error},
+    git::Repository,
+};
 pub use caches::Caches;
 pub(super) use displace::{displace, keep_commits, keep_files};
 pub use displace::{keeping_staged, put_leftovers_back, set_leftovers_aside};
-pub use entry::{DiscardedEntry, delete};
+pub use entry::{DiscardedEntry, delete, folder};
 pub(super) use entry::{delete_unfinished, files_of};
-pub use expiry::{LIFETIME, prune, sweep};
+pub use expiry::{LIFETIME, prunable, prune, sweep};
 pub(super) use late::Late;
 pub use late::SecondLook;
 pub use record::{Reason, Record};
@@ -46,4 +50,16 @@ pub fn list(root: &Path, call: &Call) -> Result<Vec<Listed>> {
     let Some(root) = Repository::containing(root, call)? else { return Ok(Vec::new()) };
     let measured = |(id, record): (String, Record)| Ok(Listed { bytes: entry::size(&root, &id, &record)?, id, record });
     entry::all(&root)?.into_iter().map(measured).collect()
+}
+
+/// The record of a whole entry. It takes no lock.
+pub fn record_of(root: &Repository, id: &str) -> Result<Record> {
+    entry::all(root)?
+        .into_iter()
+        .find_map(|(known, record)| (known == id).then_some(record))
+        .ok_or_else(|| unknown(root, id))
+}
+
+pub fn unknown(root: &Repository, id: &str) -> Error {
+    error!(InvalidArgument, "{} has no discarded work with the id {id:?}", root.top().display())
 }

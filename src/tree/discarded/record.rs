@@ -56,6 +56,9 @@ pub struct Record {
     pub reason: Reason,
     pub path: String,
     pub branch: BranchName,
+    /// The base branch, if the branch was an item's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     /// The commit that the files go with.
     #[serde(default, with = "hex")]
     pub head: Option<Id>,
@@ -85,6 +88,7 @@ impl Record {
             reason,
             path: folder.to_string_lossy().into_owned(),
             branch: branch.clone(),
+            base: None,
             head: None,
             discarded_at: timestamp::now(),
             files: Vec::new(),

@@ -74,7 +74,7 @@ impl IsolatedWorktree {
         let branch = self.branch()?;
         let locked = self.lock(Intent::Create)?;
         let Some(entry) = DiscardedEntry::lock(&locked.root, id)?.filter(DiscardedEntry::is_complete) else {
-            fail!(InvalidArgument, "{} has no discarded work with the id {id:?}", locked.root.top().display());
+            return Err(discarded::unknown(&locked.root, id));
         };
         let start = match (entry.record.head, locked.root.branch_tip(branch)?) {
             (head, tip @ Some(_)) if head.is_none() || head == tip => Start::ExistingBranch,

@@ -16,6 +16,6 @@ mod take;
 mod upkeep;
 
 pub use give_back::{Return, caches};
-pub use pool::Settings;
+pub use pool::{Pool, Settings};
 pub use take::SpareCheckout;
 pub use upkeep::keep;

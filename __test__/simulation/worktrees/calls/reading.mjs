@@ -53,6 +53,25 @@ export const READING = {
     ensure(isDeepStrictEqual(said, truth), 'listItems is untrue', `${said}, not ${truth}`);
   },
 
+  /** Each entry lists just the commits of its head that no branch has, and then perhaps others that none has. */
+  async discardedCommits(game, step) {
+    const { root } = game.project;
+    const { value: entries } = await call(game, step, { method: 'listDiscarded', args: [root] });
+    for (const { id, head } of entries.filter((entry) => entry.head).slice(0, 2)) {
+      const { value } = await call(game, step, { method: 'discardedCommits', args: [root, id] });
+      const truth = game.git('root', ['rev-list', head, '--not', '--branches']).stdout.split('\n').filter(Boolean);
+      ensureNone(minus(truth, new Set(value.map((commit) => commit.id))), 'discardedCommits leaves a commit out');
+    }
+  },
+
+  async diskUsage(game, step) {
+    const { value } = await call(game, step, { method: 'diskUsage', args: [game.project.root] });
+    if (game.interrupted.size > 0) return;
+    const { trees } = game.view;
+    const hasItem = Object.values(game.project.places).some(({ name }) => name !== 'root' && trees[name].isWorktree);
+    ensure(!hasItem || value.items > 0, 'diskUsage leaves an item out', JSON.stringify(value));
+  },
+
   isClean: (game, step) => read(game, step, (value) => [value, uncommitted(game, step.in).length === 0]),
 
   status: (game, step) =>

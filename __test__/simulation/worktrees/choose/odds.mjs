@@ -60,6 +60,8 @@ const ODDS = {
     isClean: 3,
     commits: 2,
     listItems: 1,
+    discardedCommits: 1,
+    diskUsage: 1,
     checkpoint: 5,
     restoreFiles: 4,
   },
