@@ -3,11 +3,13 @@
 pub mod apply;
 pub mod atomic;
 pub mod body;
+pub mod cache;
 pub mod confined;
 pub mod copy;
 pub mod database;
 pub mod database_log;
 pub mod in_use;
+mod listings;
 pub mod mutex;
 pub mod paths;
 pub mod platform;
@@ -25,5 +27,6 @@ pub mod testing;
 pub mod usage;
 pub mod user_file;
 pub mod walk;
+pub mod watch;
 
 pub use repo_path::{RepoPath, RepoPathBuf};

@@ -1,6 +1,7 @@
 //! Names, links, modes and locks, as each platform has them. Both modules have the same items.
 
 mod folder_watch;
+pub mod notifier;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -55,5 +56,28 @@ pub fn deletes_open_files(folder: &std::path::Path) -> bool {
 /// Elsewhere no disk is counted on for that.
 #[cfg(not(target_os = "linux"))]
 pub fn deletes_open_files(_: &std::path::Path) -> bool {
+    false
+}
+
+/// Whether only this machine changes the disk, and each change moves a stamp at once.
+#[cfg(target_os = "linux")]
+pub fn is_local_disk(path: &std::path::Path) -> bool {
+    use libc::{
+        BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC,
+    };
+    let known =
+        [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC];
+    rustix::fs::statfs(path).is_ok_and(|disk| known.map(i128::from).contains(&disk.f_type.into()))
+}
+
+/// Of a Mac's disks, only APFS is counted on for that.
+#[cfg(target_os = "macos")]
+pub fn is_local_disk(path: &std::path::Path) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|disk| disk.f_fstypename.map(|letter| letter as u8).starts_with(b"apfs\0"))
+}
+
+/// Windows has no change time that programs cannot set.
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+pub fn is_local_disk(_: &std::path::Path) -> bool {
     false
 }

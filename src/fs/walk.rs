@@ -6,6 +6,8 @@
 //! A link is never taken for a folder, though the folder at which a walk starts may be one. A folder is closed before
 //! it is visited, so each thread has one open at most. A walk inside [`parallel::run`] asks for help from its start.
 //! Any other walk does so only once the tree has proved large.
+//!
+//! A walk that is [`remembering`](Walk::remembering) shows its visitor the same, without listing unchanged folders.
 
 use std::{
     ffi::OsString,
@@ -15,7 +17,13 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use super::{RepoPath, RepoPathBuf, platform};
+use super::{
+    RepoPath, RepoPathBuf,
+    listings::{EntryKind, Listings, Names},
+    platform,
+    stamp::Stamp,
+    watch::Watch,
+};
 use crate::{
     call::Call,
     error::{IoContext, Result},
@@ -27,6 +35,8 @@ const ENTRIES_WORTH_THREADS: usize = 512;
 /// Opening a folder costs as much as this many entries. It also bounds the recursion on a caller's small stack.
 const ENTRIES_PER_FOLDER: usize = 16;
 const ENTRIES_BETWEEN_CHECKS: usize = 256;
+/// In a folder with a longer path, a file's whole path may be too long for the system.
+const LONGEST_REMEMBERED_PATH: usize = 760;
 
 /// The entries whose metadata a visitor needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +71,14 @@ impl Entry {
         };
         Self { name: entry.file_name(), is_folder, is_link: kind.is_some_and(|kind| kind.is_symlink()), metadata }
     }
+
+    fn kind(&self) -> EntryKind {
+        match (self.is_folder, self.is_link) {
+            (true, _) => EntryKind::Folder,
+            (_, true) => EntryKind::Link,
+            _ => EntryKind::Other,
+        }
+    }
 }
 
 /// In no order. What it means that a folder is gone or closed is for the visitor to say.
@@ -82,11 +100,23 @@ pub struct Walk<'a, V> {
     top: &'a Path,
     visitor: &'a V,
     entries_seen: AtomicUsize,
+    listings: Option<Listings>,
+    watch: Option<&'a Watch>,
 }
 
 impl<'a, V: Visitor> Walk<'a, V> {
     pub fn new(call: &'a Call, top: &'a Path, visitor: &'a V) -> Self {
-        Self { call, top, visitor, entries_seen: 0.into() }
+        Self { call, top, visitor, entries_seen: 0.into(), listings: None, watch: None }
+    }
+
+    /// Takes the names in an unchanged folder from an earlier walk of the same top.
+    pub fn remembering(self) -> Self {
+        Self { listings: Listings::of(self.top), ..self }
+    }
+
+    /// Has `watch` cover each folder from before it is listed. The visitor must ask for the files' metadata.
+    pub fn watched_by(self, watch: &'a Watch) -> Self {
+        Self { watch: Some(watch), ..self }
     }
 
     /// Where a path of this walk is on disk.
@@ -96,7 +126,29 @@ impl<'a, V: Visitor> Walk<'a, V> {
 
     /// Lists one folder and visits it.
     pub fn enter(&self, folder: &RepoPath, state: V::State) -> Result<V::Output> {
-        let listing = self.list(folder);
+        self.enter_with(folder, None, state)
+    }
+
+    /// As [`enter`](Self::enter), for a folder whose `metadata` this walk has shown.
+    pub fn enter_seen(&self, folder: &RepoPath, metadata: &Metadata, state: V::State) -> Result<V::Output> {
+        // A watch misses what happened between that look and its own start.
+        self.enter_with(folder, self.watch.is_none().then(|| Stamp::of(metadata)), state)
+    }
+
+    fn enter_with(&self, folder: &RepoPath, stamp: Option<Stamp>, state: V::State) -> Result<V::Output> {
+        let listing = match self.watch {
+            Some(watch) => {
+                let covered = watch.cover(folder);
+                let listing = self.list(folder, stamp);
+                let files = listing
+                    .iter()
+                    .flatten()
+                    .filter(|entry| entry.metadata.as_ref().is_ok_and(platform::has_other_names));
+                files.for_each(|entry| watch.note_linked(covered, entry.name()));
+                listing
+            }
+            None => self.list(folder, stamp),
+        };
         // An abort cuts the listing short.
         self.call.check()?;
         self.entries_seen.fetch_add(ENTRIES_PER_FOLDER + listing.as_ref().map_or(0, Vec::len), Ordering::Relaxed);
@@ -124,10 +176,54 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(results)
     }
 
-    fn list(&self, folder: &RepoPath) -> Listing {
-        let goes_on = |count: usize| !(count + 1).is_multiple_of(ENTRIES_BETWEEN_CHECKS) || self.call.check().is_ok();
-        let entries = fs::read_dir(self.on_disk(folder))?.enumerate().take_while(|(count, _)| goes_on(*count));
-        entries.map(|(_, entry)| Ok(Entry::describe(&entry?, V::LSTAT))).collect()
+    fn list(&self, folder: &RepoPath, stamp: Option<Stamp>) -> Listing {
+        let full = self.on_disk(folder);
+        let Some(listings) = self.listings.as_ref().filter(|_| full.as_os_str().len() <= LONGEST_REMEMBERED_PATH)
+        else {
+            return self.read(&full);
+        };
+        let stamp = stamp.map_or_else(|| fs::symlink_metadata(&full).map(|found| Stamp::of(&found)), Ok)?;
+        if let Some(names) = listings.recall(folder, &stamp) {
+            return self.inspect(full, &names);
+        }
+        let mut entries = self.read(&full)?;
+        // Without its metadata, an entry's kind may be a guess.
+        if entries.iter().all(|entry| entry.is_folder || entry.metadata.is_ok()) {
+            entries.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+            listings.note(folder, stamp, entries.iter().map(|entry| (entry.name().as_bytes(), entry.kind())));
+        }
+        Ok(entries)
+    }
+
+    fn read(&self, folder: &Path) -> Listing {
+        let describe = |(count, entry): (usize, io::Result<DirEntry>)| {
+            self.check_now_and_then(count)?;
+            Ok(Entry::describe(&entry?, V::LSTAT))
+        };
+        fs::read_dir(folder)?.enumerate().map(describe).collect()
+    }
+
+    /// What [`read`](Self::read) gives for a folder that holds `names`.
+    fn inspect(&self, mut path: PathBuf, names: &Names) -> Listing {
+        let mut entries = Vec::with_capacity(names.iter().count());
+        for (name, kind) in names.iter() {
+            self.check_now_and_then(entries.len())?;
+            let name = platform::argument(name);
+            let is_folder = kind == EntryKind::Folder;
+            let mut metadata = Err(io::ErrorKind::Unsupported.into());
+            if V::LSTAT == Lstat::Everything || V::LSTAT == Lstat::AllButFolders && !is_folder {
+                path.push(&name);
+                metadata = fs::symlink_metadata(&path);
+                path.pop();
+            }
+            entries.push(Entry { name, is_folder, is_link: kind == EntryKind::Link, metadata });
+        }
+        Ok(entries)
+    }
+
+    fn check_now_and_then(&self, count: usize) -> io::Result<()> {
+        let is_aborted = (count + 1).is_multiple_of(ENTRIES_BETWEEN_CHECKS) && self.call.check().is_err();
+        if is_aborted { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
     }
 }
 

@@ -12,10 +12,9 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::cache::Cache;
 use crate::{
     error::{IoContext, Result},
-    fs::{platform::FolderWatch, stamp::Stamp},
+    fs::{cache::Cache, platform::FolderWatch, stamp::Stamp},
 };
 
 /// The size that `stat` gives a folder with several hundred names.

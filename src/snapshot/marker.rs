@@ -15,7 +15,6 @@ use serde::Serialize;
 use super::{
     Epoch, TurnKey, Version,
     archive::Inventory,
-    cache::Cache,
     json::{self, Object},
     local::{self, MARKER_FILE, NAMES_FILE},
     machine,
@@ -25,6 +24,7 @@ use crate::{
     error::{IoContext, Result, fail},
     fault,
     fs::{
+        cache::Cache,
         platform, remove,
         stamp::{Stamp, Time},
     },

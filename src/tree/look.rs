@@ -56,7 +56,7 @@ pub fn status(tree: &Repository) -> Result<Status> {
     let mut looks = 0;
     loop {
         let before = activity();
-        let mut status = tree.status(Look::Everything)?;
+        let mut status = tree.status(Look::Watched)?;
         if status.is_clean() {
             return Ok(status);
         }

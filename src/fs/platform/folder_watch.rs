@@ -10,9 +10,7 @@ impl FolderWatch {
     /// `None` also on a disk that another machine may change.
     pub fn start(folder: &Path) -> Option<Self> {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-        let is_in_memory =
-            || rustix::fs::statfs(folder).is_ok_and(|it| i128::from(it.f_type) == libc::TMPFS_MAGIC.into());
-        if !super::deletes_open_files(folder) && !is_in_memory() {
+        if !super::is_local_disk(folder) {
             return None;
         }
         let descriptor = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;

@@ -58,6 +58,11 @@ pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o100 != 0
 }
 
+/// Whether a file has a hard link, through which it can be written too.
+pub fn has_other_names(metadata: &Metadata) -> bool {
+    !metadata.is_dir() && metadata.nlink() > 1
+}
+
 /// Whether git takes a folder for this user's.
 pub fn is_own(folder: &Path) -> bool {
     fs::metadata(folder).is_ok_and(|found| found.uid() == process::geteuid().as_raw())

@@ -96,6 +96,11 @@ pub fn is_executable(_: &Metadata) -> bool {
     false
 }
 
+/// Only a watch asks, and none runs here.
+pub fn has_other_names(_: &Metadata) -> bool {
+    false
+}
+
 pub fn is_own(folder: &Path) -> bool {
     gix_sec::identity::is_path_owned_by_current_user(folder).unwrap_or(false)
 }

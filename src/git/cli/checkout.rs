@@ -77,7 +77,7 @@ impl Cli<'_> {
         reset.wherever_its_files_are().on_index(&draft).run(&[REF_HOOK])?;
 
         // Git has run hooks since it wrote the files.
-        let index = Index::load(&draft, &config, None).ok();
+        let index = Index::load(&draft, &config).ok();
         let written = |file: &Reusable<'_>| {
             let found = fs::symlink_metadata(file.path.under(&self.layout.top)).ok()?;
             index.as_ref()?.has_same_mtime(file.path, &found).then(|| Stamp::of(&found))

@@ -19,7 +19,7 @@ impl Cli<'_> {
     pub fn status(&self, look: Look<'_>) -> Result<Status> {
         let mut found = StatusBuilder::default();
         let options = match look {
-            Look::Everything => ["--untracked-files=all", "--ignore-submodules=none"],
+            Look::Everything | Look::Watched => ["--untracked-files=all", "--ignore-submodules=none"],
             Look::IndexAnd(_) => ["--untracked-files=no", "--ignore-submodules=dirty"],
             Look::Conflicts => {
                 let listed = self.git("ls-files -z -t --unmerged --resolve-undo")?.read()?;

@@ -104,8 +104,12 @@ impl Config {
 
     /// Those rules, as they are in force above the top.
     pub fn outer_rules(&self, layout: &Layout, environment: &Environment) -> Result<Rules> {
+        Ok(self.rules_of(&self.ignore_texts(layout, environment)?))
+    }
+
+    pub(in crate::git) fn rules_of(&self, ignore_texts: &[Vec<u8>]) -> Rules {
         let none = Rules::new(self.is_true("core.ignorecase"));
-        Ok(self.ignore_texts(layout, environment)?.iter().fold(none, |rules, text| rules.with(RepoPath::TOP, text)))
+        ignore_texts.iter().fold(none, |rules, text| rules.with(RepoPath::TOP, text))
     }
 }
 

@@ -20,7 +20,7 @@ const MOST_BYTES: u64 = 64 << 20;
 
 impl Native {
     pub fn diff_files(&self, from: Option<Id>, paths: &[RepoPathBuf]) -> Attempt<Diff> {
-        let mut index = self.with_index(|index| Ok(index.clone()))?;
+        let mut index = self.take_index()?;
         let (attributes, mut bytes) = (Attributes::on_disk(self)?, 0);
         let update = |path: &RepoPathBuf| {
             self.call.check()?;

@@ -1,6 +1,12 @@
 //! Reading and writing the index file.
 
-use std::{io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek},
+    path::Path,
+    sync::Arc,
+    time::SystemTime,
+};
 
 use bstr::ByteSlice;
 use gix_index::{
@@ -9,13 +15,16 @@ use gix_index::{
 };
 use sha1::{Digest, Sha1};
 
-use super::{Index, trees::unknown_tree};
+use super::{
+    Index,
+    cache::{self, Parsed},
+    trees::unknown_tree,
+};
 use crate::{
     error::{IoContext, Result, error},
     fs::{RepoPath, platform, stamp::Stamp},
     git::{
         config::Config,
-        model::Mode,
         native::{Attempt, decline, windows},
     },
 };
@@ -24,22 +33,38 @@ const NO_HASH: [u8; 20] = [0; 20];
 const LONGEST_COUNTED_PATH: usize = 0xfff;
 
 impl Index {
-    /// Gives `earlier` back if the file is still the one that it was read from.
-    pub fn load(path: &Path, config: &Config, earlier: Option<Self>) -> Attempt<Self> {
+    pub fn load(path: &Path, config: &Config) -> Attempt<Self> {
+        let now = SystemTime::now();
         let Some(mut file) = platform::open(path).unless_missing("read", path)? else {
             return Ok(Self::empty(config));
         };
-        let stamp = Some(Stamp::of(&file.metadata().cannot("read", path)?));
-        // A backup of the index is another link to it.
-        let is_current =
-            |earlier: &Self| earlier.stamp.zip(stamp).is_some_and(|(was, is)| was.is_same_but_for_links(&is));
-        if let Some(earlier) = earlier.filter(is_current) {
-            return Ok(earlier);
-        }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).cannot("read", path)?;
+        let stamp = Stamp::of(&file.metadata().cannot("read", path)?);
+        let parsed = match cache::recall(path) {
+            Some(known) if known.proof == Some(stamp) => known,
+            known => {
+                let proof = (stamp.is_settled(now) && platform::is_local_disk(path)).then_some(stamp);
+                match known {
+                    Some(known) if holds(&mut file, &stamp, &known.bytes).cannot("read", path)? => {
+                        Parsed { proof, ..known }
+                    }
+                    _ => {
+                        let mut bytes = Vec::new();
+                        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).cannot("read", path)?;
+                        Parsed { index: Self::decode(&bytes, config)?, bytes: bytes.into(), proof }
+                    }
+                }
+            }
+        };
+        let Self { state, trees, shortens_paths, skips_hash, .. } = parsed.index.clone();
+        cache::note(path, parsed);
+        let index = Self { state, trees, stamp: Some(stamp), shortens_paths, skips_hash, ..Self::empty(config) };
+        windows::allow_entries(config, index.all().map(|at| (index.path(at), index.entry(at).mode)))?;
+        Ok(index)
+    }
+
+    fn decode(bytes: &[u8], config: &Config) -> Attempt<Self> {
         let options = gix_index::decode::Options { thread_limit: Some(1), ..Default::default() };
-        let Ok((mut state, _)) = State::from_bytes(&bytes, filetime::FileTime::zero(), gix_hash::Kind::Sha1, options)
+        let Ok((mut state, _)) = State::from_bytes(bytes, filetime::FileTime::zero(), gix_hash::Kind::Sha1, options)
         else {
             decline!("an index that is damaged or of an unknown kind");
         };
@@ -54,16 +79,23 @@ impl Index {
         {
             decline!("an index with an invalid path");
         }
-        let described =
-            |entry: &gix_index::Entry| (RepoPath::from_checked(entry.path(&state)), Mode::from_bits(entry.mode.bits()));
-        windows::allow_entries(config, state.entries().iter().map(described))?;
         // Gix-index loses its place after one.
         if state.entries().iter().any(|entry| entry.path(&state).len() >= LONGEST_COUNTED_PATH) {
             decline!("an index with a very long path");
         }
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
         let (shortens_paths, skips_hash) = (state.version() == Version::V4, bytes.ends_with(&NO_HASH));
-        Ok(Self { state, trees, stamp, shortens_paths, skips_hash, ..Self::empty(config) })
+        Ok(Self { state: state.into(), trees: trees.into(), shortens_paths, skips_hash, ..Self::empty(config) })
+    }
+
+    /// As [`encode`](Self::encode), for bytes that are to become the file at `path`. They then need no parsing.
+    pub fn encode_for(&self, path: &Path) -> Result<Arc<Vec<u8>>> {
+        let bytes = Arc::new(self.encode()?);
+        // The bytes leave those conflicts out.
+        if !self.remembers_conflicts() {
+            cache::note(path, Parsed { index: self.clone(), bytes: bytes.clone(), proof: None });
+        }
+        Ok(bytes)
     }
 
     /// Gix-index does not write version 4, and takes four times as long for version 2.
@@ -93,6 +125,23 @@ impl Index {
         let checksum = if self.skips_hash { NO_HASH } else { Sha1::digest(&bytes).into() };
         bytes.extend(checksum);
         Ok(bytes)
+    }
+}
+
+/// Whether the file has exactly these bytes.
+fn holds(file: &mut File, stamp: &Stamp, mut expected: &[u8]) -> io::Result<bool> {
+    if stamp.size != expected.len() as u64 {
+        return Ok(false);
+    }
+    let mut reader = BufReader::with_capacity(64 << 10, file);
+    loop {
+        let piece = reader.fill_buf()?;
+        let length = piece.len();
+        match expected.strip_prefix(piece) {
+            Some(rest) if length > 0 => expected = rest,
+            rest => return Ok(rest.is_some_and(<[u8]>::is_empty)),
+        }
+        reader.consume(length);
     }
 }
 
@@ -127,7 +176,7 @@ mod tests {
                 (Index::empty(&config), Some(Entry { mode: Mode::Submodule, id: Id::Sha1([7; 20]) }));
             index.apply(names.iter().map(|name| EntryUpdate { path: path(name).to_owned(), entry, stamp: None }));
             std::fs::write(&file, index.encode().unwrap()).unwrap();
-            let read = Index::load(file.path(), &config, None).unwrap();
+            let read = Index::load(file.path(), &config).unwrap();
             assert_eq!(read.all().map(|at| read.path(at).to_string()).collect::<Vec<_>>(), names);
         }
     }

@@ -1,5 +1,6 @@
 //! The index's entries: finding them, comparing them with files, and editing them.
 
+mod cache;
 pub mod drafts;
 pub mod edit;
 mod file;
@@ -8,7 +9,7 @@ pub mod stage;
 mod trees;
 pub mod verbatim;
 
-use std::{collections::HashSet, fs::Metadata, ops::Range};
+use std::{collections::HashSet, fs::Metadata, ops::Range, sync::Arc};
 
 use bstr::ByteSlice;
 use gix_index::{
@@ -25,11 +26,12 @@ use crate::fs::{
 };
 use trees::{forget_trees, unknown_tree};
 
+/// Cheap to clone. The first edit of a clone copies the entries.
 #[derive(Clone)]
 pub struct Index {
-    state: State,
+    state: Arc<State>,
     /// The ids of the folders' trees, as far as they are known.
-    trees: Tree,
+    trees: Arc<Tree>,
     /// Of the file that this was read from.
     stamp: Option<Stamp>,
     /// Version 4, in which a path leaves out what it shares with the one before.
@@ -71,8 +73,8 @@ impl Index {
     pub fn empty(config: &Config) -> Self {
         let version = config.integer("index.version");
         Self {
-            state: State::new(gix_hash::Kind::Sha1),
-            trees: unknown_tree(b""),
+            state: State::new(gix_hash::Kind::Sha1).into(),
+            trees: unknown_tree(b"").into(),
             stamp: None,
             shortens_paths: version.map_or(config.is_true("feature.manyfiles"), |version| version == 4),
             skips_hash: false,
@@ -83,6 +85,35 @@ impl Index {
 
     pub fn all(&self) -> Range<usize> {
         0..self.state.entries().len()
+    }
+
+    /// Roughly, with a folder's tree for each entry.
+    pub fn size_in_memory(&self) -> u64 {
+        (self.all().len() * (size_of::<gix_index::Entry>() + size_of::<Tree>()) + self.state.path_backing().len())
+            as u64
+    }
+
+    /// The paths that only one of two indexes has, or that they describe differently.
+    pub fn paths_unlike<'a>(&'a self, other: &'a Self) -> Vec<&'a RepoPath> {
+        if Arc::ptr_eq(&self.state, &other.state) {
+            return Vec::new();
+        }
+        let described = |index: &Self, at| {
+            let entry = index.state.entry(at);
+            (entry.stat, entry.id, entry.mode)
+        };
+        let mut unlike = Vec::new();
+        let mut others = other.all().peekable();
+        for at in self.all() {
+            let path = self.path(at);
+            unlike.extend(std::iter::from_fn(|| others.next_if(|it| other.path(*it) < path)).map(|it| other.path(it)));
+            if others.next_if(|it| other.path(*it) == path).is_none_or(|it| described(other, it) != described(self, at))
+            {
+                unlike.push(path);
+            }
+        }
+        unlike.extend(others.map(|at| other.path(at)));
+        unlike
     }
 
     pub fn path(&self, at: usize) -> &RepoPath {
@@ -184,11 +215,11 @@ impl Index {
         for EntryUpdate { path, entry, stamp } in updates {
             let (at, stat) = (self.find(&path), stamp.as_ref().map(stat_of).unwrap_or_default());
             if at.map(|at| self.entry(at)) != entry {
-                forget_trees(&mut self.trees, &path);
+                forget_trees(Arc::make_mut(&mut self.trees), &path);
             }
             match (at, entry) {
                 (Some(at), Some(entry)) => {
-                    let stored = &mut self.state.entries_mut()[at];
+                    let stored = &mut Arc::make_mut(&mut self.state).entries_mut()[at];
                     (stored.stat, stored.id, stored.mode) =
                         (stat, entry.id, entry::Mode::from_bits_retain(entry.mode.bits()));
                 }
@@ -200,11 +231,12 @@ impl Index {
             }
         }
         if !removed.is_empty() {
-            removed.iter().for_each(|at| self.state.entries_mut()[*at].flags.insert(Flags::REMOVE));
-            self.state.remove_entries(|_, _, entry| entry.flags.contains(Flags::REMOVE));
+            let state = Arc::make_mut(&mut self.state);
+            removed.iter().for_each(|at| state.entries_mut()[*at].flags.insert(Flags::REMOVE));
+            state.remove_entries(|_, _, entry| entry.flags.contains(Flags::REMOVE));
         }
         for (path, Entry { mode, id }, stat) in &added {
-            self.state.dangerously_push_entry(
+            Arc::make_mut(&mut self.state).dangerously_push_entry(
                 *stat,
                 *id,
                 Flags::empty(),
@@ -213,7 +245,7 @@ impl Index {
             );
         }
         if !added.is_empty() {
-            self.state.sort_entries();
+            Arc::make_mut(&mut self.state).sort_entries();
         }
     }
 }

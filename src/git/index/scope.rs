@@ -20,6 +20,8 @@ pub struct Scope {
     barred: Vec<RepoPathBuf>,
     /// Files to add although they lie in a nested repository, where git does not look.
     pub nested_files: Vec<RepoPathBuf>,
+    /// As [`Look::Watched`](crate::git::Look::Watched), where the scope is the whole tree.
+    pub trusts_watch: bool,
 }
 
 impl Scope {
@@ -48,6 +50,10 @@ impl Scope {
     pub fn barring(mut self, paths: Vec<RepoPathBuf>) -> Self {
         self.barred.extend(paths.iter().cloned());
         self.without(paths)
+    }
+
+    pub fn trusting_watch(self) -> Self {
+        Self { trusts_watch: true, ..self }
     }
 
     pub fn paths(&self) -> &[RepoPathBuf] {

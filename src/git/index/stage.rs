@@ -36,8 +36,8 @@ impl Native {
 
     /// The caller holds the index's lock.
     pub fn publish(&self, index: &Index) -> Result<()> {
-        let draft = Drafts::of(&self.layout).next;
-        atomic::write(&self.layout.index(), &draft, &index.encode()?, Survives::Kill).map_err(unwritable)
+        let (path, draft) = (self.layout.index(), Drafts::of(&self.layout).next);
+        atomic::write(&path, &draft, &index.encode_for(&path)?, Survives::Kill).map_err(unwritable)
     }
 
     fn write_tree(&self, index: &mut Index) -> Result<Id> {
@@ -66,10 +66,10 @@ impl Native {
                 let mut partial = index.clone();
                 partial.apply(outside.into_iter().map(EntryUpdate::undoing));
                 staged.tree = self.write_tree(&mut partial)?;
-                write_draft(&partial, &drafts.partial)?;
+                write_draft(&partial.encode()?, &drafts.partial)?;
             }
             if is_index_changed {
-                write_draft(&index, &drafts.next)?;
+                write_draft(&index.encode_for(&self.layout.index())?, &drafts.next)?;
             }
             Ok(staged)
         })
@@ -108,6 +108,6 @@ impl Native {
     }
 }
 
-fn write_draft(index: &Index, path: &Path) -> Result<()> {
-    fs::write(path, index.encode()?).cannot("write", path).map_err(unwritable)
+fn write_draft(bytes: &[u8], path: &Path) -> Result<()> {
+    fs::write(path, bytes).cannot("write", path).map_err(unwritable)
 }

@@ -1,6 +1,6 @@
 //! The index as trees, with the cache of their ids kept valid across edits.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bstr::ByteSlice;
 use gix_index::extension::Tree;
@@ -18,30 +18,34 @@ use crate::{
 impl Index {
     /// The index as a tree. `store` is given each tree that is not known yet, and must really store it.
     pub fn write_tree(&mut self, store: impl Fn(&[u8]) -> Result<Id>) -> Result<Id> {
-        let mut trees = std::mem::replace(&mut self.trees, unknown_tree(b""));
+        if let Some(root) = self.known_tree() {
+            return Ok(root);
+        }
+        let mut trees = Arc::unwrap_or_clone(std::mem::replace(&mut self.trees, unknown_tree(b"").into()));
         let root = self.complete(&mut trees, b"", self.all(), &store)?;
-        self.trees = trees;
+        self.trees = trees.into();
         Ok(root)
     }
 
     /// Remembers the folders' ids if the entries make up `stored`, whose trees then need not be written.
     pub fn learn_trees(&mut self, stored: Id) -> Result<()> {
-        let mut trees = self.trees.clone();
+        let mut trees = Tree::clone(&self.trees);
         if self.complete(&mut trees, b"", self.all(), &|content| {
             Ok(id_of(self.state.object_hash(), gix_object::Kind::Tree, content))
         })? == stored
         {
-            self.trees = trees;
+            self.trees = trees.into();
         }
         Ok(())
     }
 
     /// As [`write_tree`](Self::write_tree), but remembers nothing, so `store` need not store.
     pub fn peek_tree(&self, store: impl Fn(&[u8]) -> Result<Id>) -> Result<Id> {
-        if self.trees.num_entries == Some(self.all().len() as u32) {
-            return Ok(self.trees.id);
-        }
-        self.complete(&mut self.trees.clone(), b"", self.all(), &store)
+        self.known_tree().map_or_else(|| self.complete(&mut Tree::clone(&self.trees), b"", self.all(), &store), Ok)
+    }
+
+    fn known_tree(&self) -> Option<Id> {
+        (self.trees.num_entries == Some(self.all().len() as u32)).then_some(self.trees.id)
     }
 
     fn complete(

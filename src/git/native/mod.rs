@@ -43,8 +43,6 @@ pub struct Native {
     config_for_git: OnceCell<Arc<Config>>,
     pub held: Option<Arc<FileMutex>>,
     pub objects: Objects,
-    /// Saves a later verb from parsing an unchanged index again.
-    spare_index: Cell<Option<Index>>,
     /// Saves a later verb from searching all refs for replacements again.
     pub has_plain_history: Cell<bool>,
     /// The system's and the user's attribute files, since finding the first means searching for git.
@@ -64,17 +62,15 @@ impl Native {
 
     pub fn with(config: Arc<Config>, layout: Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
         let objects = Objects::new(&layout.common_dir, config.hash_kind());
-        let (call, spare_index, has_plain_history) = (call.clone(), Cell::default(), Cell::default());
         let config_for_git = config.clone().into();
         let native = Self {
             layout,
-            call,
+            call: call.clone(),
             config,
             config_for_git,
             held,
             objects,
-            spare_index,
-            has_plain_history,
+            has_plain_history: Cell::default(),
             outer_attributes: OnceCell::new(),
             last_bases: RefCell::default(),
         };
@@ -111,14 +107,11 @@ impl Native {
 
     pub fn take_index(&self) -> Attempt<Index> {
         self.allow(&[Topic::Files])?;
-        Index::load(&self.layout.index(), &self.config, self.spare_index.take())
+        Index::load(&self.layout.index(), &self.config)
     }
 
     pub fn with_index<T>(&self, read: impl FnOnce(&Index) -> Attempt<T>) -> Attempt<T> {
-        let index = self.take_index()?;
-        let outcome = read(&index);
-        self.spare_index.set(Some(index));
-        outcome
+        read(&self.take_index()?)
     }
 
     pub fn config(&self) -> Attempt<Arc<Config>> {

@@ -48,6 +48,7 @@ impl Native {
         self.with_index(|index| {
             let suspects = match look {
                 Look::Everything => self.scan(index, &Scope::everything())?,
+                Look::Watched => self.scan(index, &Scope::everything().trusting_watch())?,
                 Look::IndexAnd(paths) => self.suspects_among(index, paths)?,
                 Look::Conflicts if index.remembers_conflicts() => decline!("a resolved conflict"),
                 Look::Conflicts => return Ok(Status::default()),

@@ -1,11 +1,13 @@
 //! How HEAD, the index and the files differ. There is one answer, a [`Status`], and every other question is a view of it.
 //!
 //! In process, `scan` finds the files that may have changed, and `compare` reads those that `stat` cannot judge.
+//! In a tree that is watched, `watched` narrows the scan down to what has changed since the last.
 
 mod compare;
 pub mod nested;
 pub mod scan;
 pub mod spelling;
+mod watched;
 
 use std::{collections::BTreeMap, fs::Metadata, path::Path};
 
@@ -22,6 +24,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Look<'a> {
     Everything,
+    /// The same, but a watch on the tree may say what need not be looked at. Never for deciding what may be deleted.
+    Watched,
     /// The whole index, and at least these tracked files.
     IndexAnd(&'a [RepoPathBuf]),
     /// The conflicts, with those that git still remembers after someone has staged them.

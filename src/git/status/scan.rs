@@ -9,6 +9,7 @@ use crate::{
         RepoPath, RepoPathBuf,
         confined::{self, Kind},
         walk::{Entry, Listing, Lstat, Visitor, Walk},
+        watch::{Changes, Watch},
     },
     git::{
         ignore::{self, Rules},
@@ -37,13 +38,34 @@ enum OnDisk {
 /// What is known of a folder before it is listed.
 struct Folder {
     tracked: Range<usize>,
-    /// Those of its parent. `None` if the folder is ignored.
+    rules: FolderRules,
+}
+
+/// The ignore rules for a folder's entries. Most folders hold nothing untracked, so whether the folder itself is
+/// ignored is only worked out when that matters.
+#[derive(Clone)]
+struct FolderRules {
+    /// `None` in a folder that is known to be ignored.
     rules: Option<Rules>,
+    /// The length of the path of the deepest folder on the way that is known not to be ignored.
+    checked: usize,
+}
+
+impl FolderRules {
+    /// The rules in force in `folder`. `None` if it is ignored.
+    fn in_force(&mut self, folder: &RepoPath) -> Option<&Rules> {
+        let mut unchecked = folder.parents_and_self().filter(|step| step.len() > self.checked);
+        self.rules.take_if(|rules| unchecked.any(|step| rules.excludes(step, true)));
+        self.checked = folder.len();
+        self.rules.as_ref()
+    }
 }
 
 #[derive(Default)]
-struct Findings {
-    suspects: Vec<Suspect>,
+pub(super) struct Findings {
+    pub suspects: Vec<Suspect>,
+    /// What lies outside the scope, and the folders of submodules. Nothing in them was looked at.
+    pub passed_over: Vec<RepoPathBuf>,
     /// Still to be listed.
     folders: Vec<(RepoPathBuf, Folder)>,
     /// What only git can judge.
@@ -55,17 +77,26 @@ struct Scan<'a> {
     index: &'a Index,
     scope: &'a Scope,
     folding: Option<Folding>,
+    /// If these are known, only the folders that they touch are entered.
+    changes: Option<&'a Changes>,
 }
 
 impl Native {
-    pub fn scan(&self, index: &Index, scope: &Scope) -> Attempt<Vec<Suspect>> {
+    pub(super) fn scan_folders(
+        &self,
+        index: &Index,
+        scope: &Scope,
+        outer: &Rules,
+        watch: Option<&Watch>,
+        changes: Option<&Changes>,
+    ) -> Attempt<Findings> {
         self.allow_spellings(index, scope.paths().iter().map(|path| &**path))?;
-        let scan = Scan { top: &self.layout.top, index, scope, folding: Folding::of(&self.config) };
-        let outer = self.config.outer_rules(&self.layout, self.call.environment())?;
+        let scan = Scan { top: &self.layout.top, index, scope, folding: Folding::of(&self.config), changes };
         let mut findings = Findings::default();
         for path in scope.paths() {
             if path.is_top() {
-                findings.folders.push((path.clone(), Folder { tracked: index.all(), rules: Some(outer.clone()) }));
+                let rules = FolderRules { rules: Some(outer.clone()), checked: 0 };
+                findings.folders.push((path.clone(), Folder { tracked: index.all(), rules }));
                 continue;
             }
             let on_disk = match confined::inspect(scan.top, path)? {
@@ -77,15 +108,22 @@ impl Native {
             let needs_rules =
                 matches!((&on_disk, &tracked), (OnDisk::Folder, _) | (OnDisk::Other(_), Some(Child::Folder(_))));
             let rules = if needs_rules { outer.down_to(scan.top, path.parent())? } else { None };
-            scan.compare(path.clone(), tracked, on_disk, rules.as_ref(), &mut findings);
+            let mut rules = FolderRules { rules, checked: path.parent().len() };
+            scan.compare(path.clone(), tracked, on_disk, &mut rules, &mut findings);
         }
         // The walk would start its threads only after a part of the tree, while the index tells its size at once.
-        let is_large =
-            findings.folders.iter().map(|(_, folder)| folder.tracked.len()).sum::<usize>() >= FILES_FOR_THREADS;
-        let walk = Walk::new(&self.call, scan.top, &scan);
+        let is_large = changes.is_none()
+            && findings.folders.iter().map(|(_, folder)| folder.tracked.len()).sum::<usize>() >= FILES_FOR_THREADS;
+        let mut walk = Walk::new(&self.call, scan.top, &scan);
+        if !findings.folders.is_empty() {
+            walk = walk.remembering();
+        }
+        if let Some(watch) = watch {
+            walk = walk.watched_by(watch);
+        }
         match if is_large { parallel::run(|| findings.completed(&walk)) } else { findings.completed(&walk) }? {
             Findings { declined: Some(reason), .. } => decline!("{reason}"),
-            Findings { suspects, .. } => Ok(suspects),
+            findings => Ok(findings),
         }
     }
 }
@@ -98,6 +136,7 @@ impl Findings {
     fn completed(mut self, walk: &Walk<Scan<'_>>) -> Result<Self> {
         for below in walk.descend(std::mem::take(&mut self.folders))? {
             self.suspects.extend(below.suspects);
+            self.passed_over.extend(below.passed_over);
             self.declined = self.declined.or(below.declined);
         }
         Ok(self)
@@ -110,8 +149,10 @@ impl Visitor for Scan<'_> {
     const LSTAT: Lstat = Lstat::AllButFolders;
 
     fn visit(&self, walk: &Walk<Self>, path: &RepoPath, listing: Listing, folder: Folder) -> Result<Findings> {
-        let full = walk.on_disk(path);
-        let mut listing = listing.unless_missing("list", &full)?.unwrap_or_default();
+        let mut listing = match listing {
+            Ok(listing) => listing,
+            failed => failed.unless_missing("list", &walk.on_disk(path))?.unwrap_or_default(),
+        };
         listing.sort_unstable_by(|a, b| a.name().cmp(b.name()));
         let find = |listing: &[Entry], name: &RepoPath| listing.binary_search_by(|entry| entry.name().cmp(name)).ok();
 
@@ -128,17 +169,17 @@ impl Visitor for Scan<'_> {
                 return Ok(Findings::declining(twin_of(&path.join(name))));
             }
         }
-        let rules = match folder.rules {
-            Some(rules) if find(&listing, ignore::FILE).is_some() => Some(rules.entering(self.top, path)?),
-            inherited => inherited,
-        };
+        let mut rules = folder.rules;
+        if find(&listing, ignore::FILE).is_some() {
+            rules.rules = rules.in_force(path).map(|inherited| inherited.entering(self.top, path)).transpose()?;
+        }
 
         let mut findings = Findings::default();
         let mut tracked: Vec<_> = listing.iter().map(|_| None).collect();
         for (name, child) in self.index.children(path, folder.tracked) {
             match find(&listing, name) {
                 Some(at) => tracked[at] = Some(child),
-                None => self.compare(path.join(name), Some(child), OnDisk::Nothing, None, &mut findings),
+                None => self.compare(path.join(name), Some(child), OnDisk::Nothing, &mut rules, &mut findings),
             }
         }
         for (entry, tracked) in listing.into_iter().zip(tracked) {
@@ -149,9 +190,12 @@ impl Visitor for Scan<'_> {
             let child = path.join(entry.name());
             let on_disk = match entry.is_folder {
                 true => OnDisk::Folder,
-                false => entry.metadata.unless_missing("list", &full)?.map_or(OnDisk::Nothing, OnDisk::Other),
+                false => {
+                    let found = entry.metadata.unless_missing("list", &walk.on_disk(path))?;
+                    found.map_or(OnDisk::Nothing, OnDisk::Other)
+                }
             };
-            self.compare(child, tracked, on_disk, rules.as_ref(), &mut findings);
+            self.compare(child, tracked, on_disk, &mut rules, &mut findings);
         }
         findings.completed(walk)
     }
@@ -163,23 +207,27 @@ impl Scan<'_> {
         path: RepoPathBuf,
         tracked: Option<Child>,
         on_disk: OnDisk,
-        rules: Option<&Rules>,
+        rules: &mut FolderRules,
         findings: &mut Findings,
     ) {
         if self.scope.leaves_out(&path) {
-            return;
+            return findings.passed_over.push(path);
         }
-        let is_wanted = || rules.is_some_and(|rules| !rules.excludes(&path, false));
+        let mut is_wanted = |is_folder| rules.in_force(path.parent()).is_some_and(|it| !it.excludes(&path, is_folder));
         // It may be a junction, which git takes for a folder.
         let is_doubtful = cfg!(windows) && matches!(&on_disk, OnDisk::Other(found) if found.is_symlink());
-        if is_doubtful && (tracked.is_some() || is_wanted()) {
+        if is_doubtful && (tracked.is_some() || is_wanted(false)) {
             findings.declined = Some(format!("the link {path}"));
             return;
         }
         let mut gone = |range: Range<usize>| {
-            let files =
-                range.map(|at| Suspect { path: self.index.path(at).to_owned(), tracked: Some(at), found: None });
-            findings.suspects.extend(files.filter(|file| !self.scope.leaves_out(&file.path)));
+            for at in range {
+                let path = self.index.path(at).to_owned();
+                match self.scope.leaves_out(&path) {
+                    true => findings.passed_over.push(path),
+                    false => findings.suspects.push(Suspect { path, tracked: Some(at), found: None }),
+                }
+            }
         };
         let tracked_below = match (tracked, on_disk) {
             (Some(Child::File(at)), OnDisk::Other(metadata)) => {
@@ -192,6 +240,8 @@ impl Scan<'_> {
                 if path.join(DOT_GIT).under(self.top).exists() {
                     let found = path.under(self.top).symlink_metadata().ok();
                     findings.suspects.push(Suspect { path, tracked: Some(at), found });
+                } else {
+                    findings.passed_over.push(path);
                 }
                 return;
             }
@@ -204,16 +254,15 @@ impl Scan<'_> {
                 }
                 match on_disk {
                     OnDisk::Folder => 0..0,
-                    OnDisk::Other(metadata) if Kind::of(&metadata).is_some() && is_wanted() => {
+                    OnDisk::Other(metadata) if Kind::of(&metadata).is_some() && is_wanted(false) => {
                         return findings.suspects.push(Suspect { path, tracked: None, found: Some(metadata) });
                     }
                     _ => return,
                 }
             }
         };
-        let rules = rules.filter(|rules| !rules.excludes(&path, true)).cloned();
-        if rules.is_some() || !tracked_below.is_empty() {
-            findings.folders.push((path, Folder { tracked: tracked_below, rules }));
+        if self.changes.is_none_or(|changes| changes.touches(&path)) && (!tracked_below.is_empty() || is_wanted(true)) {
+            findings.folders.push((path, Folder { tracked: tracked_below, rules: rules.clone() }));
         }
     }
 }

@@ -103,7 +103,7 @@ fn commit_as(
         submodules::unstage_lagging(tree)?;
     }
     let purpose = Purpose::Work { message, owner, named: &named, base };
-    let (id, staged) = tree.commit(|draft| prepare(tree, draft, scope, purpose))?;
+    let (id, staged) = tree.commit(|draft| prepare(tree, draft, scope.trusting_watch(), purpose))?;
     skipped.extend(paths::of_repositories(tree, cwd, &staged.repositories));
     Ok(Committed { id, skipped })
 }
