@@ -11,13 +11,17 @@ const { COMMANDS, OPTIONS, help } = require('./help.js');
 const { Misuse, Problem, sentenceFor } = require('./problems.js');
 const terminal = require('./terminal.js');
 
-/** @param {string[]} args */
+/** @typedef {{ name: string } & Pick<import('./commands.js').Request, 'operands' | 'values'>} Invocation */
+
+/**
+ * Gives what to run, or else the text to print.
+ * @type {(args: string[]) => Invocation | string}
+ */
 function parse(args) {
   const { values, positionals, tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
   const [name, ...operands] = positionals;
-  if (values.help || name === 'help') return { text: help() };
-  if (values.version) return { text: version };
-  if (name === undefined && args.length === 0) return { text: help() };
+  if (values.help || name === 'help' || args.length === 0) return help();
+  if (values.version) return version;
   if (name === undefined) throw new Misuse('The command is missing');
   if (!Object.hasOwn(COMMANDS, name)) throw new Misuse(`There is no command "${name}"`);
 
@@ -50,8 +54,9 @@ function abortOnSignals() {
 
 /** @type {(args: string[], signal: AbortSignal) => Promise<void>} */
 async function run(args, signal) {
-  const { text, name, operands, values } = parse(args);
-  if (text !== undefined) return terminal.print([text]);
+  const parsed = parse(args);
+  if (typeof parsed === 'string') return terminal.print([parsed]);
+  const { name, operands, values } = parsed;
   const folder = path.resolve(String(values.C ?? ''));
   if (!fs.statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
     throw new Problem(`${folder} is not a folder`, 'give -C the folder of your project');
