@@ -1,9 +1,11 @@
 'use strict';
 // What every call into the addon shares: its environment, its signal, its progress, its log and its errors.
 
+const { isNativeError } = require('node:util').types;
 const check = require('./check.js');
 const native = require('./native.js');
 const { checkOptions } = require('./options.js');
+const { adopt } = require('./realm.js');
 
 /** @import { CallOptions } from '../index.js' */
 /** @typedef {import('../binding.js').NativeCall} NativeCall */
@@ -65,15 +67,16 @@ const nameInLog = (method) => (/^(|0|false|off)$/i.test(process.env.AGENT_STATE_
 const codeOf = (error) => (/^[A-Z_]{1,40}$/.test(error?.code) ? String(error.code) : "an error of the caller's");
 
 /**
- * The addon's errors are made with no JavaScript running, so their stack is their first line alone. A turn's body may
- * throw anything, and that must reach the caller untouched.
+ * The addon's errors are made with no JavaScript running, so their stack is their first line alone. So is that of Node's
+ * own failed system calls. A turn's body may throw anything, and that must reach the caller untouched.
  * @type {(error: unknown) => error is Error & { code: string }}
  */
-const isFromAddon = (error) => error instanceof Error && 'code' in error && error.stack === String(error);
+const isFromAddon = (error) =>
+  isNativeError(error) && 'code' in error && !('syscall' in error) && error.stack === String(error);
 
 /** @type {(error: Error & { code: string }, signal?: AbortSignal) => Error} */
 function forCaller(error, signal) {
-  const thrown = error.code === 'ABORT_ERR' ? abortError(signal, error.message) : error;
+  const thrown = error.code === 'ABORT_ERR' ? abortError(signal, error.message) : adopt(error);
   Error.captureStackTrace(thrown, invoke);
   return thrown;
 }

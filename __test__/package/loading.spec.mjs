@@ -10,14 +10,17 @@ const platform = binary.split('.')[1];
 const { napi } = JSON.parse(fs.readFileSync(path.join(packageRoot, 'package.json')));
 
 /** The error from loading a copy of the package that lacks the binary, but has `files`. */
-function loadingError(files, prelude = '') {
+function loadingError(files, prelude = '', flags = []) {
   const copy = scratch().write(files);
   for (const name of ['index.js', 'binding.js', 'lib']) {
     fs.cpSync(path.join(packageRoot, name), copy.path(name), { recursive: true });
   }
   const source = `${prelude}; try { require('./index.js') } catch ({ code, message }) { console.log(code, message) }`;
-  return spawnSync(process.execPath, ['--eval', source], { cwd: copy.dir, env: usersEnvironment, encoding: 'utf8' })
-    .stdout;
+  return spawnSync(process.execPath, [...flags, '--eval', source], {
+    cwd: copy.dir,
+    env: usersEnvironment,
+    encoding: 'utf8',
+  }).stdout;
 }
 
 test('without a binary, the error names the platform and says how to build one', () => {
@@ -35,6 +38,13 @@ test('so it does on a platform that the loader has never heard of', () => {
 
 test("a binary that does not load is reported with the system's reason", () => {
   expect(loadingError({ [binary]: 'not a library' })).toMatch(new RegExp(`cannot load its binary for ${platform}: .+`));
+});
+
+test('where Node may load no addon, the error names the flag to change', () => {
+  const files = { [binary]: fs.readFileSync(binaryUnderTest) };
+  const model = process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission';
+  expect(loadingError(files, '', [model, '--allow-fs-read=*'])).toMatch(/^ERR_NO_BINARY .* with --allow-addons\.$/m);
+  expect(loadingError(files, '', ['--no-addons'])).toMatch(/^ERR_NO_BINARY .* without --no-addons\.$/m);
 });
 
 test('the package works through require and import, in the main thread and in worker threads', () => {
