@@ -19,53 +19,76 @@ defaults:
 
 jobs:
   check:
-    name: Lint and test on Linux, Node ${{ matrix.node }}
+    name: Lint, test and install on Linux
     runs-on: ubuntu-24.04
     timeout-minutes: 120
-    strategy:
-      fail-fast: false
-      matrix:
-        node: [20, 22, 24]
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
         with:
           # The tour clones this repository.
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-node@v6
+      - uses: actions/setup-node@v7
         with:
-          node-version: ${{ matrix.node }}
-      - uses: mamba-org/setup-micromamba@v2
+          node-version: 24
+      - uses: mamba-org/setup-micromamba@v3
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      - name: Let the tests unshare, and act as other users
-        run: |
-          sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
-          sudo git config --system --add safe.directory '*'
-          chmod o+x "$HOME"
-      # Some tests need root, to mount a disk or to make files of two users.
-      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" bash .ci/run
+      - run: .github/as-root .ci/run
 
+  build-for-tests:
+    name: Build for the tests on ${{ matrix.runner }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, macos-26, macos-26-intel, windows-2025]
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v7
+        with:
+          node-version: 24
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: node scripts/build.mjs --for-tests
+      - uses: actions/upload-artifact@v7
+        with:
+          name: for-tests-${{ matrix.runner }}
+          path: |
+            target/test-addon/*.node
+            binding.js
+          if-no-files-found: error
+          overwrite: true
+      - if: runner.os != 'Linux'
+        run: npm run test:rust
+
+  # Every version of Node loads the same binary, as it does for users.
   test:
     name: Test on ${{ matrix.runner }}, Node ${{ matrix.node }}
+    needs: build-for-tests
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
-        runner: [macos-15, windows-2022]
-        node: [20, 22, 24]
+        runner: [ubuntu-24.04, macos-26, windows-2025]
+        node: [20, 22, 24, 26]
         include:
-          - { runner: macos-15-intel, node: 24 }
+          - { runner: macos-26-intel, node: 24 }
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v6
+      - uses: actions/setup-node@v7
         with:
           node-version: ${{ matrix.node }}
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - if: runner.os == 'macOS'
-        uses: mamba-org/setup-micromamba@v2
+      - uses: actions/download-artifact@v8
+        with:
+          name: for-tests-${{ matrix.runner }}
+      - run: npm ci --ignore-scripts
+      - if: runner.os != 'Windows'
+        uses: mamba-org/setup-micromamba@v3
       - name: Install the tools that the tests expect on macOS
         if: runner.os == 'macOS'
         run: |
@@ -73,8 +96,10 @@ jobs:
           for tools in gnu-tar/libexec/gnubin openssl@3/bin postgresql@17/bin; do
             echo "$(brew --prefix)/opt/$tools" >> "$GITHUB_PATH"
           done
-      - run: sh scripts/install-servers.sh
-      - run: npm test
+      - if: runner.os != 'Linux'
+        run: sh scripts/install-servers.sh && npx vitest run
+      - if: runner.os == 'Linux'
+        run: .github/as-root .ci/run suite
 
   build:
     name: Build and run ${{ matrix.target }}
@@ -89,9 +114,9 @@ jobs:
           - { target: x86_64-unknown-linux-musl, runner: ubuntu-24.04, image: 'node:20-alpine' }
           - { target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04-arm, image: 'almalinux:8' }
           - { target: aarch64-unknown-linux-musl, runner: ubuntu-24.04-arm, image: 'node:20-alpine' }
-          - { target: x86_64-apple-darwin, runner: macos-15-intel }
-          - { target: aarch64-apple-darwin, runner: macos-15 }
-          - { target: x86_64-pc-windows-msvc, runner: windows-2022 }
+          - { target: x86_64-apple-darwin, runner: macos-26-intel }
+          - { target: aarch64-apple-darwin, runner: macos-26 }
+          - { target: x86_64-pc-windows-msvc, runner: windows-2025 }
     env:
       TARGET: ${{ matrix.target }}
       IMAGE: ${{ matrix.image }}
@@ -99,11 +124,11 @@ jobs:
       # Users need not have the Visual C++ runtime.
       CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
         with:
           # The tour clones this repository.
           fetch-depth: 0
-      - uses: actions/setup-node@v6
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
       - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
@@ -148,14 +173,15 @@ jobs:
       contents: read
       id-token: write
     steps:
-      - uses: actions/checkout@v6
-      - uses: actions/setup-node@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
       - name: Check that the tag names this version
         run: test "$GITHUB_REF_NAME" = "v$(node --print 'require("./package.json").version')"
       - uses: actions/download-artifact@v8
         with:
+          pattern: '{x86_64,aarch64}-*'
           path: target/artifacts
       - run: cp target/artifacts/*/*.node target/artifacts/x86_64-unknown-linux-gnu/binding.js .
       - run: npm ci --ignore-scripts
