@@ -159,10 +159,19 @@ onBothRoutes(() => {
     },
   ]);
 
+  test('a refused commit leaves a split index readable when shared indexes expire at once', async () => {
+    const root = configure(repository(), { 'core.splitIndex': true, 'splitIndex.sharedIndexExpire': 'now' });
+    root.write({ 'staged.txt': 's\n' }).git('add', 'staged.txt');
+    hook(root, 'pre-commit', 'exit 1').write({ 'b.txt': 'b\n', 'c.txt': 'c\n' });
+    await expect(commitIn(api, root, ['b.txt', 'c.txt'])).rejects.toMatchObject({ code: 'ERR_GIT_FAILED' });
+    expect(root.git('diff', '--cached', '--name-only')).toBe('staged.txt');
+  });
+
   test.each([
     [{}, 1],
     [{ 'gc.auto': 0 }, 3],
     [{ 'maintenance.auto': false }, 3],
+    [{ 'maintenance.gc.enabled': false, 'maintenance.geometric-repack.enabled': false }, 3],
   ])(
     "a commit past git's threshold starts its housekeeping, as far as the settings %j allow",
     async (settings, packs) => {

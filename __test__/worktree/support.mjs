@@ -2,6 +2,7 @@
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import path from 'node:path';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { observe } from '../parity/harness.mjs';
 import { watching } from '../parity/support/worktree.mjs';
@@ -47,6 +48,16 @@ const [major, minor] = git('--version').stdout.match(/\d+/g).map(Number);
 export const testWithLfs = testWith(git('lfs', 'version').status === 0, 'Install git-lfs to run this case');
 export const hasNewGit = major > 2 || minor >= 47;
 export const testWithNewGit = testWith(hasNewGit, 'This case needs git 2.47 or later');
+
+const newestGit = process.env.NEWEST_GIT;
+
+/** Defines a test that has the git which NEWEST_GIT names first on the PATH. It must be in `onDefaultRoute` or the like. */
+export function testWithNewestGit(name, run) {
+  testOnLinuxWith(newestGit, 'Set NEWEST_GIT to the executable of git 2.56 or later')(name, () => {
+    vi.stubEnv('PATH', `${path.dirname(newestGit)}${path.delimiter}${process.env.PATH}`);
+    return run();
+  });
+}
 
 const isRoot = process.getuid?.() === 0;
 export const testAsRoot = testOnLinuxWith(isRoot, 'This case needs root, to make files of two users');

@@ -114,11 +114,14 @@ pub fn waits_for_its_caller(what: impl Display) -> Error {
 fn runs_below_git() -> bool {
     let Ok(mut system) = System::new() else { return false };
     let mut next = Some(Pid::from_u32(std::process::id()));
+    let mut childs_start = u64::MAX;
     for _ in 0..MOST_ANCESTORS {
         let Some(id) = next else { break };
         let facts = ProcessRefreshKind::nothing().without_tasks();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, facts);
-        let Some(process) = system.process(id) else { break };
+        // On Windows a process keeps the id of a parent that has ended, and a later process may have that id now.
+        let Some(process) = system.process(id).filter(|it| it.start_time() <= childs_start) else { break };
+        childs_start = process.start_time();
         if process.name() == "git" || process.name() == "git.exe" {
             return true;
         }

@@ -296,7 +296,7 @@ fn duplicate(from: &Path, to: &Path, by: By, staging: &str) -> io::Result<()> {
         let mut copy = platform::create_new_with_mode(&staging, special::mode(&metadata) & 0o777, None)?;
         io::copy(&mut source, &mut copy)?;
         copy.set_modified(metadata.modified()?)?;
-        if by == By::DurableLink { copy.sync_all() } else { Ok(()) }
+        if by == By::DurableLink { platform::flush(&copy) } else { Ok(()) }
     };
     let _ = platform::unlink(&staging);
     let outcome = if link(&staging) { Ok(()) } else { copy() }.and_then(|()| platform::rename(&staging, to));

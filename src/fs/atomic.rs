@@ -38,7 +38,7 @@ pub fn write_after(
         let _ = fs::remove_file(staging);
         let mut file = File::create_new(staging)?;
         file.write_all(bytes)?;
-        if survives == Survives::PowerLoss { file.sync_all() } else { Ok(()) }
+        if survives == Survives::PowerLoss { platform::flush(&file) } else { Ok(()) }
     };
     let attempt = || {
         stage().cannot("write", path)?;
@@ -59,5 +59,5 @@ pub fn sync_folder(folder: &Path) -> Result<()> {
         return Ok(());
     }
     let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
-    File::open(folder).and_then(|handle| handle.sync_all()).cannot("flush", folder)
+    File::open(folder).and_then(|handle| platform::flush(&handle)).cannot("flush", folder)
 }

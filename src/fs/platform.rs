@@ -13,6 +13,35 @@ pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
 
+/// Whether a child's pipe is certain to reach no other program that starts at the same moment. macOS marks a pipe as
+/// private only after it has made it, and Windows hands every inheritable handle to whichever child starts next.
+pub const HAS_PRIVATE_PIPES: bool = cfg!(target_os = "linux");
+
+/// Has the disk store a file or a folder for good.
+pub fn flush(file: &std::fs::File) -> std::io::Result<()> {
+    file.sync_all().or_else(|refusal| flush_plainly(file, refusal))
+}
+
+/// As [`flush`], but the file's times may lag.
+pub fn flush_data(file: &std::fs::File) -> std::io::Result<()> {
+    file.sync_data().or_else(|refusal| flush_plainly(file, refusal))
+}
+
+/// The standard library asks macOS for `F_FULLFSYNC`, which SMB, WebDAV and some other disks do not have.
+#[cfg(target_os = "macos")]
+fn flush_plainly(file: &std::fs::File, refusal: std::io::Error) -> std::io::Result<()> {
+    match refusal.raw_os_error() {
+        Some(libc::ENOTSUP | libc::EOPNOTSUPP | libc::EINVAL | libc::ENOTTY) => Ok(rustix::fs::fsync(file)?),
+        _ => Err(refusal),
+    }
+}
+
+/// Elsewhere there is only one kind of flush.
+#[cfg(not(target_os = "macos"))]
+fn flush_plainly(_: &std::fs::File, refusal: std::io::Error) -> std::io::Result<()> {
+    Err(refusal)
+}
+
 /// As [`open`], for all that the file holds.
 pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
     let mut content = Vec::new();

@@ -1,7 +1,9 @@
 //! Git's own `<file>.lock` protocol, taken in such a way that a dead holder of ours can be told from anyone else.
 //!
 //! Our lock file appears in one step, already holding a marker and an operating-system lock. A file with the marker
-//! whose system lock is free was left by a killed process of ours. Any other file is never removed.
+//! whose system lock is free was left by a killed process of ours. Any other file is never removed, except by [`killed`].
+
+pub mod killed;
 
 use std::{
     cell::Cell,
@@ -85,13 +87,17 @@ impl GitLock {
 
     /// As [`clear_abandoned`](Self::clear_abandoned), for every ref of the repository.
     pub fn clear_abandoned_on_refs(call: &Call, layout: &Layout) -> Result<()> {
+        Self::all_on_refs(call, layout)?.iter().try_for_each(|lock| reap(lock).map(drop))
+    }
+
+    fn all_on_refs(call: &Call, layout: &Layout) -> Result<Vec<PathBuf>> {
         let choose = |path: &RepoPath, is_folder| match is_folder {
             true => Choice::Enter,
             false if path.ends_with(b".lock") => Choice::Take,
             false => Choice::Skip,
         };
         let locks = walk::paths(call, &layout.common_dir, RepoPath::from_checked(b"refs"), choose)?;
-        locks.iter().try_for_each(|lock| reap(&lock.under(&layout.common_dir)).map(drop))
+        Ok(locks.iter().map(|lock| lock.under(&layout.common_dir)).collect())
     }
 }
 

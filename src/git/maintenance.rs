@@ -2,7 +2,11 @@
 
 use std::{fs, path::Path};
 
-use super::{Repository, cli::Cli, config::Config};
+use super::{
+    Repository,
+    cli::Cli,
+    config::{Config, boolean},
+};
 use crate::call::log;
 
 /// Git's defaults for `gc.auto` and `gc.autoPackLimit`.
@@ -10,12 +14,13 @@ const MOST_LOOSE_OBJECTS: i64 = 6700;
 const MOST_PACKS: i64 = 50;
 
 impl Repository {
-    /// Runs `git gc --auto`, which goes into the background, once git's own thresholds are passed. As for git, its
-    /// failure is not the commit's.
+    /// Starts it once the thresholds of `git gc --auto` are passed. Git then picks the tasks, by its version and its
+    /// settings. As for git, their failure is not the commit's.
     pub fn maintain(&self, config: &Config) {
         if is_due(&self.layout.common_dir.join("objects"), config) {
             log!(self.call, "the repository is due for git's housekeeping");
-            let _ = Cli { held: None, ..self.git("housekeeping") }.collect_garbage();
+            let choice = config.get("maintenance.autodetach").or(config.get("gc.autodetach"));
+            let _ = Cli { held: None, ..self.git("housekeeping") }.maintain(choice.and_then(boolean) != Some(false));
         }
     }
 }

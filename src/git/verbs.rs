@@ -108,6 +108,8 @@ verbs! { reads:
     fn tracked() -> Vec<(RepoPathBuf, Mode)>;
     /// The index's submodules with their commits, but for those in conflict.
     fn pointers() -> BTreeMap<RepoPathBuf, Id>;
+    /// The submodules whose pointers `git add` leaves alone, as newer gits do for `ignore = all`.
+    fn submodules_not_added() -> Vec<RepoPathBuf>;
     fn classify(paths: &[RepoPathBuf]) -> Vec<PathClass>;
     /// The paths that a checkout leaves alone: those outside a sparse checkout, or with the flag `skip-worktree`.
     fn skipped_among(paths: &[RepoPathBuf]) -> Vec<RepoPathBuf>;

@@ -151,7 +151,7 @@ pub fn set_attribute(path: &Path, name: &str, value: &[u8]) -> io::Result<()> {
 
 /// Flushes a file, which may be read-only.
 pub fn sync_file(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    super::flush(&File::open(path)?)
 }
 
 /// Refuses a symlink, and does not wait for the other end of a named pipe.

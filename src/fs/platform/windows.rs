@@ -217,7 +217,7 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 /// Flushing needs a handle that may write.
 pub fn sync_file(path: &Path) -> io::Result<()> {
     make_writable(path)?;
-    patiently(|| File::options().write(true).open(path))?.sync_all()
+    super::flush(&patiently(|| File::options().write(true).open(path))?)
 }
 
 /// The flag for this would also keep OneDrive from fetching a file's content.

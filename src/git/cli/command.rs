@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -78,11 +79,23 @@ impl<'a> Cli<'a> {
     }
 
     pub(super) fn without_hooks(&'a self, words: &str) -> Result<Git<'a>> {
-        self.git_with("core.hooksPath=/dev/null", words)
+        let config = self.config()?;
+        // Git 2.54 can turn a declared hook off only by its name, and `-c` cannot spell every name.
+        let declared = config.declared_hooks().flat_map(<[_; 2]>::from).filter(|it| !it.contains('='));
+        let switches = declared.map(|name_or_event| format!("hook.{name_or_event}.enabled=false"));
+        self.git_with_all(switches.chain(["core.hooksPath=/dev/null".to_owned()]), words)
     }
 
     /// With one more setting, as `key=value`.
     pub(super) fn git_with(&'a self, setting: &str, words: &str) -> Result<Git<'a>> {
+        self.git_with_all(Some(setting).filter(|it| !it.is_empty()), words)
+    }
+
+    pub(super) fn git_with_all(
+        &'a self,
+        settings: impl IntoIterator<Item: AsRef<OsStr>>,
+        words: &str,
+    ) -> Result<Git<'a>> {
         let program = find_git(self.call.environment()).ok_or_else(|| {
             let (top, feature) = (self.layout.top.display(), self.needed_for);
             error!(GitRequired, "{top} needs the git executable for {feature}, and it is not on the PATH")
@@ -96,6 +109,8 @@ impl<'a> Cli<'a> {
         command.env("GIT_TERMINAL_PROMPT", "0");
         // Other worktrees take these locks too, and git's own patience is a second at most.
         command.args(["-c", "core.packedRefsTimeout=10000", "-c", "reftable.lockTimeout=10000"]);
+        // With a shorter time than this default, writing a draft deletes the shared part of the real index.
+        command.args(["-c", "splitIndex.sharedIndexExpire=2.weeks.ago"]);
         if cfg!(windows) {
             command.args(["-c", "core.longpaths=true"]);
         }
@@ -103,8 +118,8 @@ impl<'a> Cli<'a> {
         if Budget::of_this_process().is_tight() {
             command.args(["-c", "core.preloadIndex=false", "-c", "index.threads=1", "-c", "pack.threads=1"]);
         }
-        if !setting.is_empty() {
-            command.args(["-c", setting]);
+        for setting in settings {
+            command.arg("-c").arg(setting);
         }
         // Git may be set to refuse a folder without a working tree that it finds by itself (safe.bareRepository).
         if self.layout.top == self.layout.git_dir && self.layout.git_dir != self.layout.common_dir {
@@ -231,15 +246,27 @@ impl Git<'_> {
     }
 
     fn capture(&mut self) -> io::Result<Output> {
+        if !platform::HAS_PRIVATE_PIPES {
+            return self.capture_in_files();
+        }
         let Self { cli, command, input, .. } = self;
         let output = thread::scope(|scope| {
             command.stdin(feed(scope, input)?).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let output = process::run(cli.call, command, Child::wait_with_output);
+            let output = process::run(cli, command, Child::wait_with_output);
             // This closes our copy of the pipe, which frees a writer that git did not read to the end.
             command.stdin(Stdio::null());
             output
         })?;
         Ok(Output { status: output.status.code(), stdout: output.stdout, stderr: output.stderr })
+    }
+
+    /// A pipe ends only once every program that has inherited it does. A file can be read as soon as git has ended.
+    fn capture_in_files(&mut self) -> io::Result<Output> {
+        let stdin = if self.input.is_empty() { Stdio::null() } else { file_with(&self.input)?.into() };
+        let (stdout, stderr) = (platform::memory_file()?, platform::memory_file()?);
+        let command = self.command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let status = process::run(self.cli, command, |mut child| child.wait())?.code();
+        Ok(Output { status, stdout: last_bytes(stdout, u64::MAX)?, stderr: last_bytes(stderr, MOST_MESSAGE_BYTES)? })
     }
 
     /// The command gets our lock as its input and a file as its output. So it can finish, still excluding others, if
@@ -248,15 +275,12 @@ impl Git<'_> {
         let Cli { call, held, layout, .. } = self.cli;
         let stdin = held.map(|mutex| mutex.share()).transpose()?.map_or_else(Stdio::null, Stdio::from);
         let attempt = || {
-            let mut messages = platform::memory_file()?;
+            let messages = platform::memory_file()?;
             let command = self.command.stdin(stdin).stdout(messages.try_clone()?).stderr(messages.try_clone()?);
             let is_slot_needed = platform::open_file_limit() < AMPLE_OPEN_FILES;
             let wait = |mut child: Child| if is_slot_needed { child.wait() } else { call.wait_on(|| child.wait()) };
-            let status = process::run(call, command, wait)?;
-            let mut stderr = Vec::new();
-            messages.seek(SeekFrom::Start(messages.metadata()?.len().saturating_sub(MOST_MESSAGE_BYTES)))?;
-            messages.take(MOST_MESSAGE_BYTES).read_to_end(&mut stderr)?;
-            Ok(Output { status: status.code(), stdout: Vec::new(), stderr })
+            let status = process::run(self.cli, command, wait)?;
+            Ok(Output { status: status.code(), stdout: Vec::new(), stderr: last_bytes(messages, MOST_MESSAGE_BYTES)? })
         };
         attempt().cannot("run git in", &layout.top)
     }
@@ -272,8 +296,17 @@ fn feed<'scope>(scope: &'scope thread::Scope<'scope, '_>, input: &'scope [u8]) -
     if thread::Builder::new().spawn_scoped(scope, move || drop(writer.write_all(input))).is_ok() {
         return Ok(reader.into());
     }
+    file_with(input).map(Stdio::from)
+}
+
+fn file_with(input: &[u8]) -> io::Result<File> {
     let mut file = platform::memory_file()?;
     file.write_all(input)?;
-    file.rewind()?;
-    Ok(file.into())
+    file.rewind().map(|()| file)
+}
+
+fn last_bytes(mut file: File, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+    file.take(most).read_to_end(&mut bytes).map(|_| bytes)
 }

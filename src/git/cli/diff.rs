@@ -21,8 +21,8 @@ impl Cli<'_> {
 
         let update = |options: &[&str], paths: &[RepoPathBuf]| {
             // A split index would be written to the git folder, and post-index-change is not to hear of this one.
-            let words = "-c core.splitIndex=false -c core.hooksPath=/dev/null -c core.safecrlf=false update-index";
-            let command = self.git(words)?.on_index(&index).env("GIT_OBJECT_DIRECTORY", &objects);
+            let words = "-c core.splitIndex=false -c core.safecrlf=false update-index";
+            let command = self.without_hooks(words)?.on_index(&index).env("GIT_OBJECT_DIRECTORY", &objects);
             if paths.is_empty() {
                 Ok(())
             } else {

@@ -57,7 +57,11 @@ impl<'a> Hooks<'a> {
     }
 
     pub fn would_run(&self, name: &str) -> bool {
-        self.config.declares_hook(name) || platform::is_program(&self.folder.join(name))
+        self.config.declares_hook(name) || self.is_in_folder(name)
+    }
+
+    fn is_in_folder(&self, name: &str) -> bool {
+        platform::is_program(&self.folder.join(name))
     }
 
     /// One of these hooks that may run once `changes` have been checked out. Those may bring a hook, where the hooks'
@@ -91,8 +95,11 @@ impl<'a> Hooks<'a> {
         let command = if self.git.is_at_least(HOOK_COMMAND_SINCE)? {
             let setting = self.must_name_folder.then(|| format!("core.hooksPath={}", self.folder.display()));
             self.git.git_with(&setting.unwrap_or_default(), "hook run --ignore-missing")?.args([name, "--"])
-        } else {
+        } else if self.is_in_folder(name) {
             self.through_alias(name, "", &self.git.layout.top)?
+        } else {
+            // So old a git takes no notice of a hook that the settings declare.
+            return Ok(());
         };
         self.variables
             .iter()

@@ -3,6 +3,7 @@
 mod checkout;
 mod command;
 mod commit;
+mod config;
 mod convert;
 mod diagnosis;
 mod diff;
@@ -21,8 +22,6 @@ mod status;
 mod submodule;
 
 use std::{cell::OnceCell, sync::Arc};
-
-use bstr::ByteSlice;
 
 use super::{config::Config, layout::Layout, lock::IndexLock, model::*};
 use crate::{
@@ -69,23 +68,19 @@ impl Cli<'_> {
         Err(failure)
     }
 
-    pub fn config(&self) -> Result<Arc<Config>> {
-        if let Some(config) = self.config.get() {
-            return Ok(config.clone());
-        }
-        let listed = self.git("config --list -z")?.read()?;
-        let settings = output::records(&listed).map(|record| record.split_once_str("\n").unwrap_or((record, b"true")));
-        let config =
-            Config(settings.map(|(key, value)| (key.to_str_lossy().into(), value.to_str_lossy().into())).collect());
-        Ok(self.config.get_or_init(|| config.into()).clone())
-    }
-
     pub fn require_executable(&self) -> Result<()> {
         self.git("version").map(drop)
     }
 
-    pub fn collect_garbage(&self) -> Result<()> {
-        self.git("gc --auto --quiet")?.read().map(drop)
+    /// Starts the housekeeping that this git's own `git commit` would.
+    pub fn maintain(&self, detaches: bool) -> Result<()> {
+        let words = match () {
+            () if !self.is_at_least([2, 29])? => "gc --auto --quiet",
+            () if !self.is_at_least([2, 47])? => "maintenance run --auto --quiet",
+            () if detaches => "maintenance run --auto --quiet --detach",
+            () => "maintenance run --auto --quiet --no-detach",
+        };
+        self.git(words)?.read().map(drop)
     }
 
     pub fn has_hook(&self, name: &str) -> Result<bool> {

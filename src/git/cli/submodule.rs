@@ -2,18 +2,21 @@
 
 use std::{
     cell::OnceCell,
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use bstr::ByteSlice;
 
-use super::{Cli, REF_HOOK, output};
+use super::{Cli, REF_HOOK, find_git, output};
 use crate::{
     error::{IoContext, Result},
-    fs::{RepoPath, paths, platform, remove},
+    fs::{RepoPath, RepoPathBuf, paths, platform, remove},
     git::{Repository, checkout::registry, layout::Layout, model::*, names},
 };
+
+const ADD_OBEYS_IGNORE_SINCE: [u32; 2] = [2, 54];
 
 impl Cli<'_> {
     pub fn link_submodule(&self, git_dir: &Path, folder: &Path) -> Result<()> {
@@ -32,6 +35,21 @@ impl Cli<'_> {
             Some(Submodule { name: name.to_owned(), path: RepoPath::new(path).ok()?.to_owned() })
         };
         Ok(output::records(&command.answer(&[0, 1])?.stdout).filter_map(parse).collect())
+    }
+
+    /// For this, git reads `.gitmodules` and no other settings.
+    pub fn submodules_not_added(&self) -> Result<Vec<RepoPathBuf>> {
+        if find_git(self.call.environment()).is_none() || !self.is_at_least(ADD_OBEYS_IGNORE_SINCE)? {
+            return Ok(Vec::new());
+        }
+        let listed = self.git("config -z --file .gitmodules --get-regexp")?.arg(r"^submodule\..*\.ignore$");
+        let listed = listed.answer(&[0, 1])?.stdout;
+        let choices: HashMap<_, _> = output::records(&listed).filter_map(|it| it.split_once_str("\n")).collect();
+        let is_ignored = |submodule: &Submodule| {
+            let key = [b"submodule.", submodule.name.as_bytes(), b".ignore"].concat();
+            choices.get(&key[..]).is_some_and(|choice| *choice == b"all")
+        };
+        Ok(self.named_submodules()?.into_iter().filter(is_ignored).map(|submodule| submodule.path).collect())
     }
 
     pub fn clone_submodule(&self, repository: &Repository, git_dir: &Path) -> Result<()> {

@@ -2,7 +2,9 @@
 
 pub mod branch;
 pub mod identity;
+mod include;
 pub mod settings;
+pub mod system;
 pub mod trust;
 
 use std::path::PathBuf;
@@ -14,18 +16,35 @@ use crate::{
     fs::{RepoPath, confined::Kind},
 };
 
+pub(in crate::git) const EXCLUDES_FILE: &str = "core.excludesfile";
+
 /// Keys are spelled as `git config --list` prints them. A key without a value holds `true`.
-#[derive(Debug, Default)]
-pub struct Config(pub(in crate::git) Vec<(String, String)>);
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    settings: Vec<(String, String)>,
+    /// What git makes of the paths that are not [plain](is_plain_path).
+    explained_paths: Vec<(&'static str, Option<PathBuf>)>,
+}
+
+impl FromIterator<(String, String)> for Config {
+    fn from_iter<T: IntoIterator<Item = (String, String)>>(settings: T) -> Self {
+        Self { settings: settings.into_iter().collect(), explained_paths: Vec::new() }
+    }
+}
 
 impl Config {
+    /// In the order in which they were read, so the last value of a key is the one in force.
+    pub(in crate::git) fn iter(&self) -> std::slice::Iter<'_, (String, String)> {
+        self.settings.iter()
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
     /// Each value of a setting that may have several.
     pub(in crate::git) fn all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
-        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
     pub fn is_true(&self, key: &str) -> bool {
@@ -50,11 +69,16 @@ impl Config {
 
     /// Whether the settings declare a hook for this event, as newer gits allow.
     pub fn declares_hook(&self, event: &str) -> bool {
-        self.0.iter().any(|(key, value)| key.starts_with("hook.") && key.ends_with(".event") && value == event)
+        self.declared_hooks().any(|(_, declared)| declared == event)
+    }
+
+    /// The name and the event of each.
+    pub(in crate::git) fn declared_hooks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().filter_map(|(key, event)| Some((key.strip_prefix("hook.")?.strip_suffix(".event")?, &**event)))
     }
 
     pub(in crate::git) fn key_starting_with(&self, prefix: &str) -> Option<&str> {
-        self.0.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
+        self.iter().map(|(key, _)| key.as_str()).find(|key| key.starts_with(prefix))
     }
 
     pub fn has_filters(&self) -> bool {
@@ -62,7 +86,7 @@ impl Config {
     }
 
     pub fn has_filters_besides_lfs(&self) -> bool {
-        self.0.iter().any(|(key, _)| key.starts_with("filter.") && !key.starts_with("filter.lfs."))
+        self.iter().any(|(key, _)| key.starts_with("filter.") && !key.starts_with("filter.lfs."))
     }
 
     /// What starts a comment in a commit's message.
@@ -78,13 +102,20 @@ impl Config {
 
     pub(in crate::git) fn is_partial_clone(&self) -> bool {
         let is_promise = |key: &str| key.starts_with("remote.") && key.ends_with(".promisor");
-        self.0.iter().any(|(key, _)| is_promise(key) || key == "extensions.partialclone")
+        self.iter().any(|(key, _)| is_promise(key) || key == "extensions.partialclone")
     }
 
     /// A setting that names a file or a folder. A relative one starts at the top.
     pub(in crate::git) fn path(&self, key: &str, layout: &Layout, environment: &Environment) -> Option<PathBuf> {
+        if let Some((_, meant)) = self.explained_paths.iter().find(|(explained, _)| *explained == key) {
+            return meant.clone();
+        }
         let value = self.get(key)?;
         Some(layout.top.join(expanded(value, environment).unwrap_or_else(|| value.into())))
+    }
+
+    pub(in crate::git) fn explain_path(&mut self, key: &'static str, meant: Option<PathBuf>) {
+        self.explained_paths.push((key, meant));
     }
 
     /// `None` if only git can say what the setting means.
@@ -97,7 +128,7 @@ impl Config {
 
     /// The ignore rules that lie outside the working tree, the weakest first.
     pub(in crate::git) fn ignore_texts(&self, layout: &Layout, environment: &Environment) -> Result<Vec<Vec<u8>>> {
-        let global = self.path("core.excludesfile", layout, environment).or_else(|| user_file(environment, "ignore"));
+        let global = self.path(EXCLUDES_FILE, layout, environment).or_else(|| user_file(environment, "ignore"));
         let files = global.into_iter().chain([layout.common_dir.join("info/exclude")]).filter(|file| file.is_file());
         files.map(|file| std::fs::read(&file).cannot("read", &file)).collect()
     }
@@ -125,11 +156,14 @@ pub(in crate::git) fn is_plain_path(value: &str) -> bool {
         && (value.starts_with("~/") || !value.is_empty() && !value.starts_with(['~', '%', ':']))
 }
 
-/// A file in `~/.config/git`.
+/// A file in `~/.config/git`. Git for Windows prefers one in `%APPDATA%\Git`, if that exists.
 pub(in crate::git) fn user_file(environment: &Environment, name: &str) -> Option<PathBuf> {
-    let chosen = environment.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let folder = chosen.or_else(|| Some(PathBuf::from(environment.get("HOME")?).join(".config")))?;
-    Some(folder.join("git").join(name))
+    let folder = |variable| environment.get(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let roaming = || Some(folder("APPDATA").filter(|_| cfg!(windows))?.join("Git").join(name)).filter(|it| it.exists());
+    match folder("XDG_CONFIG_HOME") {
+        Some(chosen) => Some(chosen.join("git").join(name)),
+        None => roaming().or_else(|| Some(folder("HOME")?.join(".config/git").join(name))),
+    }
 }
 
 pub(in crate::git) fn boolean(value: &str) -> Option<bool> {
@@ -143,6 +177,6 @@ pub(in crate::git) fn is_true(value: Option<&str>) -> bool {
 #[cfg(test)]
 impl Config {
     pub(in crate::git) fn of(settings: &[(&str, &str)]) -> Self {
-        Self(settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
+        settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
     }
 }

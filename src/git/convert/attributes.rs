@@ -11,7 +11,7 @@ use crate::{
     error::{IoContext, Result},
     fs::{RepoPath, RepoPathBuf},
     git::{
-        config::{self, settings},
+        config::{self, system},
         ignore,
         model::Entry,
         names::ATTRIBUTES_NAME,
@@ -168,7 +168,7 @@ pub fn outer_files(Native { layout, call, config, .. }: &Native) -> Attempt<Vec<
     let global = config
         .path("core.attributesfile", layout, environment)
         .or_else(|| config::user_file(environment, "attributes"));
-    Ok(settings::system_attributes(layout, call)?.into_iter().chain(global).filter(|file| file.is_file()).collect())
+    Ok(system::attributes(layout, call)?.into_iter().chain(global).filter(|file| file.is_file()).collect())
 }
 
 fn parse(text: &[u8], macros: &mut Macros) -> Attempt<Rules> {

@@ -43,12 +43,12 @@ const UNKNOWN_VARIABLES: &str = "ALLOC_LIMIT ALLOW_NULL_SHA1 ALTERNATE_OBJECT_DI
     PRINT_SHA1_ELLIPSIS QUARANTINE_PATH REFERENCE_BACKEND REFLOG_ACTION REPLACE_REF_BASE SHALLOW_FILE";
 
 /// Settings that we apply, or whose every value leaves our results alone.
-const KNOWN_CORE: &str = "abbrev askpass checkstat commentchar commentstring commitgraph compression \
-    deltabasecachelimit editor eol filesreflocktimeout fscache fsmonitor fsmonitorhookversion gitproxy hidedotfiles longpaths loosecompression multipackindex \
-    notesref packedgitlimit packedgitwindowsize packedrefstimeout pager preloadindex protecthfs protectntfs quotepath \
-    sparsecheckoutcone sshcommand trustctime untrackedcache usebuiltinfsmonitor warnambiguousrefs whitespace worktree";
-const KNOWN_MERGE: &str =
-    "autostash conflictstyle defaulttoupstream directoryrenames ff guitool renamelimit renames stat tool verbosity";
+const KNOWN_CORE: &str = "abbrev askpass commentchar commentstring commitgraph compression configlocktimeout \
+    deltabasecachelimit editor filesreflocktimeout fscache fsmonitor fsmonitorhookversion gitproxy hidedotfiles \
+    lockfilepid longpaths loosecompression multipackindex notesref packedgitlimit packedgitwindowsize \
+    packedrefstimeout pager preloadindex protecthfs protectntfs sparsecheckoutcone sshcommand untrackedcache \
+    usebuiltinfsmonitor warnambiguousrefs whitespace worktree";
+const KNOWN_MERGE: &str = "conflictstyle defaulttoupstream guitool renamelimit stat tool verbosity";
 const KNOWN_DIFF: &str = "algorithm autorefreshindex colormoved colormovedws compactionheuristic external guitool \
     ignoresubmodules mnemonicprefix relative submodule tool wserrorhighlight";
 const KNOWN_INDEX: &str = "recordendofindexentries recordoffsettable skiphash threads";
@@ -79,6 +79,9 @@ pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
     match (section, name) {
         ("core", "repositoryformatversion") => unless(matches!(value, "0" | "1"), &[Everything]),
         ("core", "filemode" | "ignorecase" | "precomposeunicode" | "symlinks") => unless(is_on || is_off, &[Files]),
+        ("core", "quotepath" | "trustctime") => unless(is_on || is_off, &[Files, Diff]),
+        ("core", "checkstat") => unless(is_among("default minimal", value), &[Files]),
+        ("core", "eol") => unless(is_among("lf crlf native", &value.to_ascii_lowercase()), &[Files]),
         ("core", "autocrlf") => unless(is_on || is_off || value == "input", &[Files]),
         ("core", "safecrlf") => unless(is_off || value == "warn", &[Files]),
         ("core", "logallrefupdates") => unless(is_on || value == "always", &[Refs]),
@@ -108,6 +111,10 @@ pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
         // A driver matters only once an attribute names it.
         ("merge" | "diff", _) if name.contains('.') && !name.starts_with("default.") => &[],
         ("merge", "log" | "renormalize" | "verifysignatures") => unless(is_off, &[Merge]),
+        ("merge", "autostash") => unless(is_on || is_off, &[Merge]),
+        ("merge", "ff") => unless(is_on || is_off || value == "only", &[Merge]),
+        ("merge", "renames") => unless(is_on || is_off || is_among("copy copies", value), &[Merge]),
+        ("merge", "directoryrenames") => unless(is_on || is_off || value == "conflict", &[Merge]),
         ("merge", _) => unless(is_among(KNOWN_MERGE, name), &[Merge]),
         ("pull", "twohead") => &[Merge],
 
@@ -166,7 +173,7 @@ impl Native {
     pub fn allow(&self, topics: &[Topic]) -> Attempt<()> {
         let bears = |key: &str, value: &str| unknown_to(key, value).iter().any(|topic| topics.contains(topic));
         let is_in_force = |key: &str, value: &str| self.config.get(key) == Some(value);
-        if let Some((key, _)) = self.config.0.iter().find(|(key, value)| bears(key, value) && is_in_force(key, value)) {
+        if let Some((key, _)) = self.config.iter().find(|(key, value)| bears(key, value) && is_in_force(key, value)) {
             decline!("the setting {}", without_urls(key));
         }
         let Layout { top, git_dir, common_dir } = &self.layout;
@@ -220,6 +227,8 @@ mod tests {
     fn an_unknown_setting_is_declined_for_what_it_bears_on() {
         assert_eq!(unknown_to("core.somethingnew", "true"), [Topic::Everything]);
         assert_eq!(unknown_to("commit.cleanup", "strip"), [Topic::Commit]);
+        assert_eq!(unknown_to("core.eol", "somethingnew"), [Topic::Files]);
+        assert_eq!(unknown_to("merge.directoryrenames", "somethingnew"), [Topic::Merge]);
         assert_eq!(unknown_to("commit.gpgsign", "off"), []);
         assert_eq!(unknown_to("diff.lockfile.textconv", "cat"), []);
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Look;
 use crate::{
-    fs::RepoPath,
+    fs::{RepoPath, RepoPathBuf},
     git::{
         layout::Layout,
         model::*,
@@ -45,8 +45,15 @@ impl Native {
         let is_about_it =
             |key: &str| key == "diff.ignoresubmodules" || key.starts_with("submodule.") && key.ends_with(".ignore");
         let declared = std::fs::read_to_string(self.layout.top.join(".gitmodules"));
-        self.config.0.iter().any(|(key, _)| is_about_it(key))
+        self.config.iter().any(|(key, _)| is_about_it(key))
             || declared.is_ok_and(|text| text.to_lowercase().contains("ignore"))
+    }
+
+    pub fn submodules_not_added(&self) -> Attempt<Vec<RepoPathBuf>> {
+        if self.may_ignore_submodules() {
+            decline!("a submodule that git add may pass over");
+        }
+        Ok(Vec::new())
     }
 
     pub fn commits_not_under(&self, holders: &[&str], also: &[Id], except: &[Id]) -> Attempt<HashSet<Id>> {

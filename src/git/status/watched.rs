@@ -60,7 +60,7 @@ impl Native {
         let plainly = || Ok(self.scan_folders(index, scope, &outer, None, None)?.suspects);
         let Some(watch) = self.watch_for(scope) else { return plainly() };
 
-        let last = last_scans().get(top).filter(|it| it.config.0 == self.config.0 && it.ignore_texts == ignore_texts);
+        let last = last_scans().get(top).filter(|it| it.config == self.config && it.ignore_texts == ignore_texts);
         let Some((mark, changes)) = watch.changes_since(last.as_ref().map(|last| last.mark)) else { return plainly() };
         let changes = last.zip(changes).map(|(last, changes)| last.widen(changes, index));
         let findings = self.scan_folders(index, scope, &outer, Some(&watch), changes.as_ref())?;

@@ -1,6 +1,9 @@
 //! Staging the caller's paths, or everything for an eviction, and deciding whether that may be committed.
 
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
 
 use super::{
     committed::Brought,
@@ -12,7 +15,8 @@ use crate::{
     error::{Code, Error, Result, fail},
     fs::RepoPathBuf,
     git::{
-        Head, Id, Identities, IfDamaged, Look, Repository, Scope, Staged, Unfinished, Verify, failure::unmerged, names,
+        Change, Head, Id, Identities, IfDamaged, Look, Mode, Repository, Scope, Staged, Unfinished, Verify,
+        failure::unmerged, names,
     },
     tree::{
         CommitDetails, Draft, Intent, LockedTree, Owner, guards, own_folders, refused_commit, submodules,
@@ -139,7 +143,18 @@ fn prepare(
     // To stage a submodule that has stayed behind would take the move of its pointer back.
     let mut lagging = submodules::catch_up(tree, if is_users { Owner::User } else { Owner::Item })?;
     lagging.retain(|path| scope.contains(path));
-    let mut staged = tree.call.step("stage", || stage(tree, draft, scope.without(lagging.clone()), unfinished))?;
+    let scope = scope.without(lagging.clone());
+    let mut staged = tree.call.step("stage", || stage(tree, draft, scope.clone(), unfinished))?;
+    // An eviction must take everything, since the folder goes.
+    if matches!(purpose, Purpose::Work { .. }) {
+        let ignored = ignored_moves(tree, &staged)?;
+        if !ignored.is_empty() {
+            let mut scope = scope.without(ignored.clone());
+            scope.with_staged.extend(ignored.iter().cloned());
+            staged = stage(tree, draft, scope, unfinished)?;
+            staged.repositories.extend(ignored);
+        }
+    }
     staged.repositories.extend(lagging);
 
     let mut open = conflicts::still_open(tree, &status.conflicts, draft.head.commit, staged.tree)?;
@@ -167,6 +182,18 @@ fn prepare(
     let identities = Identities::configured_or(&draft.config, tree.call.environment(), fallback);
     let is_needed = is_merge || !staged.changes.is_empty() || !settled.is_empty();
     Ok((staged, is_needed.then_some(CommitDetails { message, identities, verify })))
+}
+
+/// The submodules whose pointers `staged` has moved, though `git add` would have left them as the index has them.
+fn ignored_moves(tree: &Repository, staged: &Staged) -> Result<Vec<RepoPathBuf>> {
+    let pointer_of = |change: &Change| change.new.filter(|new| new.mode == Mode::Submodule).map(|new| new.id);
+    let moves: HashMap<_, _> = staged.changes.iter().filter_map(|it| Some((&it.path, pointer_of(it)?))).collect();
+    let mut ignored = if moves.is_empty() { Vec::new() } else { tree.submodules_not_added()? };
+    if !ignored.is_empty() {
+        let indexed = tree.pointers()?;
+        ignored.retain(|path| moves.get(path).zip(indexed.get(path)).is_some_and(|(new, old)| new != old));
+    }
+    Ok(ignored)
 }
 
 /// Those of the `named` files that an eviction has committed with a conflict, and that this commit does not change.

@@ -68,7 +68,7 @@ pub fn save(
     let flush = || {
         // This is needed even with nothing new, since an earlier checkpoint may have left its lines unflushed.
         if survives == Survives::PowerLoss {
-            file.sync_data().cannot("flush", &path)?;
+            platform::flush_data(&file).cannot("flush", &path)?;
         }
         if length.is_none() { atomic::sync_folder(&logs.path) } else { Ok(()) }
     };

@@ -202,8 +202,8 @@ impl<'a> Staged<'a> {
         let mut meta_file = File::create(&meta_path).cannot("create", &meta_path)?;
         upload.denied.take_from_file(&meta_file).cannot("write", &meta_path)?;
         meta_file.write_all(document.as_bytes()).cannot("write", &meta_path)?;
-        upload.file.sync_all().cannot("flush", &upload.path)?;
-        meta_file.sync_all().cannot("flush", &meta_path)?;
+        platform::flush(&upload.file).cannot("flush", &upload.path)?;
+        platform::flush(&meta_file).cannot("flush", &meta_path)?;
         Ok(Self { layout, chain, upload, archive_name, meta_path })
     }
 

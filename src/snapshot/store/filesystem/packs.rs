@@ -14,7 +14,7 @@ use super::{Filesystem, layout::if_present};
 use crate::{
     call::Call,
     error::{IoContext, Result},
-    fs::{atomic::sync_folder, remove, special::ReaderAt, spelling},
+    fs::{atomic::sync_folder, platform, remove, special::ReaderAt, spelling},
     snapshot::{
         Chain,
         privacy::Denied,
@@ -50,7 +50,7 @@ impl Packs for Filesystem {
                 }
             };
             denied.take_from_file(&file).cannot("write", &path)?;
-            file.write_all(&bytes).and_then(|()| file.sync_all()).cannot("write", &path)?;
+            file.write_all(&bytes).and_then(|()| platform::flush(&file)).cannot("write", &path)?;
             // If it is gone, a rival has won and tidied up.
             sync_folder(&folder).or_else(|error| if folder.exists() { Err(error) } else { Ok(()) })
         })
