@@ -12,13 +12,14 @@ export const isGrid = true;
 /** @type {Record<string, number>} */
 const TARGETS = { create: 1.4, isClean: 1.3, commit: 3, diff: 2, fastForward: 3, merge: 4 };
 /** @type {Record<string, number>} */
-const WITH_HOOKS_OR_SIGNING = { ...TARGETS, commit: 2, fastForward: 2, merge: 2 };
+const WITH_STEPS_OF_GIT = { ...TARGETS, commit: 2, fastForward: 2, merge: 2 };
 const THROUGH_GIT = Object.fromEntries(Object.keys(TARGETS).map((operation) => [operation, 0.8]));
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
-  const origin = path.join(bench.scratch, 'origin');
-  generated(origin, bench.quick ? 250 : 20_000);
+  const usualOrigin = path.join(bench.scratch, 'origin');
+  const fileCount = bench.quick ? 250 : 20_000;
+  generated(usualOrigin, fileCount);
   const { plain, ...others } = SET_UPS;
   const throughGit = { ...plain, variables: { AGENT_STATE_GIT: 'cli' } };
   for (const [name, setUp] of Object.entries({ ...others, 'AGENT_STATE_GIT=cli': throughGit })) {
@@ -28,9 +29,11 @@ export async function run(bench) {
     }
     const [home, outside] = [fs.mkdtempSync(path.join(bench.scratch, 'home-')), process.env];
     const { variables, clone } = settleIn({ ...setUp, global: { ...NO_HOUSEKEEPING, ...setUp.global } }, home);
-    const targets = setUp === throughGit ? THROUGH_GIT : setUp.steps ? WITH_HOOKS_OR_SIGNING : TARGETS;
+    const targets = setUp === throughGit ? THROUGH_GIT : setUp.steps || setUp.hasOwnHash ? WITH_STEPS_OF_GIT : TARGETS;
     process.env = { ...outside, ...variables };
     try {
+      const origin = setUp.hasOwnHash ? path.join(home, 'origin') : usualOrigin;
+      if (setUp.hasOwnHash) generated(origin, fileCount);
       await runIn(bench, {
         size: name,
         origin,

@@ -14,6 +14,7 @@ import { pathToFileURL } from 'node:url';
  * @property {(root: string, git: Git) => void} [finish] Runs in each clone.
  * @property {(home: string) => void} [stop]
  * @property {string[]} [steps] The git commands that a call may start, though it stays in process.
+ * @property {boolean} [hasOwnHash] An origin must be made under its variables, since a clone keeps the origin's hash.
  * @property {string} [needs] A program, or `root`.
  */
 
@@ -22,6 +23,7 @@ import { pathToFileURL } from 'node:url';
 const IDENTITY = { 'user.name': 'Test', 'user.email': 'test@example.com' };
 const HOOKS = 'pre-commit prepare-commit-msg commit-msg post-commit post-checkout pre-merge-commit post-merge pre-push';
 const HOOK_STEPS = ['version', 'hook', 'run-hook'];
+const REFTABLE_STEPS = ['update-ref', 'symbolic-ref'];
 const LFS = {
   'filter.lfs.clean': 'git-lfs clean -- %f',
   'filter.lfs.smudge': 'git-lfs smudge -- %f',
@@ -160,6 +162,15 @@ export const SET_UPS = {
     global: { 'safe.directory': '*' },
     finish: (root) => run('chown', '65534', root, path.join(root, '.git')),
     needs: 'root',
+  },
+  // Between them, these three choose each format both by a setting and by a variable.
+  'SHA-256': { variables: { GIT_DEFAULT_HASH: 'sha256' }, hasOwnHash: true },
+  reftable: { global: { 'init.defaultRefFormat': 'reftable' }, steps: REFTABLE_STEPS },
+  'SHA-256 and reftable': {
+    global: { 'init.defaultObjectFormat': 'sha256' },
+    variables: { GIT_DEFAULT_REF_FORMAT: 'reftable' },
+    steps: REFTABLE_STEPS,
+    hasOwnHash: true,
   },
 };
 

@@ -173,6 +173,6 @@ for (const [name, setUp] of Object.entries(SET_UPS)) playIn(name, setUp, setUp =
 onFoldingDisk(() => playIn('macOS', SET_UPS.macOS, 1));
 
 describe('landing', () => {
-  for (const name of process.env.LONG_TESTS ? Object.keys(SET_UPS) : ['plain', 'dotfiles'])
+  for (const name of process.env.LONG_TESTS ? Object.keys(SET_UPS) : ['plain', 'dotfiles', 'SHA-256 and reftable'])
     playIn(name, SET_UPS[name], name === 'plain' ? 3 : 1, playRandomLandings);
 });

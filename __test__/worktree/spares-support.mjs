@@ -49,6 +49,10 @@ export function everythingAbout(tree) {
     index: tree.git('ls-files', '--stage', '-v', '-z'),
     indexVersion: fs.readFileSync(`${gitDir}/index`).readUInt32BE(4),
     reflog: tree.git('reflog', '--format=%H %gs'),
-    registration: fs.readdirSync(gitDir, { recursive: true }).toSorted(),
+    // The name of a reftable's table ends at random.
+    registration: fs
+      .readdirSync(gitDir, { recursive: true })
+      .map((name) => name.replace(/-\w+\.ref$/, ''))
+      .toSorted(),
   };
 }

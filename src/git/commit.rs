@@ -75,8 +75,10 @@ impl Native {
     fn allow_nothing_to_conclude(&self) -> Attempt<()> {
         let git_dir = &self.layout.git_dir;
         let left_by_git = Unfinished::ALL.map(|kind| kind.marker).into_iter().chain(["MERGE_MSG", "SQUASH_MSG"]);
-        if let Some(name) = left_by_git.into_iter().find(|name| git_dir.join(name).exists()) {
-            decline!("concluding what {name} describes");
+        for name in left_by_git {
+            if self.refs().has_state(name)? {
+                decline!("concluding what {name} describes");
+            }
         }
         if git_dir.join("MERGE_RR").metadata().is_ok_and(|found| found.len() > 0) {
             decline!("a resolution that rerere is to record");

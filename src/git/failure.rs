@@ -13,6 +13,8 @@ pub(super) const UNWRITABLE_REF: &str = "unable to write ref";
 
 const CAUSES: &[(&str, Code)] = &[
     (".lock': File exists", Code::Locked),
+    ("cannot lock references", Code::Locked),
+    ("data is locked", Code::Locked),
     ("exists; cannot create", Code::BranchExists),
     ("reference already exists", Code::BranchExists),
     ("No space left on device", Code::NoSpace),

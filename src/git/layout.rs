@@ -95,10 +95,6 @@ impl Layout {
         self.common_dir.parent().unwrap_or(&self.common_dir).to_owned()
     }
 
-    pub fn has_reftable(&self) -> bool {
-        self.git_dir.join("reftable").exists()
-    }
-
     /// A file of ours that concerns the working tree at `folder`, which need not exist.
     pub fn private_file(&self, folder: &Path, extension: &str) -> PathBuf {
         let key = blake3::hash(&platform::to_bytes(folder)).to_hex();

@@ -67,10 +67,7 @@ impl GitLock {
                     Holder::Nobody => continue,
                     Holder::Us => deadline = Instant::now() + PATIENCE_WITH_OTHERS,
                     Holder::AnotherProgram if Instant::now() < deadline => {}
-                    Holder::AnotherProgram => {
-                        let held = error!(Locked, "{}: File exists", unable()).advising("Another program holds it");
-                        return Err(held.advising("If no git command is running, delete that file and try again"));
-                    }
+                    Holder::AnotherProgram => return Err(held_by_another_program(&path)),
                 }
                 return Ok(None);
             }
@@ -119,6 +116,12 @@ impl IndexLock {
     pub fn release(&self) {
         self.0.take();
     }
+}
+
+pub(super) fn held_by_another_program(lock: &Path) -> Error {
+    error!(Locked, "Unable to create '{}': File exists", lock.display())
+        .advising("Another program holds it")
+        .advising("If no git command is running, delete that file and try again")
 }
 
 fn lock_path(guarded: &Path) -> PathBuf {

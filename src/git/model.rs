@@ -94,7 +94,7 @@ pub struct Head {
 
 /// A line of HEAD's reflog.
 pub struct HeadMove {
-    /// `None` where there was no commit, and in a reftable, of which git does not print it.
+    /// `None` where there was no commit, and where only git can read the reflog, since it does not print this.
     pub from: Option<Id>,
     pub to: Id,
     /// Such as "checkout: moving from main to fix".

@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, path::Path, sync::Arc};
 
 use super::{
-    BranchName, Id, StoredCommit,
+    Id, StoredCommit,
     checkout::registry::Registration,
     cli::{Cli, Hooks},
     config::Config,
@@ -56,11 +56,6 @@ impl Repository {
     /// The same working tree, after its folder has been renamed to `top`.
     pub fn moved_to(&self, top: &Path) -> Self {
         Self::open(Layout { top: top.to_owned(), ..self.layout.clone() }, &self.call)
-    }
-
-    /// The branch that HEAD is on. Unless the refs are in a reftable, the HEAD file says so, on either route.
-    pub fn branch(&self) -> Result<Option<BranchName>> {
-        crate::git::refs::head_branch(&self.layout).or_else(|_| Ok(self.head()?.branch))
     }
 
     fn open(layout: Layout, call: &Call) -> Self {

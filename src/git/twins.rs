@@ -7,7 +7,7 @@ use std::{
 
 use bstr::ByteSlice;
 
-use super::{BranchName, Layout, Mode};
+use super::{BranchName, Layout, Mode, refs::RefFormat};
 use crate::{
     error::{IoContext, Result},
     fs::{
@@ -24,7 +24,7 @@ impl Layout {
     /// Another spelling of the branch, or of a folder above it, that is in use. A loose ref under either would hide
     /// the other's commits.
     pub fn twin_of(&self, branch: &BranchName) -> Result<Option<RepoPathBuf>> {
-        if !spelling::ignores_case(&self.common_dir.join("HEAD")) {
+        if !spelling::ignores_case(&self.common_dir.join("HEAD")) || RefFormat::of(self)? != RefFormat::Files {
             return Ok(None);
         }
         let (heads, name) = (self.common_dir.join("refs/heads"), RepoPath::new(branch.as_bytes())?);

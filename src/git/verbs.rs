@@ -115,7 +115,6 @@ verbs! { reads:
     fn skipped_among(paths: &[RepoPathBuf]) -> Vec<RepoPathBuf>;
     /// The paths for which the attributes on disk give the attribute `name` a value.
     fn with_attribute(name: &str, paths: &[&RepoPath]) -> HashSet<RepoPathBuf>;
-    fn unfinished() -> Option<Unfinished>;
     /// From a commit to the index, as it would be with `paths` staged. Stores no object.
     fn diff_files(from: Option<Id>, paths: &[RepoPathBuf]) -> Diff;
     /// The paths at which something is on disk, but not the given entry.

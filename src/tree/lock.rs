@@ -38,6 +38,7 @@ pub enum Intent<'a> {
 /// Waits for `folder`, clears up after a killed process, and applies the guards. `root` is any working tree of the
 /// repository.
 pub fn lock(root: Repository, folder: &Path, intent: Intent<'_>) -> Result<LockedFolder> {
+    root.require_writable_refs()?;
     let mut locked = LockedFolder::acquire(root, folder)?;
     if matches!(intent, Intent::Open(_) | Intent::Restore(_)) {
         recovery::keep_finished_checkout(&locked)?;

@@ -27,6 +27,9 @@ const STEPS = {
   remove: 4,
 };
 
+/** A git that is too old for one of these formats ignores its variable. */
+const NEW_FORMATS = { GIT_DEFAULT_HASH: 'sha256', GIT_DEFAULT_REF_FORMAT: 'reftable' };
+
 class Work {
   added = new Set();
   deleted = new Set();
@@ -53,8 +56,15 @@ class Game {
   /** Tokens that were deleted before any shared branch had them. Another item that has one may still land it. */
   open = new Set();
 
-  constructor(home, route, tally) {
-    Object.assign(this, { home, route, tally, root: path.join(home, 'root'), theirs: path.join(home, 'theirs') });
+  constructor(home, route, formats, tally) {
+    Object.assign(this, {
+      home,
+      route,
+      formats,
+      tally,
+      root: path.join(home, 'root'),
+      theirs: path.join(home, 'theirs'),
+    });
     this.git(home, 'init', '--bare', '--initial-branch=main', 'remote');
     for (const name of ['theirs', 'root']) {
       this.git(home, 'clone', '-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'remote', name);
@@ -66,7 +76,13 @@ class Game {
   /** One clock for all commits makes their ids repeat. */
   get variables() {
     const date = `${1_800_000_000 + this.time} +0000`;
-    return { ...process.env, AGENT_STATE_GIT: this.route, GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date };
+    return {
+      ...process.env,
+      ...this.formats,
+      AGENT_STATE_GIT: this.route,
+      GIT_AUTHOR_DATE: date,
+      GIT_COMMITTER_DATE: date,
+    };
   }
 
   git(cwd, ...words) {
@@ -228,9 +244,10 @@ export default {
   name: 'stacks',
   length: 40,
   start({ seed, home, tally }) {
-    const game = new Game(home, seed % 4 === 3 ? 'cli' : '', tally);
+    const hasNewFormats = seed % 3 === 1;
+    const game = new Game(home, seed % 4 === 3 ? 'cli' : '', hasNewFormats ? NEW_FORMATS : {}, tally);
     return {
-      title: game.route ? 'through git' : 'in process',
+      title: (hasNewFormats ? 'SHA-256 and reftable, ' : '') + (game.route ? 'through git' : 'in process'),
       choose: (random) => ({
         do: weighted(random, STEPS),
         in: random.pick(NAMES),

@@ -29,16 +29,16 @@ const ROTATION = [
   'dotfiles',
   'Git for Windows',
   'hooks',
-  'plain',
+  'SHA-256 and reftable',
   'submodule',
   'manyFiles',
   'macOS',
   'line endings',
   'SSH signing',
   'blobless clone',
-  'submodule',
+  'SHA-256',
   'CI',
-  'plain',
+  'reftable',
 ];
 const ATTRIBUTES = { 'line endings': '* text=auto\n*.md text eol=crlf\n' };
 
@@ -106,7 +106,7 @@ export function startProject(setUp, home) {
     places: Object.fromEntries(places.map((place) => [place.name, place])),
     variables,
     pins,
-    objects: new Objects(pins),
+    objects: new Objects(pins, SET_UPS[setUp]?.hasOwnHash ? 'sha256' : 'sha1'),
     /** The commits that an agent made on a detached HEAD, and then left. */
     leftBehind: [],
     hasCheckpoints: false,

@@ -21,7 +21,10 @@ use super::{
     names::{self, ATTRIBUTES},
     native::{Attempt, Native, OWN_SETTINGS, Plan, allow::Topic, decline, windows},
     objects::{Objects, tree},
-    refs::reflog::LogEntry,
+    refs::{
+        WRITING_A_REFTABLE,
+        reflog::{CREATED, LogEntry},
+    },
 };
 use crate::{
     call::Phase,
@@ -62,7 +65,7 @@ impl Native {
         self.allow_writing_refs()?;
         self.allow(&[Topic::Files])?;
         let settings = self.settings_to_pass_on()?;
-        Plan::to(move || Registration::create(&self.layout, folder, branch, settings.as_deref()))
+        Plan::to(move || Registration::create(self.git(WRITING_A_REFTABLE), folder, branch, settings.as_deref()))
     }
 
     /// As the new worktree will be. Settings can depend on its branch.
@@ -81,7 +84,7 @@ impl Native {
         self.allow_hooks(&["post-checkout"], &[])?;
         self.allow_writing_refs()?;
         let (settings, mut linked) = (self.settings_to_pass_on()?, self.linked(worktree)?);
-        let log_entry = LogEntry::new(&linked, "worktree: created")?;
+        let log_entry = LogEntry::new(&linked, CREATED)?;
 
         let changes = tip.map(|tip| tree::changes(&linked, None, tip)).transpose()?.unwrap_or_default();
         linked.allow_without_hooks(&["post-index-change", "reference-transaction"], &changes)?;
@@ -95,7 +98,8 @@ impl Native {
 
         Plan::to(move || {
             fs::create_dir_all(folder).cannot("create", folder)?;
-            linked.layout.git_dir = Registration::create(&self.layout, folder, branch, settings.as_deref())?.git_dir;
+            linked.layout.git_dir =
+                Registration::create(self.git(WRITING_A_REFTABLE), folder, branch, settings.as_deref())?.git_dir;
             fault::point("worktree-registered");
             let phase = self.call.phase("checkout", Some(changes.len() as u64));
             let written = match supplier {
@@ -104,7 +108,10 @@ impl Native {
             };
             index.apply(written);
             phase.finish();
-            tip.map(|tip| log_entry.append(&linked.layout.git_dir.join("logs/HEAD"), None, tip)).transpose()?;
+            // In a reftable, git has written this line together with HEAD.
+            if let Some(tip) = tip.filter(|_| !self.has_reftable()) {
+                log_entry.append(&linked.layout.git_dir.join("logs/HEAD"), None, tip)?;
+            }
             linked.publish(&index)?;
             supplier.map_or(Ok(()), |it| it.before_hook())?;
             tip.map_or(Ok(()), |tip| self.hooks()?.after_checkout(folder, tip))

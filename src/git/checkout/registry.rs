@@ -12,6 +12,7 @@ use crate::{
     fs::{paths, platform, remove},
     git::{
         BranchName,
+        cli::Cli,
         layout::{Layout, read_path},
     },
 };
@@ -52,12 +53,13 @@ impl Registration {
 
     /// Registers `folder`, which exists, with its HEAD on `branch`. `settings` are for it alone.
     pub(in crate::git) fn create(
-        layout: &Layout,
+        git: Cli<'_>,
         folder: &Path,
         branch: &BranchName,
         settings: Option<&[u8]>,
     ) -> Result<Self> {
-        let registration = Self { git_dir: claim_git_dir(layout, folder)?, folder: folder.to_owned() };
+        let registration = Self { git_dir: claim_git_dir(git.layout, folder)?, folder: folder.to_owned() };
+        let layout = Layout { top: folder.to_owned(), git_dir: registration.git_dir.clone(), ..git.layout.clone() };
         let write = |name: &str, content: &[u8]| {
             let file = registration.git_dir.join(name);
             fs::write(&file, [content, b"\n"].concat()).cannot("write", &file)
@@ -67,7 +69,7 @@ impl Registration {
             write("locked", b"initializing")?;
             write("commondir", b"../..")?;
             settings.map_or(Ok(()), |text| write("config.worktree", text.strip_suffix(b"\n").unwrap_or(text)))?;
-            write("HEAD", format!("ref: {}", branch.full_name()).as_bytes())?;
+            Cli { layout: &layout, ..git }.start_head(branch)?;
             registration.link().and_then(|()| registration.unlock())
         };
         fill().inspect_err(|_| drop(remove::tree(&registration.git_dir)))?;

@@ -49,7 +49,6 @@ impl Repository {
     pub fn allows_supplied_files(&self) -> Result<bool> {
         let config = self.config()?;
         Ok(!["core.sparsecheckout", "core.splitindex", "core.ignorestat"].iter().any(|key| config.is_true(key))
-            && config.get("extensions.objectformat").is_none_or(|format| format == "sha1")
             && !config.declares_hook("post-checkout"))
     }
 

@@ -239,10 +239,14 @@ impl Git<'_> {
         }
     }
 
-    /// From the folder on. Messages and contents never travel as arguments.
+    /// From the folder on. Messages and contents never travel as arguments, but for the subject in a reflog's reason.
     fn shown(&self) -> String {
         let arguments = self.command.get_args().skip_while(|argument| *argument != "-C");
-        arguments.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+        let mut words: Vec<_> = arguments.map(OsStr::to_string_lossy).collect();
+        if let Some(option) = words.iter().position(|word| word == "-m").filter(|_| self.verb == "update-ref") {
+            words[option + 1] = "<reason>".into();
+        }
+        words.join(" ")
     }
 
     fn capture(&mut self) -> io::Result<Output> {

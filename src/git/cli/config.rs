@@ -28,6 +28,7 @@ impl Cli<'_> {
         if let Some((_, value)) = excludes_file.filter(|(_, value)| !is_plain_path(&value.to_str_lossy())) {
             config.explain_path(EXCLUDES_FILE, self.path_meant_by(value)?);
         }
+        let config = config.with_own_formats(self.layout)?;
         Ok(self.config.get_or_init(|| config.into()).clone())
     }
 

@@ -8,13 +8,13 @@ use super::{Cli, output};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, platform},
-    git::{BranchName, model::*},
+    git::{BranchName, model::*, refs::RefStore},
 };
 
 impl Cli<'_> {
-    pub(super) fn head_branch(&self) -> Result<Option<BranchName>> {
-        // Git will not name a branch whose ref is damaged, and only it can read a reftable.
-        crate::git::refs::head_branch(self.layout).or_else(|_| -> Result<_> {
+    pub fn head_branch(&self) -> Result<Option<BranchName>> {
+        // Git will not name a branch whose ref is damaged.
+        RefStore::of(self.layout)?.head_branch().or_else(|_| -> Result<_> {
             Ok(BranchName::of_ref(&output::text(&self.git("symbolic-ref --quiet HEAD")?.answer(&[0, 1])?.stdout)))
         })
     }
@@ -47,7 +47,7 @@ impl Cli<'_> {
     }
 
     /// A ref's object is not read, so a damaged commit does not pass for a branch without commits.
-    pub(super) fn id_of(&self, name: &str) -> Result<Option<Id>> {
+    pub fn id_of(&self, name: &str) -> Result<Option<Id>> {
         let found = self.git("rev-parse --quiet --verify")?.arg(name).answer(&[0, 1])?;
         (found.status == Some(0)).then(|| output::id(&found.stdout)).transpose()
     }
@@ -59,6 +59,10 @@ impl Cli<'_> {
             Some((BranchName::of_ref(name.to_str().ok()?)?, Id::from_hex(id).ok()?))
         };
         Ok(listed.lines().filter_map(parse).collect())
+    }
+
+    pub fn ids_below(&self, folder: &str) -> Result<Vec<Id>> {
+        self.git("for-each-ref --format=%(objectname)")?.arg(folder).read()?.lines().map(output::id).collect()
     }
 
     pub fn moves_of(&self, full_name: &str) -> Result<Vec<HeadMove>> {

@@ -1,12 +1,38 @@
 //! Writing refs with git.
 
+use std::fs;
+
 use super::{Cli, REF_HOOK};
 use crate::{
-    error::{Result, fail},
-    git::{BranchName, model::*},
+    error::{IoContext, Result, fail},
+    git::{
+        BranchName,
+        model::*,
+        refs::{RefFormat, reflog::CREATED},
+    },
 };
 
+/// A reason holds a commit's subject, which may be longer than a command line. A reftable keeps no more than this.
+const MOST_REASON_BYTES: usize = 2048;
+
 impl Cli<'_> {
+    /// Puts HEAD on `branch` in a new git folder of a linked working tree, which has only its `commondir` so far.
+    pub fn start_head(&self, branch: &BranchName) -> Result<()> {
+        let git_dir = &self.layout.git_dir;
+        let write = |name: &str, text: &str| fs::write(git_dir.join(name), text).cannot("write", &git_dir.join(name));
+        if RefFormat::of(self.layout)? == RefFormat::Files {
+            return write("HEAD", &format!("ref: {}\n", branch.full_name()));
+        }
+        for folder in ["reftable", "refs"].map(|name| git_dir.join(name)) {
+            fs::create_dir(&folder).cannot("create", &folder)?;
+        }
+        // These two keep out the programs that know only loose refs.
+        write("HEAD", "ref: refs/heads/.invalid\n")?;
+        write("refs/heads", "this repository uses the reftable format\n")?;
+        let command = self.without_hooks("symbolic-ref -m")?.args([CREATED, "HEAD", &branch.full_name()]);
+        command.wherever_its_files_are().run(&[])
+    }
+
     pub fn create_branch(&self, branch: &BranchName, tip: Id, start: &str) -> Result<()> {
         let reason = format!("branch: Created from {start}");
         self.git("update-ref -m")?.args([&reason, &branch.full_name(), &tip.to_string(), ""]).run(&[REF_HOOK])
@@ -21,11 +47,12 @@ impl Cli<'_> {
     }
 
     pub fn delete_ref(&self, name: &str) -> Result<()> {
-        self.git("update-ref -d")?.arg(name).run(&[REF_HOOK])
+        self.git("update-ref -d --no-deref")?.arg(name).run(&[REF_HOOK])
     }
 
     fn swap_ref(&self, name: &str, from: Option<Id>, to: Id, reason: &str) -> Result<()> {
         let from = from.map(|from| from.to_string()).unwrap_or_default();
+        let reason = &reason[..reason.floor_char_boundary(MOST_REASON_BYTES)];
         self.git("update-ref -m")?.args([reason, name, &to.to_string(), &from]).run(&[REF_HOOK])
     }
 

@@ -57,19 +57,15 @@ impl Cli<'_> {
             let file = layout.git_dir.join(name);
             fs::write(&file, [content, b"\n"].concat()).cannot("write", &file)
         };
-        // The folder `reftable` is where git keeps a worktree's refs, if the repository has them in that form.
-        for folder in [&layout.git_dir.join("reftable"), &layout.top] {
+        for folder in [&layout.git_dir, &layout.top] {
             fs::create_dir_all(folder).cannot("create", folder)?;
         }
         write("commondir", &platform::to_bytes(&layout.common_dir))?;
-        write("HEAD", format!("ref: {}", upcoming.branch.full_name()).as_bytes())?;
         upcoming.merged.map_or(Ok(()), |tip| write(Unfinished::MERGE.marker, tip.to_string().as_bytes()))?;
 
         let inside = Cli { layout: &layout, ..self };
         let git = |words| inside.on_scratch_index(words, &layout.index()).map(|git| git.wherever_its_files_are());
-        if layout.has_reftable() {
-            git("symbolic-ref HEAD")?.arg(upcoming.branch.full_name()).read()?;
-        }
+        inside.start_head(upcoming.branch)?;
         let read = if has_files { "read-tree --reset -u --no-recurse-submodules" } else { "read-tree" };
         git(read)?.arg(upcoming.tree.to_string()).run(&[])?;
         let hooks_folder = tracked.map_or(hooks_folder, |folder| folder.under(&layout.top));

@@ -91,18 +91,6 @@ impl Cli<'_> {
         Ok(confined::inspect(&self.layout.top, path)?.is_some())
     }
 
-    pub fn unfinished(&self) -> Result<Option<Unfinished>> {
-        // A reftable keeps all but MERGE_HEAD among the refs.
-        let has_reftable = self.layout.has_reftable();
-        for kind in Unfinished::ALL {
-            let is_in_table = has_reftable && kind.ends_with_a_commit() && self.resolve(kind.marker)?.is_some();
-            if is_in_table || self.layout.git_dir.join(kind.marker).exists() {
-                return Ok(Some(kind));
-            }
-        }
-        Ok(None)
-    }
-
     pub fn classify(&self, paths: &[RepoPathBuf]) -> Result<Vec<PathClass>> {
         // The listing starts at the top, since any folder above a path may be a submodule.
         let outermost: Vec<_> = paths.iter().map(|path| path.parents().next().unwrap_or(path)).collect();

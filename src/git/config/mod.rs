@@ -1,6 +1,7 @@
 //! Git's settings as one flat list, whichever route read them.
 
 pub mod branch;
+mod format;
 pub mod identity;
 mod include;
 pub mod settings;
@@ -9,7 +10,7 @@ pub mod trust;
 
 use std::path::PathBuf;
 
-use super::{ignore::Rules, layout::Layout, objects::hash::HashKind};
+use super::{ignore::Rules, layout::Layout};
 use crate::{
     call::Environment,
     error::{IoContext, Result},
@@ -57,14 +58,6 @@ impl Config {
 
     pub(in crate::git) fn integer(&self, key: &str) -> Option<i64> {
         gix_config::Integer::try_from(bstr::BStr::new(self.get(key)?)).ok()?.to_decimal()
-    }
-
-    /// The hash by which the repository names its objects.
-    pub fn hash_kind(&self) -> HashKind {
-        match self.get("extensions.objectformat") {
-            Some("sha256") => HashKind::Sha256,
-            _ => HashKind::Sha1,
-        }
     }
 
     /// Whether the settings declare a hook for this event, as newer gits allow.

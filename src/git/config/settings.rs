@@ -28,7 +28,8 @@ pub fn load(layout: &Layout, call: &Call, branch: Option<&BranchName>, own: &Pat
     if config.is_true("extensions.worktreeconfig") {
         reader.read(own, &mut config)?;
     }
-    read_variables(call.environment(), &mut config).map(|()| config)
+    read_variables(call.environment(), &mut config)?;
+    Ok(config.with_own_formats(layout)?)
 }
 
 /// The settings that a repository has no say in.

@@ -13,7 +13,6 @@ use gix_index::{
     State, Version,
     entry::{Flags, Stat},
 };
-use sha1::{Digest, Sha1};
 
 use super::{
     Index,
@@ -26,10 +25,10 @@ use crate::{
     git::{
         config::Config,
         native::{Attempt, decline, windows},
+        objects::hash::checksum_of,
     },
 };
 
-const NO_HASH: [u8; 20] = [0; 20];
 const LONGEST_COUNTED_PATH: usize = 0xfff;
 
 impl Index {
@@ -64,7 +63,7 @@ impl Index {
 
     fn decode(bytes: &[u8], config: &Config) -> Attempt<Self> {
         let options = gix_index::decode::Options { thread_limit: Some(1), ..Default::default() };
-        let Ok((mut state, _)) = State::from_bytes(bytes, filetime::FileTime::zero(), gix_hash::Kind::Sha1, options)
+        let Ok((mut state, _)) = State::from_bytes(bytes, filetime::FileTime::zero(), config.hash_kind(), options)
         else {
             decline!("an index that is damaged or of an unknown kind");
         };
@@ -84,7 +83,8 @@ impl Index {
             decline!("an index with a very long path");
         }
         let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
-        let (shortens_paths, skips_hash) = (state.version() == Version::V4, bytes.ends_with(&NO_HASH));
+        let shortens_paths = state.version() == Version::V4;
+        let skips_hash = bytes.ends_with(state.object_hash().null().as_bytes());
         Ok(Self { state: state.into(), trees: trees.into(), shortens_paths, skips_hash, ..Self::empty(config) })
     }
 
@@ -122,8 +122,9 @@ impl Index {
         }
         let written = self.trees.write_to(&mut bytes);
         written.map_err(|cause| error!(LimitExceeded, "The index is too large").caused_by(cause.to_string()))?;
-        let checksum = if self.skips_hash { NO_HASH } else { Sha1::digest(&bytes).into() };
-        bytes.extend(checksum);
+        let hash_kind = self.state.object_hash();
+        let checksum = if self.skips_hash { hash_kind.null() } else { checksum_of(hash_kind, &bytes) };
+        bytes.extend(checksum.as_bytes());
         Ok(bytes)
     }
 }

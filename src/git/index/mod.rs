@@ -73,7 +73,7 @@ impl Index {
     pub fn empty(config: &Config) -> Self {
         let version = config.integer("index.version");
         Self {
-            state: State::new(gix_hash::Kind::Sha1).into(),
+            state: State::new(config.hash_kind()).into(),
             trees: unknown_tree(b"").into(),
             stamp: None,
             shortens_paths: version.map_or(config.is_true("feature.manyfiles"), |version| version == 4),

@@ -91,6 +91,7 @@ fn child_length(folder: &[u8], name: &[u8]) -> usize {
     folder.len() + usize::from(!folder.is_empty()) + name.len()
 }
 
+/// Its id is never read or written, so the kind of hash does not matter.
 pub fn unknown_tree(name: &[u8]) -> Tree {
     Tree { name: name.into(), id: gix_hash::Kind::Sha1.null(), num_entries: None, children: Vec::new() }
 }

@@ -15,6 +15,7 @@ use crate::{
     error::{IoContext, Result},
     fs::{RepoPath, RepoPathBuf},
     git::{
+        HashKind,
         convert::attributes,
         ignore,
         model::Id,
@@ -33,6 +34,9 @@ impl VerbatimIndex {
     /// Declines if attributes from outside the folder `prefix` may convert its files.
     pub(in crate::git) fn load(native: &Native, prefix: RepoPathBuf) -> Attempt<Self> {
         let layout = &native.layout;
+        if native.config.hash_kind() != HashKind::Sha1 {
+            decline!("ids of another hash than the checkpoints' store has");
+        }
         // The attribute that named a filter may be gone by now. A pointer of LFS hardly ever has its file's size.
         if native.config.has_filters_besides_lfs() {
             decline!("a filter in the settings");

@@ -1,20 +1,70 @@
-//! The files by which git knows that a command has stopped half-way, and that the next commit concludes it.
+//! The files and refs by which git knows that a command has stopped half-way, and that the next commit concludes it.
 
-use std::fs;
-
-use bstr::ByteSlice;
+use std::{fs, path::Path};
 
 use crate::{
-    error::{IoContext, Result},
+    error::{Code, IoContext, Result, error},
     fs::remove,
-    git::{Repository, WriteVerbs, model::*, temporary},
+    git::{
+        IfDamaged, Repository, WriteVerbs,
+        model::*,
+        native::Stop,
+        refs::{RefFormat, RefStore, WRITING_A_REFTABLE},
+        temporary,
+    },
 };
 
 /// What goes with a merge's marker.
 const WITH_A_MERGE: [&str; 4] = ["AUTO_MERGE", "MERGE_MODE", "MERGE_MSG", "MERGE_RR"];
 const AUTOSTASH: &str = "MERGE_AUTOSTASH";
+/// Where git notes the edits that it has put away for the time of a rebase or a merge.
+const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", AUTOSTASH];
+/// A working tree's own refs that may hold work: the user's, and the steps of a rebase that keeps merges.
+const OWN_REFS: [&str; 2] = ["refs/worktree", "refs/rewritten"];
 
 impl Repository {
+    pub fn unfinished(&self) -> Result<Option<Unfinished>> {
+        self.call.check()?;
+        for kind in Unfinished::ALL {
+            if self.has_state(kind.marker)? {
+                return Ok(Some(kind));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether git has left this piece of a command's state, such as AUTO_MERGE.
+    pub fn has_state(&self, name: &str) -> Result<bool> {
+        self.read_refs(|refs| refs.has_state(name), |git| Ok(git.id_of(name)?.is_some()))
+    }
+
+    /// The commits that a piece of state names, such as a marker or a detached HEAD.
+    pub fn commits_in(&self, name: &str) -> Result<Vec<Id>> {
+        self.read_refs(|refs| refs.ids_in_state(name), |git| Ok(Vec::from_iter(git.id_of(name)?)))
+    }
+
+    /// The commits that only this working tree's state refers to, and that would go with its registration.
+    pub fn commits_put_away(&self) -> Result<Vec<Id>> {
+        // Refs that not even git can read hold nothing.
+        let readable = |found: Result<Vec<Id>>| match found {
+            Err(damage) if damage.code == Code::GitFailed => Err(damage).if_damaged(Vec::new()),
+            found => found,
+        };
+        let mut commits = Vec::new();
+        for name in AUTOSTASHES {
+            commits.extend(readable(self.commits_in(name))?);
+        }
+        for folder in OWN_REFS {
+            let named =
+                readable(self.read_refs(|refs| refs.own_below(&self.call, folder), |git| git.ids_below(folder)))?;
+            if !named.is_empty() {
+                let others = self.missing(ObjectKind::Commit, &named)?;
+                commits.extend(named.into_iter().filter(|id| !others.contains(id)));
+            }
+        }
+        Ok(commits)
+    }
+
     /// The commit that an unfinished merge brings in.
     pub fn merge_head(&self) -> Result<Option<Id>> {
         if self.unfinished()? != Some(Unfinished::MERGE) {
@@ -26,11 +76,6 @@ impl Repository {
     /// What is unfinished, but for a `git am` that has stopped. That stays on its branch, and a commit does not affect it.
     pub fn unfinished_but_for_am(&self) -> Result<Option<Unfinished>> {
         Ok(self.unfinished()?.filter(|it| !self.layout.git_dir.join(it.marker).join("applying").exists()))
-    }
-
-    /// The commits that a marker's file names. A reftable leaves only MERGE_HEAD a file.
-    pub fn commits_in(&self, marker: &str) -> Result<Vec<Id>> {
-        Ok(self.read_state(marker)?.fields().filter_map(|hex| Id::from_hex(hex).ok()).collect())
     }
 
     pub fn merge_message_so_far(&self) -> Result<Vec<u8>> {
@@ -51,43 +96,77 @@ impl Repository {
 
     /// As `git merge --quit`.
     pub fn forget_merge(&self) -> Result<()> {
-        let git_dir = &self.layout.git_dir;
         // Git moves an autostash to the list of stashes.
-        if self.layout.has_reftable() || git_dir.join(AUTOSTASH).exists() {
+        if self.has_state(AUTOSTASH)? {
             return self.git("an unfinished merge").quit_merge();
         }
-        let mut files = WITH_A_MERGE.into_iter().chain([Unfinished::MERGE.marker]);
-        files.try_for_each(|name| remove::file(&git_dir.join(name)))
+        self.delete_state(WITH_A_MERGE.into_iter().chain([Unfinished::MERGE.marker]))
     }
 
     /// Ends a cherry-pick or a revert without a commit. The rest of a series stays to be done, as after `git commit`.
     pub fn forget_pick(&self) -> Result<()> {
         let is_pick = |kind: &Unfinished| kind.ends_with_a_commit() && *kind != Unfinished::MERGE;
         let Some(Unfinished { marker, .. }) = self.unfinished()?.filter(is_pick) else { return Ok(()) };
-        let mut files = WITH_A_MERGE.into_iter().chain([marker]);
-        files.try_for_each(|name| remove::file(&self.layout.git_dir.join(name)))?;
-        if self.layout.has_reftable() { self.git("a reftable").write_ref_without_hooks(marker, None) } else { Ok(()) }
+        self.delete_state(WITH_A_MERGE.into_iter().chain([marker]))
     }
 
     /// Forgets whatever git is in the middle of. Runs no hook.
     pub fn forget_unfinished(&self) -> Result<()> {
         let markers = Unfinished::ALL.map(|kind| kind.marker);
-        let mut files = markers.into_iter().chain(WITH_A_MERGE).chain([AUTOSTASH, "REBASE_HEAD"]);
-        files.try_for_each(|name| remove::tree(&self.layout.git_dir.join(name)))?;
-        match self.unfinished()? {
-            Some(in_reftable) => self.git("a reftable").write_ref_without_hooks(in_reftable.marker, None),
-            None => Ok(()),
-        }
+        self.delete_state(markers.into_iter().chain(WITH_A_MERGE).chain([AUTOSTASH, "REBASE_HEAD"]))
     }
 
     /// Has the next commit conclude a merge, a cherry-pick or a revert of `commits`. Runs no hook.
     pub fn note_unfinished(&self, kind: Unfinished, commits: &[Id], message: &str) -> Result<()> {
         self.write_state("MERGE_MSG", message.as_bytes())?;
-        if kind != Unfinished::MERGE && self.layout.has_reftable() {
-            return self.git("a reftable").write_ref_without_hooks(kind.marker, commits.first().copied());
+        self.write_marker(kind.marker, commits)
+    }
+
+    /// Takes up the merge, cherry-pick or revert that a registration was in, which is now kept in `folder`.
+    pub fn resume_from(&self, folder: &Path) -> Result<()> {
+        let kept = RefStore::kept_in(folder)?;
+        for Unfinished { marker, .. } in Unfinished::ALL.into_iter().filter(|kind| kind.ends_with_a_commit()) {
+            let commits = kept.ids_in_state(marker).map_err(|stop| match stop {
+                Stop::Declined(reason) => error!(UnsupportedFormat, "{} has {reason}", folder.display()),
+                Stop::Failed(failure) => failure,
+            })?;
+            if !commits.is_empty() {
+                self.write_marker(marker, &commits)?;
+            }
         }
-        let lines: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
-        self.write_state(kind.marker, lines.as_bytes())
+        Ok(())
+    }
+
+    /// Leaves in `folder` what [`resume_from`](Self::resume_from) needs, for a working tree that stays.
+    pub fn keep_markers_in(&self, folder: &Path) -> Result<()> {
+        for Unfinished { marker, .. } in Unfinished::ALL.into_iter().filter(|kind| kind.ends_with_a_commit()) {
+            let (commits, file) = (self.commits_in(marker)?, folder.join(marker));
+            if !commits.is_empty() {
+                fs::create_dir_all(folder)
+                    .and_then(|()| fs::write(&file, lines_of(&commits)))
+                    .cannot("write", &file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_marker(&self, marker: &str, commits: &[Id]) -> Result<()> {
+        if RefFormat::of(&self.layout)?.has_file_for(marker) {
+            return self.write_state(marker, lines_of(commits).as_bytes());
+        }
+        self.git(WRITING_A_REFTABLE).write_ref_without_hooks(marker, commits.first().copied())
+    }
+
+    fn delete_state(&self, names: impl Iterator<Item = &'static str>) -> Result<()> {
+        let format = RefFormat::of(&self.layout)?;
+        for name in names {
+            if format.has_file_for(name) {
+                remove::tree(&self.layout.git_dir.join(name))?;
+            } else if self.has_state(name)? {
+                self.git(WRITING_A_REFTABLE).write_ref_without_hooks(name, None)?;
+            }
+        }
+        Ok(())
     }
 
     /// Empty if there is no such file.
@@ -99,4 +178,8 @@ impl Repository {
     fn write_state(&self, name: &str, content: &[u8]) -> Result<()> {
         temporary::replace(&self.layout, &self.layout.git_dir.join(name), content, None)
     }
+}
+
+fn lines_of(commits: &[Id]) -> String {
+    commits.iter().map(|commit| format!("{commit}\n")).collect()
 }

@@ -12,7 +12,6 @@ use crate::{
         config::{boolean, is_plain_path},
         layout::Layout,
         model::{Change, Mode},
-        refs,
     },
 };
 
@@ -94,7 +93,9 @@ pub fn unknown_to(key: &str, value: &str) -> &'static [Topic] {
         ("extensions", _) => unless(
             matches!(
                 (name, value),
-                ("worktreeconfig" | "partialclone", _) | ("objectformat", "sha1") | ("refstorage", "files")
+                ("worktreeconfig" | "partialclone", _)
+                    | ("objectformat", "sha1" | "sha256")
+                    | ("refstorage", "files" | "reftable")
             ),
             &[Everything],
         ),
@@ -193,7 +194,7 @@ impl Native {
             }
         }
         if topics.contains(&Topic::History) && !self.has_plain_history.get() {
-            if common_dir.join("info/grafts").exists() || refs::has_replacements(self)? {
+            if common_dir.join("info/grafts").exists() || self.has_refs_below("refs/replace")? {
                 decline!("replaced commits");
             }
             if common_dir.join("shallow").exists() && has_commit_graph(common_dir) {

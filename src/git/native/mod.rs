@@ -22,7 +22,7 @@ use super::{
     layout::Layout,
     model::*,
     objects::Objects,
-    refs,
+    refs::{RefFormat, RefStore},
 };
 use crate::{call::Call, error::Result, fs::mutex::FileMutex, parallel};
 use allow::Topic;
@@ -43,6 +43,7 @@ pub struct Native {
     config_for_git: OnceCell<Arc<Config>>,
     pub held: Option<Arc<FileMutex>>,
     pub objects: Objects,
+    pub ref_format: RefFormat,
     /// Saves a later verb from searching all refs for replacements again.
     pub has_plain_history: Cell<bool>,
     /// The system's and the user's attribute files, since finding the first means searching for git.
@@ -55,13 +56,18 @@ impl Native {
     pub fn open(layout: &Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
         allow::environment(call.environment())?;
         trust::require(layout, call)?;
-        let config =
-            settings::load(layout, call, refs::head_branch(layout)?.as_ref(), &layout.git_dir.join(OWN_SETTINGS))?;
+        let config = settings::load(
+            layout,
+            call,
+            RefStore::of(layout)?.head_branch()?.as_ref(),
+            &layout.git_dir.join(OWN_SETTINGS),
+        )?;
         Self::with(config.into(), layout.clone(), call, held)
     }
 
     pub fn with(config: Arc<Config>, layout: Layout, call: &Call, held: Option<Arc<FileMutex>>) -> Attempt<Self> {
         let objects = Objects::new(&layout.common_dir, config.hash_kind());
+        let ref_format = RefFormat::of(&layout)?;
         let config_for_git = config.clone().into();
         let native = Self {
             layout,
@@ -70,11 +76,13 @@ impl Native {
             config_for_git,
             held,
             objects,
+            ref_format,
             has_plain_history: Cell::default(),
             outer_attributes: OnceCell::new(),
             last_bases: RefCell::default(),
         };
         native.allow(&[Topic::Everything])?;
+        native.config.allow_formats(ref_format)?;
         Ok(native)
     }
 

@@ -67,6 +67,14 @@ impl CheckedHasher {
     }
 }
 
+/// The hash with which a file of git's ends, such as the index.
+pub fn checksum_of(hash_kind: HashKind, bytes: &[u8]) -> Id {
+    match hash_kind {
+        HashKind::Sha256 => Id::Sha256(Sha256::digest(bytes).into()),
+        _ => Id::Sha1(Sha1::digest(bytes).into()),
+    }
+}
+
 /// The id of a content that is in memory.
 pub fn id_of(hash_kind: HashKind, kind: ObjectKind, content: &[u8]) -> Id {
     let mut hasher = ObjectHasher::new(hash_kind, kind, content.len() as u64);

@@ -1,60 +1,76 @@
-//! Refs and HEAD, as loose files and in `packed-refs`.
+//! Refs, HEAD and reflogs.
 //!
-//! No library writes them, because the locks of a killed process must be recognisable as ours. `packed` looks a name
-//! up in `packed-refs`, and `revision` resolves the names that callers give.
+//! `store` reads them all, in either format: loose files with `packed`, or a `reftable`. `revision` resolves the names
+//! that callers give.
+//!
+//! No library writes the files, because the locks of a killed process must be recognisable as ours. Git writes a
+//! reftable, as one step of a verb that stays in process.
 
 mod packed;
 pub mod reflog;
+mod reftable;
 pub mod revision;
+mod store;
 pub mod update;
 
-use std::{fs, io, ops::Range, path::Path};
+use std::{
+    fs,
+    ops::Range,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use bstr::ByteSlice;
 
 use super::{
-    BranchName,
+    BranchName, Repository,
+    cli::Cli,
     failure::UNWRITABLE_REF,
     layout::Layout,
-    lock::GitLock,
+    lock::{GitLock, held_by_another_program},
     model::*,
-    native::{Attempt, Native, Plan, allow::Topic, decline},
+    native::{Attempt, Native, Plan, Stop, allow::Topic, decline},
     temporary,
 };
 use crate::{
-    error::{Error, IoContext, Result, fail},
+    error::{Code, Error, Result, fail},
     fault,
-    fs::{RepoPath, confined, platform, remove, stamp::Stamp},
+    fs::{RepoPath, confined, remove, stamp::Stamp},
 };
-use packed::PackedRefs;
 use reflog::LogEntry;
+use reftable::Stack;
+pub use store::{RefFormat, RefStore};
 
-pub fn head_branch(layout: &Layout) -> Attempt<Option<BranchName>> {
-    let Some(text) = read_loose(&layout.git_dir.join("HEAD"))? else { decline!("a missing HEAD") };
-    match text.strip_prefix(b"ref:").map(|name| BranchName::of_ref(name.trim_ascii().to_str().ok()?)) {
-        // Reftable leaves such a HEAD, to keep out the programs that cannot read reftables.
-        Some(None) => decline!("its way of storing refs (reftable)"),
-        branch => Ok(branch.flatten()),
+pub const WRITING_A_REFTABLE: &str = "writing to its reftable";
+/// All writers of a repository share the one lock of its reftable.
+const PATIENCE_WITH_A_REFTABLE: Duration = Duration::from_secs(10);
+
+impl Repository {
+    /// Reads the refs without starting git, on either route, unless only git can read them.
+    pub(super) fn read_refs<T>(
+        &self,
+        read: impl FnOnce(RefStore<'_>) -> Attempt<T>,
+        through_git: impl FnOnce(&Cli<'_>) -> Result<T>,
+    ) -> Result<T> {
+        read(RefStore::of(&self.layout)?).or_else(|stop| match stop {
+            Stop::Declined(reason) => through_git(&self.git(&reason)),
+            Stop::Failed(failure) => Err(failure),
+        })
     }
-}
 
-/// Whether `git replace` has put some object in the place of another.
-pub fn has_replacements(native: &Native) -> Attempt<bool> {
-    let folder = native.layout.common_dir.join("refs/replace");
-    let loose = fs::read_dir(&folder).unless_missing("list", &folder)?;
-    Ok(loose.is_some_and(|mut entries| entries.next().is_some())
-        || native.packed_refs()?.has_any_below("refs/replace")?)
-}
+    /// The branch that HEAD is on.
+    pub fn branch(&self) -> Result<Option<BranchName>> {
+        self.read_refs(|refs| refs.head_branch(), |git| git.head_branch())
+    }
 
-fn read_loose(file: &Path) -> Result<Option<Vec<u8>>> {
-    match platform::read(file) {
-        Err(cause) if matches!(cause.kind(), io::ErrorKind::IsADirectory | io::ErrorKind::InvalidFilename) => Ok(None),
-        text => text.unless_missing("read", file),
+    /// Lets a call fail before its first change, if it could not write a ref.
+    pub fn require_writable_refs(&self) -> Result<()> {
+        if RefFormat::of(&self.layout)? == RefFormat::Reftable { self.require_git(WRITING_A_REFTABLE) } else { Ok(()) }
     }
 }
 
 fn read_packed(layout: &Layout) -> Result<Vec<u8>> {
-    Ok(read_loose(&layout.common_dir.join("packed-refs"))?.unwrap_or_default())
+    Ok(store::read_file(&layout.common_dir.join("packed-refs"))?.unwrap_or_default())
 }
 
 fn packed_line(packed: &[u8], name: &str) -> Option<Range<usize>> {
@@ -67,13 +83,26 @@ fn unwritable(name: &str) -> impl Fn(Error) -> Error {
     move |cause| cause.context(format!("{UNWRITABLE_REF} '{name}'"))
 }
 
+/// For git's failure to move a ref. `check` is a new look at the ref, which tells if another program was faster.
+fn unless_moved(failure: Error, check: Attempt<()>) -> Error {
+    match check {
+        Err(Stop::Failed(moved)) if failure.code == Code::GitFailed && moved.code == Code::FileChanged => moved,
+        _ => failure,
+    }
+}
+
 impl Native {
+    pub fn refs(&self) -> RefStore<'_> {
+        RefStore::with(&self.layout, self.ref_format)
+    }
+
+    pub fn has_reftable(&self) -> bool {
+        self.ref_format == RefFormat::Reftable
+    }
+
     pub fn head(&self) -> Attempt<Head> {
-        let branch = head_branch(&self.layout)?;
-        let commit = match &branch {
-            Some(branch) => self.branch_tip(branch)?,
-            None => read_loose(&self.layout.git_dir.join("HEAD"))?.map(|text| self.parse_loose(&text)).transpose()?,
-        };
+        let branch = self.refs().head_branch()?;
+        let commit = branch.as_ref().map_or_else(|| self.read_ref("HEAD"), |branch| self.branch_tip(branch))?;
         Ok(Head { branch, commit })
     }
 
@@ -82,26 +111,26 @@ impl Native {
     }
 
     pub fn read_ref(&self, name: &str) -> Attempt<Option<Id>> {
-        // The loose file comes first, because git packs a ref before it deletes the loose file.
-        if let Some(text) = read_loose(&self.layout.common_dir.join(name))? {
-            return self.parse_loose(&text).map(Some);
-        }
-        self.packed_refs()?.find(name)
+        self.refs().read(name, self.objects.hash_kind())
     }
 
-    fn packed_refs(&self) -> Attempt<PackedRefs> {
-        PackedRefs::open(&self.layout.common_dir, self.objects.hash_kind())
+    fn require_head(&self, expected: &Head) -> Attempt<()> {
+        if self.head()? != *expected {
+            let top = self.layout.top.display();
+            fail!(FileChanged, "cannot lock ref 'HEAD': another program moved it in {top}. Try again");
+        }
+        Ok(())
     }
 
-    fn parse_loose(&self, text: &[u8]) -> Attempt<Id> {
-        match Id::from_hex(text.trim_ascii()) {
-            Ok(id) if id.kind() == self.objects.hash_kind() => Ok(id),
-            _ => decline!("a ref that is symbolic or damaged"),
-        }
+    pub fn has_refs_below(&self, folder: &str) -> Attempt<bool> {
+        self.refs().has_any_below(folder, self.objects.hash_kind())
     }
 
     pub fn allow_writing_refs(&self) -> Attempt<()> {
         self.allow(&[Topic::Refs])?;
+        if self.has_reftable() {
+            self.allow_git(WRITING_A_REFTABLE)?;
+        }
         // Our files are renamed in from the git folder, so they could neither follow a link nor reach another disk.
         let common_dir = &self.layout.common_dir;
         let device =
@@ -111,6 +140,19 @@ impl Native {
             decline!("refs that lie elsewhere");
         }
         self.allow_without_hooks(&["reference-transaction"], &[])
+    }
+
+    /// Has git change the reftable. An abort ends only the wait for it, since a git that is killed leaves its lock.
+    fn write_reftable(&self, write: impl FnOnce(&Cli<'_>) -> Result<()>) -> Result<()> {
+        let locks = [&self.layout.common_dir, &self.layout.git_dir].map(|folder| Stack::of(folder).lock_file());
+        let deadline = Instant::now() + PATIENCE_WITH_A_REFTABLE;
+        self.call.wait_until("the lock of the reftable", || match locks.iter().find(|it| it.exists()) {
+            Some(lock) if Instant::now() > deadline => {
+                Err(held_by_another_program(lock).context("cannot lock references"))
+            }
+            held => Ok(held.is_none().then_some(())),
+        })?;
+        self.call.shielding(|| write(&self.git(WRITING_A_REFTABLE)))
     }
 
     /// `folder` is the git folder that holds the ref.
@@ -133,14 +175,17 @@ impl Native {
                 fail!(BranchExists, "The branch {branch} cannot be created, because the branch {above} exists");
             }
         }
-        let (lock, file) = (self.lock_ref(shared, &name)?, shared.join(&name));
+        let lock = (!self.has_reftable()).then(|| self.lock_ref(shared, &name)).transpose()?;
         if self.read_ref(&name)?.is_some() {
             fail!(BranchExists, "The branch {branch} already exists");
         }
-        if read_packed(&self.layout)?.contains_str(format!(" {name}/"))
-            || file.is_dir() && confined::remove_empty_folders(&file).is_err()
-        {
+        let file = shared.join(&name);
+        if file.is_dir() && confined::remove_empty_folders(&file).is_err() || self.has_refs_below(&name)? {
             fail!(BranchExists, "The branch {branch} cannot be created, because a branch below {branch}/ exists");
+        }
+        if self.has_reftable() {
+            let (branch, start) = (branch.clone(), start.to_owned());
+            return Plan::to(move || self.write_reftable(|git| git.create_branch(&branch, tip, &start)));
         }
         Plan::to(move || {
             let _lock = lock;
@@ -151,6 +196,9 @@ impl Native {
 
     pub fn set_ref<'a>(&'a self, name: &'a str, commit: Id) -> Attempt<Plan<'a>> {
         self.allow_writing_refs()?;
+        if self.has_reftable() {
+            return Plan::to(move || self.write_reftable(|git| git.set_ref(name, commit)));
+        }
         Plan::to(move || {
             let _lock = self.lock_ref(&self.layout.common_dir, name)?;
             self.write_ref(&self.layout.common_dir, name, commit)
@@ -165,6 +213,9 @@ impl Native {
     pub fn delete_ref(&self, name: &str) -> Attempt<Plan<'_>> {
         self.allow_writing_refs()?;
         let (shared, name) = (&self.layout.common_dir, name.to_owned());
+        if self.has_reftable() {
+            return Plan::to(move || self.write_reftable(|git| git.delete_ref(&name)));
+        }
         Plan::to(move || {
             let folders = [shared.clone(), shared.join("logs")];
             let locks = (self.lock_ref(shared, &name)?, self.lock_ref(shared, "packed-refs")?);
@@ -191,7 +242,8 @@ pub struct HeadUpdate<'a> {
     native: &'a Native,
     from: &'a Head,
     entry: LogEntry,
-    _locks: (GitLock, Option<GitLock>),
+    /// None in a reftable, where git compares and writes in one step.
+    _locks: Vec<GitLock>,
 }
 
 impl<'a> HeadUpdate<'a> {
@@ -202,12 +254,13 @@ impl<'a> HeadUpdate<'a> {
 
     pub fn lock(native: &'a Native, from: &'a Head, reason: &str) -> Attempt<Self> {
         native.allow_writing_refs()?;
-        let (Layout { top, git_dir, common_dir }, entry) = (&native.layout, LogEntry::new(native, reason)?);
-        let lock_branch = |branch: &BranchName| native.lock_ref(common_dir, &branch.full_name());
-        let locks = (native.lock_ref(git_dir, "HEAD")?, from.branch.as_ref().map(lock_branch).transpose()?);
-        if native.head()? != *from {
-            fail!(FileChanged, "cannot lock ref 'HEAD': another program moved it in {}. Try again", top.display());
+        let (Layout { git_dir, common_dir, .. }, entry) = (&native.layout, LogEntry::new(native, reason)?);
+        let mut locks = Vec::new();
+        if !native.has_reftable() {
+            locks.push(native.lock_ref(git_dir, "HEAD")?);
+            locks.extend(from.branch.as_ref().map(|it| native.lock_ref(common_dir, &it.full_name())).transpose()?);
         }
+        native.require_head(from)?;
         Ok(Self { native, from, entry, _locks: locks })
     }
 
@@ -217,6 +270,10 @@ impl<'a> HeadUpdate<'a> {
             entry.append(&folder.join("logs").join(name), from.commit, to).map_err(unwritable(name))
         };
         fault::point("ref-locked");
+        if native.has_reftable() {
+            let moved = native.write_reftable(|git| git.move_head(from, to, &entry.reason));
+            return moved.map_err(|failure| unless_moved(failure, native.require_head(from)));
+        }
         let Layout { git_dir, common_dir, .. } = &native.layout;
         log(git_dir, "HEAD")?;
         match from.branch.as_ref().map(BranchName::full_name) {

@@ -20,9 +20,13 @@ use crate::{
     },
 };
 
+/// The reason in the first line of a new worktree's reflog.
+pub const CREATED: &str = "worktree: created";
+
 /// A line for a reflog, but for the ids.
 pub struct LogEntry {
-    text: String,
+    signature: String,
+    pub reason: String,
     /// In a bare repository, git only goes on with a log that is there.
     starts_logs: bool,
 }
@@ -34,8 +38,8 @@ impl LogEntry {
         let reason = reason.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
         let Native { layout, config, .. } = native;
         let is_bare = layout.top == layout.git_dir && !config.is_false("core.bare");
-        let text = format!("{}\t{reason}\n", signature::of(&identities.committer, environment)?);
-        Ok(Self { text, starts_logs: !is_bare || config.get("core.logallrefupdates").is_some() })
+        let signature = signature::of(&identities.committer, environment)?;
+        Ok(Self { signature, reason, starts_logs: !is_bare || config.get("core.logallrefupdates").is_some() })
     }
 
     pub fn append(&self, log: &Path, old: Option<Id>, new: Id) -> Result<()> {
@@ -48,7 +52,7 @@ impl LogEntry {
             let _ = (confined::remove_empty_folders(log), log.parent().map(fs::create_dir_all));
             open()
         };
-        let line = format!("{} {new} {}", old.unwrap_or(new.kind().null()), self.text);
+        let line = format!("{} {new} {}\t{}\n", old.unwrap_or(new.kind().null()), self.signature, self.reason);
         let file = open().or_else(make_way).or_else(make_way);
         file.and_then(|mut file| file.write_all(line.as_bytes())).cannot("append to", log)
     }
@@ -60,13 +64,10 @@ impl Repository {
         self.moves_of(None)
     }
 
-    /// The reflog of HEAD or of a branch, oldest first. Unless it is in a reftable, this starts no git on either route.
+    /// The reflog of HEAD or of a branch, oldest first.
     pub fn moves_of(&self, branch: Option<&BranchName>) -> Result<Vec<HeadMove>> {
-        let (folder, name) = match branch {
-            Some(branch) => (&self.layout.common_dir, branch.full_name()),
-            None => (&self.layout.git_dir, "HEAD".to_owned()),
-        };
-        if self.layout.has_reftable() { self.git("a reftable").moves_of(&name) } else { read(folder, &name) }
+        let name = branch.map_or_else(|| "HEAD".to_owned(), BranchName::full_name);
+        self.read_refs(|refs| refs.log(&name), |git| git.moves_of(&name))
     }
 
     /// The commits that the branch has stood on, oldest first. Git may have pruned some of them.
@@ -75,9 +76,8 @@ impl Repository {
     }
 }
 
-fn read(git_dir: &Path, full_name: &str) -> Result<Vec<HeadMove>> {
-    let file = git_dir.join("logs").join(full_name);
-    let log = fs::read(&file).unless_missing("read", &file)?.unwrap_or_default();
+/// The lines of a reflog that is a file.
+pub(super) fn parse(log: &[u8]) -> Vec<HeadMove> {
     let parse = |line: &[u8]| {
         let (header, reason) = line.split_once_str("\t").unwrap_or((line, b""));
         let mut ids = header.fields().map(|hex| Id::from_hex(hex).ok());
@@ -87,5 +87,5 @@ fn read(git_dir: &Path, full_name: &str) -> Result<Vec<HeadMove>> {
             reason: reason.to_str_lossy().into(),
         })
     };
-    Ok(log.lines().filter_map(parse).collect())
+    log.lines().filter_map(parse).collect()
 }

@@ -27,9 +27,7 @@ impl Native {
     }
 
     fn shared_ref_named(&self, name: &str) -> Attempt<Option<Id>> {
-        // Such as FETCH_HEAD, which each working tree has for itself.
-        let is_private = !name.starts_with("refs/") && self.layout.git_dir.join(name).is_file();
-        if BranchName::new(name).is_err() || is_private {
+        if BranchName::new(name).is_err() || !name.starts_with("refs/") && self.refs().is_outside_refs(name)? {
             return Ok(None);
         }
         for full in PREFIXES.map(|prefix| format!("{prefix}{name}")).iter().filter(|it| it.starts_with("refs/")) {

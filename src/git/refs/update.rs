@@ -1,6 +1,6 @@
 //! Moving a branch to a commit that is already written.
 
-use super::{HeadUpdate, reflog::LogEntry};
+use super::{HeadUpdate, reflog::LogEntry, unless_moved};
 use crate::{
     error::{Result, fail},
     fault,
@@ -23,16 +23,26 @@ impl Native {
     pub fn move_branch(&self, branch: &BranchName, from: Option<Id>, to: Id, reason: &str) -> Attempt<Plan<'_>> {
         self.allow_writing_refs()?;
         let (shared, name, entry) = (&self.layout.common_dir, branch.full_name(), LogEntry::new(self, reason)?);
-        let lock = self.lock_ref(shared, &name)?;
-        if self.read_ref(&name)? != from {
-            fail!(FileChanged, "cannot lock ref '{name}': another program moved it. Try again");
-        }
+        let lock = (!self.has_reftable()).then(|| self.lock_ref(shared, &name)).transpose()?;
+        self.require_ref(&name, from)?;
+        let branch = branch.clone();
         Plan::to(move || {
             let _lock = lock;
             fault::point("ref-locked");
+            if self.has_reftable() {
+                let moved = self.write_reftable(|git| git.move_branch(&branch, from, to, &entry.reason));
+                return moved.map_err(|failure| unless_moved(failure, self.require_ref(&name, from)));
+            }
             entry.append(&shared.join("logs").join(&name), from, to)?;
             self.write_ref(shared, &name, to)
         })
+    }
+
+    fn require_ref(&self, name: &str, expected: Option<Id>) -> Attempt<()> {
+        if self.read_ref(name)? != expected {
+            fail!(FileChanged, "cannot lock ref '{name}': another program moved it. Try again");
+        }
+        Ok(())
     }
 
     pub fn move_head<'a>(&'a self, from: &'a Head, to: Id, reason: &str) -> Attempt<Plan<'a>> {
@@ -53,6 +63,9 @@ impl Native {
 
     pub fn set_pseudo_ref<'a>(&'a self, name: &'a str, id: Id) -> Attempt<Plan<'a>> {
         self.allow_writing_refs()?;
+        if self.has_reftable() {
+            return Plan::to(move || self.write_reftable(|git| git.set_ref(name, id)));
+        }
         Plan::to(move || self.write_ref(&self.layout.git_dir, name, id))
     }
 }

@@ -26,10 +26,6 @@ impl Native {
         })
     }
 
-    pub fn unfinished(&self) -> Attempt<Option<Unfinished>> {
-        Ok(Unfinished::ALL.into_iter().find(|kind| self.layout.git_dir.join(kind.marker).exists()))
-    }
-
     pub fn staged_in(&self, index: &Index, head: Option<Id>) -> Attempt<Vec<Change>> {
         self.allow(&[Topic::History])?;
         let staged = index.peek_tree(|content| Ok(self.objects.hold_in_memory(ObjectKind::Tree, content)))?;

@@ -54,9 +54,9 @@ pub fn files_of(layout: &Layout, id: &str) -> PathBuf {
     folder(layout).join(id).join(FILES)
 }
 
-/// For a file of a registration.
+/// For a file of a registration. The marker of an unfinished command goes with it too, but need not be a file.
 pub fn goes_with_the_index(path: &RepoPath) -> bool {
-    let starts = ["index", "sharedindex.", "MERGE_HEAD", "MERGE_M", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+    let starts = ["index", "sharedindex.", "MERGE_M"];
     starts.iter().any(|start| path.starts_with(start.as_bytes())) && !path.ends_with(b".lock")
 }
 
@@ -300,7 +300,8 @@ impl DiscardedEntry {
         let is_wanted = |path: &RepoPath, is_folder: bool| !is_folder && goes_with_the_index(path);
         let choose = |path: &RepoPath, is_folder| if is_wanted(path, is_folder) { Choice::Take } else { Choice::Skip };
         let files = walk::paths(&tree.call, git_dir, RepoPath::TOP, choose)?;
-        copy(&tree.call, git_dir, &files, Original::StaysInUse, &self.registration())
+        copy(&tree.call, git_dir, &files, Original::StaysInUse, &self.registration())?;
+        tree.keep_markers_in(&self.registration())
     }
 
     pub fn needs_registration(&self) -> bool {

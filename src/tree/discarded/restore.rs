@@ -171,7 +171,9 @@ fn restore(tree: &Repository, entry: &DiscardedEntry, blocked: &HashSet<RepoPath
     if has_submodules {
         link_submodules(tree)?;
     }
-    if !has_index {
+    if *has_index {
+        tree.resume_from(&entry.registration())?;
+    } else {
         forget_sizes(tree, &files)?;
     }
     Ok(is_whole)

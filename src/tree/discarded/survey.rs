@@ -26,9 +26,6 @@ use crate::{
     },
 };
 
-/// Where git notes the edits that it has put away for the time of a rebase or a merge.
-const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
-
 /// The work in a folder.
 #[derive(Default)]
 pub struct Files {
@@ -136,7 +133,7 @@ impl Files {
             files.kept.extend((!DOT_GIT.under(&folder).exists() && !folder::is_vacant(&folder)?).then_some(path));
         }
         if let Some(unfinished) = tree.unfinished()?.filter(|it| it.ends_with_a_commit()) {
-            files.incoming = tree.resolve(unfinished.marker)?;
+            files.incoming = tree.commits_in(unfinished.marker)?.first().copied();
         }
         Ok(files)
     }
@@ -222,9 +219,7 @@ impl Work<'_> {
             Vec::from_iter(head.filter(|_| is_detached).into_iter().chain(self.tip.filter(|_| self.is_doomed)));
         unsaved.extend(moves.transpose()?.unwrap_or_default().iter().rev().filter_map(HeadMove::left_behind));
         if let Some(tree) = &tree {
-            for file in AUTOSTASHES {
-                unsaved.extend(tree.commits_in(file)?);
-            }
+            unsaved.extend(tree.commits_put_away()?);
         }
         for at in (0..unsaved.len()).rev() {
             let commit = unsaved.remove(at);

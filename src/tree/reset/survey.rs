@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use super::state::{ConflictSide, Line, Operation, Spelled, WorkState};
 use crate::{
     call::Call,
-    error::{IoContext, Result, error},
+    error::{IoContext, Result, fail},
     fs::{
         RepoPathBuf,
         body::Body,
@@ -177,11 +177,9 @@ fn inspect_with_side_files(
 }
 
 fn operation(tree: &Repository, Unfinished { marker, .. }: Unfinished) -> Result<Operation> {
-    // A merge may have several commits, and a reftable keeps the other markers among the refs.
-    let mut commits = tree.commits_in(marker)?;
+    let commits = tree.commits_in(marker)?;
     if commits.is_empty() {
-        let damaged = || error!(GitFailed, "{marker} of {} names no commit", tree.top().display());
-        commits.push(tree.resolve(marker)?.ok_or_else(damaged)?);
+        fail!(GitFailed, "{marker} of {} names no commit", tree.top().display());
     }
     let message = tree.merge_message_so_far()?.to_str_lossy().into_owned();
     let edited_before = SyncNote::under_way(tree)?.map(|note| note.edited_before);

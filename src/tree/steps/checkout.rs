@@ -207,8 +207,8 @@ fn take_back(tree: &LockedTree, merging: &Merging, after: After<'_>) -> Result<D
 fn forget_merge(tree: &Repository, merging: &Merging) -> Result<()> {
     let is_ours = match tree.merge_head()? {
         Some(tip) => tip == merging.tip,
-        // Git has this file before it has its note of the merge.
-        None => tree.layout.git_dir.join("AUTO_MERGE").exists() && tree.unfinished()?.is_none(),
+        // Git has this ref before it has its note of the merge.
+        None => tree.has_state("AUTO_MERGE")? && tree.unfinished()?.is_none(),
     };
     if is_ours { tree.forget_merge() } else { Ok(()) }
 }

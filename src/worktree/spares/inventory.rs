@@ -24,6 +24,7 @@ use crate::{
 };
 
 const HEADER: &[u8] = b"agent-state inventory 1\n";
+/// The kind, the line endings, and the first 20 bytes of the blob's id, which tell blobs apart under either hash.
 const RECIPE_BYTES: usize = 22;
 /// A little more than the slowest tick of a clock that keeps fractions of a second.
 const MOST_MILLISECONDS_FOR_A_TICK: usize = 20;

@@ -3,7 +3,18 @@ import { list, readHead, readIndex, readRefs } from './git-folder.mjs';
 import { read } from './objects.mjs';
 import { tokensIn, union } from './tokens.mjs';
 
-const WITHOUT_WORK = new Set(['objects', 'refs', 'logs', 'hooks', 'info', 'rr-cache', 'lfs', 'index', 'config']);
+const WITHOUT_WORK = new Set([
+  'objects',
+  'refs',
+  'reftable',
+  'logs',
+  'hooks',
+  'info',
+  'rr-cache',
+  'lfs',
+  'index',
+  'config',
+]);
 // A backup in a kept git folder does not count as keeping a checkpoint.
 WITHOUT_WORK.add('agent-state-checkpoints');
 
@@ -17,7 +28,9 @@ export function readFolder({ objects, gitDir: commonDir }, top, except = []) {
   function readGitFolder(gitDir, hasObjects) {
     const refs = hasObjects ? readRefs(gitDir) : new Map();
     const tips = hasObjects ? [...refs.values(), readHead(gitDir, refs).id].filter(Boolean) : [];
-    const staged = readIndex(gitDir).flatMap((it) => tokensIn(objects.text(hasObjects ? gitDir : commonDir, it)));
+    const staged = readIndex(gitDir, objects).flatMap((it) =>
+      tokensIn(objects.text(hasObjects ? gitDir : commonDir, it)),
+    );
     found.stored = union(found.stored, staged, ...tips.map((id) => objects.commit(gitDir, id).history));
   }
 

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { api } from '../../../support/index.mjs';
 import { LIBRARY } from '../project.mjs';
 import { readFolder } from './folder.mjs';
-import { idIn, list, readHead, readIndex, readRefs } from './git-folder.mjs';
+import { idIn, list, namesIn, readHead, readHeadLog, readIndex, readRefs } from './git-folder.mjs';
 import { read } from './objects.mjs';
 import { tokensIn, tokensOf, union } from './tokens.mjs';
 
@@ -26,10 +26,10 @@ export function tokensBelow(project, folder, except) {
 
 /** What git knows of a working tree. */
 function lookAtGit({ objects, gitDir: commonDir }, gitDir, refs) {
-  const names = new Set(gitDir ? list(gitDir).map((entry) => entry.name) : []);
+  const names = new Set(gitDir ? namesIn(gitDir) : []);
   const commit = (id) => (id ? objects.commit(commonDir, id) : NO_COMMIT);
   const { branch = null, id } = gitDir ? readHead(gitDir, refs) : {};
-  const entries = gitDir ? readIndex(gitDir) : [];
+  const entries = gitDir ? readIndex(gitDir, objects) : [];
   const index = new Map();
   for (const entry of entries) index.set(entry.file, (index.get(entry.file) ?? '') + objects.text(commonDir, entry));
   return {
@@ -88,8 +88,8 @@ function detachedCommits({ gitDir, places, leftBehind, objects }) {
     const own = `${gitDir}/worktrees/${entry.name}`;
     const folder = path.resolve(own, read(`${own}/gitdir`, 'utf8')?.trim() ?? '', '..');
     const name = Object.values(places).find(({ dir }) => dir === folder)?.name;
-    const left = leftBehind.filter((it) => it.name === name && read(`${own}/logs/HEAD`, 'latin1')?.includes(it.id));
-    const ids = [idIn(`${own}/HEAD`), ...left.map(({ id }) => id)].filter((id) => id && /[^0]/.test(id));
+    const left = leftBehind.filter((it) => it.name === name && readHeadLog(own).includes(it.id));
+    const ids = [readHead(own, new Map()).id, ...left.map(({ id }) => id)].filter((id) => id && /[^0]/.test(id));
     commits.set(
       name,
       ids.map((id) => objects.commit(gitDir, id)),

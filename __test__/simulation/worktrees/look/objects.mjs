@@ -1,13 +1,12 @@
 // Reads git's objects. An id always means the same content, so each is read once, and git is started only for a pack.
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { inflateSync } from 'node:zlib';
 import { ensure } from '../../engine/run.mjs';
 import { tokensOf, union } from './tokens.mjs';
 
 const SUBMODULE = 0o160000;
-/** Git knows this blob without having stored it. */
-const EMPTY = 'e69de29bb2d1d6434b8b29ae775ad8c2e48c5391';
 const FOLDER = 0o40000;
 
 /** A file's bytes, or null. The product may still be deleting the folder that it is in. */
@@ -27,8 +26,11 @@ export class Objects {
   committedPointers = new Set();
 
   /** `pins` has a text for each commit of the submodule, which stands for a pointer to that commit. */
-  constructor(pins) {
+  constructor(pins, hash) {
     this.pins = pins;
+    /** Git knows this blob without having stored it. */
+    this.emptyBlob = createHash(hash).update('blob 0\0').digest('hex');
+    this.idBytes = this.emptyBlob.length / 2;
   }
 
   #body(gitDir, id) {
@@ -58,7 +60,7 @@ export class Objects {
 
   /** What an entry of a tree or an index holds. For a Git LFS pointer, that is the content which it names. */
   text(gitDir, { mode, id }) {
-    if (id === EMPTY) return '';
+    if (id === this.emptyBlob) return '';
     if (mode === SUBMODULE) return this.pointerTo(id);
     const text = this.#body(gitDir, id).toString();
     const oid = /^version https:\S+\noid sha256:(\w+)\nsize \d+\n$/.exec(text)?.[1];
@@ -72,11 +74,11 @@ export class Objects {
       const end = body.indexOf(0, space);
       const mode = parseInt(body.toString('latin1', at, space), 8);
       const file = prefix + body.toString('utf8', space + 1, end);
-      const id = body.toString('hex', end + 1, end + 21);
+      at = end + 1 + this.idBytes;
+      const id = body.toString('hex', end + 1, at);
       if (mode === SUBMODULE) this.committedPointers.add(id);
       if (mode === FOLDER) yield* this.#files(gitDir, id, `${file}/`);
       else yield [file, this.text(gitDir, { mode, id })];
-      at = end + 21;
     }
   }
 
@@ -85,7 +87,7 @@ export class Objects {
     if (this.#commits.has(id)) return this.#commits.get(id);
     const [header] = this.#body(gitDir, id).toString().split('\n\n');
     const parents = (header.match(/(?<=^parent )\w+/gm) ?? []).map((parent) => this.commit(gitDir, parent));
-    const files = new Map(this.#files(gitDir, header.slice('tree '.length, 45)));
+    const files = new Map(this.#files(gitDir, /^tree (\w+)/.exec(header)[1]));
     const tokens = tokensOf(files);
     const commit = { id, parents, files, tokens, history: union(tokens, ...parents.map((it) => it.history)) };
     commit.isTeammates = /^committer Teammate/m.test(header);
