@@ -400,6 +400,26 @@ onDefaultRoute(() => {
     expect(tree.at('lib').git('log', '-1', '--format=%s', commit)).toBe('the work');
   });
 
+  test.each([
+    ['other discarded work has', {}, 'the patch'],
+    ['has gone for good', { keepDiscarded: false }, null],
+  ])('work comes back although it pins a commit of a submodule that %s', async (_, options, patch) => {
+    const { root } = withSubmodule();
+    const [first, second, again] = ['one', 'two', 'again'].map((name) => planItem(api, root, name));
+    await first.item.open({ submodules: true });
+    identify(first.tree.at('lib')).commit('patch', { 'patch.txt': 'the patch' });
+    first.tree.commit('pin the patch');
+    await second.item.open({ startPoint: 'ws/one' });
+    second.tree.write({ 'notes.txt': 'the work' });
+    await second.item.remove();
+    const [{ id }] = await api.listDiscarded(root.dir);
+    await first.item.remove(options);
+
+    await again.item.recover(id, { submodules: true });
+    expect([again.tree.read('lib/patch.txt'), status(again.tree)]).toEqual([patch, ['?? notes.txt']]);
+    await again.item.commit('go on');
+  });
+
   test('a recovered index works although the trees that it remembers were pruned', async () => {
     const { item, root, tree } = await busyItem();
     tree.git('write-tree');

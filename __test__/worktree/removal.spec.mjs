@@ -1,6 +1,7 @@
 // A removal resolves or leaves the folder, and takes only what is its own.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import fs from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import { api, repository } from '../support/index.mjs';
 import {
@@ -9,6 +10,8 @@ import {
   expectRefusal,
   expectSound,
   hook,
+  killedAt,
+  planItem,
   onBothRoutes,
   onDefaultRoute,
   startAgent,
@@ -115,6 +118,30 @@ onDefaultRoute(() => {
 });
 
 onBothRoutes(() => {
+  test.each([
+    ['a clean item', 'one', {}],
+    ['a clean item', 'two', {}],
+    ['an item with an edit', 'one', { 'a.txt': 'early\n' }],
+    ['an item with an edit', 'two', { 'a.txt': 'early\n' }],
+  ])('late writes in %s outlive a kill before the second look, if %s calls next', async (_, next, early) => {
+    const files = { 'a.txt': 'a\n', 'deep/b.txt': 'b\n', 'deep/c.txt': 'c\n', '.gitignore': '.goodvibes/\n*.log\n' };
+    const planned = await startItem(api, repository(files));
+    const { root, tree } = planned;
+    tree.write(early);
+    await killedAt('folder-moved', planned, 'remove');
+    // A program whose working directory is in the folder has followed it.
+    const moved = fs.readdirSync(root.path('.git'), { recursive: true }).find((name) => name.endsWith('deep'));
+    const late = { 'b.txt': 'late edit\n', 'new.txt': 'late file\n', 'run.log': 'late log\n' };
+    root.at('.git', moved).write(late);
+
+    await planItem(api, root, next).item.remove();
+    const entries = await api.listDiscarded(root.dir);
+    expect(entries.map((entry) => entry.files)).toEqual([[...Object.keys(early), 'deep/b.txt', 'deep/new.txt']]);
+    const again = planItem(api, root, 'again');
+    await again.item.recover(entries[0].id);
+    expect(Object.keys(late).map((name) => again.tree.at('deep').read(name))).toEqual(Object.values(late));
+  });
+
   cases([
     {
       name: 'when the branch cannot be deleted, remove and cleanup either resolve or leave the folder',

@@ -3,18 +3,18 @@
 use std::{
     fs, io,
     path::Path,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     time::Duration,
 };
 
 use super::{
     RepoPath, platform, special,
     stamp::Stamp,
-    walk::{Entry, Listing, Lstat, Visitor, Walk},
+    walk::{self, Choice, Entry, Listing, Lstat, Visitor, Walk},
 };
 use crate::{
     call::Call,
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
     parallel,
 };
 
@@ -22,17 +22,36 @@ use crate::{
 const PAUSES: [u64; 3] = [5, 20, 50];
 /// So many files are gone sooner than a helper has woken.
 const FEW_FILES: usize = 16;
+/// Deleting this many takes a few milliseconds.
+const FEW_ENTRIES: usize = 128;
+
+/// Whether `path` holds so little that it is not worth leaving to the background.
+pub fn is_quick(path: &Path) -> bool {
+    let seen = AtomicUsize::new(0);
+    let count = |_: &RepoPath, _| match seen.fetch_add(1, Ordering::Relaxed) {
+        ..FEW_ENTRIES => Choice::Enter,
+        _ => Choice::Skip,
+    };
+    // What cannot be listed is found out by deleting it.
+    let _ = walk::paths(&Call::default(), path, RepoPath::TOP, count);
+    seen.into_inner() <= FEW_ENTRIES
+}
 
 /// A missing path is no error. What it cannot delete does not keep it from deleting the rest.
 pub fn tree(path: &Path) -> Result<()> {
-    Remover::default().remove(path)
+    Remover::new(&|| true).remove(path)
 }
 
 /// Deletes all that it can, and says whether all is gone.
 pub fn as_much_as_possible(path: &Path) -> bool {
+    for_as_long_as(path, &|| true)
+}
+
+/// As [`as_much_as_possible`], but it asks before each step whether it may go on.
+pub fn for_as_long_as(path: &Path, may_go_on: &(dyn Fn() -> bool + Sync)) -> bool {
     let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
     loop {
-        let remover = Remover::default();
+        let remover = Remover::new(may_go_on);
         let is_gone = remover.remove(path).is_ok();
         match pauses.next().filter(|_| !is_gone && remover.met_a_writer.into_inner()) {
             Some(pause) => drop(Call::default().pause("a program to stop writing", pause)),
@@ -46,12 +65,20 @@ pub fn file(path: &Path) -> Result<()> {
     platform::unlink(path).unless_missing("delete", path).map(drop)
 }
 
-#[derive(Default)]
-struct Remover {
+struct Remover<'a> {
+    may_go_on: &'a (dyn Fn() -> bool + Sync),
     met_a_writer: AtomicBool,
 }
 
-impl Remover {
+impl<'a> Remover<'a> {
+    fn new(may_go_on: &'a (dyn Fn() -> bool + Sync)) -> Self {
+        Self { may_go_on, met_a_writer: false.into() }
+    }
+
+    fn check(&self) -> Result<()> {
+        if (self.may_go_on)() { Ok(()) } else { Err(Error::aborted()) }
+    }
+
     fn remove(&self, path: &Path) -> Result<()> {
         let Some(metadata) = fs::symlink_metadata(path).unless_missing("delete", path)? else { return Ok(()) };
         if !metadata.is_dir() {
@@ -76,6 +103,7 @@ impl Remover {
             let _ = platform::make_writable(&full);
         }
         walk.enter(folder, device)?;
+        self.check()?;
         let removed = fs::remove_dir(&full);
         let was_refilled = removed.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::DirectoryNotEmpty);
         self.met_a_writer.fetch_or(was_refilled, Ordering::Relaxed);
@@ -83,15 +111,18 @@ impl Remover {
     }
 }
 
-impl Visitor for Remover {
+impl Visitor for Remover<'_> {
     /// The device that the tree is on.
     type State = u64;
     type Output = ();
     const LSTAT: Lstat = Lstat::Nothing;
 
     fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, device: u64) -> Result<()> {
-        let entries = listing.unless_missing("delete from", &walk.on_disk(folder))?.unwrap_or_default();
+        let mut entries = listing.unless_missing("delete from", &walk.on_disk(folder))?.unwrap_or_default();
+        // Someone else who deletes the same folder begins at the other end.
+        entries.reverse();
         let delete = |entry: Entry| {
+            self.check()?;
             let path = folder.join(entry.name());
             if entry.is_folder { self.folder(walk, &path, device) } else { file(&walk.on_disk(&path)) }
         };
@@ -138,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_folder_on_another_device_is_not_entered() {
-        let (top, call, remover) = (folder_with(&[("a", "kept")]), Call::default(), Remover::default());
+        let (top, call, remover) = (folder_with(&[("a", "kept")]), Call::default(), Remover::new(&|| true));
         let other_device = Stamp::of(&top.path().metadata().unwrap()).device + 1;
         assert!(remover.folder(&Walk::new(&call, top.path(), &remover), RepoPath::TOP, other_device).is_err());
         assert_eq!(contents(top.path()), ["a=kept"]);

@@ -7,8 +7,10 @@ use std::path::Path;
 
 use super::{
     discarded,
-    journal::note,
+    journal::{guard::Journal, note, step::Step},
     locked::{LockedFolder, mutex_of},
+    steps::remove::look_after_kill,
+    trash,
 };
 use crate::{
     call::log,
@@ -19,7 +21,36 @@ use crate::{
 
 /// What resists is left for later, and fails no call. `is_interrupted` says that the folder has a journal.
 pub fn clear(own: &LockedFolder, is_interrupted: bool) {
-    let files: Vec<_> = PrivateFile::all_in(&own.root.layout.common_dir).collect();
+    let root = &own.root;
+    let files: Vec<_> = PrivateFile::all_in(&root.layout.common_dir).collect();
+    let had_a_kill = clear_files(own, &files, is_interrupted);
+    let is_others_journal =
+        |file: &&PrivateFile| file.extension.as_deref() == Some(Journal::EXTENSION) && file.path != own.journal.file();
+    for journal in files.iter().filter(is_others_journal) {
+        if let Err(cause) = root.call.shielding(|| take_pending_look(root, journal)) {
+            log!(root.call, "the folder of a killed removal stays, for {}", cause.code.as_str());
+        }
+    }
+    trash::collect(&root.layout);
+    // This folder's own removal has its look in the recovery, which then empties the trash.
+    if had_a_kill && !own.journal.awaits_look() {
+        trash::empty(root, &own.path);
+    }
+}
+
+/// Does for another item's killed removal what must come before its folder can be deleted.
+fn take_pending_look(root: &Repository, file: &PrivateFile) -> Result<()> {
+    let (journal, mutex) = (Journal::at(file.path.clone()), file.sibling(FileMutex::EXTENSION));
+    if FileMutex::is_held(&mutex) || !journal.awaits_look() {
+        return Ok(());
+    }
+    let Some(_lock) = FileMutex::try_acquire(&mutex)? else { return Ok(()) };
+    let Some(Step::Remove(removal)) = journal.pending()? else { return Ok(()) };
+    look_after_kill(root, &journal, &removal)
+}
+
+/// Whether any holder of a mutex has been killed.
+fn clear_files(own: &LockedFolder, files: &[PrivateFile], is_interrupted: bool) -> bool {
     let is_others_mutex = |file: &&PrivateFile| file.is_mutex() && file.path != own.mutex.path();
     // Releasing these mutexes deletes their files, so they are held until all is cleared.
     let taken: Vec<_> =
@@ -27,7 +58,7 @@ pub fn clear(own: &LockedFolder, is_interrupted: bool) {
     let mut abandoned: Vec<_> = taken.iter().flatten().filter(|it| it.was_abandoned).map(FileMutex::path).collect();
     abandoned.extend((own.mutex.was_abandoned || is_interrupted).then(|| own.mutex.path()));
 
-    for file in &files {
+    for file in files {
         match file.extension.as_deref() {
             None => git::collect_if_abandoned(&file.path),
             Some(queue::EXTENSION) => queue::collect(&file.path),
@@ -44,6 +75,7 @@ pub fn clear(own: &LockedFolder, is_interrupted: bool) {
     {
         log!(own.root.call, "some of what a killed process left stays, for {}", cause.code.as_str());
     }
+    !abandoned.is_empty()
 }
 
 /// `abandoned` are the mutexes of the killed, which this call holds.

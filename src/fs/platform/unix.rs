@@ -280,3 +280,28 @@ pub fn is_failure_of_the_system(cause: &io::Error) -> bool {
 pub fn open_file_limit() -> u64 {
     process::getrlimit(process::Resource::Nofile).current.unwrap_or(u64::MAX)
 }
+
+/// Whether files below `folder` can wait to be deleted: its disk has a twentieth of its space and of its inodes free,
+/// and at least 1 GiB. 20 GiB are enough on any disk.
+pub fn can_delete_later(folder: &Path) -> bool {
+    rustix::fs::statvfs(folder).is_ok_and(|disk| {
+        let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+        bytes(disk.f_bavail) >= (bytes(disk.f_blocks) / 20).clamp(1 << 30, 20 << 30)
+            && disk.f_favail >= disk.f_files / 20
+    })
+}
+
+/// Has `handler` run when the process ends by itself, whichever thread ends it. `false` if that cannot be arranged.
+#[expect(unsafe_code, reason = "the standard library has no such call")]
+pub fn at_exit(handler: extern "C" fn()) -> bool {
+    // Bun ends this way on Linux.
+    #[cfg(target_os = "linux")]
+    {
+        unsafe extern "C" {
+            safe fn at_quick_exit(handler: extern "C" fn()) -> libc::c_int;
+        }
+        at_quick_exit(handler);
+    }
+    // SAFETY: the C library runs or forgets the handler before it would unload the code.
+    unsafe { libc::atexit(handler) == 0 }
+}

@@ -319,3 +319,13 @@ pub fn attribute(_: &Path, _: &str) -> Option<Vec<u8>> {
 pub fn set_attribute(_: &Path, _: &str, _: &[u8]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// While a folder is being emptied here, nobody else can delete the folders around it.
+pub fn can_delete_later(_: &Path) -> bool {
+    false
+}
+
+/// Windows ends a process's other threads before it runs a library's handlers.
+pub fn at_exit(_: extern "C" fn()) -> bool {
+    false
+}

@@ -76,6 +76,26 @@ impl Account {
         }
     }
 
+    /// Stands in for the account of a killed removal, whose first look `began` then and has `kept` these paths. The
+    /// folder is now at `top`.
+    pub fn after_kill(
+        root: &Repository,
+        tree: Option<&Repository>,
+        top: &Path,
+        began: SystemTime,
+        kept: Vec<RepoPathBuf>,
+    ) -> Result<Self> {
+        let mut account = Self { began, ..Self::open(Caches::default()) };
+        account.keep(kept);
+        tree.map_or(Ok(()), |tree| account.add_tracked(tree, RepoPath::TOP)).or_keep(())?;
+        // The first look has kept every repository that had work of its own.
+        account.clean_repositories = Nested::find(&root.call, top)?.repositories;
+        let mut files = account.strangers(&root.call, top, |_| false)?.files;
+        files.retain(|file| account.clean_repository_of(file).is_some() || is_copy(&root.call, root.top(), top, file));
+        account.copies.extend(files);
+        Ok(account)
+    }
+
     /// Notes paths that are kept, whatever they hold.
     pub fn keep(&mut self, paths: impl IntoIterator<Item = RepoPathBuf>) {
         self.kept.extend(paths);

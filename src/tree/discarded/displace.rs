@@ -69,8 +69,7 @@ pub fn set_leftovers_aside(locked: &LockedFolder, branch: &BranchName) -> Result
     record.awaits_open = true;
     let entry = keep(root, record, |entry| {
         if !entry.take_folder(&root.call, path)? {
-            trash::take_folder(locked)?;
-            trash::empty(&root.call, &root.layout, path);
+            trash::delete_folder(locked)?;
         }
         Ok(())
     })?;

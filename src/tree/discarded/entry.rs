@@ -9,7 +9,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::record::{Reason, Record};
+use super::{
+    record::{Reason, Record},
+    shelf::{self, FILES, folder, is_complete, is_id},
+    summary,
+};
 use crate::{
     call::{Call, log},
     error::{IoContext, Result},
@@ -27,7 +31,6 @@ use crate::{
     tree::{item_record::ItemRecord, locked, trash},
 };
 
-const FILES: &str = "files";
 const REGISTRATION: &str = "git";
 pub(super) const LFS: &str = "lfs";
 
@@ -46,14 +49,6 @@ pub struct DiscardedEntry {
     _lock: FileMutex,
 }
 
-pub fn folder(layout: &Layout) -> PathBuf {
-    layout.common_dir.join("discarded-work")
-}
-
-pub fn files_of(layout: &Layout, id: &str) -> PathBuf {
-    folder(layout).join(id).join(FILES)
-}
-
 /// For a file of a registration. The marker of an unfinished command goes with it too, but need not be a file.
 pub fn goes_with_the_index(path: &RepoPath) -> bool {
     let starts = ["index", "sharedindex.", "MERGE_M"];
@@ -64,38 +59,24 @@ fn ref_name(id: &str) -> String {
     format!("refs/discarded/{id}")
 }
 
-/// Only ids of this shape become paths.
-fn is_id(text: &str) -> bool {
-    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-}
-
 fn mutex_of(layout: &Layout, id: &str) -> PathBuf {
     locked::mutex_of(layout, &folder(layout).join(id))
 }
 
-fn is_complete(path: &Path, record: &Record) -> bool {
-    !record.has_paths() || path.join(FILES).exists()
-}
-
-/// Newest first. One whose record is damaged is left out, and so is never deleted.
-pub fn all(root: &Repository) -> Result<Vec<(String, Record)>> {
-    let (folder, mut found) = (folder(&root.layout), Vec::new());
-    for listed in fs::read_dir(&folder).unless_missing("list", &folder)?.into_iter().flatten() {
-        root.call.check()?;
-        let listed = listed.cannot("list", &folder)?;
-        let record =
-            Record::read(&listed.path()).if_damaged(None)?.filter(|record| is_complete(&listed.path(), record));
-        found.extend(listed.file_name().into_string().ok().filter(|id| is_id(id)).zip(record));
-    }
-    found.sort_by(|(a, one), (b, other)| (&other.discarded_at, b).cmp(&(&one.discarded_at, a)));
-    Ok(found)
+/// The registrations that entries keep for the sake of their submodules.
+pub fn with_submodules(root: &Repository) -> Result<Vec<Registration>> {
+    let registration = |(id, record): (String, Record)| {
+        let git_dir = folder(&root.layout).join(id).join(REGISTRATION);
+        record.has_submodules.then(|| Registration { git_dir, folder: record.path.into() })
+    };
+    Ok(shelf::all(root)?.into_iter().filter_map(registration).collect())
 }
 
 /// The bytes of the files that an entry holds.
 pub fn size(root: &Repository, id: &str, record: &Record) -> Result<u64> {
     let entry = folder(&root.layout).join(id);
     let others = [REGISTRATION, LFS].map(|name| entry.join(name));
-    let mut bytes = record.ignored.iter().fold(0, |sum: u64, ignored| sum.saturating_add(ignored.bytes));
+    let mut bytes = record.ignored_bytes();
     for full in record.files.iter().map(|path| path.under(&entry.join(FILES))).chain(others) {
         let files = match fs::symlink_metadata(&full).is_ok_and(|found| found.is_dir()) {
             true => walk::files(&root.call, &full, RepoPath::TOP)
@@ -143,10 +124,13 @@ fn delete_locked(root: &Repository, id: &str) -> Result<bool> {
     let place = trash::new_place(&root.layout, &path);
     let ref_deleted = root.delete_ref(&ref_name(id));
     fault::point("discarded-ref-deleted");
-    let was_there = platform::rename(&path, &place).unless_missing("delete", &path)?.is_some();
-    trash::delete(&root.call, &place);
-    // It goes only if it is empty.
-    let _ = fs::remove_dir(folder(&root.layout));
+    let was_there = summary::keeping_up(root, id, None, || {
+        let moved = platform::rename(&path, &place).unless_missing("delete", &path)?;
+        // It goes only if it is empty.
+        let _ = fs::remove_dir(folder(&root.layout));
+        Ok(moved.is_some())
+    })?;
+    trash::delete(root, &place);
     ref_deleted.or_else(|_| root.delete_ref(&ref_name(id))).map(|()| was_there)
 }
 
@@ -208,7 +192,8 @@ impl DiscardedEntry {
     pub fn write(&self, root: &Repository) -> Result<()> {
         // Twice, since someone may delete the folder for all entries in between.
         let create = || fs::create_dir_all(&self.path);
-        create().or_else(|_| create()).cannot("create", &self.path)?;
+        let create = || create().or_else(|_| create()).cannot("create", &self.path);
+        summary::keeping_up(root, &self.id, Some(&self.record), create)?;
         privacy::close_like(Path::new(&self.record.path), &self.path).cannot("protect", &self.path)?;
         self.keep_lfs(root)?;
         self.anchor(root)?.map_or(Ok(()), |commit| root.set_ref(&ref_name(&self.id), commit))?;
@@ -228,21 +213,21 @@ impl DiscardedEntry {
     }
 
     /// From now on the files no longer come back by themselves, and the entry's 14 days run.
-    pub(super) fn stop_waiting(&mut self) -> Result<()> {
+    pub(super) fn stop_waiting(&mut self, root: &Repository) -> Result<()> {
         let record = &mut self.record;
         record.awaits_open = false;
         record.discarded_at = timestamp::now();
         if record.reason == Reason::Evicted {
             record.reason = Reason::Removed;
         }
-        self.rewrite()
+        self.rewrite().map(|()| summary::stop_waiting(root, &self.id, &self.record))
     }
 
     pub(super) fn drop_ignored(&mut self, root: &Repository, paths: &[&RepoPathBuf]) -> Result<()> {
         let doomed: HashSet<_> = paths.iter().copied().collect();
         self.record.ignored.retain(|ignored| !doomed.contains(&ignored.path));
         self.rewrite()?;
-        paths.iter().for_each(|path| trash::delete(&root.call, &path.under(&self.files())));
+        paths.iter().for_each(|path| trash::delete(root, &path.under(&self.files())));
         Ok(())
     }
 
@@ -329,7 +314,7 @@ impl DiscardedEntry {
         rest.head = Some(self.record.other_commits.remove(0));
         rest.other_commits = std::mem::take(&mut self.record.other_commits);
         if rest.write(&self.path).is_ok() {
-            [self.files(), self.registration()].iter().for_each(|folder| trash::delete(&root.call, folder));
+            [self.files(), self.registration()].iter().for_each(|folder| trash::delete(root, folder));
         }
     }
 }
@@ -347,14 +332,4 @@ pub(super) fn copy(call: &Call, from: &Path, paths: &[RepoPathBuf], original: Or
     paths.iter().try_for_each(|path| copier.copy(path))?;
     phase.finish();
     platform::rename(&staging, to).cannot("create", to)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_id_never_leads_out_of_the_folder() {
-        assert_eq!(["20261227115102-0a1b2c3d", "", "..", "a/b"].map(is_id), [true, false, false, false]);
-    }
 }

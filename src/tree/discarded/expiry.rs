@@ -7,6 +7,7 @@ use std::{cmp::Reverse, collections::BTreeMap, path::Path, time::Duration};
 use super::{
     entry::{self, DiscardedEntry},
     record::Record,
+    shelf, summary,
 };
 use crate::{
     call::{Call, log},
@@ -20,6 +21,8 @@ use crate::{
 pub const LIFETIME: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 /// The most that the ignored files of all entries may take.
 const BUDGET_BYTES: u64 = 2 << 30;
+/// Among many entries, the ignored files may pass the budget by this much before the next sweep.
+const SLACK_BYTES: u64 = 64 << 20;
 /// A path below this size, such as an `.env`, goes only after all larger ones.
 const SMALL_BYTES: u64 = 1 << 20;
 
@@ -30,7 +33,7 @@ pub fn prunable(root: &Path, age: Duration, call: &Call) -> Result<Vec<String>> 
 
 fn older_than(root: &Repository, age: Duration) -> Result<Vec<String>> {
     let mut old = Vec::new();
-    for (id, record) in entry::all(root)? {
+    for (id, record) in shelf::all(root)? {
         old.extend((record.age() >= age && !is_awaited(root, &record)?).then_some(id));
     }
     Ok(old)
@@ -47,7 +50,7 @@ pub fn prune(root: &Path, age: Duration, call: &Call) -> Result<Vec<String>> {
         deleted.extend(entry::delete_unless_in_use(&root, &id)?.then_some(id));
         phase.advance(1)?;
     }
-    trash::empty(call, &root.layout, &entry::folder(&root.layout));
+    trash::empty_now(&root, &shelf::folder(&root.layout));
     phase.finish();
     Ok(deleted)
 }
@@ -55,8 +58,17 @@ pub fn prune(root: &Path, age: Duration, call: &Call) -> Result<Vec<String>> {
 /// Deletes what has expired, or is past the budget. `removed` is a branch that may just have gone. What resists is left
 /// for the next removal.
 pub fn sweep(root: &Repository, removed: Option<&BranchName>) {
+    let room = |entries: &[(String, Record)]| {
+        let counted = entries.iter().filter(|(_, record)| !record.is_waiting());
+        counted.fold(BUDGET_BYTES, |room, (_, record)| room.saturating_sub(record.ignored_bytes())).max(SLACK_BYTES)
+    };
+    let due = summary::due_for_sweep(root, room).unwrap_or_default();
+    let entries = match removed {
+        Some(branch) if due.is_none() => summary::waiting_for(root, branch).unwrap_or_default(),
+        _ => due.unwrap_or_default(),
+    };
     let mut staying = Vec::new();
-    for (id, record) in entry::all(root).unwrap_or_default() {
+    for (id, record) in entries {
         let is_old = record.age() >= LIFETIME;
         let outcome = match record.is_waiting() {
             true if is_old || Some(&record.branch) == removed => stop_waiting(root, &id, &record),
@@ -87,7 +99,7 @@ fn stop_waiting(root: &Repository, id: &str, record: &Record) -> Result<()> {
     if is_awaited(root, record)? {
         return Ok(());
     }
-    DiscardedEntry::try_lock(root, id)?.map_or(Ok(()), |mut entry| entry.stop_waiting())
+    DiscardedEntry::try_lock(root, id)?.map_or(Ok(()), |mut entry| entry.stop_waiting(root))
 }
 
 fn drop_ignored(root: &Repository, id: &str, paths: &[&RepoPathBuf]) -> Result<()> {

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use super::{
     account::Account,
     entry::DiscardedEntry,
-    record::{Ignored, Record},
+    record::{Ignored, Reason, Record},
 };
 use crate::{
     error::Result,
@@ -13,8 +13,9 @@ use crate::{
         RepoPath, RepoPathBuf,
         stamp::{Stamp, time_of},
     },
-    git::{IfDamaged, Look, OnDisk, PathClass, Repository, Scope},
-    tree::locked::LockedFolder,
+    git::{IfDamaged, Look, OnDisk, PathClass, Registration, Repository, Scope},
+    timestamp,
+    tree::journal::step::PendingLook,
 };
 
 /// The second look that a removal takes, once no path leads to the folder any more.
@@ -24,18 +25,43 @@ pub struct SecondLook {
     pub(super) blank: Record,
 }
 
+/// Takes the second look of a removal that was killed, as [`SecondLook::keep_late_writes`] would have.
+pub fn keep_after_kill(
+    root: &Repository,
+    pending: &PendingLook,
+    place: &Path,
+    entry: Option<&mut DiscardedEntry>,
+) -> Result<Late> {
+    let folder = Path::new(&pending.path);
+    let mut blank =
+        Record::new(folder, &pending.branch, if pending.is_eviction { Reason::Evicted } else { Reason::Removed });
+    blank.head = pending.head;
+    blank.awaits_open = pending.is_eviction;
+    blank.discarded_at = timestamp::iso(pending.began);
+    let tree = Registration::find(&root.layout, folder)?.map(|known| root.registered(&known).moved_to(place));
+    let kept = entry.as_ref().map(|entry| entry.kept()).unwrap_or_default();
+    let account = Account::after_kill(root, tree.as_ref(), place, pending.began, kept)?;
+    SecondLook { account, blank }.keep_late_writes(root, tree.as_ref(), place, entry)
+}
+
 impl SecondLook {
-    /// The folder is now at `place`, and `entry` is what the first look has kept. Gives the entry that holds the folder
-    /// if anything came late, which is a new one unless `entry` held it already.
+    /// For the journal. `trash` is the number of the folder's place there.
+    pub fn pending(&self, trash: u32) -> PendingLook {
+        let Record { path, branch, head, awaits_open: is_eviction, .. } = self.blank.clone();
+        PendingLook { path, branch, head, is_eviction, began: self.account.began, trash }
+    }
+
+    /// The folder of `tree` is now at `place`, and `entry` is what the first look has kept. Gives the entry that holds
+    /// the folder if anything came late, which is a new one unless `entry` held it already.
     pub fn keep_late_writes(
         self,
-        locked: &LockedFolder,
+        root: &Repository,
+        tree: Option<&Repository>,
         place: &Path,
         entry: Option<&mut DiscardedEntry>,
     ) -> Result<Late> {
         let Self { account, mut blank } = self;
-        let root = &locked.root;
-        let tree = locked.tree().map(|tree| tree.moved_to(place));
+        let tree = tree.map(|tree| tree.moved_to(place));
         let mut late = written_since(&account, root, tree.as_ref(), place)?;
         let holder = match entry {
             Some(entry) if entry.files() == place => Some(entry),

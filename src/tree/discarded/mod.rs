@@ -5,7 +5,8 @@
 //!
 //! `survey` finds what must be kept, by the rule in `account`, and `late` adds what was written meanwhile. An `entry`
 //! holds it until `restore` brings it back, or its `expiry` comes. `thinning` takes the rest out of its
-//! folder, and `lfs` keeps the contents that it points to.
+//! folder, and `lfs` keeps the contents that it points to. The entries lie on one `shelf`, and a `summary` spares most
+//! calls from reading them all.
 
 mod account;
 mod caches;
@@ -16,6 +17,8 @@ mod late;
 mod lfs;
 mod record;
 mod restore;
+mod shelf;
+mod summary;
 mod survey;
 mod thinning;
 
@@ -29,13 +32,15 @@ use crate::{
 pub use caches::Caches;
 pub(super) use displace::{displace, keep_commits, keep_files};
 pub use displace::{keeping_staged, put_leftovers_back, set_leftovers_aside};
-pub use entry::{DiscardedEntry, delete, folder};
-pub(super) use entry::{delete_unfinished, files_of};
+pub use entry::{DiscardedEntry, delete};
+pub(super) use entry::{delete_unfinished, with_submodules};
 pub use expiry::{LIFETIME, prunable, prune, sweep};
-pub(super) use late::Late;
 pub use late::SecondLook;
+pub(super) use late::{Late, keep_after_kill};
 pub use record::{Reason, Record};
 pub use restore::{awaiting, bring_back, bring_back_the_rest, waiting_for};
+pub(super) use shelf::files_of;
+pub use shelf::folder;
 pub use survey::{Files, Survey, Work};
 
 pub struct Listed {
@@ -49,12 +54,12 @@ pub struct Listed {
 pub fn list(root: &Path, call: &Call) -> Result<Vec<Listed>> {
     let Some(root) = Repository::containing(root, call)? else { return Ok(Vec::new()) };
     let measured = |(id, record): (String, Record)| Ok(Listed { bytes: entry::size(&root, &id, &record)?, id, record });
-    entry::all(&root)?.into_iter().map(measured).collect()
+    shelf::all(&root)?.into_iter().map(measured).collect()
 }
 
 /// The record of a whole entry. It takes no lock.
 pub fn record_of(root: &Repository, id: &str) -> Result<Record> {
-    entry::all(root)?
+    shelf::all(root)?
         .into_iter()
         .find_map(|(known, record)| (known == id).then_some(record))
         .ok_or_else(|| unknown(root, id))

@@ -138,6 +138,10 @@ impl Record {
         self.files.iter().chain(self.ignored.iter().map(|ignored| &ignored.path))
     }
 
+    pub fn ignored_bytes(&self) -> u64 {
+        self.ignored.iter().fold(0, |sum, ignored| sum.saturating_add(ignored.bytes))
+    }
+
     pub fn has_paths(&self) -> bool {
         self.paths().next().is_some()
     }
@@ -163,10 +167,6 @@ impl Record {
     /// Whether it lasts as long as its branch. An eviction's commits do, though they do not come back by themselves.
     pub fn is_waiting(&self) -> bool {
         self.awaits_open || self.reason == Reason::Evicted
-    }
-
-    pub fn awaits(&self, branch: &BranchName) -> bool {
-        self.awaits_open && self.branch == *branch
     }
 
     /// Zero if the time is unreadable or lies ahead, so that a wrong clock deletes nothing early.

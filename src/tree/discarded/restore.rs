@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use super::{
     entry::{self, DiscardedEntry},
     record::{Ignored, Reason, Record},
-    survey,
+    summary, survey,
 };
 use crate::{
     call::{Phase, log},
@@ -27,7 +27,8 @@ use crate::{
 
 /// The ids of the entries that wait for `branch`, oldest first.
 pub fn waiting_for(root: &Repository, branch: &BranchName) -> Result<Vec<String>> {
-    Ok(entry::all(root)?.into_iter().rev().filter(|(_, record)| record.awaits(branch)).map(|(id, _)| id).collect())
+    let waiting = summary::waiting_for(root, branch)?;
+    Ok(waiting.into_iter().rev().filter(|(_, record)| record.awaits_open).map(|(id, _)| id).collect())
 }
 
 /// The entries that come back with `branch`: the latest eviction's first, since the first to have a path gets it. A new
@@ -44,7 +45,7 @@ pub fn awaiting(
             && let Some(mut entry) = DiscardedEntry::lock(root, &id)?
         {
             if is_new && entry.record.head.is_some() {
-                entry.stop_waiting()?;
+                entry.stop_waiting(root)?;
             } else {
                 entries.push(entry);
             }
@@ -69,7 +70,7 @@ impl Returned {
         self.whole.into_iter().for_each(|entry| entry.consume(root));
         for mut entry in self.partly {
             log!(root.call, "some files of {} could not be brought back, so it stays", entry.id);
-            let _ = entry.stop_waiting();
+            let _ = entry.stop_waiting(root);
         }
     }
 }

@@ -5,9 +5,10 @@ use std::path::Path;
 use super::{
     account::{Account, Unlisted},
     caches::Caches,
-    entry::{self, DiscardedEntry},
+    entry::DiscardedEntry,
     late::SecondLook,
     record::{Ignored, Reason, Record},
+    summary,
 };
 use crate::{
     call::{Call, log},
@@ -232,7 +233,7 @@ impl Work<'_> {
 
     /// An evicted item's entry already holds its commits, with its ignored files, and so stands for its removal too.
     fn is_kept_by_eviction(&self, root: &Repository, unsaved: &[Id]) -> Result<bool> {
-        let is_same = |record: &Record| record.awaits(self.branch) && record.head.is_some_and(|head| [head] == unsaved);
-        Ok(entry::all(root)?.iter().any(|(_, record)| is_same(record)))
+        let is_same = |record: &Record| record.awaits_open && record.head.is_some_and(|head| [head] == unsaved);
+        Ok(summary::waiting_for(root, self.branch)?.iter().any(|(_, record)| is_same(record)))
     }
 }

@@ -12,8 +12,8 @@ use crate::{
         stamp::Stamp,
         walk::{self, Choice},
     },
-    git::names,
-    tree::{locked::LockedFolder, trash},
+    git::{Repository, names},
+    tree::trash,
 };
 
 impl DiscardedEntry {
@@ -26,8 +26,8 @@ impl DiscardedEntry {
         })
     }
 
-    /// Moves all that is not kept to the trash.
-    pub fn tidy(&self, LockedFolder { root, path: folder, .. }: &LockedFolder) {
+    /// Deletes all that is not kept. The caller holds the lock of `folder`, where the worktree was.
+    pub fn tidy(&self, root: &Repository, folder: &Path) {
         let (files, place) = (self.files(), trash::new_place(&root.layout, folder));
         let _ = fs::create_dir(&place).and_then(|()| privacy::close_like(&self.path, &place));
         // A program whose working directory is in the folder has followed it here.
@@ -45,6 +45,7 @@ impl DiscardedEntry {
                 remove::as_much_as_possible(&path.under(&files));
             }
         }
+        trash::delete(root, &place);
     }
 
     /// Deletes what is not kept from the worktree, where it lies.

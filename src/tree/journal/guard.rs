@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{note, step::Step};
+use super::{
+    note,
+    step::{Removal, Step},
+};
 use crate::{
     call::Call,
     error::{Code, Error, Result},
@@ -26,8 +29,19 @@ pub struct Guard<'a> {
 pub type Displaced = Option<PathBuf>;
 
 impl Journal {
+    pub const EXTENSION: &str = "journal";
+
     pub fn of(layout: &Layout, folder: &Path) -> Self {
-        Self(layout.private_file(folder, "journal"))
+        Self(layout.private_file(folder, Self::EXTENSION))
+    }
+
+    pub fn at(file: PathBuf) -> Self {
+        Self(file)
+    }
+
+    /// Whether it names a removal that has not had its second look, or cannot be read.
+    pub fn awaits_look(&self) -> bool {
+        matches!(self.pending(), Err(_) | Ok(Some(Step::Remove(Removal { look: Some(_), .. }))))
     }
 
     pub fn file(&self) -> &Path {

@@ -1,5 +1,7 @@
 //! What a journal can say. `docs/internals/formats.md` has the format.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -59,6 +61,24 @@ pub struct Removal {
     /// The id under which its work is kept.
     pub discarded: Option<String>,
     pub branch: Option<DoomedBranch>,
+    /// There until the second look is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub look: Option<PendingLook>,
+}
+
+/// What another call needs to take a removal's second look in its place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingLook {
+    pub path: String,
+    pub branch: BranchName,
+    #[serde(default, with = "hex")]
+    pub head: Option<Id>,
+    pub is_eviction: bool,
+    /// When the first look began.
+    pub began: SystemTime,
+    /// The number of the folder's place in the trash.
+    pub trash: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

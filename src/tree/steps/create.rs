@@ -107,7 +107,7 @@ fn is_checked_out(lock: &LockedFolder) -> Result<bool> {
 fn undo(lock: &LockedFolder, Creation { branch, tip, is_new_branch, is_new_folder, .. }: &Creation) -> Result<()> {
     let LockedFolder { root, path: folder, .. } = lock;
     if *is_new_folder {
-        trash::take_folder(lock)?;
+        trash::delete_folder(lock)?;
     } else {
         // The folder is the caller's, and stays. Its `.git` file goes last, so that a kill leaves the rest recognisable.
         fs::create_dir_all(folder).cannot("create", folder)?;
@@ -116,7 +116,7 @@ fn undo(lock: &LockedFolder, Creation { branch, tip, is_new_branch, is_new_folde
         entries.iter().try_for_each(|entry| crate::fs::remove::tree(&entry.path()))?;
     }
     lock.registration()?.map_or(Ok(()), |registration| trash::forget(lock, &registration))?;
-    trash::empty(&root.call, &root.layout, folder);
+    trash::empty(root, folder);
     tip.filter(|_| *is_new_branch).map_or(Ok(()), |tip| remove::delete_branch(lock, branch, tip))
 }
 

@@ -3,20 +3,23 @@
 //! A second look then finds what a program has written since the first. A failure up to there rejects, and leaves the
 //! worktree. After it the call resolves, whatever cannot be deleted.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::Path};
 
 use crate::{
     call::log,
     error::Result,
     fault,
     fs::{platform, stamp::Stamp},
-    git::{BranchName, GitLock, Id, WriteVerbs},
+    git::{BranchName, GitLock, Id, Repository, WriteVerbs},
     tree::{
         discarded::{self, DiscardedEntry, Late, SecondLook},
         folder::{FolderState, is_thinned},
         guards,
         item_record::ItemRecord,
-        journal::step::{DoomedBranch, Removal, Step},
+        journal::{
+            guard::Journal,
+            step::{DoomedBranch, Removal, Step},
+        },
         locked::LockedFolder,
         mend, trash,
     },
@@ -24,11 +27,8 @@ use crate::{
 
 /// Takes a worktree's folder to use it again.
 pub trait Recycler {
-    /// Where it has taken the folder, in one step. `None` if it has not.
-    fn take_folder(&self) -> Option<PathBuf>;
-
-    /// The folder has left its place: for the recycler, for the discarded work `entry`, or for the trash.
-    fn complete(self, entry: Option<&DiscardedEntry>);
+    /// The folder has left its place, and nothing came late. It is in the discarded work `entry`, or else at `trash`.
+    fn complete(self, entry: Option<&DiscardedEntry>, trash: Option<&Path>);
 }
 
 pub struct Removing<'a, R> {
@@ -46,23 +46,32 @@ impl LockedFolder {
         &self,
         Removing { mut entry, second_look, branch, recycler }: Removing<'_, impl Recycler>,
     ) -> Result<()> {
+        let Self { root, path, .. } = self;
+        let number = fastrand::u32(..);
         let removal = Removal {
             discarded: entry.as_ref().map(|entry| entry.id.clone()),
             branch: branch.map(|(name, tip)| DoomedBranch { name: name.clone(), tip }),
+            look: second_look.as_ref().map(|look| look.pending(number)),
         };
         // On a full disk the note may have to wait, or be done without.
-        let guard = self.journal.resume(&self.root.call);
+        let guard = self.journal.resume(&root.call);
         let taken = self.note_removal(&removal, entry.as_ref()).and_then(|()| {
             fault::point("removal-noted");
-            self.root.call.check()?;
-            let place = self.take_away(entry.as_ref(), recycler.as_ref())?;
+            root.call.check()?;
+            let place = match &entry {
+                Some(entry) if entry.take_folder(&root.call, path)? => Some(entry.files()),
+                _ => trash::take_folder(path, &trash::place(&root.layout, path, number))?,
+            };
             fault::point("folder-moved");
-            let Some((second_look, place)) = second_look.zip(place) else { return Ok(Late::Nothing) };
-            let late = self.root.call.shielding(|| second_look.keep_late_writes(self, &place, entry.as_mut()));
-            late.or_else(|cause| platform::rename(&place, &self.path).map_or(Ok(Late::Nothing), |()| Err(cause)))
+            let (Some(second_look), Some(moved)) = (second_look, &place) else { return Ok((Late::Nothing, place)) };
+            let tree = self.tree().map(|tree| &**tree);
+            let late = root.call.shielding(|| second_look.keep_late_writes(root, tree, moved, entry.as_mut()));
+            let late =
+                late.or_else(|cause| platform::rename(moved, path).map_or(Ok(Late::Nothing), |()| Err(cause)))?;
+            Ok((late, place))
         });
-        let late = match taken {
-            Ok(late) => late,
+        let (late, place) = match taken {
+            Ok(taken) => taken,
             Err(failure) => {
                 return Err(guard.roll_back(failure, || {
                     let deleted_before = entry.as_ref().map(|entry| entry.record.deleted.clone()).unwrap_or_default();
@@ -74,10 +83,12 @@ impl LockedFolder {
         };
         let finished = guard.commit(|| {
             let phase = self.root.call.phase("remove", Some(1));
+            end_look(&self.journal, &removal);
+            let trash = place.filter(|place| entry.as_ref().is_none_or(|entry| entry.files() != *place));
             match late {
-                Late::Nothing => recycler.into_iter().for_each(|recycler| recycler.complete(entry.as_ref())),
+                Late::Nothing => recycler.into_iter().for_each(|it| it.complete(entry.as_ref(), trash.as_deref())),
                 Late::InTheEntry => {}
-                Late::InAnother(other) => other.tidy(self),
+                Late::InAnother(other) => other.tidy(root, path),
             }
             finish(self, &removal, entry)?;
             phase.finish();
@@ -87,16 +98,6 @@ impl LockedFolder {
             log!(self.root.call, "the note of the removal stays, for {}", cause.code.as_str());
         }
         Ok(())
-    }
-
-    /// Gives the folder's new place. `None` if there was no folder.
-    fn take_away(&self, entry: Option<&DiscardedEntry>, recycler: Option<&impl Recycler>) -> Result<Option<PathBuf>> {
-        if let Some(entry) = entry
-            && entry.take_folder(&self.root.call, &self.path)?
-        {
-            return Ok(Some(entry.files()));
-        }
-        recycler.and_then(Recycler::take_folder).map_or_else(|| trash::take_folder(self), |place| Ok(Some(place)))
     }
 
     fn note_removal(&self, removal: &Removal, entry: Option<&DiscardedEntry>) -> Result<()> {
@@ -118,7 +119,7 @@ impl LockedFolder {
     /// Empties the trash, and deletes what is not kept where it lies, if that frees space in the git folder.
     fn make_room(&self, entry: &DiscardedEntry) -> Result<()> {
         let root = &self.root;
-        trash::empty(&root.call, &root.layout, &self.path);
+        trash::empty_now(root, &self.path);
         let device = |folder| fs::metadata(folder).ok().map(|found| Stamp::of(&found).device);
         if device(&self.path) != device(&root.layout.common_dir) {
             return Ok(());
@@ -133,9 +134,40 @@ impl LockedFolder {
     }
 }
 
+/// If the note cannot be written, a later call looks once more, which does no harm.
+fn end_look(journal: &Journal, removal: &Removal) {
+    if removal.look.is_some() {
+        let _ = journal.write(&Step::Remove(Removal { look: None, ..removal.clone() }));
+    }
+}
+
+/// Takes the second look that a killed removal still owes. The caller holds the lock that goes with `journal`.
+pub fn look_after_kill(root: &Repository, journal: &Journal, removal: &Removal) -> Result<()> {
+    let Some(pending) = &removal.look else { return Ok(()) };
+    let folder = Path::new(&pending.path);
+    let mut entry = removal.discarded.as_ref().map(|id| DiscardedEntry::lock(root, id)).transpose()?.flatten();
+    let in_trash = trash::place(&root.layout, folder, pending.trash);
+    let mut places = [trash::beside(folder, &in_trash), in_trash].into_iter().chain(entry.iter().map(|it| it.files()));
+    let Some(place) = places.find(|place| place.exists()) else {
+        end_look(journal, removal);
+        return Ok(());
+    };
+    let is_trash = entry.as_ref().is_none_or(|entry| entry.files() != place);
+    let late = discarded::keep_after_kill(root, pending, &place, entry.as_mut())?;
+    end_look(journal, removal);
+    if let Late::InAnother(other) = late {
+        other.tidy(root, folder);
+    }
+    if is_trash {
+        trash::delete(root, &place);
+    }
+    Ok(())
+}
+
 /// Completes a removal that was killed once the folder had gone, and otherwise undoes it.
 pub fn recover(locked: &LockedFolder, removal: &Removal) -> Result<()> {
     let root = &locked.root;
+    look_after_kill(root, &locked.journal, removal)?;
     let entry = removal.discarded.as_ref().map(|id| DiscardedEntry::lock(root, id)).transpose()?.flatten();
     let is_unkept = removal.discarded.is_some() && !entry.as_ref().is_some_and(DiscardedEntry::is_complete);
     if is_unkept || matches!(locked.state()?, FolderState::Live(..)) {
@@ -155,8 +187,8 @@ fn finish(locked: &LockedFolder, removal: &Removal, entry: Option<DiscardedEntry
     };
     let forgotten = forget();
     fault::point("worktree-forgotten");
-    entry.inspect(|entry| entry.tidy(locked));
-    trash::empty(&root.call, &root.layout, &locked.path);
+    entry.inspect(|entry| entry.tidy(root, &locked.path));
+    trash::empty(root, &locked.path);
     // The branch goes last, since on a full disk that needs the space.
     let deleted = removal.branch.as_ref().map_or(Ok(()), |branch| delete_branch(locked, &branch.name, branch.tip));
     discarded::sweep(root, removal.branch.as_ref().map(|branch| &branch.name));

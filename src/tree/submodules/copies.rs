@@ -10,7 +10,7 @@ use crate::{
         walk,
     },
     git::{Id, IfDamaged, ObjectKind, Registration, Repository, Submodule},
-    tree::{locked::Owner, nested},
+    tree::{discarded, locked::Owner, nested},
 };
 
 const LFS_OBJECTS: &RepoPath = RepoPath::from_checked(b"lfs/objects");
@@ -38,6 +38,12 @@ impl Copies {
         let linked = Registration::all(layout)?;
         let all = main.into_iter().chain(linked.iter().map(|registration| tree.registered(registration)));
         Ok(Self(all.filter(|other| other.layout.git_dir != layout.git_dir).collect()))
+    }
+
+    /// Adds the worktrees that have been removed, as far as their submodules are kept.
+    pub fn and_discarded(mut self, root: &Repository) -> Result<Self> {
+        self.0.extend(discarded::with_submodules(root)?.iter().map(|registration| root.registered(registration)));
+        Ok(self)
     }
 
     /// Their copies of one submodule.

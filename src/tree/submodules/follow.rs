@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use super::{
-    check_out::{check_out_one, keep_detached_commits, lacks_files, wants_all},
+    check_out::{IfLost, check_out_one, keep_detached_commits, lacks_files, wants_all},
     copies::{Copies, git_dir_of},
     lagging::{self, is_lagging},
     remove,
@@ -188,7 +188,7 @@ impl<'a> Follower<'a> {
         let git_dir = git_dir_of(&submodule).under(&tree.layout.git_dir);
         let is_wanted = even_if_new || git_dir.exists();
         if is_wanted && !is_checked_out_elsewhere(tree, &git_dir, path)? {
-            check_out_one(&self.copies, tree, &submodule, pointer)?;
+            check_out_one(&self.copies, tree, &submodule, pointer, IfLost::Reject)?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ mod lagging;
 mod remove;
 mod unstage;
 
-pub use check_out::{check_out, check_out_if_wanted};
+pub use check_out::{IfLost, check_out, check_out_if_wanted};
 pub use follow::catch_up;
 pub(super) use follow::{follow, follow_except, follow_reset, making_room};
 pub(super) use lagging::is_lagging;

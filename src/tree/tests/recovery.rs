@@ -196,7 +196,9 @@ fn a_removal_is_completed_only_if_the_folder_has_gone() {
         let item = root.add_worktree("item");
         let after_a_kill = || {
             let doomed = Some(DoomedBranch { name: branch("item"), tip: root.head() });
-            journal_of(&root, &item).write(&Step::Remove(Removal { discarded: None, branch: doomed })).unwrap();
+            journal_of(&root, &item)
+                .write(&Step::Remove(Removal { discarded: None, branch: doomed, look: None }))
+                .unwrap();
             lock_for(&root, &item, Intent::Create).unwrap();
             (root.git("worktree list").lines().count(), root.git("branch --list item").is_empty())
         };

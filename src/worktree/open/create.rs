@@ -10,7 +10,9 @@ use crate::{
         Fork, ItemRecord, LockedFolder, NewCheckout,
         discarded::{self, DiscardedEntry, Files, Reason, Work},
         folder::FolderState,
-        guards, leftovers, own_folders, ownership, trash,
+        guards, leftovers, own_folders, ownership,
+        submodules::IfLost,
+        trash,
     },
     worktree::{own::base, spares::SpareCheckout},
 };
@@ -64,6 +66,8 @@ fn fill(
     let may_get_output = spare.is_some() || extras.has_ignored();
     let edits: Vec<_> =
         returning.clone().filter(|_| may_get_output).flat_map(|entry| entry.record.files.clone()).collect();
+    // A submodule's commit that has gone for good must not keep anyone from the work that was kept.
+    let if_lost = if recovering.is_some() { IfLost::LeaveEmpty } else { IfLost::Reject };
     extras.await_later_time();
     let checkout = NewCheckout {
         branch,
@@ -80,7 +84,7 @@ fn fill(
         {
             let _ = platform::touch(&file);
         }
-        extras.add(root, tree, spare.as_ref().and_then(SpareCheckout::oldest_file))?;
+        extras.add(root, tree, spare.as_ref().and_then(SpareCheckout::oldest_file), if_lost)?;
         root.call.check()?;
         ownership::record(tree, branch)?;
         match start {

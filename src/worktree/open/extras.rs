@@ -14,7 +14,10 @@ use crate::{
     error::{IoContext, Result},
     fs::copy::Original,
     git::{Repository, names::DOT_GIT},
-    tree::{LockedTree, note, submodules},
+    tree::{
+        LockedTree, note,
+        submodules::{self, IfLost},
+    },
 };
 
 pub use crate::tree::Extras;
@@ -43,7 +46,7 @@ impl Extras {
     }
 
     /// The checkout is complete. `oldest` is the time of its oldest file, if it has one from before this call.
-    pub fn add(&self, root: &Repository, tree: &LockedTree, oldest: Option<SystemTime>) -> Result<()> {
+    pub fn add(&self, root: &Repository, tree: &LockedTree, oldest: Option<SystemTime>, if_lost: IfLost) -> Result<()> {
         if *self == Self::default() {
             return Ok(());
         }
@@ -52,7 +55,7 @@ impl Extras {
             note::write(&note_of_links(tree), self)?;
         }
         if self.submodules {
-            tree.call.step("submodules", || submodules::check_out(root, tree))?;
+            tree.call.step("submodules", || submodules::check_out(root, tree, if_lost))?;
         }
         if self.has_ignored() {
             let dot_git = DOT_GIT.under(tree.top());
@@ -75,6 +78,6 @@ impl Extras {
         let files = tree.tracked()?;
         let times =
             files.iter().filter_map(|(path, _)| path.under(tree.top()).symlink_metadata().ok()?.modified().ok());
-        extras.add(root, tree, times.min())
+        extras.add(root, tree, times.min(), IfLost::Reject)
     }
 }

@@ -11,7 +11,8 @@ use crate::{
         Intent, ItemRecord, LockedFolder, LockedTree,
         discarded::{self, DiscardedEntry},
         folder::FolderState,
-        leftovers, own_folders, ownership, submodules,
+        leftovers, own_folders, ownership,
+        submodules::{self, IfLost},
     },
     worktree::{item::IsolatedWorktree, own::base},
 };
@@ -90,7 +91,7 @@ impl IsolatedWorktree {
         discarded::bring_back_the_rest(&locked.root, tree, branch)?;
         Extras::finish(&locked.root, tree)?;
         if setup.extras.submodules {
-            tree.call.step("submodules", || submodules::check_out(&locked.root, tree))?;
+            tree.call.step("submodules", || submodules::check_out(&locked.root, tree, IfLost::Reject))?;
         }
         // This fails if git cannot use the folder.
         tree.call.step("status", || tree.is_clean())?;

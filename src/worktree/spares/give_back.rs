@@ -1,6 +1,6 @@
 //! Making a spare of a worktree that is being removed.
 
-use std::{fs, path::PathBuf, time::SystemTime};
+use std::{fs, path::Path, time::SystemTime};
 
 use super::{
     ignored::{Patterns, Stock},
@@ -18,6 +18,7 @@ use crate::{
     tree::{
         LockedFolder, Recycler,
         discarded::{Caches, DiscardedEntry},
+        trash,
     },
     worktree::open::extras::Extras,
 };
@@ -90,31 +91,28 @@ impl<'a> Return<'a> {
         }
         stock.delete_what_root_gives(root, &top, linked)?;
         let is_stocked = stock.put_away(spare)?;
+        let layout = &root.layout;
         let bytes = fs::read(spare.inventory()).unwrap_or_default();
         let inventory = Inventory::parse(&bytes);
         let found = prune::compare(call, &top, &inventory)?;
         if !is_stocked && (inventory.lines.is_empty() || !inventory.is_worth_keeping(found.intact.len())) {
             return Ok(false);
         }
-        found.delete_strangers(call, &top)?;
+        found.delete_strangers_by(call, &top, |path| trash::hand_over(layout, path))?;
         fault::point("spare-pruned");
         spare.set(if is_stocked { SpareState::Stocked } else { SpareState::Ready }).map(|()| true)
     }
 }
 
 impl Recycler for Return<'_> {
-    fn take_folder(&self) -> Option<PathBuf> {
-        let place = self.offer.as_ref()?.spare.files();
-        platform::rename(&self.lock.path, &place).is_ok().then_some(place)
-    }
-
-    fn complete(mut self, entry: Option<&DiscardedEntry>) {
+    fn complete(mut self, entry: Option<&DiscardedEntry>, trash: Option<&Path>) {
         let (call, inventory) = (&self.lock.root.call, self.pool.inventory_of(&self.lock.path));
         if let Some(mut offer) = self.offer.take() {
+            let _ = trash.map(|folder| platform::rename(folder, offer.spare.files()));
             let _ = platform::rename(&inventory, offer.spare.inventory());
             match optional(call, "the folder does not become a spare", self.shelve(&mut offer, entry)) {
                 Ok(Some(true)) => log!(call, "the folder is now the spare {}", offer.spare.name()),
-                _ => offer.spare.delete(),
+                _ => offer.spare.delete(&self.lock.root),
             }
         }
         let _ = remove::file(&inventory);
@@ -130,7 +128,7 @@ impl Recycler for Return<'_> {
 impl Drop for Return<'_> {
     fn drop(&mut self) {
         if let Some(unused) = self.offer.take() {
-            unused.spare.delete();
+            unused.spare.delete(&self.lock.root);
         }
         upkeep::schedule(&self.lock.root);
     }

@@ -4,7 +4,6 @@ use std::{
     cmp::Reverse,
     fs,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
@@ -14,18 +13,10 @@ use crate::{
     call::Call,
     error::{IoContext, Result},
     fault,
-    fs::{
-        RepoPath, confined,
-        mutex::FileMutex,
-        platform, remove,
-        walk::{self, Choice},
-    },
-    git::Layout,
+    fs::{confined, mutex::FileMutex, platform, remove},
+    git::{Layout, Repository},
     tree::{mutex_of, note, trash},
 };
-
-/// Deleting this many takes a few milliseconds.
-const FEW_ENTRIES: usize = 128;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -122,7 +113,8 @@ impl Pool {
 
     /// Turns spares off in one step. A call that is under way then finds its spare gone, and never half of it. The
     /// caller holds the pool's [lock](Self::mutex).
-    pub fn delete(&self, call: &Call) -> Result<()> {
+    pub fn delete(&self, root: &Repository) -> Result<()> {
+        let call = &root.call;
         // Windows would not rename the folder around an open lock.
         self.list().iter().try_for_each(|listed| FileMutex::acquire(call, &listed.mutex()).map(drop))?;
         call.check()?;
@@ -130,7 +122,7 @@ impl Pool {
         let place = trash::new_place(&self.layout, &self.folder);
         platform::rename(&self.folder, place).unless_missing("delete", &self.folder)?;
         fault::point("spares-turned-off");
-        trash::empty(call, &self.layout, &self.folder);
+        trash::empty_now(root, &self.folder);
         Ok(())
     }
 
@@ -179,7 +171,7 @@ impl Pool {
 
     /// Deletes the rubbish that is not worth leaving to the background.
     pub fn sweep_lightly(&self) {
-        self.rubbish().filter(Listed::is_small).for_each(Listed::delete);
+        self.rubbish().filter(|listed| remove::is_quick(&listed.path())).for_each(Listed::delete);
     }
 
     /// Deletes the rubbish, and the locks that killed processes have left. It makes no file, which would get in the way
@@ -200,13 +192,6 @@ impl Listed {
 
     fn mutex(&self) -> PathBuf {
         self.stem.with_extension(FileMutex::EXTENSION)
-    }
-
-    fn is_small(&self) -> bool {
-        let seen = AtomicUsize::new(0);
-        let count =
-            |_: &RepoPath, _| if seen.fetch_add(1, Relaxed) < FEW_ENTRIES { Choice::Enter } else { Choice::Skip };
-        walk::paths(&Call::default(), &self.path(), RepoPath::TOP, count).is_ok() && seen.into_inner() <= FEW_ENTRIES
     }
 
     fn delete(self) {
@@ -255,7 +240,7 @@ impl Spare {
         Ok(())
     }
 
-    pub fn delete(self) {
-        self.listed.delete();
+    pub fn delete(self, root: &Repository) {
+        trash::delete(root, &self.path());
     }
 }

@@ -62,6 +62,11 @@ pub fn fit(
 
 impl Findings {
     pub fn delete_strangers(&self, call: &Call, top: &Path) -> Result<()> {
+        self.delete_strangers_by(call, top, |_| false)
+    }
+
+    /// Deletes only the paths that `take_away` refuses.
+    pub fn delete_strangers_by(&self, call: &Call, top: &Path, take_away: impl Fn(&Path) -> bool + Sync) -> Result<()> {
         let device =
             |path: &Path| fs::symlink_metadata(path).ok().filter(|it| it.is_dir()).map(|it| Stamp::of(&it).device);
         let delete = |path: &RepoPathBuf| {
@@ -70,7 +75,8 @@ impl Findings {
             if device(&full).is_some_and(|found| Some(found) != device(top)) {
                 fail!(Io, "Cannot delete the mount point {}", full.display());
             }
-            call.check().and_then(|()| remove::tree(&full))
+            call.check()?;
+            if take_away(&full) { Ok(()) } else { remove::tree(&full) }
         };
         parallel::run_on_disk(|| parallel::for_each(&self.strangers, delete))
     }

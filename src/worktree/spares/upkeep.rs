@@ -38,9 +38,9 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
     let pool = Pool::of(&root.layout);
     let _lock = FileMutex::acquire(call, &pool.mutex())?;
     if settings.count == 0 {
-        return pool.delete(call);
+        return pool.delete(&root);
     }
-    trash::empty(call, &root.layout, &pool.folder);
+    trash::empty(&root, &pool.folder);
     let before = pool.settings();
     pool.set_up(settings)?;
     let fill = || {
@@ -58,7 +58,7 @@ pub fn keep(root: &Path, settings: &Settings, call: &Call) -> Result<()> {
     match (&filled, before) {
         (Ok(()), _) => pool.trim(settings.count),
         (Err(_), Some(before)) => drop(pool.set_up(&before).map(|()| pool.trim(before.count))),
-        (Err(_), None) => drop(pool.delete(call)),
+        (Err(_), None) => drop(pool.delete(&root)),
     }
     pool.sweep();
     filled

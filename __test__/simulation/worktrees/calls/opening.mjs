@@ -73,12 +73,8 @@ export const OPENING = {
   async recover(game, step) {
     const entries = await listDiscarded(game);
     if (entries.length === 0) return undefined;
-    const { id, path, head } = entries[step.nth % entries.length];
-    const { objects, gitDir } = game.project;
-    const options = optionsFor(game, step);
-    // A removal that keeps nothing may have taken that commit. If the entry has it, it comes back unasked.
-    if (head && pinsOwnCommit(objects.commit(gitDir, head))) delete options.submodules;
-    const request = { on: itemIn(game, step.in), method: 'recover', args: [id], options };
+    const { id, path } = entries[step.nth % entries.length];
+    const request = { on: itemIn(game, step.in), method: 'recover', args: [id], options: optionsFor(game, step) };
     const result = await call(game, step, request, {
       changes: namesOf(game, step.in),
       movesEdits: true,
