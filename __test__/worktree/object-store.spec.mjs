@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { needs } from '../support/applicable.mjs';
 import { api, inProcess, repository, scratch } from '../support/index.mjs';
 import { ageLooseObjects, looseFile } from './git.mjs';
-import { commitIn, onDefaultRoute } from './support.mjs';
+import { commitIn, filesIn, onDefaultRoute } from './support.mjs';
 import { FATAL } from './work.mjs';
 
 const DAY_MS = 86_400_000;
@@ -74,4 +74,21 @@ test.each([
   const { error } = await inProcess(commit, root.dir, { wrapper });
   expect(error).toEqual({ code: 'EIO', message: expect.stringContaining('Too many open files') });
   expect(FATAL.filter((phrase) => error.message.toLowerCase().includes(phrase))).toEqual([]);
+});
+
+test.each([
+  ['offsets', 'true'],
+  ['ids', 'false'],
+])('a large checkout builds its files from deltas that name their bases by %s', async (_, useOffsets) => {
+  const shared = Array.from({ length: 9000 }, (__, line) => `line ${(line * 7919) % 10_007}\n`).join('');
+  const content = (n) => `${shared.slice(0, n % 50 === 0 ? undefined : 2000 + n)}end of ${n}\n`;
+  const files = Object.fromEntries(Array.from({ length: 300 }, (__, n) => [`d${n % 2}/e${n % 150}/${n}`, content(n)]));
+  const root = repository({ ...files, empty: '', large: shared.repeat(15), 'd0/.gitattributes': 'e2/* eol=crlf\n' });
+  root.git('-c', `repack.useDeltaBaseOffset=${useOffsets}`, 'repack', '-adfq');
+  root.commit('loose', { 'd1/loose': 'not packed\n' });
+  expect(root.git('verify-pack', '--stat-only', packsOf(root)[0])).toMatch(/chain length = 2/);
+  const [ours, theirs] = [scratch().at('ours'), scratch().at('theirs')];
+  await new api.IsolatedWorktree(root.dir, ours.dir, 'ws/one', 'main').create();
+  root.git('worktree', 'add', '--detach', theirs.dir);
+  expect(filesIn(ours)).toEqual(filesIn(theirs));
 });

@@ -126,7 +126,7 @@ impl Visitor for Remover<'_> {
             let path = folder.join(entry.name());
             if entry.is_folder { self.folder(walk, &path, device) } else { file(&walk.on_disk(&path)) }
         };
-        let is_small = folder.is_empty() && entries.len() <= FEW_FILES && entries.iter().all(|it| !it.is_folder);
+        let is_small = entries.len() <= FEW_FILES && entries.iter().all(|it| !it.is_folder);
         let outcomes = match is_small {
             true => entries.into_iter().map(delete).collect(),
             false => walk.map(entries, |entry| Ok(delete(entry)))?,

@@ -1,4 +1,4 @@
-//! Filling a new worktree: in parallel, a folder to a thread, and never through a link.
+//! Filling a new worktree: in parallel, each folder by one thread, and never through a link.
 
 pub mod registry;
 pub mod reuse;
@@ -20,7 +20,7 @@ use super::{
     model::*,
     names::{self, ATTRIBUTES},
     native::{Attempt, Native, OWN_SETTINGS, Plan, allow::Topic, decline, windows},
-    objects::{Objects, tree},
+    objects::{Objects, large::Blob, tree, unpacker::Unpacker},
     refs::{
         WRITING_A_REFTABLE,
         reflog::{CREATED, LogEntry},
@@ -31,13 +31,17 @@ use crate::{
     error::{IoContext, Result},
     fault,
     fs::{
-        RepoPathBuf,
+        RepoPath, RepoPathBuf,
         confined::{self, Kind},
         platform,
         stamp::Stamp,
     },
 };
 use registry::Registration;
+
+/// So many runs of folders keep all threads busy to the end.
+const RUNS: usize = 64;
+const MOST_FOLDERS_IN_A_RUN: usize = 64;
 
 /// The files of a new worktree.
 #[derive(Default)]
@@ -144,21 +148,35 @@ impl Native {
         phase: &Phase,
     ) -> Result<Vec<EntryUpdate>> {
         let top = &self.layout.top;
-        let written = self.map(by_folder, by_folder.iter().map(Vec::len).sum(), |objects, files| {
-            files.iter().try_for_each(|(path, entry, _)| names::require_safe_path(path, entry.mode))?;
-            files.first().map_or(Ok(()), |(path, ..)| confined::make_parents(top, path))?;
+        let count = by_folder.iter().map(Vec::len).sum();
+        let unpacker = Unpacker::new(&self.objects, count);
+        let fill_folder = |objects: &Objects, files: &[(RepoPathBuf, Entry, Endings)]| {
             let write = |(path, entry, endings): &(RepoPathBuf, Entry, Endings)| {
                 let full = path.under(top);
                 let stamp = match entry.mode {
-                    Mode::Blob(kind) => {
-                        Some(create(objects, &full, index.kind_on_disk(kind), entry.id, *endings, phase)?)
-                    }
+                    Mode::Blob(kind) => Some(create(
+                        unpacker.open_blob(objects, entry.id)?,
+                        &full,
+                        index.kind_on_disk(kind),
+                        *endings,
+                        phase,
+                    )?),
                     _ => fs::create_dir(&full).cannot("create", &full).map(|()| None)?,
                 };
                 fault::point("file-checked-out");
                 phase.advance(1).map(|()| EntryUpdate { path: path.clone(), entry: Some(*entry), stamp })
             };
             files.iter().map(write).collect::<Result<Vec<_>>>()
+        };
+        // Neighbouring folders go to one thread, which makes the folders above them only once.
+        let runs: Vec<_> = by_folder.chunks((by_folder.len() / RUNS).clamp(1, MOST_FOLDERS_IN_A_RUN)).collect();
+        let written = self.map(&runs, count, |objects, run| {
+            let (mut written, mut made) = (Vec::new(), RepoPath::TOP);
+            for files in *run {
+                made = make_way(top, files, made)?;
+                written.extend(fill_folder(objects, files)?);
+            }
+            Ok(written)
         })?;
         // Last, since git then finds the attributes on disk, and a filter the scripts and settings that it may need.
         let stamped = |change: &Change| {
@@ -172,9 +190,20 @@ impl Native {
     }
 }
 
+/// Checks the paths of one folder's `files`, makes that folder, and gives it. The folder `made` is known to be there.
+fn make_way<'a>(top: &Path, files: &'a [(RepoPathBuf, Entry, Endings)], made: &'a RepoPath) -> Result<&'a RepoPath> {
+    let Some((first, ..)) = files.first() else { return Ok(made) };
+    let missing = || first.parents().skip_while(|folder| made.is_within(folder));
+    let is_safe = missing().all(|folder| names::is_safe_name(folder.name(), Mode::Tree))
+        && files.iter().all(|(path, entry, _)| names::is_safe_name(path.name(), entry.mode));
+    if !is_safe {
+        files.iter().try_for_each(|(path, entry, _)| names::require_safe_path(path, entry.mode))?;
+    }
+    missing().try_for_each(|folder| confined::make_folder(&folder.under(top))).map(|()| first.parent())
+}
+
 /// Makes a file or a link where nothing is yet.
-fn create(objects: &Objects, full: &Path, kind: Kind, id: Id, endings: Endings, phase: &Phase) -> Result<Stamp> {
-    let blob = objects.open_blob(id)?;
+fn create(blob: Blob<'_>, full: &Path, kind: Kind, endings: Endings, phase: &Phase) -> Result<Stamp> {
     if kind == Kind::Symlink {
         return Ok(Stamp::of(&confined::create(full, kind, &blob.into_whole()?).cannot("write", full)?));
     }

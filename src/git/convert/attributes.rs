@@ -76,6 +76,8 @@ impl Conversion {
 }
 
 type Rules = Vec<(Pattern, Values)>;
+/// The attributes files that bear on one folder, each with its own folder, the innermost first.
+type InForce = Rc<[Rc<(RepoPathBuf, Rules)>]>;
 type Macros = HashMap<Rc<str>, Values>;
 type Reader<'a> = Box<dyn Fn(&RepoPath) -> Result<Option<Vec<u8>>> + 'a>;
 
@@ -88,7 +90,7 @@ pub struct Attributes<'a> {
     macros: Macros,
     case: Case,
     read: Reader<'a>,
-    by_folder: RefCell<HashMap<RepoPathBuf, Rules>>,
+    by_folder: RefCell<HashMap<RepoPathBuf, InForce>>,
 }
 
 impl<'a> Attributes<'a> {
@@ -107,7 +109,8 @@ impl<'a> Attributes<'a> {
         let top = parse(&read(RepoPath::TOP)?.unwrap_or_default(), &mut macros)?;
         let private = parse(&text_of(layout.common_dir.join("info/attributes"))?, &mut macros)?;
         let case = if config.is_true("core.ignorecase") { Case::Fold } else { Case::Sensitive };
-        let by_folder = HashMap::from([(RepoPathBuf::default(), top)]).into();
+        let by_folder =
+            HashMap::from([(RepoPathBuf::default(), [Rc::new((RepoPathBuf::default(), top))].into())]).into();
         Ok(Self { native, outer, private, macros, case, read: Box::new(read), by_folder })
     }
 
@@ -121,23 +124,33 @@ impl<'a> Attributes<'a> {
 
     pub fn of(&self, path: &RepoPath) -> Attempt<Values> {
         let mut values = Values::default();
-        let mut by_folder = self.by_folder.borrow_mut();
         let mut consult = |rules: &Rules, folder: &RepoPath| {
             let matching =
                 rules.iter().rev().filter(|(pattern, _)| ignore::matches(pattern, folder, path, false, self.case));
             matching.for_each(|(_, line)| values.fill(line, &self.macros));
         };
         consult(&self.private, RepoPath::TOP);
-        for folder in path.parents().rev().chain([RepoPath::TOP]) {
-            if !by_folder.contains_key(folder) {
-                // Git takes no macro from a file below the top.
-                let rules = parse(&(self.read)(folder)?.unwrap_or_default(), &mut Macros::new())?;
-                by_folder.insert(folder.to_owned(), rules);
-            }
-            consult(&by_folder[folder], folder);
+        for (folder, rules) in self.in_force(path.parent())?.iter().map(|file| &**file) {
+            consult(rules, folder);
         }
         consult(&self.outer, RepoPath::TOP);
         Ok(values)
+    }
+
+    fn in_force(&self, folder: &RepoPath) -> Attempt<InForce> {
+        let mut by_folder = self.by_folder.borrow_mut();
+        let mut upwards = folder.parents_and_self().rev();
+        let nearest = upwards.find_map(|above| Some((above, by_folder.get(above)?.clone())));
+        let (known, mut files) = nearest.unwrap_or_else(|| (RepoPath::TOP, by_folder[RepoPath::TOP].clone()));
+        for below in folder.parents_and_self().filter(|below| below.len() > known.len()) {
+            // Git takes no macro from a file below the top.
+            let rules = parse(&(self.read)(below)?.unwrap_or_default(), &mut Macros::new())?;
+            if !rules.is_empty() {
+                files = [Rc::new((below.to_owned(), rules))].into_iter().chain(files.iter().cloned()).collect();
+            }
+            by_folder.insert(below.to_owned(), files.clone());
+        }
+        Ok(files)
     }
 
     pub fn conversion(&self, path: &RepoPath, entry: Entry) -> Attempt<Conversion> {

@@ -7,6 +7,7 @@
 //! - `small` and `large` read the objects that gix-odb reads slowly, or would hold whole in memory.
 //! - `packed` finds the pack that holds an object.
 //! - `pack_file` reads one pack, for the checkpoints' store.
+//! - `unpacker` reads the many blobs of a checkout.
 //! - `unreadable` tells a damaged object from a failure of the system.
 //! - `tree`, `commit` and `signature` know the formats.
 //! - `pack` takes objects to another repository, and `libgit2` sets that library up.
@@ -22,6 +23,7 @@ mod packed;
 pub mod signature;
 mod small;
 pub mod tree;
+pub mod unpacker;
 mod unreadable;
 mod write;
 

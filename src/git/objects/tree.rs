@@ -1,6 +1,9 @@
 //! Reading, comparing and rewriting trees, without ever entering a subtree that is the same on both sides.
 
-use std::cmp::Ordering;
+use std::{
+    cmp::Ordering,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use bstr::ByteSlice;
 use gix_object::Kind;
@@ -85,17 +88,33 @@ pub fn require_shallow(folder: &[u8]) -> Result<()> {
 }
 
 /// The changes from one commit or tree to another, in the index's order.
-pub fn changes(Native { objects, call, .. }: &Native, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
-    let mut comparison = Comparison { objects, call, found: Vec::new(), paths_seen: 0 };
-    comparison.enter(RepoPath::TOP, from.map(|id| objects.tree_of(id)).transpose()?, Some(objects.tree_of(to)?))?;
-    Ok(comparison.found)
+pub fn changes(native: &Native, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
+    let (Native { objects, call, .. }, paths_seen) = (native, &AtomicUsize::new(0));
+    let compare = |objects: &Objects, folder: &RepoPath, old, new, stops_early| {
+        let mut comparison = Comparison { objects, call, found: Vec::new(), paths_seen, stops_early };
+        comparison.enter(folder, old, new).map(|()| comparison.found)
+    };
+    let old = from.map(|id| objects.tree_of(id)).transpose()?;
+    let upper = compare(objects, RepoPath::TOP, old, Some(objects.tree_of(to)?), from.is_none())?;
+    let subtree = |change: &Change| change.new.filter(|entry| entry.mode == Mode::Tree).map(|entry| entry.id);
+    let subtrees = upper.iter().filter_map(subtree).count();
+    if subtrees == 0 {
+        return Ok(upper);
+    }
+    let parts = native.map(&upper, subtrees, |objects, change| match subtree(change) {
+        Some(tree) => compare(objects, &change.path, None, Some(tree), false),
+        None => Ok(vec![change.clone()]),
+    })?;
+    Ok(parts.into_iter().flatten().collect())
 }
 
 struct Comparison<'a> {
     objects: &'a Objects,
     call: &'a Call,
     found: Vec<Change>,
-    paths_seen: usize,
+    paths_seen: &'a AtomicUsize,
+    /// A folder on the second level is then listed like a file, so that several threads can share a whole tree.
+    stops_early: bool,
 }
 
 impl Comparison<'_> {
@@ -106,8 +125,8 @@ impl Comparison<'_> {
         self.call.check()?;
         require_shallow(folder)?;
         let (old, new) = (read(self.objects, old)?, read(self.objects, new)?);
-        self.paths_seen += old.len().max(new.len());
-        if self.paths_seen > MOST_PATHS {
+        let count = old.len().max(new.len());
+        if self.paths_seen.fetch_add(count, Relaxed) + count > MOST_PATHS {
             fail!(LimitExceeded, "A commit passes the limit of {MOST_PATHS} paths");
         }
         let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
@@ -123,7 +142,7 @@ impl Comparison<'_> {
                 continue;
             }
             let path = folder.join(&child.name);
-            if child.is_folder() {
+            if child.is_folder() && (folder.is_top() || !self.stops_early) {
                 self.enter(&path, before.map(|entry| entry.id), after.map(|entry| entry.id))?;
             } else {
                 self.found.push(Change { path, old: before, new: after });
