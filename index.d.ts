@@ -375,6 +375,7 @@ export declare class IsolatedWorktree {
   /**
    * Removes the folder and the branch. Work that exists nowhere else stays in {@link listDiscarded} for 14 days, with
    * the ignored files that are no cache. A rejection leaves the folder: it is locked, is no worktree, or is another item's.
+   * A large folder's files are unlinked in the background, which the process waits for as it ends.
    */
   remove(options?: RemoveOptions): Promise<void>;
   /**

@@ -21,7 +21,9 @@ const EXCUSED = [
   'parallel/',
   ...['archive/index', 'archive/unpack', 'history/format', 'local', 'machine'].map((name) => `snapshot/${name}`),
   'snapshot/store/',
-  ...['discarded/record', 'journal/', 'ownership', 'refused_commit', 'rewrites', 'trash/'].map((name) => `tree/${name}`),
+  ...['discarded/record', 'journal/', 'ownership', 'refused_commit', 'rewrites', 'trash/'].map(
+    (name) => `tree/${name}`,
+  ),
   ...['spares/', 'status', 'transfer/turn_note'].map((name) => `worktree/${name}`),
 ];
 

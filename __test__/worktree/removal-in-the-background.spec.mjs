@@ -48,7 +48,12 @@ test.each([
   const started = await (/cleanup|merge/.test(name) ? startAgent : startItem)(api, root);
   install(started.tree);
   await remove(started);
-  expect([started.tree.has(), root.has(BIN), status(root), root.state().worktrees.length]).toEqual([false, true, [], 1]);
+  expect([started.tree.has(), root.has(BIN), status(root), root.state().worktrees.length]).toEqual([
+    false,
+    true,
+    [],
+    1,
+  ]);
   await untilDeleted(root);
   expectSound(root);
 });

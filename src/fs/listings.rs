@@ -56,12 +56,13 @@ pub struct Listings {
 }
 
 impl Listings {
-    /// `None` on a disk whose folders' stamps may lag, or follow another machine's clock.
-    pub fn of(top: &Path) -> Option<Self> {
+    /// `None` on a disk whose folders' stamps may lag, or follow another machine's clock. The tree that is now at
+    /// `top` was `known_as` that place to the earlier walks.
+    pub fn of(top: &Path, known_as: &Path) -> Option<Self> {
         let began = SystemTime::now();
         let device = Stamp::of(&fs::metadata(top).ok().filter(|_| platform::is_local_disk(top))?).device;
-        let tree = TREES.lock().unwrap_or_else(PoisonError::into_inner).get(top).unwrap_or_default();
-        Some(Self { top: top.to_owned(), tree, device, began })
+        let tree = TREES.lock().unwrap_or_else(PoisonError::into_inner).get(known_as).unwrap_or_default();
+        Some(Self { top: known_as.to_owned(), tree, device, began })
     }
 
     pub fn recall(&self, folder: &RepoPath, stamp: &Stamp) -> Option<Names> {

@@ -111,7 +111,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
 
     /// Takes the names in an unchanged folder from an earlier walk of the same top.
     pub fn remembering(self) -> Self {
-        Self { listings: Listings::of(self.top), ..self }
+        Self { listings: Listings::of(self.top, self.top), ..self }
     }
 
     /// Has `watch` cover each folder from before it is listed. The visitor must ask for the files' metadata.
@@ -245,9 +245,24 @@ pub fn paths(
     folder: &RepoPath,
     choose: impl Fn(&RepoPath, bool) -> Choice + Sync,
 ) -> Result<Vec<RepoPathBuf>> {
-    let mut taken = Walk::new(call, top, &Collector(choose)).enter(folder, ())?;
+    Walk::new(call, top, &Collector(choose)).enter(folder, ()).map(sorted)
+}
+
+/// As [`paths`] from the top, but [`remembering`](Walk::remembering) the walks of `known_as`, where the tree is or was.
+pub fn paths_remembering(
+    call: &Call,
+    top: &Path,
+    known_as: &Path,
+    choose: impl Fn(&RepoPath, bool) -> Choice + Sync,
+) -> Result<Vec<RepoPathBuf>> {
+    let collector = Collector(choose);
+    let walk = Walk { listings: Listings::of(top, known_as), ..Walk::new(call, top, &collector) };
+    walk.enter(RepoPath::TOP, ()).map(sorted)
+}
+
+fn sorted(mut taken: Vec<RepoPathBuf>) -> Vec<RepoPathBuf> {
     taken.sort_unstable();
-    Ok(taken)
+    taken
 }
 
 /// All that lies below `folder` and is not a folder, sorted.

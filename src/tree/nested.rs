@@ -65,7 +65,7 @@ impl Visitor for Search {
 
 impl Nested {
     pub fn find(call: &Call, top: &Path) -> Result<Self> {
-        Walk::new(call, top, &Search).enter(RepoPath::TOP, ())
+        Walk::new(call, top, &Search).remembering().enter(RepoPath::TOP, ())
     }
 
     /// Rejects what the caller would expect on the branch: a repository that is not ignored, or a submodule's work.

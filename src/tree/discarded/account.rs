@@ -10,7 +10,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     fs,
     io::ErrorKind,
-    path::Path,
+    path::{Path, PathBuf},
     time::SystemTime,
 };
 
@@ -37,6 +37,8 @@ use crate::{
 pub struct Account {
     /// When the look began. What was written since may have been missed.
     pub began: SystemTime,
+    /// Where the worktree is before its rename.
+    folder: PathBuf,
     caches: Caches,
     /// The tracked files of the worktree and of its clean repositories, and the folders that lead to them.
     tracked: HashSet<RepoPathBuf>,
@@ -64,9 +66,10 @@ pub struct Strangers {
 
 impl Account {
     /// The look at the folder comes after this.
-    pub fn open(caches: Caches) -> Self {
+    pub fn open(folder: &Path, caches: Caches) -> Self {
         Self {
             began: SystemTime::now(),
+            folder: folder.to_owned(),
             caches,
             tracked: HashSet::new(),
             tracked_folders: HashSet::new(),
@@ -85,7 +88,7 @@ impl Account {
         began: SystemTime,
         kept: Vec<RepoPathBuf>,
     ) -> Result<Self> {
-        let mut account = Self { began, ..Self::open(Caches::default()) };
+        let mut account = Self { began, ..Self::open(top, Caches::default()) };
         account.keep(kept);
         tree.map_or(Ok(()), |tree| account.add_tracked(tree, RepoPath::TOP)).or_keep(())?;
         // The first look has kept every repository that had work of its own.
@@ -158,15 +161,20 @@ impl Account {
         let is_closed = |folder: &RepoPath| {
             fs::read_dir(folder.under(top)).is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied)
         };
-        let taken = walk::paths(call, top, RepoPath::TOP, |path, is_folder| match is_folder {
+        let taken = walk::paths_remembering(call, top, &self.folder, |path, is_folder| match is_folder {
             _ if self.kept.contains(path) || is_git_folder(path) => Choice::Skip,
             true if self.tracked_folders.contains(path) => Choice::Enter,
             // A folder of checkpoints that has none left holds only our own files.
             true if own_folders::is_for_checkpoints(path) => Choice::Skip,
             true if self.caches.has(top, path, true) || is_closed(path) => Choice::Take,
             true => Choice::Enter,
-            false if self.tracked.contains(path) && !is_suspect(path) => Choice::Skip,
-            false if self.tracked.contains(path) => Choice::Take,
+            false if self.tracked.contains(path) => {
+                if is_suspect(path) {
+                    Choice::Take
+                } else {
+                    Choice::Skip
+                }
+            }
             false if self.caches.has(top, path, false) || path.name().as_bytes() == STAGING_NAME.as_bytes() => {
                 Choice::Skip
             }
@@ -204,7 +212,9 @@ impl Account {
 
     fn add_tracked(&mut self, repository: &Repository, folder: &RepoPath) -> Result<()> {
         self.tracked_folders.insert(folder.to_owned());
-        for (path, _) in repository.tracked()? {
+        let tracked = repository.tracked()?;
+        self.tracked.reserve(tracked.len());
+        for (path, _) in tracked {
             let path = if folder.is_top() { path } else { folder.join(&path) };
             for parent in path.parents().rev() {
                 if self.tracked_folders.contains(parent) {

@@ -48,7 +48,7 @@ pub struct Survey {
 impl Survey {
     /// Of a folder in any state.
     pub fn of(locked: &LockedFolder, caches: Caches) -> Result<Self> {
-        let account = Account::open(caches);
+        let account = Account::open(&locked.path, caches);
         let uncommitted = |tree: &Repository| {
             if !tree.layout.index().exists() {
                 fail!(GitFailed, "{} has no index", tree.top().display());
@@ -67,7 +67,7 @@ impl Survey {
         nested: &Nested,
         require_clean: impl FnOnce() -> Result<()>,
     ) -> Result<Self> {
-        let account = Account::open(caches);
+        let account = Account::open(&locked.path, caches);
         require_clean()?;
         Self::or_everything(locked, Self::complete(locked, account, Files::default(), nested))
     }
