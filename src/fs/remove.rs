@@ -39,19 +39,14 @@ pub fn is_quick(path: &Path) -> bool {
 
 /// A missing path is no error. What it cannot delete does not keep it from deleting the rest.
 pub fn tree(path: &Path) -> Result<()> {
-    Remover::new(&|| true).remove(path)
+    Remover::default().remove(path)
 }
 
 /// Deletes all that it can, and says whether all is gone.
 pub fn as_much_as_possible(path: &Path) -> bool {
-    for_as_long_as(path, &|| true)
-}
-
-/// As [`as_much_as_possible`], but it asks before each step whether it may go on.
-pub fn for_as_long_as(path: &Path, may_go_on: &(dyn Fn() -> bool + Sync)) -> bool {
     let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
     loop {
-        let remover = Remover::new(may_go_on);
+        let remover = Remover::default();
         let is_gone = remover.remove(path).is_ok();
         match pauses.next().filter(|_| !is_gone && remover.met_a_writer.into_inner()) {
             Some(pause) => drop(Call::default().pause("a program to stop writing", pause)),
@@ -60,25 +55,24 @@ pub fn for_as_long_as(path: &Path, may_go_on: &(dyn Fn() -> bool + Sync)) -> boo
     }
 }
 
+/// Deletes on this thread alone, until `must_stop`, and says whether all is gone.
+pub fn gently(path: &Path, must_stop: fn() -> bool) -> bool {
+    Remover { must_stop: Some(must_stop), ..Remover::default() }.remove(path).is_ok()
+}
+
 /// A missing file is no error.
 pub fn file(path: &Path) -> Result<()> {
     platform::unlink(path).unless_missing("delete", path).map(drop)
 }
 
-struct Remover<'a> {
-    may_go_on: &'a (dyn Fn() -> bool + Sync),
+#[derive(Default)]
+struct Remover {
+    /// Only for one that goes [`gently`].
+    must_stop: Option<fn() -> bool>,
     met_a_writer: AtomicBool,
 }
 
-impl<'a> Remover<'a> {
-    fn new(may_go_on: &'a (dyn Fn() -> bool + Sync)) -> Self {
-        Self { may_go_on, met_a_writer: false.into() }
-    }
-
-    fn check(&self) -> Result<()> {
-        if (self.may_go_on)() { Ok(()) } else { Err(Error::aborted()) }
-    }
-
+impl Remover {
     fn remove(&self, path: &Path) -> Result<()> {
         let Some(metadata) = fs::symlink_metadata(path).unless_missing("delete", path)? else { return Ok(()) };
         if !metadata.is_dir() {
@@ -103,7 +97,6 @@ impl<'a> Remover<'a> {
             let _ = platform::make_writable(&full);
         }
         walk.enter(folder, device)?;
-        self.check()?;
         let removed = fs::remove_dir(&full);
         let was_refilled = removed.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::DirectoryNotEmpty);
         self.met_a_writer.fetch_or(was_refilled, Ordering::Relaxed);
@@ -111,7 +104,7 @@ impl<'a> Remover<'a> {
     }
 }
 
-impl Visitor for Remover<'_> {
+impl Visitor for Remover {
     /// The device that the tree is on.
     type State = u64;
     type Output = ();
@@ -122,12 +115,14 @@ impl Visitor for Remover<'_> {
         // Someone else who deletes the same folder begins at the other end.
         entries.reverse();
         let delete = |entry: Entry| {
-            self.check()?;
+            if self.must_stop.is_some_and(|must_stop| must_stop()) {
+                return Err(Error::aborted());
+            }
             let path = folder.join(entry.name());
             if entry.is_folder { self.folder(walk, &path, device) } else { file(&walk.on_disk(&path)) }
         };
         let is_small = entries.len() <= FEW_FILES && entries.iter().all(|it| !it.is_folder);
-        let outcomes = match is_small {
+        let outcomes = match is_small || self.must_stop.is_some() {
             true => entries.into_iter().map(delete).collect(),
             false => walk.map(entries, |entry| Ok(delete(entry)))?,
         };
@@ -169,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_folder_on_another_device_is_not_entered() {
-        let (top, call, remover) = (folder_with(&[("a", "kept")]), Call::default(), Remover::new(&|| true));
+        let (top, call, remover) = (folder_with(&[("a", "kept")]), Call::default(), Remover::default());
         let other_device = Stamp::of(&top.path().metadata().unwrap()).device + 1;
         assert!(remover.folder(&Walk::new(&call, top.path(), &remover), RepoPath::TOP, other_device).is_err());
         assert_eq!(contents(top.path()), ["a=kept"]);

@@ -101,8 +101,10 @@ impl Cli<'_> {
 
     pub fn fetch_from(&self, source: &Repository, commit: Id) -> Result<()> {
         // An older protocol gives only the commits that a ref names.
-        let words = "fetch --quiet --append --no-tags --no-recurse-submodules --update-shallow --";
+        let words = "fetch --quiet --append --no-tags --no-recurse-submodules --update-shallow";
         let fetch = self.git_with("protocol.version=2", words)?.wherever_its_files_are();
+        // The source's settings may name a working tree that is gone.
+        let fetch = fetch.args(["--upload-pack=git --work-tree=. upload-pack", "--"]);
         fetch.arg(&source.layout.git_dir).arg(commit.to_string()).run(&[REF_HOOK])
     }
 

@@ -4,7 +4,10 @@ use std::{
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
-    sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Condvar, LazyLock, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::Duration,
 };
@@ -31,10 +34,16 @@ struct State {
 static STATE: Mutex<State> =
     Mutex::new(State { jobs: VecDeque::new(), pending: 0, has_thread: false, bins: VecDeque::new() });
 static THREAD_ENDED: Condvar = Condvar::new();
+static IS_AWAITED: AtomicBool = AtomicBool::new(false);
 static WAITS_AT_EXIT: LazyLock<bool> = LazyLock::new(|| platform::at_exit(finish));
 
 fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether the process is ending, and so a job should take all the help that it can get.
+pub fn is_awaited() -> bool {
+    IS_AWAITED.load(Ordering::Relaxed)
 }
 
 /// The right to leave one folder to the background.
@@ -98,6 +107,7 @@ fn serve() {
 
 /// The exiting thread has lost its thread-local values by now, so it cannot join in the work.
 extern "C" fn finish() {
+    IS_AWAITED.store(true, Ordering::Relaxed);
     let state = THREAD_ENDED.wait_while(state(), |state| state.has_thread).unwrap_or_else(PoisonError::into_inner);
     state.bins.iter().for_each(|(bin, close)| close(bin));
 }

@@ -3,7 +3,7 @@
 //! Someone may delete the repository meanwhile, and some tools give up when a file that they have listed is gone, as
 //! `fs.rmSync` does since Node 23. So the bin has two compartments. The one that is listed first stays empty, as a
 //! tripwire: such a tool deletes it before it sees any of the trash, and the background stops once it is gone. For the
-//! same reason the background leaves the bin itself in place until the process ends.
+//! same reason the background works on one thread, and leaves the bin itself in place until the process ends.
 
 use std::{
     fs::{self, File},
@@ -93,7 +93,7 @@ impl Bin {
             let Some([tripwire, _]) = self.open() else { return };
             match background::reserve() {
                 Some(turn) => turn.start(move || claim.delete(&tripwire)),
-                None => claim.delete(&tripwire),
+                None => finish(claim.folder),
             }
         }
     }
@@ -129,9 +129,14 @@ impl Claim {
     }
 
     fn delete(self, tripwire: &Path) {
-        let is_undisturbed = || tripwire.exists();
-        if !remove::for_as_long_as(&self.folder, &is_undisturbed) && is_undisturbed() {
-            mark_stuck(&self.folder);
+        let (Some(compartment), Some(name)) = (self.folder.parent().and_then(Path::file_name), self.folder.file_name())
+        else {
+            return;
+        };
+        // Every path leads through the tripwire, so without it the system finds nothing left to delete.
+        let folder = tripwire.join("..").join(compartment).join(name);
+        if !remove::gently(&folder, background::is_awaited) {
+            finish(folder);
         }
     }
 }
