@@ -47,6 +47,30 @@ test('after a small change, a commit compresses only a small part, and tar unpac
   expect(fresh.reduce((sum, { size }) => sum + size, 0) / second.length).toBeLessThan(0.06);
 });
 
+test('an archive whose parts are decoded side by side is the same tar to every reader', async () => {
+  const [world, choices] = [fleet(), random(2)];
+  const { session } = world.a.seed('seed', { 'session.db': database(choices, 5 * MIB), 'z.txt': 'last' });
+  session.write({ 'events.jsonl': transcript(choices, 13 * MIB + 70_000) });
+  const archive = await commitExactly(world, 0);
+  const isRestart = ({ offset }) => archive.toString('latin1', offset + 2, offset + 10) === 'agstnew\x01';
+  const large = readIndex(archive).segments.filter(({ size }) => size > 200_000);
+  expect(large.map(isRestart)).toEqual([true, false, true, false, true, false, false]);
+
+  const kept = world.worker({ history: 1 });
+  await kept.fetch();
+  await kept.commit(1, 't2');
+  const cold = world.worker();
+  await cold.fetch();
+  expect(exactTree(cold.session)).toEqual(exactTree(kept.session));
+});
+
+test('a store whose archive has restarts of format 1 opens', async () => {
+  const { a, shelf } = fleet();
+  fs.cpSync(fixture('restarts-1'), shelf.dir, { recursive: true });
+  await a.fetch();
+  expect([a.session.read('workspace.yaml'), a.session.read('events.jsonl')]).toEqual(['last', 'tick\n'.repeat(20_000)]);
+});
+
 test('a store of the first release opens and goes on', async () => {
   const world = fleet();
   fs.cpSync(fixture('store-1'), world.shelf.dir, { recursive: true });

@@ -1,24 +1,22 @@
-//! An archive's tar as a stream, decoded on a thread of its own if one can be started.
+//! An archive's tar as a stream: whole, or in runs that can be decoded side by side.
 
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
     ops::Range,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, Sender},
-    },
-    thread::{Builder, Scope},
+    sync::Arc,
 };
 
 use flate2::bufread::GzDecoder;
 
-use super::Counted;
-use crate::{call::Phase, fs::special::ReaderAt};
+use super::index::{Index, RESTART, STREAM_END, STREAM_START};
+use crate::fs::special::ReaderAt;
 
+const WHOLE_FILE: Range<u64> = 0..u64::MAX;
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
-const CHUNK: usize = 256 << 10;
-const CHUNKS_AHEAD: usize = 8;
+pub(super) const CHUNK: usize = 256 << 10;
+/// In compressed bytes. A shorter run is not worth setting a decoder up for.
+const SHORTEST_RUN: u64 = 384 << 10;
 
 /// An archive's bytes: these ranges of a file, one after the other.
 pub struct Stream {
@@ -30,11 +28,28 @@ pub struct Stream {
 
 impl Stream {
     pub fn whole(file: Arc<File>) -> Self {
-        Self { file, ranges: std::iter::once(0..u64::MAX).collect(), excerpt_start: None }
+        Self { file, ranges: vec![WHOLE_FILE], excerpt_start: None }
     }
 
     fn reader(&self) -> impl Read {
-        StreamReader { file: &self.file, current: 0..0, later: self.ranges.iter() }
+        StreamReader::new(&self.file, &self.ranges)
+    }
+
+    /// All that follows the stream's first bytes, cut where its segments begin. `None` unless we wrote it.
+    fn segments(&self) -> Option<Vec<Range<u64>>> {
+        let (first, rest) = self.ranges.split_first().filter(|(first, _)| self.has_at(first, &STREAM_START))?;
+        if !rest.is_empty() {
+            return (first.end - first.start == STREAM_START.len() as u64).then(|| rest.to_vec());
+        }
+        let index = Index::read(&self.file).filter(|_| *first == WHOLE_FILE)?;
+        let mut ranges: Vec<_> = index.located().map(|(start, record)| start..start + u64::from(record.size)).collect();
+        ranges.push(ranges.last()?.end..WHOLE_FILE.end);
+        Some(ranges)
+    }
+
+    fn has_at<const N: usize>(&self, range: &Range<u64>, start: &[u8; N]) -> bool {
+        let mut bytes = [0; N];
+        StreamReader::new(&self.file, std::slice::from_ref(range)).read_exact(&mut bytes).is_ok() && bytes == *start
     }
 }
 
@@ -42,6 +57,12 @@ struct StreamReader<'a> {
     file: &'a File,
     current: Range<u64>,
     later: std::slice::Iter<'a, Range<u64>>,
+}
+
+impl<'a> StreamReader<'a> {
+    fn new(file: &'a File, ranges: &'a [Range<u64>]) -> Self {
+        Self { file, current: 0..0, later: ranges.iter() }
+    }
 }
 
 impl Read for StreamReader<'_> {
@@ -85,71 +106,43 @@ impl<R: BufRead> Read for Gzip<R> {
     }
 }
 
-/// Decodes ahead of the reader, or else as it reads.
-pub fn tar<'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    archive: &'scope Stream,
-    phase: &'scope Phase,
-) -> Box<dyn BufRead + 'scope> {
-    match Decoded::start(scope, archive, phase) {
-        Ok(decoded) => Box::new(decoded),
-        Err(_) => Box::new(BufReader::with_capacity(CHUNK, Counted(decoder(archive), phase))),
-    }
+/// A part of an archive that can be decoded without the rest.
+#[derive(Clone)]
+pub(super) enum Run<'a> {
+    Whole(&'a Stream),
+    /// From one restart up to another, or to the stream's own end.
+    Segments {
+        file: &'a File,
+        ranges: Vec<Range<u64>>,
+        is_last: bool,
+    },
 }
 
-/// Dropping it stops the thread.
-struct Decoded {
-    filled: Receiver<io::Result<Vec<u8>>>,
-    spent: Sender<Vec<u8>>,
-    chunk: Vec<u8>,
-    position: usize,
-}
-
-impl Decoded {
-    fn start<'scope>(
-        scope: &'scope Scope<'scope, '_>,
-        archive: &'scope Stream,
-        phase: &'scope Phase,
-    ) -> io::Result<Self> {
-        let ((send, filled), (spent, reusable)) = (mpsc::sync_channel(CHUNKS_AHEAD), mpsc::channel::<Vec<u8>>());
-        Builder::new().spawn_scoped(scope, move || {
-            let mut decoder = Counted(decoder(archive), phase);
-            loop {
-                let mut chunk = reusable.try_recv().unwrap_or_default();
-                chunk.resize(CHUNK, 0);
-                let outcome = match decoder.read(&mut chunk) {
-                    Ok(0) => return,
-                    outcome => outcome.inspect(|count| chunk.truncate(*count)),
-                };
-                let failed = outcome.is_err();
-                if send.send(outcome.map(|_| chunk)).is_err() || failed {
-                    return;
-                }
+impl<'a> Run<'a> {
+    /// In their order. An archive that another program wrote, or an earlier release, is a single run.
+    pub fn all_of(archive: &'a Stream) -> Vec<Self> {
+        let (mut runs, mut ranges, mut size) = (Vec::new(), Vec::new(), 0_u64);
+        for range in archive.segments().unwrap_or_default() {
+            if size >= SHORTEST_RUN && archive.has_at(&range, &RESTART) {
+                runs.push(Self::Segments { file: &archive.file, ranges: std::mem::take(&mut ranges), is_last: false });
+                size = 0;
             }
-        })?;
-        Ok(Self { filled, spent, chunk: Vec::new(), position: 0 })
-    }
-}
-
-impl BufRead for Decoded {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if self.position == self.chunk.len() {
-            let next = self.filled.recv().unwrap_or(Ok(Vec::new()))?;
-            let _ = self.spent.send(std::mem::replace(&mut self.chunk, next));
-            self.position = 0;
+            size = size.saturating_add(range.end - range.start);
+            ranges.push(range);
         }
-        Ok(&self.chunk[self.position..])
+        let last = Self::Segments { file: &archive.file, ranges, is_last: true };
+        runs.push(if runs.is_empty() { Self::Whole(archive) } else { last });
+        runs
     }
 
-    fn consume(&mut self, count: usize) {
-        self.position += count;
-    }
-}
-
-impl Read for Decoded {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.fill_buf()?.read(buffer)?;
-        self.consume(count);
-        Ok(count)
+    pub fn decoder(&self) -> Box<dyn Read + '_> {
+        match self {
+            Self::Whole(archive) => decoder(archive),
+            Self::Segments { file, ranges, is_last } => {
+                let end: &[u8] = if *is_last { &[] } else { &[STREAM_END] };
+                let stream = STREAM_START.as_slice().chain(StreamReader::new(file, ranges)).chain(end);
+                Box::new(brotli::Decompressor::new(stream, CHUNK))
+            }
+        }
     }
 }

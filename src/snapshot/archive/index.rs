@@ -15,6 +15,9 @@ pub const STREAM_START: [u8; 2] = [0x6b, 0x00];
 /// An empty last block.
 pub const STREAM_END: u8 = 0x03;
 
+/// A metadata block that begins a segment if nothing from there on refers to the bytes before it.
+pub const RESTART: [u8; 10] = *b"\xd6\x01agstnew\x01";
+
 /// The last byte is the format's version.
 const MAGIC: [u8; 8] = *b"agstidx\x01";
 /// The body's digest and length, the magic, and the stream's end.

@@ -4,6 +4,7 @@
 //! other. An index in a metadata block, which decoders skip, says what each segment was made from.
 //! `docs/internals/formats.md` has the bytes. Any tar in brotli or gzip can be read.
 
+mod ahead;
 mod body;
 mod databases;
 mod decode;

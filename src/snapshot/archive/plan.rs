@@ -24,6 +24,9 @@ const REMAINDER: Stride = (body::BLOCK, 512 * KIB);
 /// A changed page also costs every piece that has it as context.
 const DATABASE_STRIDE: Stride = (body::BLOCK, body::BLOCK);
 
+/// A piece that starts at a multiple of this may do without its context, so that a file can be decoded side by side.
+const RESTART_EVERY: u64 = 4 * MIB;
+
 /// Bounds what is fetched to read one small file.
 const LONGEST_RUN: u64 = 3 * MIB / 2;
 
@@ -85,6 +88,11 @@ fn scatter(name: &[u8]) -> u64 {
     u64::from_le_bytes(bytes)
 }
 
+/// Whether the piece with this content may do without its context. No later piece reaches back past one so long.
+pub fn may_restart(content: Range<u64>) -> bool {
+    content.start.is_multiple_of(RESTART_EVERY) && content.end - content.start >= 2 * MIB
+}
+
 fn cut_body<'a>(body: &'a Body, pieces: &mut Vec<Piece<'a>>) {
     let (strides, remainder) = match body.entry.kind {
         Kind::Database => (&[][..], DATABASE_STRIDE),
@@ -93,7 +101,9 @@ fn cut_body<'a>(body: &'a Body, pieces: &mut Vec<Piece<'a>>) {
     let (mut start, size) = (0, body.size());
     while start < size {
         let (length, context) = strides.iter().find(|(length, _)| *length <= size - start).unwrap_or(&remainder);
-        let (end, context) = (size.min(start + length), start.min(*context));
+        // A database has little context to lose.
+        let reach = if strides.is_empty() { start % RESTART_EVERY } else { start };
+        let (end, context) = (size.min(start + length), reach.min(*context));
         pieces.push(Piece::Body { body, range: start - context..end, context });
         start = end;
     }

@@ -14,7 +14,7 @@ use super::{
     header,
     index::{self, Digest, Record},
     pieces::Owners,
-    plan::Piece,
+    plan::{self, Piece},
     scan::{Entry, Kind},
 };
 use crate::{
@@ -81,15 +81,19 @@ impl<'a> Content<'a> {
         {
             return Ok(reused);
         }
-        self.segment(match self {
-            Self::Entries { tar, .. } => compress(call, &[], tar)?,
+        match self {
+            Self::Entries { tar, .. } => self.segment(compress(call, &[], tar)?, true),
             Self::Body { body, range, context } => {
+                let may_restart = plan::may_restart(range.start + context..range.end);
                 let input = body.read(range)?;
-                let (context, content) = input.split_at(*context as usize);
-                compress(call, context, content)?
+                let (mut context, content) = input.split_at(*context as usize);
+                if may_restart && !gains_much(call, context, content)? {
+                    context = &[];
+                }
+                self.segment(compress(call, context, content)?, context.is_empty())
             }
-            Self::Table(bytes) => bytes.clone(),
-        })
+            Self::Table(bytes) => self.segment(bytes.clone(), false),
+        }
     }
 
     /// In blocks that a decoder only copies: RFC 7932, section 9.2.
@@ -99,17 +103,18 @@ impl<'a> Content<'a> {
         let content = match self {
             Self::Entries { tar, .. } => Cow::from(tar),
             Self::Body { body, range, context } => body.read(&(range.start + context..range.end))?.into(),
-            Self::Table(bytes) => return self.segment(bytes.clone()),
+            Self::Table(bytes) => return self.segment(bytes.clone(), false),
         };
         let mut bytes = Vec::with_capacity(content.len() + 3 * content.len().div_ceil(BLOCK));
         for block in content.chunks(BLOCK) {
             bytes.extend_from_slice(&((block.len() - 1) << 3 | IS_UNCOMPRESSED).to_le_bytes()[..3]);
             bytes.extend_from_slice(block);
         }
-        self.segment(bytes)
+        self.segment(bytes, matches!(self, Self::Entries { .. } | Self::Body { context: 0, .. }))
     }
 
-    fn segment(&self, bytes: Vec<u8>) -> Result<Segment> {
+    fn segment(&self, bytes: Vec<u8>, is_restart: bool) -> Result<Segment> {
+        let bytes = if is_restart { [&index::RESTART[..], &bytes].concat() } else { bytes };
         Ok(Segment { record: Record::new(self.key()?, &bytes), bytes })
     }
 }
@@ -133,6 +138,13 @@ impl Read for UntilAborted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.0.check().is_ok() { self.1.read(buffer) } else { Ok(0) }
     }
+}
+
+/// Judges by a sample whether the content repeats its context. Such text is also quick to decode on one thread.
+fn gains_much(call: &Call, context: &[u8], content: &[u8]) -> Result<bool> {
+    let context = &context[context.len().saturating_sub(256 << 10)..];
+    let sample = &content[..content.len().min(64 << 10)];
+    Ok(!context.is_empty() && 5 * compress(call, context, sample)?.len() < 3 * compress(call, &[], sample)?.len())
 }
 
 fn compress(call: &Call, context: &[u8], content: &[u8]) -> Result<Vec<u8>> {

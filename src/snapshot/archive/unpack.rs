@@ -14,8 +14,8 @@ use std::{
 use bstr::ByteSlice;
 
 use super::{
-    Counted, Index, Limits, Stream, Tally,
-    decode::{self, decoder},
+    Counted, Index, Limits, Stream, Tally, ahead,
+    decode::decoder,
     index,
     reader::{Entry, Kind, TarReader},
     sha256,
@@ -69,7 +69,7 @@ pub fn unpack(call: &Call, unpacking: &Unpacking, target: &Path) -> Result<()> {
     };
     let phase = call.phase("unpacking", raw_size);
     std::thread::scope(|scope| {
-        let tar = decode::tar(scope, archive, &phase);
+        let tar = ahead::tar(scope, archive, &phase);
         Unpacker::new(tar, Tally::new(call, root_name, limits), target).run(&mut watch)
     })?;
     phase.finish();
