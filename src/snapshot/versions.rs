@@ -7,7 +7,8 @@ use super::{
     Chain, Commit, SessionId, Sessions, TurnKey, Version,
     fetched::{Fetched, Unpacked, Wanted, not_found},
     history::Found,
-    ledger::Ledger,
+    ledger::{Ledger, UNKNOWN_ATTEMPT},
+    local::{TURN_COMMIT_FILE, TurnCommit},
     meta::Remarks,
     publish,
     retry::{Retry, through_outages},
@@ -24,6 +25,14 @@ pub struct KeptVersion {
     pub version: Version,
     pub turn_key: Option<TurnKey>,
     pub stored_at: Timestamp,
+}
+
+/// A revert is the way out of a damaged version, so that damage must not stop it.
+fn unless_damaged<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.code == Code::SnapshotDamaged => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 impl Sessions {
@@ -75,14 +84,11 @@ impl Sessions {
         if let Some(obstacle) = publish::obstacle(stored.as_ref(), Some(&new)) {
             return Ok(obstacle);
         }
-        let (requires, base) = (Requires::exactly(stored.as_ref()), new.base);
-        self.require_kept(call, chain, stored, Some(version)).await?;
+        let requires = Requires::exactly(stored.as_ref());
+        self.require_kept(call, chain, stored.clone(), Some(version)).await?;
         let fetching = async {
             // The turns that are taken back stay known, so a late retry of one does not undo the revert.
-            let ledger = match if version == base { None } else { Some(self.stored_ledger(call, chain).await) } {
-                Some(Err(error)) if error.code == Code::SnapshotDamaged => None,
-                ledger => ledger.transpose()?,
-            };
+            let ledger = unless_damaged(self.ledger_through(call, chain, &stored.unwrap_or_default()).await)?;
             self.fetch(call, chain, Some(version), Wanted::Whole).await.map(|fetched| (fetched, ledger))
         };
         match fetching.await {
@@ -92,6 +98,19 @@ impl Sessions {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// The ledger of the newest version, with that version's own key. One that no turn stored has no line there yet.
+    async fn ledger_through(&self, call: &Call, chain: &Chain, newest: &Stored) -> Result<Ledger> {
+        let mut ledger = self.stored_ledger(call, chain).await?;
+        if let Some(key) = &newest.turn_key
+            && ledger.last().is_some_and(|line| line.version < newest.version)
+        {
+            let file = unless_damaged(self.read_file(call, chain, Some(newest.version), TURN_COMMIT_FILE).await)?;
+            let turn_commit = file.flatten().and_then(TurnCommit::parse).and_then(|commit| commit.if_of(key));
+            ledger.add(key, UNKNOWN_ATTEMPT, newest.version, turn_commit.as_deref());
+        }
+        Ok(ledger)
     }
 
     /// Saves a download that could only fail.

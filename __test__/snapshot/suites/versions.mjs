@@ -44,6 +44,17 @@ export function versions(server) {
       }
     });
 
+    test('a revert keeps the key of a commit by hand or of a revert just before it', async () => {
+      const { a, b, id } = fleet(server, undefined, { history: 1 });
+      await a.run('t1');
+      await a.seed('by hand', { '.ps-turn-commit.json': '{"turnKey":"hand","result":"its result"}' }).commit(1, 'hand');
+      await b.store.revert(id, { version: 1, baseVersion: 2, turnKey: 'undo' });
+      await b.store.revert(id, { version: 3, baseVersion: 3, turnKey: 'again' });
+      for (const turnKey of ['t5', 't6']) await b.run(turnKey);
+      expect(await b.run('hand')).toEqual({ status: 'replayed', version: 2, result: 'its result' });
+      expect((await rejection(b.run('undo'))).code).toBe('ERR_RESULT_NOT_KEPT');
+    });
+
     test('a revert can itself be reverted, and its retry is alreadyCommitted once its source is gone', async () => {
       const { a, b, id } = fleet(server, undefined, { history: 1 });
       for (const turnKey of ['t1', 't2']) await a.run(turnKey);
