@@ -925,6 +925,17 @@ export interface AzureTokenCredential {
   getToken(scopes: string | string[]): Promise<{ token: string; expiresOnTimestamp: number } | null>;
 }
 
+/** A key of yours, which the service uses for each request and does not keep. It needs an `https` endpoint. */
+export interface CustomerKeyEncryption {
+  /** 32 bytes, or those in base64. */
+  customerKey: Uint8Array | string;
+}
+
+export interface SessionBlobStoreOptions extends SessionStoreOptions {
+  /** How Azure encrypts what is stored. `scope` names an encryption scope. Default: as the container is set up. */
+  serverSideEncryption?: { scope: string } | CustomerKeyEncryption;
+}
+
 // Each class takes its methods from the interface of the same name.
 /* oxlint-disable typescript/no-unsafe-declaration-merging */
 
@@ -945,7 +956,7 @@ export declare class SessionBlobStore {
     connectionString: string,
     containerName?: string,
     sessionStateDir?: string,
-    options?: SessionStoreOptions,
+    options?: SessionBlobStoreOptions,
   );
   /** Signs in with an identity in the place of a connection string. */
   constructor(
@@ -955,7 +966,7 @@ export declare class SessionBlobStore {
       credentials: AzureTokenCredential | 'ambient';
       containerName?: string;
       sessionStateDir?: string;
-    } & SessionStoreOptions,
+    } & SessionBlobStoreOptions,
   );
 }
 
@@ -972,6 +983,13 @@ export declare class S3SessionStore {
       region?: string;
       /** The URL of a server that is compatible with S3. */
       endpoint?: string;
+      /** Names the bucket in the host, as in `bucket.s3.example.com`, and not in the path. Default: false. */
+      virtualHosted?: boolean;
+      /** How S3 encrypts what is stored. Default: as the bucket is set up. */
+      serverSideEncryption?:
+        | { algorithm: 'AES256' }
+        | { algorithm: 'aws:kms' | 'aws:kms:dsse'; kmsKeyId?: string; bucketKeyEnabled?: boolean }
+        | CustomerKeyEncryption;
       prefix?: string;
       sessionStateDir?: string;
     } & SessionStoreOptions,

@@ -81,15 +81,15 @@ const PLACES = {
   revert: { required: ['version', 'baseVersion', 'turnKey'], optional: [...CALL, 'epoch'] },
 
   'new FilesystemSessionStore': { optional: STORE, refused: ['prefix'] },
-  'new SessionBlobStore': { optional: STORE, refused: ['prefix', 'credentials'] },
+  'new SessionBlobStore': { optional: [...STORE, 'serverSideEncryption'], refused: ['prefix', 'credentials'] },
   'new SessionBlobStore.config': {
     required: ['accountUrl', 'credentials'],
-    optional: [...REMOTE_STORE, 'containerName'],
+    optional: [...REMOTE_STORE, 'containerName', 'serverSideEncryption'],
     refused: ['prefix', 'endpoint', 'bucket'],
   },
   'new S3SessionStore.config': {
     required: ['bucket', 'credentials'],
-    optional: [...REMOTE_STORE, 'region', 'endpoint', 'prefix'],
+    optional: [...REMOTE_STORE, 'region', 'endpoint', 'prefix', 'virtualHosted', 'serverSideEncryption'],
   },
   'new S3SessionStore.credentials': { required: ['accessKeyId', 'secretAccessKey'], optional: ['sessionToken'] },
   'new PostgresSessionStore.config': {
@@ -127,6 +127,14 @@ const OTHER_NAMES = {
   endpoint: ['endpointUrl'],
   prefix: ['keyPrefix'],
   sessionStateDir: ['stateDir'],
+  serverSideEncryption: [
+    'encryption',
+    'sse',
+    'sseKmsKeyId',
+    'sseCustomerKey',
+    'encryptionScope',
+    'customerProvidedKey',
+  ],
 };
 
 /** What node-postgres and libpq take beside a connection string. Without them, a connection could be less safe. */

@@ -3,6 +3,7 @@
 
 const os = require('node:os');
 const path = require('node:path');
+const { isUint8Array } = require('node:util/types');
 const { environment } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
@@ -11,6 +12,7 @@ const { SessionStore } = require('./session-store.js');
 
 /** @typedef {import('../binding.js').ProviderReply} ProviderReply */
 /** @typedef {import('../index.js').SessionStoreOptions} SessionStoreOptions */
+/** @typedef {import('../index.js').SessionBlobStoreOptions} SessionBlobStoreOptions */
 
 const AZURE_SCOPE = 'https://storage.azure.com/.default';
 
@@ -53,6 +55,35 @@ function network() {
 const asker = (ask) => () =>
   ask().catch((error) => ({ failure: typeof error?.message === 'string' ? error.message : 'it threw no Error' }));
 
+const AZURE_ENCRYPTION = [['scope'], ['customerKey']];
+const S3_ENCRYPTION = [['algorithm', 'kmsKeyId', 'bucketKeyEnabled'], ['customerKey']];
+
+/**
+ * A key that is misspelt, or whose variable is not set, must not leave sessions with less protection than was meant.
+ * @param {any} given
+ * @param {string[][]} forms The keys of each form that the store takes. The first of each is required.
+ * @returns {import('../binding.js').EncryptionSettings | undefined}
+ */
+function encryption(given, forms) {
+  if (given === undefined || given === null) return undefined;
+  const keys = Object.keys(check.object('serverSideEncryption', given));
+  const form = forms.find((it) => given[it[0]] !== undefined && given[it[0]] !== null);
+  if (!form || keys.some((key) => !form.includes(key) && given[key] !== undefined)) {
+    const shown = forms.map((it) => `{ ${it.join(', ')} }`).join(' or ');
+    throw check.refusal(`serverSideEncryption must have the form ${shown}`);
+  }
+  const { algorithm, kmsKeyId, bucketKeyEnabled, scope, customerKey } = given;
+  return {
+    algorithm: optionalString('serverSideEncryption.algorithm', algorithm),
+    kmsKeyId: optionalString('serverSideEncryption.kmsKeyId', kmsKeyId),
+    bucketKeyEnabled: check.optional(check.boolean, 'serverSideEncryption.bucketKeyEnabled', bucketKeyEnabled),
+    scope: optionalString('serverSideEncryption.scope', scope),
+    customerKey: isUint8Array(customerKey)
+      ? Buffer.from(customerKey).toString('base64')
+      : optionalString('serverSideEncryption.customerKey', customerKey),
+  };
+}
+
 class FilesystemSessionStore extends SessionStore {
   /**
    * @param {string} [storeDir]
@@ -81,16 +112,17 @@ function azureCredentials(given) {
 
 class SessionBlobStore extends SessionStore {
   /**
-   * @param {string | { accountUrl: string, credentials: unknown, containerName?: string, sessionStateDir?: string } & SessionStoreOptions} account
+   * @param {string | { accountUrl: string, credentials: unknown, containerName?: string, sessionStateDir?: string } & SessionBlobStoreOptions} account
    * @param {string} [containerName]
    * @param {string} [sessionStateDir]
-   * @param {SessionStoreOptions} [options]
+   * @param {SessionBlobStoreOptions} [options]
    */
   constructor(account, containerName, sessionStateDir, options) {
     if (typeof account === 'string') {
       checkOptions('new SessionBlobStore', options);
       const container = optionalString('containerName', containerName);
-      super(native.openAzureStore(settings(sessionStateDir, options), network(), account, container));
+      const encrypted = encryption(options?.serverSideEncryption, AZURE_ENCRYPTION);
+      super(native.openAzureStore(settings(sessionStateDir, options), network(), account, container, encrypted));
       return;
     }
     const config = check.object('The connection string or config', account);
@@ -101,7 +133,9 @@ class SessionBlobStore extends SessionStore {
     const credentials = azureCredentials(config.credentials);
     const url = check.string('accountUrl', config.accountUrl);
     const container = optionalString('containerName', config.containerName);
-    super(native.openAzureStoreAt(settings(config.sessionStateDir, config), network(), url, container, credentials));
+    const encrypted = encryption(config.serverSideEncryption, AZURE_ENCRYPTION);
+    const store = settings(config.sessionStateDir, config);
+    super(native.openAzureStoreAt(store, network(), url, container, encrypted, credentials));
   }
 }
 
@@ -140,6 +174,8 @@ class S3SessionStore extends SessionStore {
       region: optionalString('region', config.region),
       endpoint: optionalString('endpoint', config.endpoint),
       prefix: optionalString('prefix', config.prefix),
+      virtualHosted: check.optional(check.boolean, 'virtualHosted', config.virtualHosted),
+      encryption: encryption(config.serverSideEncryption, S3_ENCRYPTION),
     };
     super(native.openS3Store(settings(config.sessionStateDir, config), network(), bucket));
   }

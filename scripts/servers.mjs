@@ -123,7 +123,7 @@ export async function startMinio() {
   const quiet = { MINIO_UPDATE: 'off', MINIO_BROWSER: 'off', MINIO_CALLHOME_ENABLE: 'off' };
   const stop = await serve(
     [minioProgram, 'server', 'data', '--address', `${HOST}:${port}`, '--quiet'],
-    { cwd, env: { ...quiet, MINIO_ROOT_USER: 'tests', MINIO_ROOT_PASSWORD: secret } },
+    { cwd, env: { ...quiet, MINIO_DOMAIN: 's3.localhost', MINIO_ROOT_USER: 'tests', MINIO_ROOT_PASSWORD: secret } },
     async () => {
       const reply = await request('', { method: 'PUT' });
       if (!reply.ok) throw new Error(await reply.text());
@@ -154,9 +154,9 @@ function ownerOf(folder) {
 }
 
 /** Offers TLS, with a certificate for `localhost` that `rootCertificate` has signed. */
-export async function startPostgres() {
+export async function startPostgres(prefix = postgresFolder) {
   const [port, secret, cwd] = [await freePort(), randomBytes(20).toString('hex'), newFolder()];
-  const bin = path.join(fs.realpathSync(postgresFolder), 'bin');
+  const bin = path.join(fs.realpathSync(prefix), 'bin');
   const user = ownerOf(cwd);
   /** @type {(program: string, args: string[]) => string} */
   const run = (program, args) => execFileSync(program, args, { cwd, ...user, encoding: 'utf8', stdio: 'pipe' }).trim();

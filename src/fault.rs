@@ -5,9 +5,12 @@ pub use imp::*;
 
 #[cfg(feature = "fault-points")]
 mod imp {
-    use std::sync::{
-        Mutex, PoisonError,
-        atomic::{AtomicU32, Ordering},
+    use std::{
+        sync::{
+            Mutex, PoisonError,
+            atomic::{AtomicU32, Ordering},
+        },
+        time::Duration,
     };
 
     use tokio_util::sync::CancellationToken;
@@ -29,6 +32,12 @@ mod imp {
 
     pub fn watch(token: &CancellationToken) {
         WATCHED.lock().unwrap_or_else(PoisonError::into_inner).push(token.clone());
+    }
+
+    /// `AGENT_STATE_RETRY_SPEED` makes the pause before a retry that many times shorter.
+    pub fn shorten(pause: Duration) -> Duration {
+        let speed = std::env::var("AGENT_STATE_RETRY_SPEED").ok().and_then(|speed| speed.parse().ok());
+        speed.and_then(|speed| pause.checked_div(speed)).unwrap_or(pause)
     }
 
     /// Ends this process at once, as `kill -9` does.
@@ -60,4 +69,8 @@ mod imp {
     pub fn point(_name: &str) {}
 
     pub fn watch(_token: &tokio_util::sync::CancellationToken) {}
+
+    pub fn shorten(pause: std::time::Duration) -> std::time::Duration {
+        pause
+    }
 }

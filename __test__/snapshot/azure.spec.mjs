@@ -76,6 +76,17 @@ describeWithServer('Azurite', available.azure, startAzurite, (server) => {
     });
   });
 
+  test("an endpoint that is the container's own URL lists and deletes what it stores", async () => {
+    const { a, id } = fleet(server);
+    const [name, connectionString, ...rest] = server.recipe(a.seed().state.dir, { history: 1 });
+    const store = open([name, connectionString.replace('/tests;', '/tests/sessions;'), ...rest]);
+    await store.commitSnapshot(id, { baseVersion: 0, turnKey: 't1' });
+    expect((await store.listSessions()[Symbol.asyncIterator]().next()).value.sessionId).toBe(id);
+    expect(await blob(`sessions/${id}.tar.gz`).exists()).toBe(true);
+    await store.deleteAllEpochs(id);
+    expect((await server.container.listBlobsFlat({ prefix: 'sessions/' }).next()).done).toBe(true);
+  });
+
   test('a session whose blob has blob snapshots can be deleted', async () => {
     const { a, id } = fleet(server);
     await a.turn(0, 't1');

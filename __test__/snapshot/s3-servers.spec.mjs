@@ -14,7 +14,7 @@ describe('conditional writes', () => {
     await Promise.all([1, 2, 3].map((epoch) => a.turn(0, 't1', epoch)));
     await a.turn(1, 't2', 1);
     const trial = mock.requests.filter(({ url }) => !url.includes('s1.e'));
-    expect(trial.map(({ method }) => method)).toEqual(['PUT', 'PUT', 'PUT', 'DELETE']);
+    expect(trial.map(({ method }) => method)).toEqual(['PUT', 'GET', 'PUT', 'PUT', 'PUT', 'GET', 'DELETE']);
     expect([...answer.objects.keys()].toSorted()).toEqual(['s1.e1.tar.br', 's1.e2.tar.br', 's1.e3.tar.br']);
   });
 
@@ -31,11 +31,64 @@ describe('conditional writes', () => {
     expect(await codeOf(onS3(mock).a.turn(0, 't1'))).toBe('ERR_STORE_FAILED');
   });
 
+  test('a server that matches a tag only without its quotes, as Ceph does, takes every turn', async () => {
+    const answer = bucket();
+    const quoted = ({ headers }) => headers['if-match'] && { ...headers, 'if-match': `"${headers['if-match']}"` };
+    const { a } = onS3(
+      await startMock((it) =>
+        answer({ method: it.method, url: it.url, body: it.body, headers: quoted(it) || it.headers }),
+      ),
+    );
+    for (const base of [0, 1, 2]) expect((await a.turn(base, `t${base}`)).version).toBe(base + 1);
+  });
+
+  test.each(['if-match', 'if-none-match'])('a server that refuses every %s takes no turn', async (name) => {
+    const answer = bucket();
+    const mock = await startMock((it) => (it.headers[name] ? complaint(412, 'PreconditionFailed') : answer(it)));
+    const { code, message } = await rejection(onS3(mock).a.turn(0, 't1'));
+    expect(`${code} ${message}`).toMatch(/^ERR_STORE_FAILED .* whose condition holds/);
+    expect(answer.objects.size).toBe(0);
+  });
+
+  test('a put of the trial that lands although it fails is no verdict', async () => {
+    const [answer, seen] = [bucket(), new Set()];
+    const mock = await startMock((request) => {
+      const [reply, kind] = [answer(request), 'if-match' in request.headers];
+      const isLost = request.method === 'PUT' && !seen.has(kind) && seen.add(kind);
+      return isLost ? complaint(500, 'InternalError') : reply;
+    });
+    expect([(await onS3(mock).a.turn(0, 't1')).version, seen.size]).toEqual([1, 2]);
+  });
+
   test('an outage during the trial is no verdict', async () => {
     const [answer, outages] = [bucket(), [complaint(503, 'SlowDown')]];
     const mock = await startMock((request) => (request.headers['if-match'] && outages.pop()) || answer(request));
     expect([(await onS3(mock).a.turn(0, 't1')).version, outages]).toEqual([1, []]);
   });
+});
+
+test('a server that takes no SHA-256 as a checksum gets an MD5', async () => {
+  const answer = bucket();
+  const isRefused = ({ method, headers }) =>
+    method === 'PUT' && (headers['x-amz-checksum-sha256'] || !headers['content-md5']);
+  const mock = await startMock((request) => (isRefused(request) ? complaint(400, 'InvalidArgument') : answer(request)));
+  expect((await onS3(mock, { history: 1 }).a.turn(0, 't1')).version).toBe(1);
+  expect(mock.requests.filter(isRefused)).toHaveLength(1);
+});
+
+test('an endpoint that names the bucket too takes no turn, since it could not list or delete it', async () => {
+  const answer = bucket();
+  const { url } = await startMock(answer);
+  const { code, message } = await rejection(onS3({ url: `${url}/b` }).a.turn(0, 't1'));
+  expect(`${code} ${message}`).toMatch(/^ERR_STORE_FAILED .* must not name the bucket/);
+  expect(answer.objects.size).toBe(0);
+});
+
+test('a list that is cut short without a token is an error', async () => {
+  const { a } = onS3(
+    await startMock(() => [200, '<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>']),
+  );
+  expect(await codeOf(a.store.listSessions()[Symbol.asyncIterator]().next())).toBe('ERR_STORE_FAILED');
 });
 
 test('a list goes through its pages, and an empty token ends it', async () => {

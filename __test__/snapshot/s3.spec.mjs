@@ -1,3 +1,4 @@
+import net from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { available, startMinio } from '../../scripts/servers.mjs';
 import { sha256 } from '../parity/support/snapshot.mjs';
@@ -6,7 +7,7 @@ import { calls } from './suites/calls.mjs';
 import { conformance } from './suites/conformance.mjs';
 import { http, network } from './suites/network.mjs';
 import { turns } from './suites/turns.mjs';
-import { startMock, useEnvironment } from './support/mocks.mjs';
+import { startMock, startTcp, useEnvironment } from './support/mocks.mjs';
 import { describeWithServer, fleet } from './support/workers.mjs';
 
 const metadataOf = ({ headers }) => Object.fromEntries([...headers].filter(([name]) => name.startsWith('x-amz-meta-')));
@@ -20,6 +21,24 @@ describeWithServer('MinIO', available.s3, startMinio, (server) => {
   calls(server);
   network(server);
   http(server);
+
+  test('virtualHosted reaches the same sessions, with the bucket in the host', async () => {
+    const { a, worker, id } = fleet(server, undefined, { history: 1 });
+    // The relay stands in as a proxy, so no host name is ever looked up.
+    const sent = [];
+    const port = await startTcp((near) => {
+      const far = net.connect(server.port, '127.0.0.1').on('error', () => {});
+      near.on('data', (bytes) => sent.push(...(bytes.toString('latin1').match(/^[A-Z]+ http:\S+/) ?? [])));
+      near.pipe(far).pipe(near);
+    });
+    useEnvironment({ HTTP_PROXY: `http://127.0.0.1:${port}` });
+    const hosted = worker({ endpoint: `http://s3.localhost:${server.port}`, virtualHosted: true });
+    await a.run('t1');
+    expect([(await hosted.run('t2')).version, (await a.fetch()).log]).toEqual([2, 't1;t2;']);
+    await hosted.store.deleteAllEpochs(id);
+    expect(await a.store.exists(id)).toBe(false);
+    expect(sent).toContain(`PUT http://sessions.s3.localhost:${server.port}/${id}.tar.gz`);
+  });
 
   test('objects have the names and metadata of Azure, under a prefix with or without its slash', async () => {
     const { a, worker, id } = fleet(server);

@@ -29,13 +29,16 @@ impl Slots {
 pub(super) struct Slot {
     slots: Slots,
     permit: Mutex<Option<OwnedSemaphorePermit>>,
+    /// Several requests of a call may end their waits at once, and must not take a permit each.
+    taking: tokio::sync::Mutex<()>,
 }
 
 impl Call {
     /// Waits for a slot. It is free again once the returned call and its clones are dropped.
     pub async fn in_slot(&self, slots: &Slots) -> Result<Self> {
         self.check()?;
-        let call = Self { slot: Some(Arc::new(Slot { slots: slots.clone(), permit: None.into() })), ..self.clone() };
+        let slot = Slot { slots: slots.clone(), permit: None.into(), taking: ().into() };
+        let call = Self { slot: Some(Arc::new(slot)), ..self.clone() };
         call.take_slot().await.map(|()| call)
     }
 
@@ -49,7 +52,11 @@ impl Call {
     }
 
     pub(super) async fn take_slot(&self) -> Result<()> {
-        let Some(Slot { slots, .. }) = self.slot.as_deref() else { return Ok(()) };
+        let Some(Slot { slots, permit, taking }) = self.slot.as_deref() else { return Ok(()) };
+        let _taking = self.unless_aborted(taking.lock()).await?;
+        if permit.lock().unwrap_or_else(PoisonError::into_inner).is_some() {
+            return Ok(());
+        }
         if slots.free.available_permits() == 0 {
             log!(self, "waiting for one of the running calls to end");
         }

@@ -129,6 +129,13 @@ mod tests {
     }
 
     #[test]
+    fn two_waits_of_one_call_share_its_slot() {
+        let call = block_on(Call::default().in_slot(&Slots::new(1))).unwrap();
+        call.release_slot();
+        assert!((0..2).all(|_| call.take_slot().now_or_never().is_some()));
+    }
+
+    #[test]
     fn an_abort_ends_a_wait() {
         let token = CancellationToken::new();
         let (call, mut attempts) = (Call::default().aborted_by(token.clone()), 0);

@@ -5,7 +5,7 @@
 mod code;
 mod secrets;
 
-use std::{fmt, io, path::Path, sync::Arc};
+use std::{fmt, io, path::Path, sync::Arc, time::Duration};
 
 use bstr::ByteSlice;
 pub use code::Code;
@@ -30,6 +30,18 @@ struct Facts {
     paths: Vec<String>,
     source: Option<Arc<Source>>,
     advice: Vec<String>,
+    retrying: Retrying,
+}
+
+/// What is known about trying a failed request again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retrying {
+    #[default]
+    Usual,
+    /// The server is up but busy, and wants a pause of at least this long.
+    Throttled(Duration),
+    /// The request has had its retries.
+    UsedUp,
 }
 
 impl Error {
@@ -70,13 +82,26 @@ impl Error {
         self
     }
 
+    pub fn with_retrying(mut self, retrying: Retrying) -> Self {
+        self.facts.retrying = retrying;
+        self
+    }
+
+    pub fn retrying(&self) -> Retrying {
+        self.facts.retrying
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        matches!(self.retrying(), Retrying::Throttled(_))
+    }
+
     pub fn is_disk_full(&self) -> bool {
         matches!(self.code, Code::NoSpace | Code::QuotaExceeded)
     }
 
     /// Puts the larger operation in front, under the same code.
     pub fn context(self, summary: impl Into<String>) -> Self {
-        Self::new(self.code, summary).caused_by(self)
+        Self::new(self.code, summary).with_retrying(self.retrying()).caused_by(self)
     }
 
     pub fn paths(&self) -> &[String] {
@@ -93,7 +118,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Facts { summary, paths, source, advice } = &*self.facts;
+        let Facts { summary, paths, source, advice, .. } = &*self.facts;
         formatter.write_str(summary)?;
         if !paths.is_empty() {
             write!(formatter, ": {}", paths[..paths.len().min(PATHS_SHOWN)].join(", "))?;

@@ -21,8 +21,8 @@ use crate::{
         Exclusions, History, Sessions, Settings,
         archive::Limits,
         store::{
-            self, AzureAccount, AzureToken, Backend, Filesystem, Issued, Network, Objects, Postgres, Provider,
-            S3Bucket, S3Credentials,
+            self, AzureAccount, AzureToken, Backend, Encryption, Filesystem, Issued, Network, Objects, Postgres,
+            Provider, S3Bucket, S3Credentials,
         },
     },
 };
@@ -102,6 +102,24 @@ fn provider<T: 'static>(asker: Asker<ProviderReply>, pick: fn(Either<String, S3K
     })
 }
 
+/// It has exactly one of `algorithm`, `scope` and `customer_key`.
+#[napi(object)]
+pub struct EncryptionSettings {
+    pub algorithm: Option<String>,
+    pub kms_key_id: Option<String>,
+    pub bucket_key_enabled: Option<bool>,
+    pub scope: Option<String>,
+    pub customer_key: Option<String>,
+}
+
+impl From<EncryptionSettings> for Encryption {
+    fn from(given: EncryptionSettings) -> Self {
+        let EncryptionSettings { algorithm, kms_key_id, bucket_key_enabled: bucket_key, scope, customer_key } = given;
+        let of_s3 = || Self::S3 { algorithm: algorithm.unwrap_or_default(), kms_key_id, bucket_key };
+        customer_key.map(Self::CustomerKey).or(scope.map(Self::Scope)).unwrap_or_else(of_s3)
+    }
+}
+
 const USUAL_CONTAINER: &str = "copilot-sessions";
 
 #[napi]
@@ -110,10 +128,12 @@ pub fn open_azure_store(
     network: NetworkSettings,
     connection_string: String,
     container: Option<String>,
+    encryption: Option<EncryptionSettings>,
 ) -> Outcome<NativeSessions> {
     let container = container.as_deref().unwrap_or(USUAL_CONTAINER);
     open(settings, || {
-        Objects::azure(AzureAccount::from_connection_string(&connection_string)?, container, &network.into())
+        let account = AzureAccount::from_connection_string(&connection_string)?;
+        Objects::azure(account, container, encryption.map(Into::into), &network.into())
     })
 }
 
@@ -124,12 +144,20 @@ pub fn open_azure_store_at(
     network: NetworkSettings,
     account_url: String,
     container: Option<String>,
+    encryption: Option<EncryptionSettings>,
     #[napi(ts_arg_type = "(() => Promise<ProviderReply>) | undefined")] asker: Option<Asker<ProviderReply>>,
 ) -> Outcome<NativeSessions> {
     let token = |given| if let Either::A(token) = given { Some(AzureToken(token)) } else { None };
     let container = container.as_deref().unwrap_or(USUAL_CONTAINER);
     let provider = asker.map(|asker| provider(asker, token));
-    open(settings, || Objects::azure(AzureAccount::at(&account_url, provider)?, container, &network.into()))
+    open(settings, || {
+        Objects::azure(
+            AzureAccount::at(&account_url, provider)?,
+            container,
+            encryption.map(Into::into),
+            &network.into(),
+        )
+    })
 }
 
 #[napi(object)]
@@ -153,18 +181,23 @@ pub struct S3Config {
     pub region: Option<String>,
     pub endpoint: Option<String>,
     pub prefix: Option<String>,
+    pub virtual_hosted: Option<bool>,
+    pub encryption: Option<EncryptionSettings>,
 }
 
 #[napi(js_name = "openS3Store")]
 pub fn open_s3_store(settings: StoreSettings, network: NetworkSettings, config: S3Config) -> Outcome<NativeSessions> {
-    let S3Config { bucket, credentials, region, endpoint, prefix } = config;
+    let S3Config { bucket, credentials, region, endpoint, prefix, virtual_hosted, encryption } = config;
     let keys = |given| if let Either::B(keys) = given { Some(store::S3Keys::from(keys)) } else { None };
     let credentials = match credentials {
         Either3::A(keys) => S3Credentials::Keys(keys.into()),
         Either3::B(asker) => S3Credentials::Provider(provider(asker, keys)),
         Either3::C(_) => S3Credentials::Ambient,
     };
-    open(settings, || Objects::s3(S3Bucket { name: bucket, credentials, region, endpoint, prefix }, &network.into()))
+    let is_virtual_hosted = virtual_hosted.unwrap_or(false);
+    let encryption = encryption.map(Into::into);
+    let bucket = S3Bucket { name: bucket, credentials, region, endpoint, prefix, is_virtual_hosted, encryption };
+    open(settings, || Objects::s3(bucket, &network.into()))
 }
 
 #[napi]

@@ -1,6 +1,6 @@
 //! Compare-and-swap: look at what is stored, judge, and write only if that is still what is stored.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::join;
 use tokio::{task::block_in_place, time::timeout};
@@ -14,7 +14,7 @@ use super::{
     meta::Remarks,
     retry::{Attempts, Retry},
     staged::{Requires, Staged, Write},
-    store::{Head, NewVersion, PackName, Parent, PointOfNoReturn, Stage, Stored, Swap},
+    store::{ConditionalWrite, Head, NewVersion, PackName, Parent, PointOfNoReturn, Stage, Stored, Swap},
 };
 use crate::{
     call::{Call, log},
@@ -22,7 +22,7 @@ use crate::{
     fault,
 };
 
-/// How long a write that has failed goes on deleting its packs. The next commit deletes what it leaves.
+/// How long a write goes on tidying up after it has failed or was aborted. The next commit deletes what it leaves.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(2);
 /// How often a write may find that the store has changed, in a way that still allows it.
 const MOST_LOST_RACES: u32 = 5;
@@ -56,10 +56,15 @@ struct Publication<'a> {
     sessions: &'a Sessions,
     /// Shielded once a write is on its way that nobody can call back.
     call: Call,
+    /// The same call, never shielded.
+    abortable: &'a Call,
     write: Write<'a>,
+    attempts: Attempts,
     staged: Option<Staged>,
     /// A write failed without saying whether it took effect.
     is_in_doubt: bool,
+    /// The server has turned every such write away as too busy, so hardly any doubt is left.
+    was_only_throttled: bool,
     /// The packs that it has sent, or begun to.
     packs: Vec<PackName>,
     /// Whether a swap has come so far that a stored manifest may name them.
@@ -89,19 +94,20 @@ impl Sessions {
         let mut publication = Publication {
             sessions: self,
             call: call.clone(),
+            abortable: call,
             write,
+            attempts: Attempts::new(policy),
             staged: None,
             is_in_doubt: false,
+            was_only_throttled: true,
             packs: Vec::new(),
             has_offered_packs: false,
             lost: Lost::default(),
             incomplete: None,
             inventory: None,
         };
-        let outcome = match publication.run(policy).await {
-            Err(abort) if abort.code == Code::Aborted && publication.is_in_doubt => {
-                publication.last_look(policy, abort).await
-            }
+        let outcome = match publication.run().await {
+            Err(abort) if abort.code == Code::Aborted && publication.is_in_doubt => publication.last_look(abort).await,
             outcome => outcome,
         };
         if !matches!(outcome, Ok(Commit::Landed(_))) || publication.incomplete.is_some() {
@@ -112,8 +118,8 @@ impl Sessions {
 }
 
 impl Publication<'_> {
-    async fn run(&mut self, policy: Retry) -> Result<Commit> {
-        let (mut attempts, mut lost_races) = (Attempts::new(policy), 0);
+    async fn run(&mut self) -> Result<Commit> {
+        let mut lost_races = 0;
         while lost_races < MOST_LOST_RACES {
             match self.attempt().await {
                 Ok(Some(commit)) => return Ok(commit),
@@ -121,7 +127,7 @@ impl Publication<'_> {
                     log!(self.call, "another writer changed {}, so looking again", self.write.chain);
                     lost_races += 1;
                 }
-                Err(error) => attempts.after(&self.call, error).await?,
+                Err(error) => self.attempts.after(&self.call, error).await?,
             }
         }
         let chain = self.write.chain;
@@ -129,15 +135,19 @@ impl Publication<'_> {
     }
 
     /// An abort must not be reported for a write that landed.
-    async fn last_look(&mut self, policy: Retry, abort: Error) -> Result<Commit> {
+    async fn last_look(&mut self, abort: Error) -> Result<Commit> {
         self.call = self.call.shielded();
-        let stored = self.sessions.probe(&self.call, self.write.chain).await?;
+        let look = self.sessions.probe(&self.call, self.write.chain);
+        let stored = match self.was_only_throttled {
+            true => timeout(CLEAN_UP_TIME, look).await.ok().and_then(Result::ok).flatten(),
+            false => look.await?,
+        };
         if !self.has_landed(stored.as_ref()).await? {
             return Err(abort);
         }
         match self.landed().await {
             Some(commit) => Ok(commit),
-            None => self.run(policy).await,
+            None => self.run().await,
         }
     }
 
@@ -168,18 +178,31 @@ impl Publication<'_> {
         if matches!(self.write.requires, Requires::Exactly(None)) && local::is_deleted(&self.write.path) {
             return Ok(Some(Commit::Conflict(Stored::default())));
         }
-        let point = PointOfNoReturn::default();
-        let swap = write.swap(&self.call, upload, &point).await;
-        let stage = point.give_up();
-        self.has_offered_packs |= draft.is_some() && stage != Stage::GivenUp;
-        match &swap {
-            Ok(Swap::Done) => return Ok(self.landed().await),
-            Ok(Swap::Stale) => {}
-            Err(error) => self.note_failure(error, stage),
+        let has_failed_before = self.is_in_doubt;
+        let mut swap = self.swap(&*write).await;
+        // A busy server may let one request through after each pause, which must not be the look every time.
+        if has_failed_before
+            && let Err(error) = swap.as_ref()
+            && error.is_throttled()
+        {
+            self.attempts.after(&self.call, error.clone()).await?;
+            swap = self.swap(&*write).await;
+        }
+        if let Ok(Swap::Done) = swap {
+            return Ok(self.landed().await);
         }
         // A folder's swap consumes the staged archive, so after a failure there it is packed anew.
         self.staged.take_if(|staged| !staged.upload.path.exists());
         swap.map(|_| None)
+    }
+
+    async fn swap(&mut self, write: &dyn ConditionalWrite) -> Result<Swap> {
+        let Some(Staged { upload, draft }) = &self.staged else { return Ok(Swap::Stale) };
+        let point = PointOfNoReturn::default();
+        let swap = write.swap(&self.call, upload, &point).await;
+        let stage = point.give_up();
+        self.has_offered_packs |= draft.is_some() && stage != Stage::GivenUp;
+        swap.inspect_err(|error| self.note_failure(error, stage))
     }
 
     fn obstacle(&self, stored: Option<&Stored>) -> Option<Commit> {
@@ -201,7 +224,10 @@ impl Publication<'_> {
     }
 
     fn note_failure(&mut self, error: &Error, stage: Stage) {
-        self.is_in_doubt |= stage != Stage::GivenUp && error.code == Code::StoreUnavailable;
+        if stage != Stage::GivenUp && error.code == Code::StoreUnavailable {
+            self.is_in_doubt = true;
+            self.was_only_throttled &= stage == Stage::Answered && error.is_throttled();
+        }
         if stage == Stage::Passed {
             let chain = self.write.chain;
             log!(self.call, "the write of {chain} may have landed, so it goes on whatever the signal says");
@@ -228,7 +254,8 @@ impl Publication<'_> {
             }
             false
         };
-        if join(sessions.backend.announce(call, chain, &upload), tidying).await.1 {
+        let both = join(sessions.backend.announce(call, chain, &upload), tidying);
+        if briefly_after_an_abort(self.abortable, both).await.is_some_and(|((), has_losses)| has_losses) {
             log!(call, "packs of {chain} have been deleted meanwhile");
             self.incomplete = Some(stored);
             return None;
@@ -273,6 +300,15 @@ impl Publication<'_> {
             );
         };
         Ok(Some(*ancestor) == Ancestor::new(version.get(), own_hash))
+    }
+}
+
+/// For work that the next commit makes up for, and that must not keep an aborted call waiting for a busy server.
+async fn briefly_after_an_abort<T>(call: &Call, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    match call.unless_aborted(&mut work).await {
+        Ok(value) => Some(value),
+        Err(_) => timeout(CLEAN_UP_TIME, work).await.ok(),
     }
 }
 

@@ -62,7 +62,7 @@ export async function bucketShelf(api) {
     const isApplied = !isRefused || (outage.lands && !outage.hasBegun);
     const applied = isApplied && answer(objects, request, body);
     if (isRefused) outage.hasBegun = true;
-    const [status, headers, reply] = isRefused ? refusal(503, 'ServiceUnavailable') : applied;
+    const [status, headers, reply] = isRefused ? refusal(500, 'InternalError') : applied;
     response.writeHead(status, { ...headers, 'content-length': Buffer.byteLength(reply) }).end(reply);
   });
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');

@@ -52,27 +52,43 @@ export const complaint = (status, code, headers) => [status, `<Error><Code>${cod
 /** An account or a bucket that holds nothing. */
 export const nothingStored = ({ headers }) => complaint(404, headers['x-ms-version'] ? 'BlobNotFound' : 'NoSuchKey');
 
-/** One bucket in memory, as an `answer`. It lists one object to a page, and ends a list with an empty token. */
+/** `size` is undefined for a folder. */
+function s3Page(name, size, token) {
+  const folder = `<CommonPrefixes><Prefix>${name}</Prefix></CommonPrefixes>`;
+  const row = size === undefined ? folder : `<Contents><Key>${name}</Key><Size>${size}</Size></Contents>`;
+  return `<ListBucketResult>${name ? row : ''}<NextContinuationToken>${token}</NextContinuationToken></ListBucketResult>`;
+}
+
+function azurePage(name, size, token) {
+  const blob = `<Blob><Name>${name}</Name><Properties><Content-Length>${size}</Content-Length></Properties></Blob>`;
+  const row = size === undefined ? `<BlobPrefix><Name>${name}</Name></BlobPrefix>` : blob;
+  return `<EnumerationResults><Blobs>${name ? row : ''}</Blobs><NextMarker>${token}</NextMarker></EnumerationResults>`;
+}
+
+/** One bucket or container in memory, as an `answer`. It lists one object to a page, and ends a list with an empty token. */
 export function bucket({ ignores = [] } = {}) {
   const objects = new Map();
   const answer = ({ method, url, headers, body }) => {
     const { pathname, searchParams: query } = new URL(url, 'http://127.0.0.1');
-    const key = pathname.split('/').slice(2).join('/');
-    if (query.has('list-type')) {
-      const isDue = (name) => name.startsWith(query.get('prefix')) && name > (query.get('continuation-token') ?? '');
-      const [first, second] = [...objects.keys()].filter(isDue).toSorted();
-      const token = `<NextContinuationToken>${second ? first : ''}</NextContinuationToken>`;
-      return [
-        200,
-        `<ListBucketResult>${first ? `<Contents><Key>${first}</Key></Contents>` : ''}${token}</ListBucketResult>`,
-      ];
+    const isAzure = 'x-ms-version' in headers;
+    const key = pathname
+      .split('/')
+      .slice(isAzure ? 3 : 2)
+      .join('/');
+    if (query.has('prefix') && !key) {
+      const [prefix, after] = [query.get('prefix'), query.get(isAzure ? 'marker' : 'continuation-token') ?? ''];
+      const folded = [...objects.keys()].map((name) =>
+        name.slice(0, name.indexOf('/', prefix.length) + 1 || undefined),
+      );
+      const [first, second] = [...new Set(folded)].filter((name) => name.startsWith(prefix) && name > after).toSorted();
+      return [200, (isAzure ? azurePage : s3Page)(first, objects.get(first)?.body.length, second ? first : '')];
     }
     const found = objects.get(key);
     const [match, noneMatch] = ['if-match', 'if-none-match'].map((name) => !ignores.includes(name) && headers[name]);
     if (match ? match !== found?.headers.etag : noneMatch && found) return complaint(412, 'PreconditionFailed');
     if (method === 'DELETE') return (objects.delete(key), [204]);
     if (method !== 'PUT') return found ? [200, found.body, found.headers] : complaint(404, 'NoSuchKey');
-    const metadata = Object.entries(headers).filter(([name]) => name.startsWith('x-amz-meta-'));
+    const metadata = Object.entries(headers).filter(([name]) => /^x-(amz|ms)-meta-/.test(name));
     const etag = `"${createHash('md5').update(body).digest('hex')}"`;
     objects.set(key, { body, headers: { ...Object.fromEntries(metadata), etag } });
     return [200, '', { etag }];
@@ -87,11 +103,17 @@ export const onS3 = ({ url }, config) => {
 };
 
 /** The same for Azure, with an account key unless `credentials` are given. */
-export const onAzure = ({ url }, { credentials } = {}) => {
+export const onAzure = ({ url }, { credentials, ...options } = {}) => {
   const recipe = (sessionStateDir) =>
     credentials
-      ? ['SessionBlobStore', { accountUrl: `${url}/acme`, credentials, sessionStateDir }]
-      : ['SessionBlobStore', `AccountName=acme;AccountKey=a2V5;BlobEndpoint=${url}/acme`, 'c', sessionStateDir];
+      ? ['SessionBlobStore', { accountUrl: `${url}/acme`, credentials, sessionStateDir, ...options }]
+      : [
+          'SessionBlobStore',
+          `AccountName=acme;AccountKey=a2V5;BlobEndpoint=${url}/acme`,
+          'c',
+          sessionStateDir,
+          options,
+        ];
   return fleet({ recipe }, 's1');
 };
 
@@ -101,6 +123,13 @@ export function useEnvironment(variables) {
   for (const name of Object.keys(process.env).filter(isSetting)) vi.stubEnv(name, undefined);
   for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
   onTestFinished(() => void vi.unstubAllEnvs());
+}
+
+/** Makes the pauses between retries `speed` times shorter until the test ends. Gives a clock to match, in seconds. */
+export function shortenPauses(speed) {
+  vi.stubEnv('AGENT_STATE_RETRY_SPEED', `${speed}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  return () => (performance.now() * speed) / 1000;
 }
 
 /** 'ok', or the code that `promise` rejects with. */

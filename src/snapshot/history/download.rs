@@ -61,9 +61,16 @@ impl Sessions {
         let mut attempts = Attempts::new(Retry::Outages);
         loop {
             let reads = plan(&manifest.packs, |key| wanted.contains(key) && into.record(key).is_none());
+            let had = into.keys().count();
             match self.read_into(call, chain, reads, into).await {
                 Ok(()) => return Ok(wanted.iter().filter(|key| into.record(key).is_none()).copied().collect()),
-                Err(error) => attempts.after(call, error).await?,
+                Err(error) => {
+                    // The request for the rest is another one, with a budget of its own.
+                    if into.keys().count() > had {
+                        attempts = Attempts::new(Retry::Outages);
+                    }
+                    attempts.after(call, error).await?;
+                }
             }
         }
     }

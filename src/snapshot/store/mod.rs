@@ -21,7 +21,7 @@ use async_trait::async_trait;
 pub use catalog::{Catalog, Listed, Pages};
 pub use filesystem::Filesystem;
 use jiff::Timestamp;
-pub use object::{AzureAccount, AzureToken, Issued, Objects, Provider, S3Bucket, S3Credentials, S3Keys};
+pub use object::{AzureAccount, AzureToken, Encryption, Issued, Objects, Provider, S3Bucket, S3Credentials, S3Keys};
 pub use packs::{Deliver, PackName, PackRead, PackSizes, Packs, Parent};
 pub use point_of_no_return::{PointOfNoReturn, Stage};
 pub use postgres::Postgres;
@@ -39,7 +39,10 @@ use crate::{call::Call, error::Result};
 /// The largest whole archive that a remote store takes. It goes up in one request, which is what makes the write atomic.
 pub const MOST_REMOTE_BYTES: u64 = 256 << 20;
 
-/// A failure that may pass has the code `StoreUnavailable`. No method waits one out, or takes a failure for absence.
+/// A failure that may pass has the code `StoreUnavailable`, and no method takes a failure for absence.
+///
+/// A method [retries](super::retry) each request that is harmless to repeat. Its caller retries the rest: a write, the
+/// start of a delete, and a download that broke off.
 #[async_trait]
 pub trait Backend: Packs + Catalog + Send + Sync {
     /// The store's own folder, if it is one. Archives are then staged there, and fetching one costs nothing.

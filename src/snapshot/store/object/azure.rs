@@ -14,7 +14,9 @@ use url::{Host, Url};
 use super::{
     Objects, check_name,
     client::{Client, Dialect, ListedObject, Page, Service, http_time},
+    conditions::{Conditions, PutStyle},
     credentials::{Cache, Credentials, Provider, configure, fits_a_header, no_retries},
+    encryption::{Encryption, EncryptionHeaders},
     parse_endpoint,
     transport::Transport,
 };
@@ -32,6 +34,7 @@ const DIALECT: Dialect = Dialect {
     // Azure otherwise refuses to delete a blob that has snapshots.
     delete_header: Some(("x-ms-delete-snapshots", "include")),
     list_query: "restype=container&comp=list",
+    list_element: "EnumerationResults",
     page_parameter: "marker",
 };
 
@@ -128,12 +131,31 @@ fn account_of(endpoint: &Url) -> String {
     in_path.or(in_host).unwrap_or("account").to_owned()
 }
 
+/// Whether the endpoint is the container's own URL. At an emulator, a path of one part is the account.
+fn ends_in_container(endpoint: &Url, container: &str) -> bool {
+    match endpoint.path().trim_matches('/').split_once('/') {
+        Some((_account, rest)) => rest == container,
+        None => endpoint.path().trim_matches('/') == container && endpoint.authority().contains(".blob."),
+    }
+}
+
 impl Objects {
-    pub fn azure(account: AzureAccount, container: &str, network: &Network) -> Result<Self> {
+    pub fn azure(
+        account: AzureAccount,
+        container: &str,
+        encryption: Option<Encryption>,
+        network: &Network,
+    ) -> Result<Self> {
         check_name("containerName", container)?;
         let AzureAccount { name, endpoint, credential } = account;
         let transport = Transport::new(network, &endpoint)?;
-        let url = format!("{}/{container}", endpoint.as_str().trim_end_matches('/'));
+        let encryption = EncryptionHeaders::for_azure(encryption, &endpoint)?;
+        let base = endpoint.as_str().trim_end_matches('/');
+        // Azure takes the second name for a folder in the container, and lists it only as one.
+        let (url, prefix) = match ends_in_container(&endpoint, container) {
+            true => (base.to_owned(), format!("{container}/")),
+            false => (format!("{base}/{container}"), String::new()),
+        };
         let label = format!("Azure container {url}");
         // The builder gives its credentials only as part of a client.
         let builtin = |builder: MicrosoftAzureBuilder| {
@@ -160,8 +182,8 @@ impl Objects {
             }
         };
         let service = Box::new(Azure { credentials, account: name, label: label.clone() });
-        let client = Arc::new(Client { transport, service, url, label });
-        Ok(Self { client, prefix: String::new(), condition_check: None })
+        let client = Arc::new(Client { transport, service, encryption, url, label });
+        Ok(Self { client, prefix, conditions: Conditions::Known(PutStyle::AZURE) })
     }
 }
 
@@ -222,7 +244,7 @@ impl Service for Azure {
         let listed = |Blob { name, properties }| ListedObject {
             key: name,
             size: properties.size,
-            modified: http_time(&properties.modified),
+            modified: http_time(&properties.modified).unwrap_or_default(),
         };
         Ok(Page {
             objects: blobs.blob.into_iter().map(listed).collect(),

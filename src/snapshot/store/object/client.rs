@@ -7,19 +7,19 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use object_store::client::{HttpRequest, HttpRequestBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use quick_xml::events::Event;
 use reqwest::{
     Method, Response,
     header::{self, HeaderName, HeaderValue},
 };
-use sha2::{Digest, Sha256};
 
-use super::{failure::Failure, transport::Transport};
+use super::{encryption::EncryptionHeaders, failure::Failure, request::Request, transport::Transport};
 use crate::{
     call::{Call, log},
     error::{Code, Error, Result, error, fail},
-    snapshot::store::{
-        PointOfNoReturn, Upload,
-        remote::{self, Chunks, REPLY_TIME},
+    snapshot::{
+        retry::{Attempts, Retry, through_outages},
+        store::remote::{self, REPLY_TIME},
     },
 };
 
@@ -49,6 +49,8 @@ pub struct Dialect {
     pub put_header: Option<(&'static str, &'static str)>,
     pub delete_header: Option<(&'static str, &'static str)>,
     pub list_query: &'static str,
+    /// The outermost element of a list.
+    pub list_element: &'static str,
     pub page_parameter: &'static str,
 }
 
@@ -68,72 +70,26 @@ pub struct ListedObject {
 }
 
 /// A time as HTTP writes it.
-pub fn http_time(text: &str) -> Timestamp {
-    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).unwrap_or_default()
+pub fn http_time(text: &str) -> Option<Timestamp> {
+    jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()
 }
 
-pub struct Request<'a> {
-    /// For the log, where the key follows it.
-    purpose: &'static str,
-    method: Method,
-    key: &'a str,
-    /// A request with one is about the container, not about `key`.
-    query: Option<String>,
-    pub headers: Vec<(String, String)>,
-    body: Body<'a>,
-}
-
-pub enum Body<'a> {
-    Whole(Bytes),
-    /// Its last bytes are the point of no return.
-    Archive(&'a Upload, &'a PointOfNoReturn),
-}
-
-impl<'a> Request<'a> {
-    pub fn new(purpose: &'static str, method: Method, key: &'a str) -> Self {
-        Self { purpose, method, key, query: None, headers: Vec::new(), body: Body::Whole(Bytes::new()) }
-    }
-
-    pub fn put(purpose: &'static str, key: &'a str, body: Body<'a>) -> Self {
-        Self { body, ..Self::new(purpose, Method::PUT, key) }
-    }
-
-    pub fn with(mut self, name: HeaderName, value: impl Into<String>) -> Self {
-        self.headers.push((name.to_string(), value.into()));
-        self
-    }
-}
-
-impl Body<'_> {
-    fn size(&self) -> u64 {
-        match self {
-            Self::Whole(bytes) => bytes.len() as u64,
-            Self::Archive(upload, _) => upload.packed.size,
+/// The parser takes any outermost element, and so would read a web page as an empty list.
+fn has_root(xml: &str, name: &str) -> bool {
+    let mut reader = quick_xml::Reader::from_str(xml);
+    loop {
+        match reader.read_event() {
+            Ok(Event::Start(root) | Event::Empty(root)) => return root.local_name().as_ref() == name.as_bytes(),
+            Ok(Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
         }
-    }
-
-    fn sha256(&self) -> Vec<u8> {
-        match self {
-            Self::Whole(bytes) => Sha256::digest(bytes).to_vec(),
-            Self::Archive(upload, _) => hex::decode(&upload.packed.content_hash).unwrap_or_default(),
-        }
-    }
-
-    fn open(&self, call: &Call) -> reqwest::Body {
-        let (mut chunks, call, point) = match *self {
-            Self::Whole(ref bytes) => return bytes.clone().into(),
-            Self::Archive(upload, point) => (Chunks::new(call, upload), call.clone(), point.clone()),
-        };
-        reqwest::Body::wrap_stream(futures_util::stream::iter(std::iter::from_fn(move || {
-            let chunk = chunks.next()?;
-            Some(if chunks.is_at_end() { chunk.and_then(|last| point.pass(&call).map(|()| last)) } else { chunk })
-        })))
     }
 }
 
 pub struct Client {
     pub transport: Transport,
     pub service: Box<dyn Service>,
+    pub encryption: EncryptionHeaders,
     /// The container's or bucket's, without a last slash.
     pub url: String,
     /// Names it in errors, with no secret.
@@ -145,21 +101,29 @@ impl Client {
         self.service.dialect()
     }
 
-    /// For a request that is safe to drop on an abort.
+    /// For a request that is harmless to repeat, and to drop on an abort.
     pub async fn ask(&self, call: &Call, request: Request<'_>) -> Result<Response, Failure> {
-        call.unless_aborted(self.send(call, request)).await?
+        let mut attempts = Attempts::new(Retry::Outages);
+        loop {
+            match call.unless_aborted(self.send(call, &request)).await? {
+                Err(Failure::Refused(error)) => attempts.after(call, error).await.map_err(Failure::Refused)?,
+                Err(Failure::Unanswered(error)) => attempts.after(call, error).await?,
+                outcome => return outcome,
+            }
+        }
     }
 
-    pub async fn send(&self, call: &Call, request: Request<'_>) -> Result<Response, Failure> {
+    /// Waits out no failure.
+    pub async fn send(&self, call: &Call, request: &Request<'_>) -> Result<Response, Failure> {
         log!(call, "{} {} in {}", request.purpose, request.key, self.label);
         let started = Instant::now();
-        match self.send_once(call, &request).await {
+        match self.send_once(call, request).await {
             // They may have been revoked, or have ended before the time that their provider gave.
             Err(Failure::Refused(it))
                 if it.code == Code::StoreAccessDenied && self.service.renew_credentials(started) =>
             {
                 log!(call, "the credentials were refused, so trying once more");
-                self.send_once(call, &request).await
+                self.send_once(call, request).await
             }
             outcome => outcome,
         }
@@ -167,13 +131,13 @@ impl Client {
 
     async fn send_once(&self, call: &Call, request: &Request<'_>) -> Result<Response, Failure> {
         let mut head = self.head_of(request)?;
-        self.service.sign(call, &mut head, &request.body.sha256()).await?;
+        self.service.sign(call, &mut head, &request.sha256).await?;
         let http = self.transport.client()?;
         let sending = http.request(head.method().clone(), head.uri().to_string()).headers(head.headers().clone());
         let sending = sending.body(request.body.open(call)).send();
         let mut reply = self.over_the_link(request.body.size(), sending).await?;
         if reply.status().is_success() {
-            return Ok(reply);
+            return Failure::unless_from_service(&self.label, request, &reply).map(|()| reply);
         }
         let complaint = self.rest_of(&mut reply, LONGEST_COMPLAINT).await?;
         if request.method == Method::PUT {
@@ -181,7 +145,8 @@ impl Client {
             self.transport.drop_idle_connections();
         }
         log!(call, "the server answered {}", reply.status());
-        Err(Failure::of(&self.label, reply.status().as_u16(), reply.headers(), &String::from_utf8_lossy(&complaint)))
+        let complaint = String::from_utf8_lossy(&complaint);
+        Err(Failure::of(&self.label, request, reply.status().as_u16(), reply.headers(), &complaint))
     }
 
     fn head_of(&self, request: &Request) -> Result<HttpRequest> {
@@ -196,6 +161,7 @@ impl Client {
         };
         let mut head = HttpRequest::new(HttpRequestBody::empty());
         let unsendable = || error!(InvalidArgument, "{} cannot be named in a request to {}", request.key, self.label);
+        *head.headers_mut() = self.encryption.of(request);
         *head.method_mut() = request.method.clone();
         *head.uri_mut() = url.parse().map_err(|_| unsendable())?;
         for (name, value) in request.headers.iter().map(|(name, value)| (&**name, &**value)).chain(usual) {
@@ -239,19 +205,24 @@ impl Client {
 
     /// The body of a short reply.
     pub async fn read(&self, call: &Call, request: Request<'_>, most: usize) -> Result<Vec<u8>> {
-        let mut reply = self.ask(call, request).await.map_err(|failure| self.unexpected(failure))?;
-        call.unless_aborted(self.rest_of(&mut reply, most)).await?
+        let attempt = || async {
+            let mut reply = self.send(call, &request).await.map_err(|failure| self.unexpected(failure))?;
+            self.rest_of(&mut reply, most).await
+        };
+        call.unless_aborted(through_outages(call, attempt)).await?
     }
 
     /// The first page, or the one that `token` stands for.
     pub async fn page(&self, call: &Call, prefix: &str, token: Option<&str>) -> Result<Page> {
-        let Dialect { list_query, page_parameter, .. } = self.dialect();
+        let Dialect { list_query, list_element, page_parameter, .. } = self.dialect();
         let mut query = format!("{list_query}&delimiter=%2F&prefix={}", utf8_percent_encode(prefix, IN_QUERY));
         query.extend(token.map(|token| format!("&{page_parameter}={}", utf8_percent_encode(token, IN_QUERY))));
         let request = Request { query: Some(query), ..Request::new("listing", Method::GET, prefix) };
         let xml = self.read(call, request, LONGEST_PAGE).await?;
-        let page = self.service.parse_page(&encoding_rs::UTF_8.decode(&xml).0);
-        let Ok(mut page) = page else { fail!(StoreFailed, "{} answered with something that is no list", self.label) };
+        let xml = encoding_rs::UTF_8.decode(&xml).0;
+        let Some(mut page) = self.service.parse_page(&xml).ok().filter(|_| has_root(&xml, list_element)) else {
+            fail!(StoreFailed, "{} answered with something that is no whole list", self.label);
+        };
         // Azure, and some servers for S3, end a list with an empty token.
         page.next.take_if(|next| next.is_empty());
         if token.is_some() && page.next.as_deref() == token {

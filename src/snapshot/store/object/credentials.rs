@@ -13,7 +13,7 @@ use object_store::{
 
 use crate::{
     call::{Call, log},
-    error::{Error, Result, error},
+    error::{Error, Result, Retrying, error},
     snapshot::store::{
         Network,
         remote::{self, REPLY_TIME},
@@ -67,7 +67,9 @@ fn identity_failure(cause: &object_store::Error) -> Error {
     // The type that holds the status is private to `object_store`.
     let text = remote::root_cause(cause);
     match text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok()) {
-        Some(status @ (408 | 410 | 429 | 500..)) => error!(StoreUnavailable, "the identity service answered {status}"),
+        Some(status @ (429 | 503)) => error!(StoreUnavailable, "the identity service answered {status}")
+            .with_retrying(Retrying::Throttled(Duration::ZERO)),
+        Some(status @ (408 | 410 | 500..)) => error!(StoreUnavailable, "the identity service answered {status}"),
         Some(status) => error!(StoreAccessDenied, "the identity service answered {status}"),
         None => error!(StoreAccessDenied, "the identity could not be read").caused_by(text),
     }

@@ -92,7 +92,7 @@ pub fn read(dialect: &Dialect, headers: &HeaderMap) -> Option<Described> {
         size,
         recorded_size: get(SIZE).and_then(number).or(Some(size)),
         raw_size: get(RAW_SIZE).and_then(number),
-        stored_at: http_time(header("last-modified").unwrap_or_default()),
+        stored_at: header("last-modified").and_then(http_time).unwrap_or_default(),
     };
     Some(Described { stored, etag: header("etag")?.to_owned(), turn_key_at })
 }

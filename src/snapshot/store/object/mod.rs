@@ -8,9 +8,11 @@ mod catalog;
 mod client;
 mod conditions;
 mod credentials;
+mod encryption;
 mod failure;
 mod metadata;
 mod packs;
+mod request;
 mod s3;
 mod transport;
 
@@ -18,17 +20,20 @@ use std::{fs::File, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 pub use azure::{AzureAccount, AzureToken};
+use bytes::Bytes;
 pub use credentials::{Issued, Provider};
+pub use encryption::Encryption;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, Response, header};
 pub use s3::{S3Bucket, S3Credentials, S3Keys};
 use url::Url;
 
 use self::{
-    client::{Body, Client, Request},
-    conditions::ConditionCheck,
+    client::Client,
+    conditions::{Conditions, PutStyle},
     failure::Failure,
     metadata::Described,
+    request::{Body, Request},
 };
 use super::{Backend, Catalog, ConditionalWrite, Head, PointOfNoReturn, Stored, Swap, Upload, remote::Spool};
 use crate::{
@@ -42,8 +47,7 @@ pub struct Objects {
     client: Arc<Client>,
     /// Empty, or ends in a slash.
     prefix: String,
-    /// `None` for a service that is known to honour conditions.
-    condition_check: Option<ConditionCheck>,
+    conditions: Conditions,
 }
 
 /// The URL itself stays out of the error: it may hold a secret by mistake.
@@ -88,9 +92,15 @@ impl Objects {
     }
 
     /// Comes before any write.
-    async fn require_conditions(&self, call: &Call) -> Result<()> {
-        let Some(check) = &self.condition_check else { return Ok(()) };
-        check.require(call, &self.client, &self.prefix).await
+    async fn require_conditions(&self, call: &Call) -> Result<PutStyle> {
+        self.conditions.require(call, &self.client, &self.prefix).await
+    }
+
+    /// Without a condition.
+    async fn put(&self, call: &Call, purpose: &'static str, key: &str, bytes: Bytes) -> Result<()> {
+        let checksum = self.require_conditions(call).await?.checksum;
+        let stored = self.client.ask(call, Request::put(purpose, key, Body::Whole(bytes), checksum)?).await;
+        stored.map(drop).map_err(|failure| self.client.unexpected(failure))
     }
 
     async fn get(&self, call: &Call, purpose: &'static str, key: &str) -> Result<Option<Response>> {
@@ -155,8 +165,8 @@ impl Backend for Objects {
     /// Old dashboards read this mirror of the metadata. Nothing here does, so it may fail.
     async fn announce(&self, call: &Call, chain: &Chain, upload: &Upload) {
         if let (Epoch::FIRST, Ok(key)) = (chain.epoch, self.mirror_key(&chain.session)) {
-            let body = Body::Whole(meta::document(chain, upload, None).into());
-            if self.client.ask(call, Request::put("mirroring the metadata in", &key, body)).await.is_err() {
+            let document = meta::document(chain, upload, None).into();
+            if self.put(call, "mirroring the metadata in", &key, document).await.is_err() {
                 log!(call, "going on without the mirror");
             }
         }
@@ -170,7 +180,7 @@ impl Backend for Objects {
         point: &PointOfNoReturn,
     ) -> Result<()> {
         let named = Chain { session: session.clone(), epoch: only.unwrap_or(Epoch::FIRST) };
-        let mut keys = vec![self.archive_key(&named)?];
+        let (first, mut keys) = (self.archive_key(&named)?, Vec::new());
         if named.epoch == Epoch::FIRST {
             keys.push(self.mirror_key(session)?);
         }
@@ -180,6 +190,15 @@ impl Backend for Objects {
             }
         }
         point.pass(call)?;
+        // The caller retries this one, so that an abort can end the wait for as long as nothing has been deleted.
+        match self.client.send(call, &Request::new("deleting", Method::DELETE, &first)).await {
+            Ok(_) | Err(Failure::NoObject) => {}
+            Err(Failure::Refused(error)) if error.is_throttled() => {
+                point.note_answer();
+                return Err(error);
+            }
+            Err(failure) => return Err(self.client.unexpected(failure)),
+        }
         for key in keys {
             self.client.delete(&call.shielded(), &key).await?;
         }
@@ -199,14 +218,14 @@ struct IfMatch<'a> {
 impl ConditionalWrite for IfMatch<'_> {
     async fn swap(&self, call: &Call, upload: &Upload, point: &PointOfNoReturn) -> Result<Swap> {
         let client = &self.store.client;
-        self.store.require_conditions(call).await?;
-        let mut request = Request::put("storing", &self.key, Body::Archive(upload, point));
+        let style = self.store.require_conditions(call).await?;
+        let mut request = Request::put("storing", &self.key, Body::Archive(upload, point), style.checksum)?;
         request.headers.extend(metadata::write(client.dialect(), self.chain, upload));
         let request = match &self.etag {
-            Some(etag) => request.with(header::IF_MATCH, etag),
+            Some(etag) => request.with(header::IF_MATCH, style.tag(etag)),
             None => request.with(header::IF_NONE_MATCH, "*"),
         };
-        match point.unless_aborted_before(call, client.send(call, request)).await? {
+        match point.unless_aborted_before(call, client.send(call, &request)).await? {
             Ok(_) => Ok(Swap::Done),
             Err(Failure::Changed | Failure::NoObject) => Ok(Swap::Stale),
             Err(Failure::Refused(error)) => {

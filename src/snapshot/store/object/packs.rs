@@ -4,12 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use reqwest::{Method, StatusCode, header};
 
-use super::{
-    Objects,
-    client::{Body, Request},
-    failure::Failure,
-    side_by_side,
-};
+use super::{Objects, failure::Failure, request::Request, side_by_side};
 use crate::{
     call::Call,
     error::Result,
@@ -59,10 +54,7 @@ impl Objects {
 #[async_trait]
 impl Packs for Objects {
     async fn put_pack(&self, call: &Call, chain: &Chain, name: PackName, bytes: Bytes, _: Denied) -> Result<()> {
-        self.require_conditions(call).await?;
-        let key = format!("{}{name}", self.pack_folder(chain)?);
-        let stored = self.client.ask(call, Request::put("storing", &key, Body::Whole(bytes))).await;
-        stored.map(drop).map_err(|failure| self.client.unexpected(failure))
+        self.put(call, "storing", &format!("{}{name}", self.pack_folder(chain)?), bytes).await
     }
 
     async fn read_packs(&self, call: &Call, chain: &Chain, reads: &[PackRead], deliver: &Deliver<'_>) -> Result<()> {

@@ -9,13 +9,15 @@ use object_store::{
     client::HttpRequest,
     path::Path as Key,
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::Error as _};
+use url::{Host, Url};
 
 use super::{
     Objects, check_name,
     client::{Client, Dialect, ListedObject, Page, Service},
-    conditions::ConditionCheck,
+    conditions::{Conditions, PutStyle},
     credentials::{Cache, Credentials, Provider, configure, fits_a_header, no_retries},
+    encryption::{Encryption, EncryptionHeaders},
     parse_endpoint,
     transport::Transport,
 };
@@ -32,6 +34,7 @@ const DIALECT: Dialect = Dialect {
     put_header: None,
     delete_header: None,
     list_query: "list-type=2",
+    list_element: "ListBucketResult",
     page_parameter: "continuation-token",
 };
 
@@ -54,6 +57,9 @@ pub struct S3Bucket {
     pub region: Option<String>,
     pub endpoint: Option<String>,
     pub prefix: Option<String>,
+    /// Whether requests name the bucket in the host, and not in the path.
+    pub is_virtual_hosted: bool,
+    pub encryption: Option<Encryption>,
 }
 
 /// Only `Ambient` ever asks the cloud's metadata address.
@@ -90,7 +96,7 @@ impl S3Keys {
 
 impl Objects {
     pub fn s3(bucket: S3Bucket, network: &Network) -> Result<Self> {
-        let S3Bucket { name, credentials, region, endpoint, prefix } = bucket;
+        let S3Bucket { name, credentials, region, endpoint, prefix, is_virtual_hosted, encryption } = bucket;
         let usual_region = || network.variable("AWS_REGION").or(network.variable("AWS_DEFAULT_REGION"));
         let region = region.unwrap_or_else(|| usual_region().unwrap_or("us-east-1").to_owned());
         check_name("bucket", &name)?;
@@ -109,15 +115,33 @@ impl Objects {
             parse_endpoint("endpoint", &endpoint.unwrap_or_else(|| format!("https://s3.{region}.{domain}")))?;
         let (transport, base) = (Transport::new(network, &endpoint)?, endpoint.as_str().trim_end_matches('/'));
         let label = if is_amazon { format!("S3 bucket {name}") } else { format!("S3 bucket {name} at {base}") };
+        let url = if is_virtual_hosted { virtual_host(&endpoint, &name)? } else { format!("{base}/{name}") };
+        let encryption = EncryptionHeaders::for_s3(encryption, &endpoint)?;
         let credentials = match credentials {
             S3Credentials::Keys(keys) => Credentials::Builtin(keys.fixed()?),
             S3Credentials::Provider(provider) => Credentials::Provided(Cache::new(provider, S3Keys::checked)),
             S3Credentials::Ambient => Credentials::Builtin(ambient(network, &transport, &region)?),
         };
         let service = Box::new(S3 { credentials, region, label: label.clone() });
-        let client = Arc::new(Client { transport, service, url: format!("{base}/{name}"), label });
-        Ok(Self { client, prefix, condition_check: (!is_amazon).then(ConditionCheck::default) })
+        let client = Arc::new(Client { transport, service, encryption, url, label });
+        let conditions = if is_amazon { Conditions::Known(PutStyle::AMAZON) } else { Conditions::Tried(None.into()) };
+        Ok(Self { client, prefix, conditions })
     }
+}
+
+/// The endpoint with the bucket in front of its host, and without a last slash.
+fn virtual_host(endpoint: &Url, bucket: &str) -> Result<String> {
+    let Some(Host::Domain(domain)) = endpoint.host() else {
+        fail!(InvalidArgument, "virtualHosted needs an endpoint with a host name, not with an IP address");
+    };
+    // A host name has no upper case, so such a name would reach another bucket.
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let is_host_name = bucket.split('.').all(|part| !part.is_empty() && part.bytes().all(is_allowed));
+    let mut url = endpoint.clone();
+    if !is_host_name || url.set_host(Some(&format!("{bucket}.{domain}"))).is_err() {
+        fail!(InvalidArgument, "virtualHosted needs a bucket whose name has only a-z, digits, dots and dashes");
+    }
+    Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 
 fn ambient(network: &Network, transport: &Transport, region: &str) -> Result<AwsCredentialProvider> {
@@ -178,6 +202,8 @@ impl Service for S3 {
             contents: Vec<Object>,
             #[serde(default)]
             common_prefixes: Vec<Folder>,
+            #[serde(default)]
+            is_truncated: bool,
             next_continuation_token: Option<String>,
         }
         #[derive(Deserialize)]
@@ -196,6 +222,10 @@ impl Service for S3 {
         }
 
         let list: List = quick_xml::de::from_str(xml)?;
+        // A server that knows only the first version of this request gives no token.
+        if list.is_truncated && list.next_continuation_token.as_ref().is_none_or(String::is_empty) {
+            return Err(quick_xml::DeError::missing_field("NextContinuationToken"));
+        }
         let listed = |Object { key, size, last_modified }| ListedObject {
             key,
             size,

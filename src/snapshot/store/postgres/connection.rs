@@ -10,7 +10,10 @@ use std::{
 };
 
 use deadpool::managed::{Object, Pool, PoolError};
-use futures_util::future::{Either, select};
+use futures_util::{
+    FutureExt, TryStreamExt,
+    future::{Either, poll_immediate, select, try_join, try_join3},
+};
 use tokio::{runtime::Handle, time::sleep};
 use tokio_postgres::{Client, Row, error::SqlState};
 
@@ -23,14 +26,19 @@ use super::{
 use crate::{
     call::{Call, log},
     error::{Code, Error, Result, error},
-    snapshot::store::{
-        PointOfNoReturn,
-        remote::{self, REPLY_TIME},
+    snapshot::{
+        retry::through_outages,
+        store::{
+            MOST_REMOTE_BYTES, PointOfNoReturn,
+            remote::{self, CHUNK, REPLY_TIME},
+        },
     },
 };
 
 /// For a free connection, and for a new one to any of several hosts.
 const POOL_TIME: Duration = Duration::from_secs(40);
+/// Up to this many bytes go in a statement without a transaction around it, which takes one round trip.
+pub const SMALL_UPLOAD: u64 = 2 << 20;
 
 type Reply<T> = Result<T, tokio_postgres::Error>;
 
@@ -86,7 +94,7 @@ impl Database {
         Ok(self.query(call, purpose, REPLY_TIME, sql, parameters).await?.pop())
     }
 
-    /// For a statement that is harmless whether or not an abort stops it.
+    /// For a statement that is harmless to repeat, and whether or not an abort stops it.
     pub async fn query(
         &self,
         call: &Call,
@@ -95,10 +103,67 @@ impl Database {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<Row>> {
+        through_outages(call, || async {
+            let lease = self.lease(call, purpose).await?;
+            let rows = lease.ask(call, limit, lease.client().query_typed(sql, parameters)).await?;
+            lease.give_back();
+            Ok(rows)
+        })
+        .await
+    }
+
+    /// For a statement that is harmless to repeat, and that carries `bytes` to the server.
+    pub async fn upload(
+        &self,
+        call: &Call,
+        purpose: &str,
+        bytes: u64,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<()> {
+        let limit = remote::transfer_time(bytes);
+        if bytes <= SMALL_UPLOAD {
+            return self.query(call, purpose, limit, sql, parameters).await.map(drop);
+        }
+        through_outages(call, || async {
+            let lease = self.lease(call, purpose).await?;
+            lease.transfer(call, limit, lease.client().query_typed(sql, parameters)).await?;
+            lease.ask(call, limit, lease.client().batch_execute("COMMIT")).await?;
+            lease.give_back();
+            Ok(())
+        })
+        .await
+    }
+
+    /// Hands the rows of a statement over as they arrive. Each may hold a [`CHUNK`].
+    pub async fn download(
+        &self,
+        call: &Call,
+        purpose: &str,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+        mut receive: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
         let lease = self.lease(call, purpose).await?;
-        let rows = lease.ask(call, limit, lease.client().query_typed(sql, parameters)).await?;
+        let (client, limit) = (lease.client(), remote::transfer_time(MOST_REMOTE_BYTES));
+        let (begin, mut commit) = (begin_transfer(limit), Box::pin(client.batch_execute("COMMIT")));
+        // Each is sent when it is first polled. So the three take one round trip, and the server never waits for us.
+        let start = try_join3(
+            client.batch_execute(&begin),
+            client.query_typed_raw(sql, parameters.iter().cloned()),
+            poll_immediate(&mut commit).map(Option::transpose),
+        );
+        let ((), rows, committed) = lease.ask(call, REPLY_TIME, start).await?;
+        let mut rows = pin!(rows);
+        while let Some(row) = lease.ask(call, remote::transfer_time(CHUNK), rows.try_next()).await? {
+            receive(row)?;
+        }
+        if committed.is_none() {
+            lease.ask(call, REPLY_TIME, &mut commit).await?;
+        }
+        drop(commit);
         lease.give_back();
-        Ok(rows)
+        Ok(())
     }
 
     /// Statements that are running finish first.
@@ -124,6 +189,17 @@ impl Lease<'_> {
     pub async fn ask<T>(&self, call: &Call, limit: Duration, request: impl Future<Output = Reply<T>>) -> Result<T> {
         call.check()?;
         call.unless_aborted(self.reply(limit, request)).await?
+    }
+
+    /// Begins a transaction that the caller commits, and sends its first `request` without waiting for that.
+    pub async fn transfer<T>(
+        &self,
+        call: &Call,
+        limit: Duration,
+        request: impl Future<Output = Reply<T>>,
+    ) -> Result<T> {
+        let begin = begin_transfer(limit);
+        Ok(self.ask(call, limit, try_join(self.client().batch_execute(&begin), request)).await?.1)
     }
 
     /// For a request that commits. On an abort the server is asked to cancel it, and its reply says whether it did.
@@ -202,6 +278,18 @@ impl Drop for Lease<'_> {
             });
         }
     }
+}
+
+/// A role's time limits are meant for queries, and would cut a large archive off. Ours take their place for one
+/// transaction, and still end that of a worker that has vanished. Only PostgreSQL 17 and later know the last setting.
+pub fn begin_transfer(statement_time: Duration) -> String {
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED;
+         SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {};
+         SELECT set_config('transaction_timeout', '0', true) WHERE current_setting('transaction_timeout', true) <> '0'",
+        statement_time.as_millis(),
+        REPLY_TIME.as_millis()
+    )
 }
 
 pub fn has_state(error: &Error, state: &SqlState) -> bool {

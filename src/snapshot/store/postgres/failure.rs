@@ -1,9 +1,9 @@
 //! What a failure means, by PostgreSQL's list of error codes and by the words of the poolers.
 
-use std::{fmt, io};
+use std::{fmt, io, time::Duration};
 
 use crate::{
-    error::{Code, Error, error},
+    error::{Code, Error, Retrying, error},
     snapshot::store::remote,
 };
 
@@ -39,10 +39,20 @@ pub fn explain(store: &str, cause: &tokio_postgres::Error) -> Error {
     let error = match code_of(reply.code().code(), reply.message()) {
         Code::StoreAccessDenied => denied(),
         Code::StoreNotFound => error!(StoreNotFound, "The store in {store} was not found"),
+        Code::StoreUnavailable if is_busy(reply.code().code(), reply.message()) => {
+            error!(StoreUnavailable, "{store} is busy").with_retrying(Retrying::Throttled(Duration::ZERO))
+        }
         Code::StoreUnavailable => error!(StoreUnavailable, "{store} is unavailable"),
         _ => error!(StoreFailed, "{store} refused the request"),
     };
     error.caused_by(Refusal { state: reply.code().code().to_owned(), message: reply.message().to_owned() })
+}
+
+/// The server or its pooler is up, but has no connection to spare.
+fn is_busy(state: &str, message: &str) -> bool {
+    let message = message.to_lowercase();
+    let of_poolers = ["max client connections", "no more connections allowed", "query_wait_timeout"];
+    state == "53300" || of_poolers.iter().any(|words| message.contains(words))
 }
 
 fn code_of(state: &str, message: &str) -> Code {
@@ -63,7 +73,7 @@ fn code_of(state: &str, message: &str) -> Code {
         // The connection, a rollback, and a shutdown or a time limit.
         ("08" | "40" | "57", _) => Code::StoreUnavailable,
         // No memory, too many connections, a lock's or a transaction's time limit, and a primary that has stepped down.
-        (_, "53200" | "53300" | "55P03" | "25P03" | "25006") => Code::StoreUnavailable,
+        (_, "53200" | "53300" | "55P03" | "25P03" | "25P04" | "25006") => Code::StoreUnavailable,
         _ => Code::StoreFailed,
     }
 }

@@ -16,13 +16,11 @@ mod write;
 use std::{
     fs::File,
     path::Path,
-    pin::pin,
     sync::atomic::{AtomicBool, Ordering},
     time::SystemTime,
 };
 
 use async_trait::async_trait;
-use futures_util::TryStreamExt;
 use tokio_postgres::{
     Row,
     types::{ToSql, Type},
@@ -31,7 +29,7 @@ use tokio_postgres::{
 use self::{connection::Database, schema::Schema, servers::Servers, write::IfSameHash};
 use super::{
     Backend, Form, Head, Network, PointOfNoReturn, Stored,
-    remote::{self, CHUNK, REPLY_TIME, Spool},
+    remote::{CHUNK, REPLY_TIME, Spool},
 };
 use crate::{
     call::Call,
@@ -127,10 +125,8 @@ impl Backend for Postgres {
         );
         let key: [Parameter; 2] =
             [(&chain.session.as_str(), Type::TEXT), (&chain.epoch.get().cast_signed(), Type::INT8)];
-        let lease = self.database.lease(call, &format!("downloading {chain}")).await?;
-        let mut rows = pin!(lease.ask(call, REPLY_TIME, lease.client().query_typed_raw(&sql, key)).await?);
         let mut found = None;
-        while let Some(row) = lease.ask(call, remote::transfer_time(CHUNK), rows.try_next()).await? {
+        let receive = |row: Row| {
             let (_, spool) = match &mut found {
                 Some(found) => found,
                 None => {
@@ -139,9 +135,9 @@ impl Backend for Postgres {
                     found.insert((stored, spool))
                 }
             };
-            spool.append(row.try_get(TURN_KEY_COLUMN + 1).map_err(|_| self.damaged(chain))?)?;
-        }
-        lease.give_back();
+            spool.append(row.try_get(TURN_KEY_COLUMN + 1).map_err(|_| self.damaged(chain))?)
+        };
+        self.database.download(call, &format!("downloading {chain}"), &sql, &key, receive).await?;
         found.map(|(stored, spool)| Ok((stored, spool.finish(self.database.label())?))).transpose()
     }
 

@@ -1,10 +1,9 @@
 //! A chain's packs are rows of a table of their own. A schema that an earlier release made lacks it until the first.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use tokio_postgres::{Row, error::SqlState, types::Type};
 
 use super::{Parameter, Postgres, connection::has_state};
@@ -16,7 +15,7 @@ use crate::{
         privacy::Denied,
         store::{
             Deliver, PackName, PackRead, PackSizes, Packs,
-            remote::{self, CHUNK, REPLY_TIME},
+            remote::{CHUNK, REPLY_TIME},
         },
     },
 };
@@ -49,9 +48,14 @@ impl Packs for Postgres {
         let sql = format!(
             "INSERT INTO {table} (session_id, epoch, name, bytes) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
         );
-        let pack: &[Parameter] = &[(&name.to_string(), Type::TEXT), (&&bytes[..], Type::BYTEA)];
-        let limit = remote::transfer_time(bytes.len() as u64);
-        let insert = || self.about_packs(call, ("storing a pack of", chain), limit, &sql, pack);
+        let pack: &[Parameter] = &[
+            (&chain.session.as_str(), Type::TEXT),
+            (&chain.epoch.get().cast_signed(), Type::INT8),
+            (&name.to_string(), Type::TEXT),
+            (&&bytes[..], Type::BYTEA),
+        ];
+        let purpose = format!("storing a pack of {chain}");
+        let insert = || self.database.upload(call, &purpose, bytes.len() as u64, &sql, pack);
         match insert().await {
             Err(error) if has_state(&error, &SqlState::UNDEFINED_TABLE) => {
                 let added = self.schema.add_packs(call, &self.database).await;
@@ -60,7 +64,6 @@ impl Packs for Postgres {
             }
             inserted => inserted,
         }
-        .map(drop)
     }
 
     /// One statement, which gives a row for each piece of each range.
@@ -82,17 +85,14 @@ impl Packs for Postgres {
             (&firsts, Type::INT8_ARRAY),
             (&stops, Type::INT8_ARRAY),
         ];
-        let lease = self.database.lease(call, &format!("downloading packs of {chain}")).await?;
-        let mut rows = pin!(lease.ask(call, REPLY_TIME, lease.client().query_typed_raw(&sql, parameters)).await?);
-        while let Some(row) = lease.ask(call, remote::transfer_time(CHUNK), rows.try_next()).await? {
+        let receive = |row: Row| {
             let number = |column| u64::try_from(row.try_get::<_, i64>(column).ok()?).ok();
             let (Some(read), Some(offset), Ok(bytes)) = (number(0), number(1), row.try_get(2)) else {
                 return Err(self.damaged(chain));
             };
-            deliver(read as usize, offset, bytes)?;
-        }
-        lease.give_back();
-        Ok(())
+            deliver(read as usize, offset, bytes)
+        };
+        self.database.download(call, &format!("downloading packs of {chain}"), &sql, &parameters, receive).await
     }
 
     async fn list_packs(&self, call: &Call, chain: &Chain) -> Result<PackSizes> {

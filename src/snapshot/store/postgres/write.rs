@@ -9,7 +9,7 @@ use tokio_postgres::{error::SqlState, types::Type};
 
 use super::{
     Parameter,
-    connection::{Database, has_state},
+    connection::{Database, SMALL_UPLOAD, begin_transfer, has_state},
 };
 use crate::{
     call::{Call, log},
@@ -23,8 +23,6 @@ use crate::{
     },
 };
 
-/// Up to here, one round trip is worth the memory.
-const LARGEST_PARAMETER: u64 = 2 << 20;
 const COLUMNS: &str = "session_id, epoch, version, turn_key, content_hash, raw_size_bytes, meta, archive";
 
 /// Writes if the row still has this hash, or is still absent.
@@ -56,7 +54,7 @@ impl ConditionalWrite for IfSameHash<'_> {
             raw_size: upload.packed.raw_size.cast_signed(),
             meta: meta::document(self.chain, upload, None),
         };
-        if upload.packed.size > LARGEST_PARAMETER {
+        if upload.packed.size > SMALL_UPLOAD {
             match self.streamed(call, &values, upload, point).await {
                 Err(error) if has_state(&error, &SqlState::UNIQUE_VIOLATION) => return Ok(Swap::Stale),
                 // As under row-level security.
@@ -104,7 +102,14 @@ impl IfSameHash<'_> {
             (&self.hash, Type::TEXT),
         ];
         let limit = remote::transfer_time(upload.packed.size);
-        let written = lease.commit(call, point, limit, lease.client().query_typed(&sql, parameters)).await?;
+        let statement = lease.client().query_typed(&sql, parameters);
+        let written = if upload.packed.size <= SMALL_UPLOAD {
+            lease.commit(call, point, limit, statement).await?
+        } else {
+            let written = lease.transfer(call, limit, statement).await?;
+            lease.commit(call, point, limit, lease.client().batch_execute("COMMIT")).await?;
+            written
+        };
         lease.give_back();
         Ok(if written.is_empty() { Swap::Stale } else { Swap::Done })
     }
@@ -120,14 +125,7 @@ impl IfSameHash<'_> {
     ) -> Result<Swap> {
         let lease = self.database.lease(call, &format!("storing {} by COPY", self.chain)).await?;
         let (client, table, limit) = (lease.client(), &self.table, remote::transfer_time(upload.packed.size));
-        // The server's own limits end the transaction of a worker that has vanished.
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {};
-             SET LOCAL idle_in_transaction_session_timeout = {}",
-            limit.as_millis(),
-            REPLY_TIME.as_millis()
-        );
-        lease.ask(call, REPLY_TIME, client.batch_execute(&begin)).await?;
+        lease.ask(call, REPLY_TIME, client.batch_execute(&begin_transfer(limit))).await?;
 
         let staging_id = format!("/{}", staging::unique_name());
         let copy = format!("COPY {table} ({COLUMNS}) FROM STDIN (FORMAT binary)");
