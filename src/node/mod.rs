@@ -3,7 +3,7 @@
 pub mod call;
 pub mod checkpoint;
 pub mod discarded;
-mod items;
+pub mod items;
 pub mod landing;
 mod outcome;
 pub mod runtime;

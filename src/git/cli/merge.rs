@@ -1,14 +1,14 @@
 //! Having git work a merge out, without a change to the working tree or its index.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use bstr::ByteSlice;
 
 use super::{Cli, USAGE, output};
 use crate::{
     error::{Error, IoContext, Result, error},
-    fs::{RepoPath, confined},
-    git::{BranchName, Layout, model::*, stand_in_commit},
+    fs::{RepoPath, RepoPathBuf, confined},
+    git::{BranchName, Layout, model::*, stand_in_commit, status::Conflict},
 };
 
 impl Cli<'_> {
@@ -77,11 +77,14 @@ impl Cli<'_> {
 
         let merge = git(&format!("merge-{strategy}"))?.args(tuning.iter().map(|option| format!("--{option}")));
         let merged = merge.args(bases.iter().flatten().map(Id::to_string)).args(["--", &ours, name]).answer(&[0, 1])?;
-        let conflicts = output::conflicts(&git("ls-files -z --unmerged")?.read()?)?;
+        let mut conflicts = output::conflicts(&git("ls-files -z --unmerged")?.read()?)?;
         if conflicts.is_empty() && merged.status != Some(0) {
             return Err(conflict_without_files(incoming));
         }
         if !conflicts.is_empty() {
+            git("update-index --force-remove -z --stdin")?
+                .records(follow_parked(&mut conflicts, &files, [&ours, name])?)
+                .read()?;
             git("update-index --add --remove -z --stdin")?.records(conflicts.iter().map(|it| &it.path)).read()?;
             // A strategy does not write a file that is to stay as we have it.
             let mut unwritten = Vec::new();
@@ -171,6 +174,21 @@ impl Cli<'_> {
         let is_plain = meaning.starts_with(format!("{tip}\nrefs/heads/{branch}\n").as_bytes());
         Ok(if is_plain { branch.to_string() } else { tip.to_string() })
     }
+}
+
+/// A strategy parks a file that a folder is in the way of as `name~side`. Unlike `ort`, the older ones leave its conflict
+/// under the folder's name. This moves each such conflict to its file, and gives the names that they had.
+fn follow_parked(conflicts: &mut [Conflict], files: &Path, sides: [&str; 2]) -> Result<Vec<RepoPathBuf>> {
+    let mut vacated = Vec::new();
+    for conflict in conflicts {
+        let side = sides[usize::from(conflict.stages.iter().all(|stage| stage.number != 2))].replace('/', "_");
+        let parked = RepoPath::new(&[conflict.path.as_bytes(), b"~", side.as_bytes()].concat())?.to_owned();
+        let is_file = |path: &RepoPath| confined::inspect(files, path).map(|it| it.is_some_and(|it| !it.is_dir()));
+        if !is_file(&conflict.path)? && is_file(&parked)? {
+            vacated.push(std::mem::replace(&mut conflict.path, parked));
+        }
+    }
+    Ok(vacated)
 }
 
 /// As when a folder was split into several, and git cannot tell where a new file belongs.
