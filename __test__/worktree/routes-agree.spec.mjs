@@ -54,6 +54,12 @@ function holdTwins(dirs) {
   return new Set(paths.map((path) => path.toLowerCase())).size < new Set(paths).size;
 }
 
+/** Git before 2.44 gives another percentage for a renamed file that has no last newline. */
+const withoutOldScores = (value) =>
+  process.env.OLDEST_GIT && value?.unifiedDiff
+    ? { ...value, unifiedDiff: value.unifiedDiff.replace(/^similarity index \d\d%$/gm, 'similarity index') }
+    : value;
+
 /** Two repositories with the same first commit, and the ways to change and to call both alike. */
 async function startTwins({ seed, setUp, clone, tally }) {
   const dice = random(seed);
@@ -62,7 +68,7 @@ async function startTwins({ seed, setUp, clone, tally }) {
   const [fast, plain] = [twin(clone, origin, settings), twin(clone, origin, settings)];
 
   async function compare(label, call) {
-    const outcome = (side) => call(side).catch((error) => ({ code: error.code }));
+    const outcome = (side) => call(side).then(withoutOldScores, (error) => ({ code: error.code }));
     const { value, commands } = await watchingGit(() => outcome(fast));
     tally.steps += 1;
     if (commandsBeyond(setUp, commands).length === 0) tally.inProcess += 1;
