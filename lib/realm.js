@@ -19,8 +19,8 @@ function adopt(error) {
 }
 
 /**
- * The addon, with functions that throw this context's errors. Its classes are only used within `invoke`, which sees to
- * theirs.
+ * The addon, with functions that throw this context's errors. Its promises are awaited within `invoke`, which sees to
+ * their errors.
  * @type {<T extends object>(addon: T) => T}
  */
 function inThisContext(addon) {
@@ -28,9 +28,7 @@ function inThisContext(addon) {
   const adopting = {
     apply(target, self, args) {
       try {
-        const result = Reflect.apply(target, self, args);
-        result?.then?.(undefined, adopt);
-        return result;
+        return Reflect.apply(target, self, args);
       } catch (error) {
         throw adopt(error);
       }

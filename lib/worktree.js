@@ -160,7 +160,8 @@ class IsolatedWorktree {
   }
 
   /** @type {api.IsolatedWorktree['create']} */
-  async create(setup) {
+  async create(setup, ...surplus) {
+    checkSurplus('IsolatedWorktree.create', surplus);
     await invoke('IsolatedWorktree.create', setup, (call) => native.itemCreate(call, this.#item(), setupOf(setup)));
   }
 
@@ -177,8 +178,9 @@ class IsolatedWorktree {
   }
 
   /** @type {api.IsolatedWorktree['commit']} */
-  async commit(message, paths, options) {
+  async commit(message, paths, options, ...surplus) {
     try {
+      checkSurplus('IsolatedWorktree.commit', surplus);
       return await invoke('IsolatedWorktree.commit', options, (call) =>
         native.itemCommit(call, this.#item(), check.string('message', message), pathsOf(paths, options)),
       );
@@ -286,17 +288,20 @@ class IsolatedWorktree {
   }
 
   /** @type {api.IsolatedWorktree['integrate']} */
-  async integrate(options) {
+  async integrate(options, ...surplus) {
+    checkSurplus('IsolatedWorktree.integrate', surplus);
     return await invoke('IsolatedWorktree.integrate', options, (call) => native.itemIntegrate(call, this.#item()));
   }
 
   /** @type {api.IsolatedWorktree['remove']} */
-  async remove(options) {
+  async remove(options, ...surplus) {
+    checkSurplus('IsolatedWorktree.remove', surplus);
     await invoke('IsolatedWorktree.remove', options, (call) => native.itemRemove(call, this.#item(), keepsOf(options)));
   }
 
   /** @type {api.IsolatedWorktree['evict']} */
-  async evict(options) {
+  async evict(options, ...surplus) {
+    checkSurplus('IsolatedWorktree.evict', surplus);
     return {
       preservedCommit: await invoke('IsolatedWorktree.evict', options, (call) => native.itemEvict(call, this.#item())),
     };

@@ -158,3 +158,13 @@ test('an option in the wrong argument is refused, unless the right one agrees', 
   }
   expect(await store.exists('s1', 1, { epoch: 1 })).toBe(false);
 });
+
+test.each(['create', 'commit', 'integrate', 'remove', 'evict'])(
+  '%s refuses a callback after its options',
+  async (method) => {
+    const root = repository();
+    const item = new api.IsolatedWorktree(root.dir, root.path('item'), 'ws/one', 'main');
+    const before = method === 'commit' ? ['work', undefined, undefined] : [undefined];
+    await expect(item[method](...before, () => {})).rejects.toMatchObject({ code: 'ERR_INVALID_ARGUMENT' });
+  },
+);

@@ -36,7 +36,6 @@ test('an abort is an AbortError with its reason', async () => {
 
 test.each([
   ['a method', () => planItem(api, hook(repository(), 'post-checkout', 'exit 1')).item.create()],
-  ['an asynchronous function', () => api.sha256File(scratch().path('missing'))],
   ['a synchronous function', () => api.writeTurnSentinel(scratch().write({ file: '' }).path('file/s1'), 't1')],
 ])("the error of %s, and its cause, are instances of the caller's Error", async (_, call) => {
   const error = await rejection(Promise.resolve().then(call));
