@@ -67,7 +67,7 @@ pub fn prune(call: &Call, folder: &Folder, limits: &Limits) -> Result<Vec<String
     fault::point("prune-deleted");
     call.shielded().step("free", || {
         parallel::run(|| needed.free_the_rest())?;
-        logs.into_iter().for_each(|logs| logs.free(call));
+        logs.into_iter().for_each(|logs| logs.free(call, None));
         Ok(())
     })?;
     let _ = folder.make();

@@ -1,6 +1,12 @@
-//! Deleting one checkpoint.
+//! Deleting one checkpoint, without a look at each of the others.
 
-use super::{folder::Folder, layout::Layout, shared::logs::Logs};
+use std::path::Path;
+
+use super::{
+    folder::Folder,
+    layout::Layout,
+    shared::{holders, logs::Logs},
+};
 use crate::{call::Call, error::Result};
 
 /// What a deletion does if another call holds the lock that it needs to free shared messages.
@@ -17,18 +23,28 @@ pub fn delete(call: &Call, folder: &Folder, id: &str, if_locked: IfLocked) -> Re
         let mut was_there = false;
         for (layout, file) in folder.find(id) {
             // Deleting must work on a full disk.
-            let _ = folder.repair();
-            let logs = match (layout, if_locked) {
-                (Layout::Whole, _) => None,
-                (Layout::Shared, IfLocked::Wait) => Logs::lock_existing(call, folder)?,
-                (Layout::Shared, IfLocked::GoOn) => Logs::try_lock_existing(folder)?,
+            if folder.has_backup().unwrap_or(false) {
+                let _ = folder.pair();
+            }
+            was_there |= match layout {
+                Layout::Whole => folder.delete_file(&file)?,
+                Layout::Shared => delete_record(call, folder, &file, if_locked)?,
             };
-            was_there |= folder.delete_file(&file)?;
-            logs.into_iter().for_each(|logs| logs.free(call));
         }
         if was_there {
-            let _ = folder.make();
+            let _ = folder.pair();
         }
         Ok(was_there)
     })
+}
+
+fn delete_record(call: &Call, folder: &Folder, file: &Path, if_locked: IfLocked) -> Result<bool> {
+    let logs = Logs::lock_to_free(call, folder, if_locked == IfLocked::Wait)?;
+    let held = holders::held_by(folder, file).ok().filter(|held| !held.is_guessed);
+    let was_there = folder.delete_file(file)?;
+    match logs {
+        Some(logs) => logs.free(call, held.as_ref()),
+        None => Logs::note_unfreed(folder),
+    }
+    Ok(was_there)
 }

@@ -16,6 +16,7 @@ use std::{
 };
 
 use super::{
+    agreement::Agreement,
     copies::{self, Side, TrueCopy},
     document, id,
     layout::Layout,
@@ -105,18 +106,31 @@ impl Folder {
 
     /// As [`make`](Self::make), if there is a backup to bring anything back from.
     pub fn repair(&self) -> Result<()> {
-        if self.backup()?.and_then(Backup::mode).is_some() { self.make() } else { Ok(()) }
+        if self.has_backup()? { self.make() } else { Ok(()) }
+    }
+
+    pub fn has_backup(&self) -> Result<bool> {
+        Ok(self.backup()?.and_then(Backup::mode).is_some())
     }
 
     /// Readies the folder for a write, and gives it and its backup the same checkpoints.
     pub fn make(&self) -> Result<()> {
+        self.ready(self.is_in_step.load(Ordering::Relaxed))
+    }
+
+    /// As [`make`](Self::make), but looks at the checkpoints only if the folder is not paired with its backup.
+    pub fn pair(&self) -> Result<()> {
+        self.ready(true)
+    }
+
+    fn ready(&self, trusts_pairing: bool) -> Result<()> {
         self.make_folders()?;
         // The folder ignores itself, so that git neither commits, cleans nor stashes it unless told to.
         own_folders::ignore(&self.path)?;
         let Some(backup) = self.backup()? else { return Ok(()) };
         let is_paired = backup.pairing()?.is_some();
         backup.make(self.mode_within(backup.mode().filter(|_| !is_paired))?);
-        if !is_paired || !self.is_in_step.load(Ordering::Relaxed) {
+        if !is_paired || !trusts_pairing {
             self.bring_into_step(backup)?;
         }
         if is_paired { Ok(()) } else { backup.pair() }
@@ -160,9 +174,33 @@ impl Folder {
 
     /// The files that may be checkpoints, each on the side that has its true copy.
     pub fn checkpoint_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
+        if let Some(agreement) = Agreement::recall(&self.path) {
+            let files = self.own_files()?;
+            if agreement.holds_for(files.iter().map(|(_, metadata)| metadata)) {
+                self.is_in_step.store(true, Ordering::Relaxed);
+                return Ok(files);
+            }
+        }
+        let agreement = self.backup()?.and_then(|backup| Agreement::begin(&self.path, backup.path()));
         let copies = self.true_copies()?;
-        self.is_in_step.store(copies.iter().all(|copy| copy.side == Side::Both), Ordering::Relaxed);
+        let is_in_step = copies.iter().all(|copy| copy.side == Side::Both);
+        self.is_in_step.store(is_in_step, Ordering::Relaxed);
+        agreement.filter(|_| is_in_step).into_iter().for_each(Agreement::remember);
         Ok(copies.into_iter().map(|copy| (copy.file, copy.metadata)).collect())
+    }
+
+    /// The files on the folder's side that may be checkpoints.
+    fn own_files(&self) -> Result<Vec<(PathBuf, Metadata)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.path).unless_missing("list", &self.path)?.into_iter().flatten() {
+            let entry = entry.cannot("list", &self.path)?;
+            let file = entry.path();
+            if Layout::of_file(&file).is_some() {
+                let metadata = entry.metadata().unless_missing("inspect", &file)?;
+                files.extend(metadata.map(|metadata| (file, metadata)));
+            }
+        }
+        Ok(files)
     }
 
     fn true_copies(&self) -> Result<Vec<TrueCopy>> {
@@ -170,14 +208,8 @@ impl Folder {
         let mut saved = backup.map_or(Ok(HashSet::new()), |backup| backup.names_in(""))?;
         saved.retain(|name| Layout::of_file(name.as_ref()).is_some());
         let mut copies = Vec::new();
-        for entry in fs::read_dir(&self.path).unless_missing("list", &self.path)?.into_iter().flatten() {
-            let entry = entry.cannot("list", &self.path)?;
-            let file = entry.path();
-            if Layout::of_file(&file).is_none() {
-                continue;
-            }
-            let Some(metadata) = entry.metadata().unless_missing("inspect", &file)? else { continue };
-            let is_saved = saved.remove(&entry.file_name());
+        for (file, metadata) in self.own_files()? {
+            let is_saved = saved.remove(copies::name_of(&file).as_os_str());
             copies.push(match backup.filter(|_| metadata.is_file()) {
                 Some(backup) if is_saved => TrueCopy::of_both(backup, file, metadata),
                 Some(_) => TrueCopy { file, metadata, side: Side::Folder },
@@ -204,7 +236,7 @@ impl Folder {
     }
 
     /// The true copy of one of the folder's files. `None` if there is none.
-    fn locate(&self, file: PathBuf) -> Result<Option<PathBuf>> {
+    pub fn locate(&self, file: PathBuf) -> Result<Option<PathBuf>> {
         let own = fs::symlink_metadata(&file).unless_missing("inspect", &file)?;
         if own.as_ref().is_some_and(|own| special::shared_identity(&file, own).is_some()) {
             return Ok(Some(file));

@@ -1,7 +1,9 @@
 //! The folder's checkpoints, newest first.
 
 use std::{
+    borrow::Cow,
     cell::RefCell,
+    cmp::Reverse,
     fs::Metadata,
     path::PathBuf,
     sync::Arc,
@@ -48,8 +50,7 @@ pub fn list(call: &Call, folder: &Folder) -> Result<String> {
 pub fn read(call: &Call, folder: &Folder) -> Result<Vec<ListedFile>> {
     static SUMMARIES: Memo<Option<Arc<Summary>>> = Memo::new();
     let mut entries = SUMMARIES.read(folder, |files| summarize(call, files))?;
-    entries.sort_by_cached_key(|entry| (entry.created_at(), entry.file.file_name().map(ToOwned::to_owned)));
-    entries.reverse();
+    entries.sort_by_cached_key(|entry| Reverse((entry.created_at(), entry.file.file_name().map(ToOwned::to_owned))));
     Ok(entries)
 }
 
@@ -93,11 +94,12 @@ impl ListedFile {
     /// `None` if the file is unreadable or no checkpoint.
     fn to_json(&self) -> Option<String> {
         let summary = self.checkpoint()?;
-        let time_of_file = serde_json::value::to_raw_value(&self.time_of_file()).ok()?;
+        let time_of_file = || serde_json::value::to_raw_value(&self.time_of_file()).ok();
+        let created_at = self.stated_time().map(Cow::Borrowed).or_else(|| time_of_file().map(Cow::Owned))?;
         let meta = Meta {
             id: summary.id.as_deref()?,
             name: summary.name.as_deref(),
-            created_at: self.stated_time().unwrap_or(&time_of_file),
+            created_at: &created_at,
             session_id: summary.session_id.as_deref(),
             message_count: summary.message_count,
             files_touched_count: summary.files_touched_count,

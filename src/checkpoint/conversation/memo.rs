@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    ffi::OsString,
     fs::Metadata,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -14,7 +15,7 @@ use crate::{error::Result, fs::stamp::Stamp};
 const MOST_REMEMBERED_FOLDERS: usize = 64;
 
 /// One folder's values, each with the stamp that vouches for it.
-type Known<T> = Arc<HashMap<PathBuf, (Stamp, T)>>;
+type Known<T> = Arc<HashMap<OsString, (Stamp, T)>>;
 
 /// The most recently read folder comes first.
 pub struct Memo<T>(Mutex<VecDeque<(PathBuf, Known<T>)>>);
@@ -42,7 +43,7 @@ impl<T: Clone> Memo<T> {
         let mut readings = Vec::new();
         let mut unknown = Vec::new();
         for (file, metadata) in folder.checkpoint_files()? {
-            match known.get(&file).filter(|(stamp, _)| *stamp == Stamp::of(&metadata)) {
+            match known.get(file.as_os_str()).filter(|(stamp, _)| *stamp == Stamp::of(&metadata)) {
                 Some((_, value)) => readings.push(Reading { file, metadata, value: Ok(value.clone()) }),
                 None => unknown.push((file, metadata)),
             }
@@ -58,7 +59,7 @@ impl<T: Clone> Memo<T> {
         let vouched = |Reading { file, metadata, value }: &Reading<T>| {
             let value = value.as_ref().ok()?;
             let stamp = Stamp::of(metadata);
-            stamp.is_settled(started).then(|| (file.clone(), (stamp, value.clone())))
+            stamp.is_settled(started).then(|| (file.into(), (stamp, value.clone())))
         };
         let known = Arc::new(readings.iter().filter_map(vouched).collect());
         let mut folders = self.folders();

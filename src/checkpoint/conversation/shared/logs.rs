@@ -1,36 +1,27 @@
 //! The folder of logs: opening a log, the lock for changing any, and freeing the messages that no record names.
 
-use std::{
-    collections::HashMap,
-    fs,
-    path::{Path, PathBuf},
-};
-
-use bstr::ByteSlice;
+use std::{fs, path::PathBuf};
 
 use super::{
-    log::{Log, Span},
+    holders::{self, Held},
+    log::Log,
     mirror::{self, FOLDER_NAME, STAGING_NAME, is_log_name},
-    record::{Record, Reference},
 };
 use crate::{
     call::{Call, log},
-    checkpoint::{
-        backup::By,
-        conversation::{
-            folder::{self, Folder},
-            layout::Layout,
-        },
-    },
-    error::{Code, Error, IoContext, Result, error},
+    checkpoint::{backup::By, conversation::folder::Folder},
+    error::{IoContext, Result, error},
     fault,
     fs::{
         atomic::{self, Survives},
-        confined,
+        confined::{self, Kind},
         mutex::FileMutex,
         remove,
     },
 };
+
+/// An empty file, which is there while messages wait to be freed.
+const UNFREED_NAME: &str = "unfreed";
 
 pub fn folder_of(folder: &Folder) -> PathBuf {
     folder.path().join(FOLDER_NAME)
@@ -65,7 +56,8 @@ pub struct Logs<'a> {
 impl<'a> Logs<'a> {
     /// Also gives the folder and its backup the same logs.
     pub fn lock(call: &Call, folder: &'a Folder) -> Result<Self> {
-        Self::holding(folder, FileMutex::acquire(call, &Self::make_folder(folder)?.join("mutex"))?)
+        let logs = Self::holding(folder, FileMutex::acquire(call, &Self::make_folder(folder)?.join("mutex"))?);
+        logs.mend(|_| true).map(|()| logs)
     }
 
     /// `None` if there are no logs, or if the disk is too full to bring them back.
@@ -73,13 +65,17 @@ impl<'a> Logs<'a> {
         unless_full(Self::exist(folder)?.then(|| Self::lock(call, folder)).transpose())
     }
 
-    /// `None` also while another call holds the lock.
-    pub fn try_lock_existing(folder: &'a Folder) -> Result<Option<Self>> {
+    /// As [`lock_existing`](Self::lock_existing), without a look at any log. Unless the call `waits`, it is `None` also
+    /// while another call holds the lock.
+    pub fn lock_to_free(call: &Call, folder: &'a Folder, waits: bool) -> Result<Option<Self>> {
         if !Self::exist(folder)? {
             return Ok(None);
         }
-        let lock = FileMutex::try_acquire(&Self::make_folder(folder)?.join("mutex"))?;
-        unless_full(lock.map(|lock| Self::holding(folder, lock)).transpose())
+        let lock = || {
+            let mutex = Self::make_folder(folder)?.join("mutex");
+            if waits { FileMutex::acquire(call, &mutex).map(Some) } else { FileMutex::try_acquire(&mutex) }
+        };
+        Ok(unless_full(lock())?.map(|lock| Self::holding(folder, lock)))
     }
 
     /// Gives the folder and its backup the same logs, for a call that needs none and so does not fail for them.
@@ -96,18 +92,14 @@ impl<'a> Logs<'a> {
         confined::make_folder(&path).map(|()| path)
     }
 
-    fn holding(folder: &'a Folder, lock: FileMutex) -> Result<Self> {
-        let logs = Self { folder, path: folder_of(folder), _lock: lock };
-        let references = || {
-            let mut references = Vec::new();
-            logs.each_record(|file, text| {
-                references.extend(Record::decode(file, text).map(|record| record.reference));
-                Ok(())
-            })?;
-            Ok(references)
-        };
-        folder.backup()?.map_or(Ok(()), |backup| mirror::mend(backup, &logs.path, references))?;
-        Ok(logs)
+    fn holding(folder: &'a Folder, lock: FileMutex) -> Self {
+        Self { folder, path: folder_of(folder), _lock: lock }
+    }
+
+    /// Gives the folder and its backup the same logs, as far as `counts` picks them.
+    fn mend(&self, counts: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(backup) = self.folder.backup()? else { return Ok(()) };
+        mirror::mend(backup, &self.path, counts, || holders::references(self.folder))
     }
 
     fn exist(folder: &Folder) -> Result<bool> {
@@ -128,14 +120,31 @@ impl<'a> Logs<'a> {
     }
 
     /// Frees the messages that no record names. What cannot be freed now, as on a full disk, is freed next time.
-    pub fn free(self, call: &Call) {
-        if let Err(cause) = self.try_to_free(call) {
+    ///
+    /// `released` is what a record held that has just been deleted. Only its logs are then thinned out.
+    pub fn free(self, call: &Call, released: Option<&Held>) {
+        let is_behind = fs::remove_file(self.path.join(UNFREED_NAME)).is_ok();
+        if let Err(cause) = self.try_to_free(call, released.filter(|_| !is_behind)) {
             log!(call, "not all unused messages were freed: {}", cause.code.as_str());
+            Self::note_unfreed(self.folder);
         }
     }
 
-    fn try_to_free(&self, call: &Call) -> Result<()> {
-        let mut needed = self.needed()?;
+    /// Has the next deletion look at every log.
+    pub fn note_unfreed(folder: &Folder) {
+        if Self::exist(folder).unwrap_or(false) {
+            let _ = confined::create(&folder_of(folder).join(UNFREED_NAME), Kind::File, b"");
+        }
+    }
+
+    fn try_to_free(&self, call: &Call, released: Option<&Held>) -> Result<()> {
+        let needed = match released {
+            Some(released) => holders::held_unless_covering(self.folder, released)?,
+            None => Some(holders::held_by_all(self.folder)?),
+        };
+        let Some(Held { spans: mut needed, .. }) = needed else { return Ok(()) };
+        let is_affected = |log: &str| released.is_none_or(|released| released.spans.contains_key(log));
+        self.mend(is_affected)?;
         // Without this, a power loss could bring back a checkpoint without its messages.
         atomic::sync_folder(self.folder.path())?;
         let staging = self.path.join(STAGING_NAME);
@@ -146,12 +155,12 @@ impl<'a> Logs<'a> {
             let name = entry.cannot("list", &self.path)?.file_name().to_string_lossy().into_owned();
             fault::point("messages-freeing");
             match needed.remove(&name) {
-                Some(spans) => thinned.push((name, spans)),
+                Some(spans) if is_affected(&name) => thinned.push((name, spans)),
                 None if is_log_name(name.as_bytes()) => {
                     backup.map_or(Ok(false), |backup| backup.delete(&mirror::name_of(&name)))?;
                     remove::file(&self.path.join(name))?;
                 }
-                None => {}
+                _ => {}
             }
         }
         // This comes last, since it needs space.
@@ -164,35 +173,6 @@ impl<'a> Logs<'a> {
                 Ok(None) => {}
                 Err(cause) => log!(call, "the log {name} stays as it is: {}", cause.code.as_str()),
             }
-        }
-        Ok(())
-    }
-
-    /// The spans that are needed of each log.
-    /// A damaged record may yet be mended, so it keeps all of any log that it seems to name.
-    fn needed(&self) -> Result<HashMap<String, Vec<Span>>> {
-        let mut needed = HashMap::<_, Vec<_>>::new();
-        self.each_record(|file, text| {
-            match Record::decode(file, text).map(|record| record.reference) {
-                Ok(Reference { log, spans, .. }) => needed.entry(log.unwrap_or_default()).or_default().extend(spans),
-                Err(Error { code: Code::CheckpointDamaged, .. }) => {
-                    for name in text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| is_log_name(word)) {
-                        needed.entry(name.to_str_lossy().into_owned()).or_default().push(Span(0, u64::MAX));
-                    }
-                }
-                Err(cause) => return Err(cause),
-            }
-            Ok(())
-        })?;
-        Ok(needed)
-    }
-
-    fn each_record(&self, mut visit: impl FnMut(&Path, &[u8]) -> Result<()>) -> Result<()> {
-        let mut text = Vec::new();
-        let is_record = |file: &PathBuf| Layout::of_file(file) == Some(Layout::Shared);
-        for (file, metadata) in self.folder.checkpoint_files()?.iter().filter(|(file, _)| is_record(file)) {
-            folder::read_text(file, metadata, &mut text).unless_missing("read", file)?;
-            visit(file, &text)?;
         }
         Ok(())
     }

@@ -30,10 +30,18 @@ pub fn name_of(log: &str) -> PathBuf {
     Path::new(FOLDER_NAME).join(log)
 }
 
-/// `logs` is the folder's side. `references` gives those of all checkpoints, and is seldom needed.
-pub fn mend(backup: &Backup, logs: &Path, references: impl Fn() -> Result<Vec<Reference>>) -> Result<()> {
+/// Mends the logs that `counts` picks. `logs` is the folder's side.
+/// `references` gives those of all checkpoints, and is seldom needed.
+pub fn mend(
+    backup: &Backup,
+    logs: &Path,
+    counts: impl Fn(&str) -> bool,
+    references: impl Fn() -> Result<Vec<Reference>>,
+) -> Result<()> {
     let (own, saved) = (backup::files_in(logs)?, backup.names_in(FOLDER_NAME)?);
-    for log in own.union(&saved).filter_map(|name| name.to_str()).filter(|name| is_log_name(name.as_bytes())) {
+    for log in
+        own.union(&saved).filter_map(|name| name.to_str()).filter(|name| is_log_name(name.as_bytes()) && counts(name))
+    {
         let (name, file) = (name_of(log), logs.join(log));
         let is_own_true = match fs::symlink_metadata(&file).unless_missing("inspect", &file)? {
             None => false,

@@ -2,13 +2,15 @@
 //!
 //! - `save` splits a checkpoint into `lines`, finds them in a log by `matching`, and appends the rest.
 //! - `load` puts a checkpoint together again.
-//! - `logs` has the folder of logs, with its lock, and frees the lines that no record names.
+//! - `logs` has the folder of logs, with its lock, and frees the lines that no record names. `holders` says which
+//!   those are.
 //! - `mirror` keeps the logs in the backup too.
 //! - `usage` counts the bytes that checkpoints hold there.
 //!
 //! A session goes on with the log of its newest checkpoint. Whoever appends or frees holds the logs' lock, from before
 //! it looks at a log until the record is in place, so freeing never meets lines whose record is still to come.
 
+pub mod holders;
 mod lines;
 pub mod load;
 mod log;
