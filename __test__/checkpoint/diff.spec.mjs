@@ -92,3 +92,14 @@ test.each(seeds(12))('git applies the patch to the first tree, and gets the seco
     expect(contents(dir)).toEqual(second);
   }
 });
+
+test.each(['sha1', 'sha256'])("git apply accepts a binary file's patch in a repository of %s", async (format) => {
+  const { dir, store, capture } = inFolder({ 'logo.png': '\0old' });
+  dir.git('init', '--quiet', `--object-format=${format}`);
+  const { id } = await capture();
+  dir.write({ 'logo.png': '\0new', 'added.png': '\0added' });
+  const { unifiedDiff } = await store.diff(id);
+  await store.restoreFiles(id);
+  gitApply(dir, unifiedDiff);
+  expect([dir.read('logo.png'), dir.read('added.png')]).toEqual(['\0new', '\0added']);
+});

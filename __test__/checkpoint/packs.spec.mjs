@@ -1,6 +1,7 @@
 // A capture links the repository's packs, and puts what is new into one flushed pack.
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
+import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { inProcess, repository, scratch } from '../support/index.mjs';
 import * as help from './support.mjs';
@@ -44,6 +45,67 @@ test('a first capture of a clean checkout reads no file, and copies none', async
   const { dir } = await withHistory();
   expect(await traceOfCapture(dir, 'open,openat')).not.toMatch(/src\/[ab]"/);
   expect([packs(dir, 'linked-').length, bytesIn(dir, 'pack-') < 1000]).toEqual([1, true]);
+});
+
+test.each([
+  ['line endings', '* text=auto\n*.bat text eol=crlf\n'],
+  ['a filter for other files', '* text=auto eol=lf\n*.psd filter=lfs diff=lfs -text\n/docs/** ident\n'],
+])('attributes for %s do not make a first capture read the files', async (_, attributes) => {
+  const { dir } = await packed(repository({ '.gitattributes': attributes, 'src/a': 'one\n' }));
+  expect(await traceOfCapture(dir, 'open,openat')).not.toMatch(/src\/a"/);
+});
+
+/** Another working tree of `source`, which a git command makes at the path that follows it. */
+async function checkout(source, ...command) {
+  const dir = scratch().at('checkout');
+  source.git(...command, dir.dir);
+  await settle();
+  dir.git('update-index', '--refresh', '--force-write-index');
+  return opened(dir);
+}
+
+test.each([
+  ['a linked worktree', () => ['worktree', 'add', '-q', '--detach']],
+  ['a clone with alternates', ({ dir }) => ['clone', '-q', '--shared', dir]],
+  ['a shallow clone', ({ dir }) => ['clone', '-q', '--depth=1', '-c', 'fetch.unpackLimit=1', pathToFileURL(dir).href]],
+  ['a partial clone', ({ dir }) => ['clone', '-q', '--filter=blob:none', pathToFileURL(dir).href]],
+])('a first capture of %s copies nothing, and outlives every repository', async (_, command) => {
+  const { dir: source } = await withHistory();
+  source.git('config', 'uploadpack.allowFilter', 'true');
+  const { dir, store, capture } = await checkout(source, ...command(source));
+  const [then, { id }] = [contents(dir), await capture()];
+  expect(bytesIn(dir, 'pack-')).toBeLessThan(1000);
+  source.remove();
+  dir.remove('.git');
+  for (const prunes of [false, true]) {
+    if (prunes) await store.prune({ keepLast: 9 });
+    dir.remove('src');
+    await store.restoreFiles(id);
+    expect(contents(dir)).toEqual(then);
+  }
+});
+
+test('loose objects are copied, and outlive their repository beside the packed ones', async () => {
+  const { dir, store, capture } = await withHistory();
+  dir.commit('loose', { 'src/c': 'loose' });
+  await settle();
+  dir.git('update-index', '--refresh', '--force-write-index');
+  const [then, { id }] = [contents(dir), await capture()];
+  expect(bytesIn(dir, 'pack-')).toBeLessThan(1000);
+  dir.remove('.git').remove('src');
+  await store.restoreFiles(id);
+  expect(contents(dir)).toEqual(then);
+});
+
+test('packs that cannot be linked, as on another filesystem, have only the needed objects copied', async () => {
+  const { dir, store } = await withHistory();
+  const [then, earlier] = [contents(dir), dir.git('rev-parse', 'HEAD~:src/a')];
+  const wrapper = ['strace', '-f', '-qq', '-o', scratch().path('trace'), '-e', 'inject=linkat:error=EXDEV'];
+  const { value } = await remotely(dir, 'create', CAPTURE, { wrapper });
+  expect([packs(dir, 'linked-'), help.storedObjects(dir).includes(earlier)]).toEqual([[], false]);
+  dir.remove('.codeep').remove('src').remove('.git/objects/pack');
+  await store.restoreFiles(value.id);
+  expect(contents(dir)).toEqual(then);
 });
 
 test('what is new goes into one pack, which is flushed before the checkpoint appears', async () => {
@@ -103,6 +165,9 @@ test.each([
   ['a filter that keeps the size', ROT13, { '.gitattributes': 'file filter=rot\n' }],
   ['a filter that is no longer named', ROT13, { '.git/info/attributes': 'file filter=rot\n' }, forgetAttributes],
   ['an encoding that keeps the size', {}, { 'sub/.gitattributes': LATIN.replace('*', 'file') }],
+  ['an encoding for a folder', {}, { '.gitattributes': LATIN.replace('*', '/sub/**') }],
+  ['an encoding for a quoted name', {}, { '.gitattributes': LATIN.replace('*', '"fil\\145"') }],
+  ['an encoding in a macro', {}, { '.gitattributes': `${LATIN.replace('*', '[attr]old')}file old\n` }],
   ['an encoding from the git folder', {}, { '.git/info/attributes': LATIN.replace('*', 'file') }],
   ['an encoding from above the workspace', {}, { '.gitattributes': LATIN.replace('*', 'file') }],
 ])('the index is not taken at its word under %s', async (_, settings, rules, afterwards) => {
@@ -122,6 +187,17 @@ test.each([
 function forgetAttributes(dir) {
   dir.remove('.git/info/attributes');
 }
+
+test('a file that is as large as its LFS pointer is read, even when no attribute names the filter any more', async () => {
+  const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${'0'.repeat(64)}\nsize 128\n`;
+  const dir = repository({ file: pointer });
+  dir.git('config', 'filter.lfs.smudge', 'tr 0 1');
+  dir.git('config', 'filter.lfs.clean', 'tr 1 0 | sed "s/v0/v1/; s/028/128/"');
+  dir.write({ '.git/info/attributes': 'file filter=lfs\n' }).remove('file').git('checkout', '--', 'file');
+  const { capture } = await packed(dir);
+  forgetAttributes(dir);
+  expect(`${storeGit(dir, ['show', `${(await capture()).files.id}:file`])}\n`).toBe(pointer.replaceAll('0', '1'));
+});
 
 test('a same-size edit with its time put back is captured, whatever the index says', async () => {
   const { dir, capture } = await packed(repository({ a: 'then' }));

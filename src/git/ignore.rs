@@ -25,8 +25,34 @@ pub struct Rules {
 
 struct Layer {
     folder: RepoPathBuf,
-    patterns: Vec<Pattern>,
+    patterns: Vec<(Ending, Pattern)>,
     below: Rules,
+}
+
+/// The last few bytes of a text, in lower case. Most patterns end in plain characters, which rules out most paths at once.
+#[derive(Clone, Copy)]
+struct Ending {
+    bytes: u64,
+    mask: u64,
+}
+
+impl Ending {
+    fn of(text: &[u8]) -> Self {
+        let add = |Self { bytes, mask }, byte: &u8| Self {
+            bytes: bytes << 8 | u64::from(byte.to_ascii_lowercase()),
+            mask: mask << 8 | 0xff,
+        };
+        text[text.len().saturating_sub(size_of::<u64>())..].iter().fold(Self { bytes: 0, mask: 0 }, add)
+    }
+
+    /// How every path ends that the pattern matches.
+    fn required_by(pattern: &Pattern) -> Self {
+        Self::of(pattern.text.rsplit(|byte| b"*?]\\/".contains(byte)).next().unwrap_or_default())
+    }
+
+    fn ends_with(self, required: Self) -> bool {
+        self.bytes & required.mask == required.bytes
+    }
 }
 
 impl Rules {
@@ -37,7 +63,8 @@ impl Rules {
 
     /// Adds the text of an ignore file that lies in `folder`.
     pub fn with(&self, folder: &RepoPath, text: &[u8]) -> Self {
-        let patterns = gix_ignore::parse(&as_git_reads_it(text), false).map(|(pattern, ..)| pattern).collect();
+        let text = as_git_reads_it(text);
+        let patterns = gix_ignore::parse(&text, false).map(|(it, ..)| (Ending::required_by(&it), it)).collect();
         Self { top: Some(Arc::new(Layer { folder: folder.to_owned(), patterns, below: self.clone() })), ..*self }
     }
 
@@ -61,11 +88,14 @@ impl Rules {
     /// `None` if no pattern matches.
     fn verdict(&self, path: &RepoPath, is_folder: bool) -> Option<bool> {
         let case = if self.ignores_case { Case::Fold } else { Case::Sensitive };
+        let ending = Ending::of(path);
         std::iter::successors(self.top.as_deref(), |layer| layer.below.top.as_deref())
             .find_map(|layer| {
-                layer.patterns.iter().rfind(|pattern| matches(pattern, &layer.folder, path, is_folder, case))
+                layer.patterns.iter().rfind(|(required, pattern)| {
+                    ending.ends_with(*required) && matches(pattern, &layer.folder, path, is_folder, case)
+                })
             })
-            .map(|pattern| !pattern.is_negative())
+            .map(|(_, pattern)| !pattern.is_negative())
     }
 
     /// The rules in force inside `folder`, starting from those above the top. `None` if the folder is ignored.
@@ -121,6 +151,25 @@ mod tests {
         let cone = Rules::new(false).with(RepoPath::TOP, b"/*\n!/*/\n/a/\n!/a/*/\n/a/b/\n");
         let files = ["top", "a/file", "a/b/deep/file", "a/c/file", "z/file"];
         assert_eq!(files.map(|name| cone.covers_nearest(path(name))), [true, true, true, false, false]);
+    }
+
+    #[test]
+    fn a_path_is_ruled_out_by_its_ending_only_if_the_pattern_does_not_match() {
+        let mut dice = fastrand::Rng::with_seed(1);
+        let mut text =
+            |parts: &[&str]| String::from_iter((0..dice.usize(1..6)).map(|_| parts[dice.usize(..parts.len())]));
+        for _ in 0..100_000 {
+            let line = text(&["a", "B", "/", "*", "**", "?", "[", "]", "\\", "!", "abcdefgh"]);
+            let name = text(&["a", "A", "b", "/", "[", "]", "*", "abcdefgh"]);
+            let Some((pattern, name)) = Pattern::from_bytes(line.as_bytes()).zip(RepoPath::new(name.as_bytes()).ok())
+            else {
+                continue;
+            };
+            let is_match = [Case::Fold, Case::Sensitive]
+                .into_iter()
+                .any(|case| matches(&pattern, RepoPath::TOP, name, true, case));
+            assert!(!is_match || Ending::of(name).ends_with(Ending::required_by(&pattern)), "{line} and {name}");
+        }
     }
 
     #[test]

@@ -1,12 +1,18 @@
 //! What a checkpoint needs to know of the repository around a folder.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::{Id, IfDamaged, Layout, Registration, Repository, Unfinished, VerbatimIndex, config::trust, native::Stop};
+use super::{
+    Config, HashKind, Id, IfDamaged, Layout, Registration, Repository, Unfinished, VerbatimIndex, config::trust,
+    native::Stop,
+};
 use crate::{
     call::{Call, log},
     error::Result,
-    fs::{RepoPath, RepoPathBuf, paths},
+    fs::{RepoPath, RepoPathBuf, paths, watch::Watch},
 };
 
 pub struct Workspace {
@@ -50,6 +56,26 @@ pub struct Home {
 }
 
 impl Home {
+    /// `None` if the repository cannot be read.
+    pub fn hash_kind(&self, call: &Call) -> Result<Option<HashKind>> {
+        self.ask(call, |config| {
+            if config.get("extensions.objectformat") == Some("sha256") { HashKind::Sha256 } else { HashKind::Sha1 }
+        })
+    }
+
+    /// The watch on the working tree, if the folder is its top.
+    pub fn watch(&self, call: &Call) -> Result<Option<Arc<Watch>>> {
+        if !self.prefix.is_top() {
+            return Ok(None);
+        }
+        Ok(self.ask(call, |config| config.watch_on(&self.layout.top))?.flatten())
+    }
+
+    fn ask<T>(&self, call: &Call, question: impl FnOnce(&Config) -> T) -> Result<Option<T>> {
+        let read = |tree: Repository| Ok(Some(question(&*tree.config()?)));
+        Repository::at(&self.layout.top, call).and_then(|tree| tree.map_or(Ok(None), read)).if_damaged(None)
+    }
+
     /// The commit that an unfinished merge brings in.
     pub fn merging(&self, call: &Call) -> Result<Option<Id>> {
         let read = |tree: Repository| Ok(tree.commits_in(Unfinished::MERGE.marker)?.first().copied());

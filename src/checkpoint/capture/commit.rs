@@ -1,6 +1,6 @@
 //! A capture as it is stored: a commit whose tree is the workspace and whose message is the manifest.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Bound};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use super::{
     encoding::StoredPath,
     ignored::RuleFiles,
     modes::Modes,
+    selection::has_any_within,
     store::{self, Store},
 };
 use crate::{
@@ -45,6 +46,12 @@ impl Manifest {
     /// Whether `path` was skipped, itself or with a folder above it.
     pub fn skips(&self, path: &RepoPath) -> bool {
         path.parents_and_self().any(|part| self.skipped.contains(part))
+    }
+
+    /// Whether a file, or anything in a folder, is among the [`absent`](Self::absent) paths.
+    pub fn knows_as_absent(&self, path: &RepoPath, is_folder: bool) -> bool {
+        let onwards = self.absent.range::<RepoPath, _>((Bound::Included(path), Bound::Unbounded));
+        if is_folder { has_any_within(onwards.map(|it| &*it.0), path) } else { self.absent.contains(path) }
     }
 
     pub fn is_first_version(&self) -> bool {

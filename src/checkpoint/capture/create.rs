@@ -1,6 +1,6 @@
 //! Saving a checkpoint with the workspace's files.
 
-use super::{commit, intake::Contents, scope::Scope, stamps::Stamps, store::Store, survey::Survey};
+use super::{commit, scope::Scope, stamps::Stamps, store::Store, watched};
 use crate::{
     call::Call,
     checkpoint::conversation::{
@@ -26,11 +26,12 @@ pub fn create_with_files(call: &Call, folder: &Folder, draft: &Draft, max_file_b
     if store.borrow_from_repository()? {
         scope.index = folder.home()?.and_then(|home| git::verbatim_index(home, call));
     }
-    let mut survey = parallel::run(|| Survey::take(&scope, &store, Contents::Store))?;
-    survey.manifest.merging = folder.merging(call)?;
-    let files = commit::write(&store, survey.tree, &survey.manifest)?;
+    let watch = folder.home()?.map_or(Ok(None), |home| home.watch(call))?;
+    let mut survey = parallel::run(|| watched::survey(&scope, &store, watch.as_deref()))?;
+    survey.notes.manifest.merging = folder.merging(call)?;
+    let files = commit::write(&store, survey.top.tree, &survey.notes.manifest)?;
     store.flush()?;
-    Stamps::replace(&store, &survey.stamp_sections);
+    Stamps::replace(&store, &survey.top);
     fault::point("checkpoint-captured");
     save(call, folder, draft, ExtraKeys { files: Some(files), undo_of: None }, Survives::PowerLoss)
 }

@@ -6,8 +6,10 @@ use std::{collections::BTreeSet, path::Path};
 use bstr::ByteSlice;
 
 use super::{
+    commit,
+    compare::{self, Extent},
     find::{self, Found},
-    intake::Contents,
+    intake::{Contents, Intake},
     inventory::Inventory,
     scope::Scope,
     selection::Selection,
@@ -21,7 +23,7 @@ use crate::{
     checkpoint::conversation::{document::MOST_BYTES, folder::Folder},
     error::{IoContext, Result, error, fail},
     fs::{RepoPath, apply, body::Body, confined::Kind},
-    git::{Entry, FilePair, FileVersion, LineCounts, Mode, ObjectKind},
+    git::{self, Entry, FilePair, FileVersion, HashKind, LineCounts, Mode, ObjectKind},
     parallel,
 };
 
@@ -43,14 +45,20 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
     let workspace = folder.workspace();
     let selection = Selection::new(workspace, paths)?;
     let Found { store, capture, .. } = find::lock_to_read(call, folder, from)?;
-    let old = Inventory::read(&store, capture)?;
-    let new = match to {
-        Some(id) => Inventory::read(&store, find::capture_of(folder, id)?)?,
+    let old = commit::read(&store, capture)?;
+    let (new, surveyed) = match to {
+        Some(id) => (commit::read(&store, find::capture_of(folder, id)?)?, None),
         None => {
-            let scope = Scope::to_compare_with(call, workspace, &old)?;
-            parallel::run(|| Survey::take(&scope, &store, Contents::OnlyHash))?.take_inventory()
+            let scope = Scope::to_compare_with(call, workspace, &store, &old)?;
+            let intake = Intake::new(&scope, &store, Contents::OnlyHash)?;
+            let mut survey = parallel::run(|| Survey::take(&scope, &intake, None))?;
+            (survey.take_capture(), Some(survey.top))
         }
     };
+    let extent = Extent::DifferencesIn(&selection);
+    let [old, new] = parallel::run(|| compare::inventories(call, &store, [old, new], surveyed.as_deref(), extent))?;
+    // `git apply` takes a binary file's patch only with ids of its own repository's kind.
+    let hash_kind = folder.home()?.map_or(Ok(None), |home| home.hash_kind(call))?.unwrap_or(store::HASH_KIND);
 
     let selection = Spellings::new(&store, &old, &new).widen(&selection);
     let mut paths = changed(&old, &new, to.is_none());
@@ -61,13 +69,13 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
     for path in paths {
         let [before, after] = [&old, &new].map(|side| side.files.get(path).map(|version| version.content));
         let status = before.map_or("added", |_| after.map_or("deleted", |_| "modified"));
-        let stored = |content: Content| Ok(version_of(path, content, store.get(content.id, ObjectKind::Blob)?));
-        let read_new = |content: Content| match to {
-            Some(_) => stored(content),
-            None => read_from_disk(call, workspace, path, content.kind),
-        };
-        let pair =
-            FilePair { old: before.map(stored).transpose()?, new: after.map(read_new).transpose()?, similarity: None };
+        let stored = |content: Content| store.get(content.id, ObjectKind::Blob);
+        let old = before.map(|old| Result::Ok(version_of(hash_kind, path, old.kind, stored(old)?)));
+        let new = after.map(|new| {
+            let content = if to.is_some() { stored(new)? } else { read_from_disk(call, workspace, path, new.kind)? };
+            Result::Ok(version_of(hash_kind, path, new.kind, content))
+        });
+        let pair = FilePair { old: old.transpose()?, new: new.transpose()?, similarity: None };
         let lines = pair.write_full_patch(call, &mut patch)?;
         if patch.len() > MOST_BYTES {
             fail!(LimitExceeded, "The diff passes the size limit of {MOST_BYTES} bytes. Narrow `paths`");
@@ -82,23 +90,20 @@ pub fn diff(call: &Call, folder: &Folder, from: &str, to: Option<&str>, paths: O
 }
 
 /// The patch reaches JavaScript as a string, so a content that is not UTF-8 counts as binary too.
-fn version_of(path: &RepoPath, Content { kind, id }: Content, content: Vec<u8>) -> FileVersion {
+fn version_of(hash_kind: HashKind, path: &RepoPath, kind: Kind, content: Vec<u8>) -> FileVersion {
     FileVersion {
         path: path.to_owned(),
-        entry: Entry { mode: Mode::Blob(kind), id },
+        entry: Entry { mode: Mode::Blob(kind), id: git::id_of(hash_kind, ObjectKind::Blob, &content) },
         size: content.len() as u64,
         is_binary: !content.is_utf8() || content.find_byte(0).is_some(),
         content,
     }
 }
 
-/// The file may have changed since the survey, so it is hashed again.
-fn read_from_disk(call: &Call, workspace: &Path, path: &RepoPath, kind: Kind) -> Result<FileVersion> {
+fn read_from_disk(call: &Call, workspace: &Path, path: &RepoPath, kind: Kind) -> Result<Vec<u8>> {
     let full = path.under(workspace);
     let body = Body::open(&full, kind).unless_missing("read", &full)?.ok_or_else(|| apply::changed(path))?;
-    let content = store::in_memory(path, |sink| body.read(call, sink))?;
-    let id = store::id_of(call, ObjectKind::Blob, &Body::of(&content))?;
-    Ok(version_of(path, Content { kind, id }, content))
+    store::in_memory(path, |sink| body.read(call, sink))
 }
 
 /// A survey of the workspace has looked for all of `old`'s files, whatever is ignored by now.

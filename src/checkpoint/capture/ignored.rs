@@ -13,7 +13,7 @@ use crate::{
     git::ignore::Rules,
 };
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RuleFiles {
     /// The path of the workspace.
     pub prefix: StoredPath,
@@ -27,7 +27,7 @@ pub struct RuleFiles {
 }
 
 /// The rules of one repository that lie outside its working tree.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RepositoryRules {
     /// `core.excludesFile`, then `info/exclude`.
     #[serde(rename = "repository")]

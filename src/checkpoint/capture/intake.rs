@@ -3,6 +3,7 @@
 use std::{
     fs::{self, Metadata},
     io,
+    sync::Arc,
     time::SystemTime,
 };
 
@@ -11,7 +12,8 @@ use super::{
     scope::Scope,
     stamps::{self, FolderStamps, Key, Stamps},
     store::{self, Store},
-    tree::{Content, TreeSize},
+    surveyed::SurveyedFolder,
+    tree::Content,
 };
 use crate::{
     call::log,
@@ -40,7 +42,7 @@ pub enum Outcome {
     Leftover,
     /// A file has a key if its stamp can vouch for it next time.
     File(Content, Option<Key>),
-    Folder(Id, TreeSize),
+    Folder(Arc<SurveyedFolder>),
 }
 
 /// A path, what became of it, and its mode.
@@ -62,6 +64,11 @@ impl<'a> Intake<'a> {
 
     pub fn known(&self, folder: &RepoPath) -> FolderStamps<'_> {
         self.stamps.of(folder)
+    }
+
+    /// Whether this is the tree of the last capture, and no object has left the store since.
+    pub fn has_stored_all_of(&self, tree: Id) -> bool {
+        self.stamps.has_all_packs && self.known(RepoPath::TOP).tree() == Some(tree)
     }
 
     /// `None` if the file must be read.
@@ -142,11 +149,9 @@ impl<'a> Intake<'a> {
 
     pub fn tree(&self, encoded: &[u8], known: FolderStamps) -> Result<Id> {
         let body = Body::of(encoded);
-        let id = store::id_of(self.scope.call, ObjectKind::Tree, &body)?;
-        if self.stamps.if_still_stored(known.tree())? == Some(id) {
-            Ok(id)
-        } else {
-            self.take_in(ObjectKind::Tree, &body)
+        match self.stamps.if_still_stored(known.tree())? {
+            Some(id) if store::id_of(self.scope.call, ObjectKind::Tree, &body)? == id => Ok(id),
+            _ => self.take_in(ObjectKind::Tree, &body),
         }
     }
 

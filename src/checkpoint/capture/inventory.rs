@@ -1,15 +1,15 @@
 //! The workspace at one time, path by path: as a capture has it, or as a survey has just found it.
+//!
+//! It need not go into every folder: `compare` says which.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::collections::BTreeMap;
 
 use super::{
-    commit::{self, Capture, Manifest},
+    commit::Manifest,
     ignored::RuleMatcher,
-    store::Store,
-    tree::{Content, Node, Trees},
+    tree::{Content, NamedNode, Node},
 };
 use crate::{
-    error::Result,
     fs::{RepoPath, RepoPathBuf, platform},
     git::Id,
 };
@@ -33,11 +33,13 @@ pub struct Inventory {
     pub files: BTreeMap<RepoPathBuf, Version>,
     /// Each folder has its mode, where that is known.
     pub folders: BTreeMap<RepoPathBuf, Option<u32>>,
+    /// The trees whose entries are listed.
+    pub trees: Vec<Id>,
     pub manifest: Manifest,
 }
 
 impl Inventory {
-    pub fn new(nodes: impl IntoIterator<Item = (RepoPathBuf, Node)>, manifest: Manifest) -> Self {
+    pub fn new(nodes: Vec<NamedNode>, trees: Vec<Id>, manifest: Manifest) -> Self {
         let mut files = Vec::new();
         let mut folders = Vec::new();
         let modes = manifest.modes.as_ref().filter(|_| platform::HAS_POSIX_MODES);
@@ -48,12 +50,7 @@ impl Inventory {
                 Node::Folder(_) => folders.push((path, mode)),
             }
         }
-        Self { files: BTreeMap::from_iter(files), folders: BTreeMap::from_iter(folders), manifest }
-    }
-
-    pub fn read(store: &Store, capture: Id) -> Result<Self> {
-        let Capture { tree, manifest } = commit::read(store, capture)?;
-        Ok(Self::new(Trees::read(store, tree)?.nodes(), manifest))
+        Self { files: BTreeMap::from_iter(files), folders: BTreeMap::from_iter(folders), trees, manifest }
     }
 
     /// The files, the folders and the skipped paths.
@@ -69,11 +66,8 @@ impl Inventory {
 
     /// Whether the inventory knows of a file, or of anything in a folder, whatever the rules ignore.
     pub fn speaks_for(&self, path: &RepoPath, is_folder: bool) -> bool {
-        let absent = || self.manifest.absent.range::<RepoPath, _>((Bound::Included(path), Bound::Unbounded));
-        match is_folder {
-            true => self.folders.contains_key(path) || has_any_within(absent().map(|it| &*it.0), path),
-            false => self.files.contains_key(path) || self.manifest.absent.contains(path),
-        }
+        let is_listed = if is_folder { self.folders.contains_key(path) } else { self.files.contains_key(path) };
+        is_listed || self.manifest.knows_as_absent(path, is_folder)
     }
 
     /// Whether there was surely no file at `path`. That is not known of an ignored or a skipped path.
@@ -81,24 +75,5 @@ impl Inventory {
         !self.files.contains_key(path)
             && !self.manifest.skips(path)
             && (self.manifest.absent.contains(path) || !rules.ignores(path, false))
-    }
-}
-
-/// Whether a path lies in `folder`. The paths of `onwards` are sorted, and begin where `folder` would be.
-pub fn has_any_within<'a>(onwards: impl Iterator<Item = &'a RepoPath>, folder: &RepoPath) -> bool {
-    // `a.b` sorts between `a` and `a/b`.
-    onwards.take_while(|path| path.starts_with(folder)).any(|path| path.is_within(folder))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fs::testing::path;
-
-    #[test]
-    fn a_folder_is_found_past_names_that_only_begin_like_it() {
-        let onwards = |folder| ["a.b", "a/b", "bc"].into_iter().filter(move |name| *name >= folder).map(path);
-        let found = ["", "a", "a/b", "a/b/c", "b"].map(|folder| has_any_within(onwards(folder), path(folder)));
-        assert_eq!(found, [true, true, true, false, false]);
     }
 }

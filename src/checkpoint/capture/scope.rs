@@ -3,16 +3,18 @@
 
 use std::{
     borrow::Cow,
-    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
 use super::{
+    commit::Capture,
     encoding::{Encoded, StoredText},
     ignored::{RepositoryRules, RuleFiles},
-    inventory::{Inventory, has_any_within},
+    lookup::Lookup,
+    selection::has_any_within,
+    store::Store,
 };
 use crate::{
     call::{Call, log},
@@ -37,9 +39,7 @@ pub struct Scope<'a> {
     /// Only a first capture has it.
     pub index: Option<VerbatimIndex>,
     /// The capture that the workspace is to be compared with.
-    pub earlier: Option<&'a Inventory>,
-    /// That capture's paths, folded, if the disk ignores case. Each comes with whether it is a folder's.
-    earlier_keys: HashSet<(Vec<u8>, bool)>,
+    earlier: Option<Lookup<'a>>,
 }
 
 impl<'a> Scope<'a> {
@@ -65,12 +65,16 @@ impl<'a> Scope<'a> {
 
     fn under(rule_files: RuleFiles, call: &'a Call, workspace: &'a Path, max_file_bytes: u64) -> Self {
         let outer = Tracked::new(workspace, RepoPath::TOP, &rule_files.prefix.0, ".codeep");
-        let earlier_keys = HashSet::new();
-        Self { call, workspace, max_file_bytes, rule_files, outer, index: None, earlier: None, earlier_keys }
+        Self { call, workspace, max_file_bytes, rule_files, outer, index: None, earlier: None }
     }
 
     /// Takes in all that `earlier` holds, even if it is ignored by now, and no repository that has come since.
-    pub fn to_compare_with(call: &'a Call, workspace: &'a Path, earlier: &'a Inventory) -> Result<Self> {
+    pub fn to_compare_with(
+        call: &'a Call,
+        workspace: &'a Path,
+        store: &'a Store,
+        earlier: &'a Capture,
+    ) -> Result<Self> {
         let max_file_bytes = earlier.manifest.max_file_bytes;
         let mut scope = match Self::of(call, workspace, max_file_bytes) {
             // An agent that deletes everything takes its worktree's `.git` along. What is left is a plain folder.
@@ -81,11 +85,7 @@ impl<'a> Scope<'a> {
             }
             scope => scope?,
         };
-        scope.earlier = Some(earlier);
-        if scope.outer.ignores_case {
-            scope.earlier_keys.extend(earlier.files.keys().map(|path| (spelling::fold(path), false)));
-            scope.earlier_keys.extend(earlier.folders.keys().map(|path| (spelling::fold(path), true)));
-        }
+        scope.earlier = Some(Lookup::new(store, earlier, scope.outer.ignores_case));
         Ok(scope)
     }
 
@@ -99,9 +99,8 @@ impl<'a> Scope<'a> {
 
     /// Whether an ignored file, or something in an ignored folder, is taken in all the same.
     pub fn wants(&self, tracked: &Tracked, path: &RepoPath, is_folder: bool) -> Result<bool> {
-        Ok(self.earlier.is_some_and(|earlier| earlier.speaks_for(path, is_folder))
-            || !self.earlier_keys.is_empty() && self.earlier_keys.contains(&(spelling::fold(path), is_folder))
-            || tracked.holds(self.call, path, is_folder)?)
+        let was_there = self.earlier.as_ref().map_or(Ok(false), |earlier| earlier.speaks_for(path, is_folder))?;
+        Ok(was_there || tracked.holds(self.call, path, is_folder)?)
     }
 
     /// The repository in a folder that has a `.git`. `None` if it is to be left alone.
@@ -109,7 +108,7 @@ impl<'a> Scope<'a> {
         let full = folder.under(self.workspace);
         let was_there = |RuleFiles { prefix, nested, .. }: &RuleFiles| nested.contains_key(&*prefix.0.join(folder));
         let why = match unless_unreadable(Layout::at(&full))?.flatten() {
-            _ if self.earlier.is_some_and(|earlier| !was_there(&earlier.manifest.ignore)) => {
+            _ if self.earlier.as_ref().is_some_and(|earlier| !was_there(&earlier.capture.manifest.ignore)) => {
                 "the capture did not enter it"
             }
             Some(layout) if layout.git_dir != layout.common_dir => "it is a linked worktree",

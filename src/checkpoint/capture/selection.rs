@@ -42,3 +42,22 @@ impl Selection {
         self.0.iter().map(|asked| &**asked).filter(|asked| asked.is_within(path)).collect()
     }
 }
+
+/// Whether a path lies in `folder`. The paths of `onwards` are sorted, and begin where `folder` would be.
+pub fn has_any_within<'a>(onwards: impl Iterator<Item = &'a RepoPath>, folder: &RepoPath) -> bool {
+    // `a.b` sorts between `a` and `a/b`.
+    onwards.take_while(|path| path.starts_with(folder)).any(|path| path.is_within(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fs::testing::path;
+
+    #[test]
+    fn a_folder_is_found_past_names_that_only_begin_like_it() {
+        let onwards = |folder| ["a.b", "a/b", "bc"].into_iter().filter(move |name| *name >= folder).map(path);
+        let found = ["", "a", "a/b", "a/b/c", "b"].map(|folder| has_any_within(onwards(folder), path(folder)));
+        assert_eq!(found, [true, true, true, false, false]);
+    }
+}

@@ -10,7 +10,10 @@ use std::{
     path::PathBuf,
 };
 
-use super::store::{HASH_KIND, Store};
+use super::{
+    store::{HASH_KIND, Store},
+    surveyed::SurveyedFolder,
+};
 use crate::{
     error::Result,
     fs::{
@@ -70,7 +73,8 @@ type Sections = HashMap<Key, (Record, Range<usize>)>;
 fn find_sections(bytes: &[u8]) -> Option<Sections> {
     let (body, digest) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
     let mut rest = body.strip_prefix(HEADER).filter(|sections| blake3::hash(sections) == *digest)?;
-    let mut sections = Sections::new();
+    const USUAL_SECTION_BYTES: usize = 80;
+    let mut sections = Sections::with_capacity(rest.len() / USUAL_SECTION_BYTES);
     while let Some((folder, after)) = rest.split_first_chunk() {
         let (count, files) = after.split_first_chunk()?;
         rest = files.get((u32::from_le_bytes(*count) as usize).checked_mul(size_of::<Record>())?..)?;
@@ -83,7 +87,7 @@ pub struct Stamps<'a> {
     store: &'a Store,
     bytes: Vec<u8>,
     sections: Sections,
-    has_all_packs: bool,
+    pub has_all_packs: bool,
 }
 
 /// What is known of one folder.
@@ -129,11 +133,11 @@ impl<'a> Stamps<'a> {
     }
 
     /// The store must have been flushed. A failure only costs the next capture time.
-    pub fn replace(store: &Store, sections: &[Vec<u8>]) {
+    pub fn replace(store: &Store, top: &SurveyedFolder) {
         let Ok(packs) = store.pack_names() else { return };
         let packs = packs.iter().map(|name| (key(name), HASH_KIND.null()));
         let mut bytes = [HEADER, &section(STORE_SECTION, HASH_KIND.null(), packs.collect())].concat();
-        sections.iter().for_each(|section| bytes.extend_from_slice(section));
+        top.all().for_each(|folder| bytes.extend_from_slice(&folder.stamp_section));
         bytes.extend(*blake3::hash(&bytes[HEADER.len()..]).as_bytes());
         // A rename over an existing file would have ext4 write the new file out first.
         Self::forget(store);

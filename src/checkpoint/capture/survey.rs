@@ -2,95 +2,105 @@
 
 use std::{
     fs::Metadata,
+    mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use super::{
-    commit::Manifest,
+    commit::{Capture, Manifest},
     database,
     encoding::Encoded,
-    intake::{Contents, Finding, Intake, Outcome},
-    inventory::Inventory,
-    modes::Modes,
+    intake::{Finding, Intake, Outcome},
+    modes::CommonModes,
     scope::{self, Scope, Tracked},
     stamps::{self, FolderStamps},
-    store::{HASH_KIND, Store},
+    surveyed::{Members, SurveyedFolder},
     tree::{self, Node, TreeSize},
 };
 use crate::{
     call::Phase,
     checkpoint::unreadable::{is_failure_of_the_system, unless_unreadable},
-    error::{IoContext, Result},
+    error::{IoContext, Result, fail},
     fs::{
         RepoPath, RepoPathBuf, platform, special,
         walk::{Entry, Listing, Lstat, Visitor, Walk},
+        watch::{Changes, Watch},
     },
     git::{
-        Id, VerbatimIndex,
+        VerbatimIndex,
         ignore::{self, Rules},
     },
 };
 
 /// The workspace as it is now.
 pub struct Survey {
-    pub tree: Id,
+    pub top: Arc<SurveyedFolder>,
+    pub notes: Notes,
+}
+
+/// What no tree holds.
+#[derive(Default)]
+pub struct Notes {
     pub manifest: Manifest,
-    folders: Vec<ListedFolder>,
     /// The outermost ignored paths.
     pub ignored: Vec<RepoPathBuf>,
     /// Staging files of a restore that was killed.
     pub leftovers: Vec<RepoPathBuf>,
-    /// What the next survey may know, once the store has been flushed.
-    pub stamp_sections: Vec<Vec<u8>>,
 }
 
-/// What one folder holds. The names share a buffer: freeing a path for each file would slow every capture.
-struct ListedFolder {
-    folder: RepoPathBuf,
-    /// Each name ends in a slash.
-    names: Vec<u8>,
-    /// Each node comes with its mode.
-    nodes: Vec<(Node, u32)>,
+#[derive(Clone, Copy)]
+pub struct Watching<'a> {
+    pub watch: &'a Watch,
+    pub unchanged: Option<&'a Unchanged>,
 }
 
-impl ListedFolder {
-    fn names(&self) -> impl Iterator<Item = &RepoPath> + Clone {
-        self.names.split(|byte| *byte == b'/').map(RepoPath::from_checked)
-    }
+/// An earlier survey, whose plain folders still hold unless they are among the changes.
+pub struct Unchanged {
+    pub top: Arc<SurveyedFolder>,
+    pub but: Changes,
 }
 
 impl Survey {
-    pub fn take(scope: &Scope, store: &Store, contents: Contents) -> Result<Self> {
+    pub fn take(scope: &Scope, intake: &Intake, watching: Option<Watching>) -> Result<Self> {
         let ignore = scope.rule_files.clone();
         let manifest = Manifest { max_file_bytes: scope.max_file_bytes, ignore, ..Manifest::default() };
-        let found = Mutex::new(Self {
-            tree: HASH_KIND.null(),
-            manifest,
-            folders: Vec::new(),
-            ignored: Vec::new(),
-            leftovers: Vec::new(),
-            stamp_sections: Vec::new(),
-        });
-        let intake = Intake::new(scope, store, contents)?;
-        let phase = scope.call.phase("scan", None);
-        let surveyor = Surveyor { scope, intake, phase, found };
-        let rules = scope.rule_files.matcher().rules_in(&scope.rule_files.prefix.0);
-        let context = FolderContext { rules, nested: None, depth: 0, trusts_index: scope.index.is_some() };
-        let top = Walk::new(scope.call, scope.workspace, &surveyor).enter(RepoPath::TOP, context)?;
-
-        let mut survey = surveyor.found.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if let Outcome::Folder(tree, _) = top {
-            survey.tree = tree;
+        let unchanged = watching.and_then(|watching| watching.unchanged);
+        let surveyor = Surveyor {
+            scope,
+            intake,
+            changes: unchanged.map(|unchanged| &unchanged.but),
+            phase: scope.call.phase("scan", None),
+            notes: Mutex::new(Notes { manifest, ..Notes::default() }),
+        };
+        let context = FolderContext {
+            rules: scope.rule_files.matcher().rules_in(&scope.rule_files.prefix.0),
+            nested: None,
+            depth: 0,
+            converted: scope.index.as_ref().map(VerbatimIndex::converted_from_outside),
+            earlier: unchanged.map(|unchanged| unchanged.top.clone()),
+        };
+        let mut walk = Walk::new(scope.call, scope.workspace, &surveyor).remembering();
+        if let Some(Watching { watch, .. }) = watching {
+            walk = walk.watched_by(watch);
         }
-        let nodes = survey.folders.iter().flat_map(|listed| {
-            listed.names().zip(&listed.nodes).map(|(name, (node, mode))| ((&*listed.folder, name), node, *mode))
-        });
-        survey.manifest.modes = platform::HAS_POSIX_MODES.then(|| Modes::of(nodes));
-        survey.manifest.databases.get_or_insert_default();
+        let Outcome::Folder(top) = walk.enter(RepoPath::TOP, context)? else {
+            fail!(Internal, "The survey has left out the workspace itself");
+        };
+
+        let mut notes = mem::take(&mut *surveyor.notes());
+        notes.manifest.modes = platform::HAS_POSIX_MODES.then(|| top.modes());
+        notes.manifest.databases.get_or_insert_default();
         surveyor.phase.finish();
-        Ok(survey)
+        Ok(Self { top, notes })
     }
 
+    /// This moves the manifest out of the survey.
+    pub fn take_capture(&mut self) -> Capture {
+        Capture { tree: self.top.tree, manifest: mem::take(&mut self.notes.manifest) }
+    }
+}
+
+impl Notes {
     fn leave_out(&mut self, path: RepoPathBuf, why: &Outcome) {
         match why {
             Outcome::Ignored => self.ignored.push(path),
@@ -98,14 +108,6 @@ impl Survey {
             Outcome::Leftover => self.leftovers.push(path),
             _ => {}
         }
-    }
-
-    /// This moves the manifest out of the survey.
-    pub fn take_inventory(&mut self) -> Inventory {
-        let nodes = self.folders.iter().flat_map(|listed| {
-            listed.names().zip(&listed.nodes).map(|(name, (node, _))| (listed.folder.join(name), *node))
-        });
-        Inventory::new(nodes, std::mem::take(&mut self.manifest))
     }
 }
 
@@ -120,7 +122,7 @@ enum Task {
     File(Box<Metadata>),
     /// The first ignored path reads the index, which must not hold up the rest of the walk.
     Ignored(Box<Metadata>),
-    Folder(FolderContext),
+    Folder(Box<(Metadata, FolderContext)>),
     Database,
 }
 
@@ -131,15 +133,18 @@ struct FolderContext {
     /// The index of the innermost repository inside the workspace.
     nested: Option<Arc<Tracked>>,
     depth: usize,
-    /// No attribute here or above may convert a file.
-    trusts_index: bool,
+    /// The files that attributes may convert. `None` if git's index is not asked about any file.
+    converted: Option<Rules>,
+    /// The same folder in the survey that this one builds on.
+    earlier: Option<Arc<SurveyedFolder>>,
 }
 
 struct Surveyor<'a> {
     scope: &'a Scope<'a>,
-    intake: Intake<'a>,
+    intake: &'a Intake<'a>,
+    changes: Option<&'a Changes>,
     phase: Phase,
-    found: Mutex<Survey>,
+    notes: Mutex<Notes>,
 }
 
 impl Visitor for Surveyor<'_> {
@@ -154,6 +159,7 @@ impl Visitor for Surveyor<'_> {
         };
         let Some(context) = self.context_inside(folder, &entries, context)? else { return Ok(Outcome::Skipped) };
         let known = self.intake.known(folder);
+        let has_rules = entries.iter().any(|entry| entry.name() == ignore::FILE);
         let is_ignored = |name: &RepoPath| self.rules_below(&folder.join(name), false, &context).is_none();
         let databases = database::among(|| walk.on_disk(folder), &entries, is_ignored)?;
         let databases: Vec<_> = databases.into_iter().map(|name| folder.join(name)).collect();
@@ -176,15 +182,17 @@ impl Visitor for Surveyor<'_> {
             }
         }
         self.phase.advance(findings.len() as u64)?;
+        let is_usual = |(_, task, _): &(_, Task, _)| matches!(task, Task::File(_) | Task::Folder(_));
+        let is_plain = !has_rules && context.nested.is_none() && tasks.iter().all(is_usual);
         let done = walk.map(tasks, |task| self.perform(walk, task, &context, known))?;
         findings.extend(done.into_iter().flatten());
-        self.finish_folder(folder, findings, known)
+        self.finish_folder(folder, findings, known, is_plain)
     }
 }
 
 impl Surveyor<'_> {
-    fn found(&self) -> MutexGuard<'_, Survey> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes up the folder's own repository and rules. `None` if the folder is to be left alone.
@@ -198,18 +206,24 @@ impl Surveyor<'_> {
         let for_rules = self.scope.path_for_rules(folder);
         if !folder.is_top() && holds(".git") {
             let Some((rules, tracked)) = self.scope.nested(folder)? else { return Ok(None) };
-            context = FolderContext { rules: Some(rules.at(&for_rules)), nested: Some(tracked.into()), ..context };
-            self.found().manifest.ignore.nested.insert(Encoded(for_rules.clone().into_owned()), rules);
+            context = FolderContext {
+                rules: Some(rules.at(&for_rules)),
+                nested: Some(tracked.into()),
+                earlier: None,
+                ..context
+            };
+            self.notes().manifest.ignore.nested.insert(Encoded(for_rules.clone().into_owned()), rules);
         }
-        if context.trusts_index && entries.iter().any(|entry| VerbatimIndex::is_rule_file(entry.name())) {
-            let may_convert = unless_unreadable(VerbatimIndex::may_convert_in(self.scope.workspace, folder))?;
-            context.trusts_index = may_convert == Some(false);
+        if let Some((index, converted)) = self.scope.index.as_ref().zip(context.converted.as_ref())
+            && entries.iter().any(|entry| VerbatimIndex::is_rule_file(entry.name()))
+        {
+            context.converted = unless_unreadable(index.converted_in(converted, &for_rules))?;
         }
         if let Some(rules) = context.rules.as_mut().filter(|_| holds(ignore::FILE_NAME))
             && let Some(text) = scope::read_rules(self.scope.workspace, folder)?
         {
             *rules = rules.with(&for_rules, &text.0);
-            self.found().manifest.ignore.folders.insert(Encoded(for_rules.into_owned()), text);
+            self.notes().manifest.ignore.folders.insert(Encoded(for_rules.into_owned()), text);
         }
         Ok(Some(context))
     }
@@ -244,7 +258,9 @@ impl Surveyor<'_> {
         Ok(match self.why_left_out(path, is_folder, rules, context)? {
             Some(outcome) => Verdict::Settled(outcome),
             None if !is_folder => {
-                let borrow = || context.trusts_index.then(|| self.intake.borrow(path, metadata)).flatten();
+                let is_verbatim = |converted: &&Rules| !converted.excludes(&self.scope.path_for_rules(path), false);
+                let borrow =
+                    || context.converted.as_ref().filter(is_verbatim).and_then(|_| self.intake.borrow(path, metadata));
                 match self.intake.recall(path, metadata, known)?.or_else(borrow) {
                     Some(outcome) => Verdict::Settled(outcome),
                     None => Verdict::Needs(Task::File(Box::new(metadata.clone()))),
@@ -252,13 +268,19 @@ impl Surveyor<'_> {
             }
             None if context.depth == tree::MOST_DEPTH => Verdict::Settled(Outcome::Skipped),
             None => {
+                let earlier = context.earlier.as_ref().and_then(|above| above.folder(path)).cloned();
+                let is_untouched = || self.changes.is_some_and(|changes| !changes.touches(path));
+                if let Some(same) = earlier.as_ref().filter(|earlier| earlier.is_plain && is_untouched()) {
+                    return Ok(Verdict::Settled(Outcome::Folder(same.clone())));
+                }
                 let inside = FolderContext {
                     rules: rules.cloned(),
                     nested: context.nested.clone(),
                     depth: context.depth + 1,
-                    ..*context
+                    converted: context.converted.clone(),
+                    earlier,
                 };
-                Verdict::Needs(Task::Folder(inside))
+                Verdict::Needs(Task::Folder(Box::new((metadata.clone(), inside))))
             }
         })
     }
@@ -272,7 +294,10 @@ impl Surveyor<'_> {
     ) -> Result<Vec<Finding>> {
         let outcome = match task {
             Task::File(metadata) => self.intake.read(&path, &metadata)?,
-            Task::Folder(inside) => walk.enter(&path, inside)?,
+            Task::Folder(folder) => {
+                let (metadata, inside) = *folder;
+                walk.enter_seen(&path, &metadata, inside)?
+            }
             Task::Database => return self.database(&path, context, known),
             Task::Ignored(metadata) => match self.judge_under(None, (&path, &metadata), context, known)? {
                 Verdict::Settled(outcome) => outcome,
@@ -309,7 +334,7 @@ impl Surveyor<'_> {
 
     /// Side files count if their database does, whatever the rules say of them.
     fn database(&self, path: &RepoPath, context: &FolderContext, known: FolderStamps) -> Result<Vec<Finding>> {
-        self.found().manifest.databases.get_or_insert_default().insert(Encoded(path.to_owned()));
+        self.notes().manifest.databases.get_or_insert_default().insert(Encoded(path.to_owned()));
         if self.counts(path, context)? {
             return self.intake.database(path, known);
         }
@@ -324,36 +349,58 @@ impl Surveyor<'_> {
         Ok(self.why_left_out(file, false, self.rules_below(file, false, context), context)?.is_none())
     }
 
-    /// Makes the folder's tree, and notes what it holds.
-    fn finish_folder(&self, folder: &RepoPath, findings: Vec<Finding>, known: FolderStamps) -> Result<Outcome> {
-        let mut nodes = Vec::with_capacity(findings.len());
-        let mut vouched = Vec::with_capacity(findings.len());
-        let mut names = Vec::new();
+    /// Makes the folder's tree, and notes what it lacks. `is_plain` says whether its listing was.
+    fn finish_folder(
+        &self,
+        folder: &RepoPath,
+        findings: Vec<Finding>,
+        known: FolderStamps,
+        mut is_plain: bool,
+    ) -> Result<Outcome> {
+        let mut members = Members::with_capacity(findings.len());
+        let mut vouched = Vec::new();
+        let mut folders = Vec::new();
         let mut size = TreeSize::default();
+        let mut common_modes = CommonModes::default();
         for (path, outcome, mode) in findings {
-            let (node, inside) = match outcome {
+            let name = path.name();
+            let node = match outcome {
                 Outcome::File(content, key) => {
+                    is_plain &= key.is_some();
                     vouched.extend(key.map(|key| (key, content.id)));
-                    (Node::File(content), None)
+                    size.add(name, None)?;
+                    Node::File(content)
                 }
-                Outcome::Folder(id, inside) => (Node::Folder(id), Some(inside)),
+                Outcome::Folder(inside) => {
+                    is_plain &= inside.is_plain;
+                    size.add(name, Some(inside.size))?;
+                    common_modes.add_all(&inside.common_modes);
+                    let node = Node::Folder(inside.tree);
+                    folders.push(inside);
+                    node
+                }
                 other => {
-                    self.found().leave_out(path, &other);
+                    is_plain = false;
+                    self.notes().leave_out(path, &other);
                     continue;
                 }
             };
-            size.add(path.name(), inside)?;
-            names.extend_from_slice(path.name());
-            names.push(b'/');
-            nodes.push((node, mode));
+            common_modes.add(&node, mode);
+            members.push(name, node, mode);
         }
-        let listed = ListedFolder { folder: folder.to_owned(), names, nodes };
-        let tree = tree::encode(listed.names().zip(listed.nodes.iter().map(|(node, _)| *node)));
-        let id = self.intake.tree(&tree, known)?;
-        let section = stamps::section(folder, id, vouched);
-        let mut found = self.found();
-        found.stamp_sections.push(section);
-        found.folders.push(listed);
-        Ok(Outcome::Folder(id, size))
+        folders.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        let tree = self.intake.tree(&tree::encode(members.iter().map(|(name, node, _)| (name, *node))), known)?;
+        let stamp_section = stamps::section(folder, tree, vouched);
+        let path = folder.to_owned();
+        Ok(Outcome::Folder(Arc::new(SurveyedFolder {
+            path,
+            tree,
+            size,
+            common_modes,
+            members,
+            folders,
+            stamp_section,
+            is_plain,
+        })))
     }
 }

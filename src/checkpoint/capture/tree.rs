@@ -1,6 +1,6 @@
 //! The trees of a capture: which names they may hold, and how large they may be.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 
@@ -46,6 +46,11 @@ pub enum Node {
 }
 
 impl Node {
+    /// `None` for a file.
+    pub fn tree(self) -> Option<Id> {
+        if let Self::Folder(id) = self { Some(id) } else { None }
+    }
+
     fn entry(self) -> Entry {
         match self {
             Self::File(Content { kind, id }) => Entry { mode: Mode::Blob(kind), id },
@@ -55,7 +60,7 @@ impl Node {
 }
 
 /// A node with its name, or with its path.
-type NamedNode = (RepoPathBuf, Node);
+pub type NamedNode = (RepoPathBuf, Node);
 
 pub fn encode<'a>(nodes: impl Iterator<Item = (&'a RepoPath, Node)>) -> Vec<u8> {
     git::encode_tree(nodes.map(|(name, node)| (name.as_bytes(), node.entry())).collect())
@@ -92,6 +97,10 @@ pub struct TreeSize {
 }
 
 impl TreeSize {
+    pub fn entries(&self) -> u64 {
+        self.entries
+    }
+
     /// Adds an entry, with the size of what it holds if it is a folder.
     pub fn add(&mut self, name: &[u8], inside: Option<Self>) -> Result<()> {
         let Self { entries, path_bytes, depth } = inside.unwrap_or_default();
@@ -108,58 +117,11 @@ impl TreeSize {
     }
 }
 
-fn check_depth(depth: usize) -> Result<()> {
+pub fn check_depth(depth: usize) -> Result<()> {
     if depth > MOST_DEPTH {
         fail!(LimitExceeded, "The files pass the limit of {MOST_DEPTH} nested folders in a checkpoint");
     }
     Ok(())
-}
-
-/// A stored tree with all that lies below it, read and checked.
-pub struct Trees {
-    root: Id,
-    by_id: HashMap<Id, (Vec<NamedNode>, TreeSize)>,
-}
-
-impl Trees {
-    pub fn read(store: &Store, root: Id) -> Result<Self> {
-        let mut trees = Self { root, by_id: HashMap::new() };
-        trees.descend(store, root, 0)?;
-        Ok(trees)
-    }
-
-    fn descend(&mut self, store: &Store, id: Id, depth: usize) -> Result<TreeSize> {
-        check_depth(depth)?;
-        if let Some((_, size)) = self.by_id.get(&id) {
-            return Ok(*size);
-        }
-        let entries = read(store, id)?;
-        let mut size = TreeSize::default();
-        for (name, node) in &entries {
-            let inside = match node {
-                Node::Folder(id) => Some(self.descend(store, *id, depth + 1)?),
-                Node::File(_) => None,
-            };
-            size.add(name, inside)?;
-        }
-        self.by_id.insert(id, (entries, size));
-        Ok(size)
-    }
-
-    /// Every file and folder below the top, by its path.
-    pub fn nodes(&self) -> Vec<NamedNode> {
-        let mut nodes = Vec::new();
-        let mut pending = vec![(RepoPathBuf::default(), self.root)];
-        while let Some((folder, id)) = pending.pop() {
-            for (name, node) in &self.by_id[&id].0 {
-                if let Node::Folder(inside) = node {
-                    pending.push((folder.join(name), *inside));
-                }
-                nodes.push((folder.join(name), *node));
-            }
-        }
-        nodes
-    }
 }
 
 #[cfg(test)]

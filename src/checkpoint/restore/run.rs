@@ -13,9 +13,9 @@ use crate::{
     checkpoint::{
         capture::{
             commit,
+            compare::{self, Extent},
             find::{self, Found},
-            intake::Contents,
-            inventory::Inventory,
+            intake::{Contents, Intake},
             scope::Scope,
             selection::Selection,
             spellings::Spellings,
@@ -94,30 +94,36 @@ impl Restore<'_> {
     ) -> Result<Restored> {
         let Self { call, folder, store, .. } = *self;
         let workspace = folder.workspace();
-        let mut then = Inventory::read(store, capture)?;
+        let then = commit::read(store, capture)?;
         let contents = if effect == Effect::Change { Contents::Store } else { Contents::OnlyHash };
-        let mut survey = Survey::take(&Scope::to_compare_with(call, workspace, &then)?, store, contents)?;
-        let mut now = survey.take_inventory();
+        let mut survey = {
+            let scope = Scope::to_compare_with(call, workspace, store, &then)?;
+            Survey::take(&scope, &Intake::new(&scope, store, contents)?, None)?
+        };
+        let mut now = survey.take_capture();
         now.manifest.merging = folder.merging(call)?;
-        let kept = match folder.home()? {
-            Some(home) => {
-                Incoming { call, home, store, now: &now, selection, contents }.add_to(&mut then, self.summary)?
-            }
+        let merging = [then.manifest.merging, now.manifest.merging];
+        let incoming = folder.home()?.map_or(Ok(None), |home| Incoming::since(call, home, self.summary, merging))?;
+        // A merge may ask for any file.
+        let extent = if incoming.is_some() { Extent::Everything } else { Extent::DifferencesIn(selection) };
+        let [mut then, mut now] = compare::inventories(call, store, [then, now], Some(&survey.top), extent)?;
+        let kept = match incoming {
+            Some(incoming) => incoming.add_to(&mut then, &now, store, selection, contents)?,
             None => Kept::default(),
         };
         let spellings = &Spellings::new(store, &then, &now);
-        let plan =
-            Planner { call, workspace, then: &then, now: &now, spellings, ignored: &survey.ignored }.plan(selection)?;
+        let plan = Planner { call, workspace, then: &then, now: &now, spellings, ignored: &survey.notes.ignored }
+            .plan(selection)?;
         self.verify(&plan, &kept)?;
 
         let mut undo_id = None;
         if effect == Effect::Change {
-            survey.leftovers.iter().try_for_each(|path| remove::file(&path.under(workspace)))?;
+            survey.notes.leftovers.iter().try_for_each(|path| remove::file(&path.under(workspace)))?;
             // The caller rewinds the conversation even if no file changes.
             if !plan.is_empty() || messages.is_some() {
                 let undo = Undo { call, folder, store, restored_id: self.id, restored: self.summary, plan: &plan };
-                let undo = undo.save(survey.tree, &mut now, messages, self.layout)?;
-                Stamps::replace(store, &survey.stamp_sections);
+                let undo = undo.save(survey.top.tree, &mut now, messages, self.layout)?;
+                Stamps::replace(store, &survey.top);
                 fault::point("restore-undo-saved");
                 let is_undo = self.summary.undo_of.is_some();
                 let spellings = &Spellings::new(store, &then, &now);

@@ -6,13 +6,7 @@ use super::plan::{Change, Plan};
 use crate::{
     call::Call,
     checkpoint::{
-        capture::{
-            commit,
-            encoding::Encoded,
-            inventory::Inventory,
-            store::Store,
-            tree::{Content, Trees},
-        },
+        capture::{commit, encoding::Encoded, inventory::Inventory, store::Store, tree::Content},
         conversation::{
             document::{Conversation, Draft, ExtraKeys},
             folder::Folder,
@@ -51,8 +45,8 @@ pub(super) struct Undo<'a> {
 impl Undo<'_> {
     /// Saves the workspace, which a survey has stored as `tree`, and gives the undo's id.
     ///
-    /// The undo is about to hold the only copy of some files. So it trusts no stamp for those files, is read back, and
-    /// is flushed to disk.
+    /// The undo is about to hold the only copy of some files. So it trusts no stamp for those files, is flushed to
+    /// disk, and has them read back with the trees that lead to them.
     pub fn save(
         &self,
         tree: Id,
@@ -75,7 +69,7 @@ impl Undo<'_> {
         let files = commit::write(store, tree, &now.manifest)?;
         store.flush()?;
         parallel::for_each(blobs, |id| store.verify(id, ObjectKind::Blob))?;
-        Trees::read(store, tree)?;
+        parallel::for_each(&now.trees, |id| store.verify(*id, ObjectKind::Tree))?;
         phase.finish();
 
         let extra_keys = ExtraKeys { files: Some(files), undo_of: Some(self.restored_id.to_owned()) };

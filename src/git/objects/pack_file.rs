@@ -1,6 +1,7 @@
 //! Reading one pack and its index, which threads can share.
 
 use std::{
+    cell::RefCell,
     collections::HashSet,
     fs::File,
     io::{self, BufReader, Read, Seek, SeekFrom},
@@ -8,8 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use flate2::bufread::ZlibDecoder;
-use gix_pack::{Bundle, data::decode::header::ResolvedBase};
+use flate2::{Decompress, FlushDecompress, bufread::ZlibDecoder};
+use gix_pack::Bundle;
 
 use super::{hash::HashKind, unreadable::system_error_in};
 use crate::{
@@ -116,8 +117,7 @@ impl PackFile {
         if entry.header.is_base() {
             return Some(entry.decompressed_size);
         }
-        let base = |id: &gix_hash::oid| Ok(self.header(id.to_owned()).map(ResolvedBase::InPack));
-        Some(self.0.pack.decode_header(entry, &mut Default::default(), &base).ok()?.object_size)
+        size_after_delta(self.0.pack.entry_slice(entry.data_offset..self.bytes())?)
     }
 
     /// An error that is not the system's, here or from the content, means that the object is damaged.
@@ -147,4 +147,18 @@ impl PackFile {
         content.truncate(length);
         Ok(OpenObject { kind, size: length as u64, content: Box::new(io::Cursor::new(content)) })
     }
+}
+
+/// A delta begins with the size of its base, and then that of its result. Gix-pack would follow its whole chain too.
+fn size_after_delta(compressed: &[u8]) -> Option<u64> {
+    thread_local!(static INFLATER: RefCell<Decompress> = RefCell::new(Decompress::new(true)));
+    // A size has seven bits to a byte, the lowest first. Only its last byte lacks the eighth bit.
+    let is_last = |byte: &u8| byte & 0x80 == 0;
+    let mut start = [0; 18];
+    let length = INFLATER.with_borrow_mut(|inflater| {
+        inflater.reset(true);
+        inflater.decompress(compressed, &mut start, FlushDecompress::None).ok().map(|_| inflater.total_out())
+    })?;
+    let size = start.get(..length as usize)?.split_inclusive(is_last).nth(1)?;
+    size.last().is_some_and(is_last).then(|| size.iter().rfold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f)))
 }

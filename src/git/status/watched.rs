@@ -3,7 +3,10 @@
 //! A folder is left out if the last scan found nothing in it, and if its files, its entries in the index, the ignore
 //! rules and the settings are all as they were. The other folders are scanned as ever.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use super::scan::Suspect;
 use crate::{
@@ -51,6 +54,14 @@ impl LastScan {
     }
 }
 
+impl Config {
+    /// The tree's watch. Where git would use a watcher, one starts by itself. The setting may also name a hook.
+    pub(in crate::git) fn watch_on(&self, top: &Path) -> Option<Arc<Watch>> {
+        let is_wanted = self.get("core.fsmonitor").is_some_and(|value| boolean(value) != Some(false));
+        if is_wanted { Watch::lease(top) } else { Watch::find(top) }
+    }
+}
+
 impl Native {
     /// The paths in `scope` at which the disk may differ from the index.
     pub fn scan(&self, index: &Index, scope: &Scope) -> Attempt<Vec<Suspect>> {
@@ -79,12 +90,10 @@ impl Native {
         Ok(findings.suspects)
     }
 
-    /// Where git would use a watcher, one starts by itself. The setting may also name a hook.
     fn watch_for(&self, scope: &Scope) -> Option<Arc<Watch>> {
         if !scope.trusts_watch || !scope.paths().first().is_some_and(|path| path.is_top()) {
             return None;
         }
-        let is_wanted = self.config.get("core.fsmonitor").is_some_and(|value| boolean(value) != Some(false));
-        if is_wanted { Watch::lease(&self.layout.top) } else { Watch::find(&self.layout.top) }
+        self.config.watch_on(&self.layout.top)
     }
 }

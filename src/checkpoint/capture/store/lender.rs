@@ -1,8 +1,8 @@
-//! The packs of the workspace's repository, which a store takes by hard links instead of copying their objects.
+//! The packs of the workspace's repository and its alternates, which a store takes by hard links instead of copying.
 //!
 //! A pack never changes, so a link to it outlives `git gc`, rewritten history and the loss of `.git`.
 
-use std::{fs, sync::OnceLock};
+use std::{fs, iter, sync::OnceLock};
 
 use super::{objects, writer::PackWriter};
 use crate::{
@@ -23,8 +23,14 @@ impl Lender {
     /// The packs of a repository with another hash do not open, so it lends nothing.
     pub fn of(home: Option<&Home>) -> Result<Self> {
         let Some(home) = home else { return Ok(Self::default()) };
-        let packs = unless_unreadable(objects::packs_in(&home.layout.common_dir.join("objects/pack")))?;
-        Ok(Self(packs.into_iter().flatten().map(|pack| (pack, OnceLock::new())).collect()))
+        let own = home.layout.common_dir.join("objects");
+        // Where the alternates cannot be read, their objects are copied from the files.
+        let alternates = gix_odb::alternate::resolve(own.clone(), &home.layout.top).unwrap_or_default();
+        let mut packs = Vec::new();
+        for folder in iter::once(own).chain(alternates) {
+            packs.extend(unless_unreadable(objects::packs_in(&folder.join("pack")))?.into_iter().flatten());
+        }
+        Ok(Self(packs.into_iter().map(|pack| (pack, OnceLock::new())).collect()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,8 +48,17 @@ impl Lender {
 
     /// Whether `writer` has linked a pack that holds this object, whose content has that size.
     pub fn lend(&self, writer: &PackWriter, id: Id, size: u64) -> bool {
+        self.lend_from(writer, id, size, |pack| pack.holds(id))
+    }
+
+    /// As [`lend`](Self::lend), where the object may well have another size.
+    pub fn lend_if_of_size(&self, writer: &PackWriter, id: Id, size: u64) -> bool {
+        self.lend_from(writer, id, size, |pack| pack.size_of(id) == Some(size))
+    }
+
+    fn lend_from(&self, writer: &PackWriter, id: Id, size: u64, has_it: impl Fn(&PackFile) -> bool) -> bool {
         self.0.iter().any(|(pack, is_linked)| {
-            pack.holds(id)
+            has_it(pack)
                 && (size <= MOST_DELTA_BYTES || !pack.is_delta(id))
                 && *is_linked.get_or_init(|| writer.link(pack))
         })

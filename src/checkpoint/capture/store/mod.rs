@@ -185,7 +185,7 @@ impl Store {
 
     /// Whether the repository lends an object of this id and size, which the next [`flush`](Self::flush) then adds.
     pub fn borrow(&self, id: Id, size: u64) -> bool {
-        self.lender.size_of(id) == Some(size) && self.lender.lend(&self.writer, id, size)
+        self.lender.lend_if_of_size(&self.writer, id, size)
     }
 
     /// After the next [`flush`](Self::flush) the store holds `body`, even if its copy had been damaged.

@@ -10,8 +10,8 @@ use crate::{
     checkpoint::capture::{
         encoding::Encoded,
         intake::Contents,
-        inventory::{Inventory, Version, has_any_within},
-        selection::Selection,
+        inventory::{Inventory, Version},
+        selection::{Selection, has_any_within},
         store::{self, Store},
         tree::Content,
     },
