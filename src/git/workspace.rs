@@ -58,9 +58,7 @@ pub struct Home {
 impl Home {
     /// `None` if the repository cannot be read.
     pub fn hash_kind(&self, call: &Call) -> Result<Option<HashKind>> {
-        self.ask(call, |config| {
-            if config.get("extensions.objectformat") == Some("sha256") { HashKind::Sha256 } else { HashKind::Sha1 }
-        })
+        self.ask(call, Config::hash_kind)
     }
 
     /// The watch on the working tree, if the folder is its top.

@@ -45,17 +45,15 @@ impl Agreement {
         agreements().put(&self.sides[0].0.clone(), self, 0);
     }
 
+    /// `None` if the folder has gained or lost a file since.
     pub fn recall(folder: &Path) -> Option<Self> {
-        agreements().get(folder)
+        let agreement = agreements().get(folder)?;
+        (stamp_of(folder) == Some(agreement.sides[0].1)).then_some(agreement)
     }
 
-    /// Comes after the folder has been listed. An agreement that no longer holds is forgotten.
+    /// Comes after the folder has been listed, and gets what was found there.
     pub fn holds_for<'a>(&self, mut files: impl Iterator<Item = &'a Metadata>) -> bool {
-        let holds = files.all(|file| file.is_file() && Stamp::of(file).is_settled(self.began))
-            && self.sides.iter().all(|(path, stamp)| stamp_of(path) == Some(*stamp));
-        if !holds {
-            agreements().forget(&self.sides[0].0);
-        }
-        holds
+        files.all(|file| file.is_file() && Stamp::of(file).is_settled(self.began))
+            && self.sides.iter().all(|(path, stamp)| stamp_of(path) == Some(*stamp))
     }
 }
