@@ -147,8 +147,26 @@ test.each([
   expect(identity(root)).toEqual(Array(2).fill('Ann Lee <ann@example.com>'));
 });
 
+test('on the route through git, no process is started for what a ref or a plain index says', async () => {
+  const root = repository();
+  const { item, tree } = await startItem(api, root);
+  const verbsOf = async (call) => {
+    const { commands } = await withEnvironment({ AGENT_STATE_GIT: 'cli' }, () => watchingGit(call));
+    return commands.map((command) => /-C \S+ (\S+)/.exec(command)[1]).filter((verb) => verb !== 'config');
+  };
+  tree.write({ 'a.txt': 'edited\n' });
+  const committing = await verbsOf(() => item.commit('work', ['a.txt']));
+  expect(committing).toEqual(['ls-files', 'update-index', 'write-tree', 'diff-tree', 'commit']);
+  expect(await verbsOf(() => item.diff())).toEqual(['log', 'diff']);
+  root.commit('other', { 'b.txt': 'b\n' });
+  const merging = await verbsOf(() => item.integrate());
+  expect(merging.filter((verb) => ['rev-parse', 'ls-files'].includes(verb))).toEqual([]);
+  expect([root.read('a.txt'), status(root)]).toEqual(['edited\n', []]);
+});
+
 test('a git without merge-tree --write-tree still predicts and merges', async () => {
-  const root = repository({ 'old.txt': text() });
+  // This option leaves the merge to git.
+  const root = configure(repository({ 'old.txt': text() }), { 'branch.main.mergeOptions': '-Xpatience' });
   const [clean, clashing] = [await startItem(api, root, '1'), await startItem(api, root, '2')];
   clean.tree.commit('work', { 'old.txt': text({ 1: 'item' }) });
   clashing.tree.commit('work', { 'old.txt': text({ 10: 'item' }) });

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use bstr::ByteSlice;
@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use crate::{
     call::Environment,
     error::{IoContext, Result, fail},
-    fs::{mutex::FileMutex, platform, stamp::Stamp},
+    fs::{mutex::FileMutex, paths, platform, stamp::Stamp},
 };
 
 pub(super) const PRIVATE_PREFIX: &str = "agent-state-";
@@ -77,9 +77,9 @@ impl Layout {
         if fs::symlink_metadata(&head).unless_missing("inspect", &head)?.is_none_or(|head| head.is_dir()) {
             return Ok(None);
         }
-        let git_dir = platform::canonicalize(git_dir).cannot("open", git_dir)?;
+        let git_dir = canonical_from(top, git_dir)?;
         let common_dir = match read_path(&git_dir.join("commondir"), "")? {
-            Some(common_dir) => platform::canonicalize(&common_dir).cannot("open", &common_dir)?,
+            Some(common_dir) => canonical_from(&git_dir, &common_dir)?,
             None => git_dir.clone(),
         };
         let is_repository = common_dir.join("objects").is_dir() && common_dir.join("refs").is_dir();
@@ -100,6 +100,19 @@ impl Layout {
         let key = blake3::hash(&platform::to_bytes(folder)).to_hex();
         self.common_dir.join(format!("{PRIVATE_PREFIX}{}.{extension}", &key[..16]))
     }
+}
+
+/// Makes `path` canonical. Where it is the `.git` of the canonical `folder`, or lies above that folder, its other parts
+/// need no second look.
+fn canonical_from(folder: &Path, path: &Path) -> Result<PathBuf> {
+    let is_plain = |rest: &Path| match rest.components().next() {
+        Some(Component::ParentDir) => rest.components().all(|part| part == Component::ParentDir),
+        _ => rest == Path::new(".git") && fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()),
+    };
+    if path.strip_prefix(folder).is_ok_and(is_plain) {
+        return Ok(paths::normalized(path));
+    }
+    platform::canonicalize(path).cannot("open", path)
 }
 
 /// A file or a folder of ours in the git folder.

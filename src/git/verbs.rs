@@ -103,6 +103,8 @@ verbs! { reads:
     fn already_picked(tip: Id, onto: Id) -> HashSet<Id>;
     /// `git diff base...tip`. Without a base, all of `tip` is new.
     fn diff(base: Option<Id>, tip: Id) -> Diff;
+    /// The files of that diff, without its text.
+    fn changed_files(base: Option<Id>, tip: Id) -> Vec<ChangedFile>;
 
     /// The index's paths, sorted.
     fn tracked() -> Vec<(RepoPathBuf, Mode)>;

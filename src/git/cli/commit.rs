@@ -54,7 +54,7 @@ impl Cli<'_> {
             }
         }
 
-        let (changed, repositories) = self.changed_files(scope, next)?;
+        let (changed, repositories) = self.files_to_stage(scope, next)?;
         let (mut present, mut gone) = (Vec::new(), Vec::new());
         for path in changed {
             if self.is_on_disk(&path)? { &mut present } else { &mut gone }.push(path);
@@ -62,13 +62,18 @@ impl Cli<'_> {
         self.update_index(next, &["--force-remove"], &gone)?;
         self.update_index(next, &["--add", "--remove", "--replace"], &present)?;
 
-        let (inside, outside) = scope.split(self.staged_in(next, head.commit)?);
+        // Comparing two trees takes no pass over the index. An index with a conflict has no tree, and says why here.
+        let whole = self.write_tree(next);
+        let staged = whole
+            .as_ref()
+            .map_or_else(|_| self.staged_in(next, head.commit), |tree| self.changes(head.commit, *tree))?;
+        let (inside, outside) = scope.split(staged);
         let is_partial = !outside.is_empty();
         if is_partial {
             copy_index(next, &drafts.partial)?;
             self.unstage_in(&drafts.partial, &outside.into_iter().map(|change| change.path).collect::<Vec<_>>())?;
         }
-        let tree = self.write_tree(if is_partial { &drafts.partial } else { next })?;
+        let tree = if is_partial { self.write_tree(&drafts.partial) } else { whole }?;
         Ok(Staged { tree, changes: inside, is_partial, repositories })
     }
 
@@ -89,7 +94,7 @@ impl Cli<'_> {
     }
 
     /// Also gives the untracked repositories, which git lists as folders.
-    fn changed_files(&self, scope: &Scope, index: &Path) -> Result<(BTreeSet<RepoPathBuf>, Vec<RepoPathBuf>)> {
+    fn files_to_stage(&self, scope: &Scope, index: &Path) -> Result<(BTreeSet<RepoPathBuf>, Vec<RepoPathBuf>)> {
         let (mut changed, mut repositories, folds_names) = (Vec::new(), Vec::new(), self.layout.folds_names());
         let mut wanted: BTreeSet<_> = scope.paths().iter().cloned().collect();
         // Git matches a tracked file as the index spells it, and an untracked one as the disk does.

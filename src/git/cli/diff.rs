@@ -1,4 +1,4 @@
-//! Showing uncommitted work with git, which gets an index and an object folder of its own to write to.
+//! Diffs by git. For uncommitted work it gets an index and an object folder of its own to write to.
 
 use std::fs;
 
@@ -10,6 +10,21 @@ use crate::{
 };
 
 impl Cli<'_> {
+    pub fn diff(&self, base: Option<Id>, tip: Id) -> Result<Diff> {
+        let diff = self.diff_since_fork(&["--stat=80", "--patch"], base, tip)?;
+        diff.check_size().map(|()| diff)
+    }
+
+    pub fn changed_files(&self, base: Option<Id>, tip: Id) -> Result<Vec<ChangedFile>> {
+        Ok(self.diff_since_fork(&[], base, tip)?.files)
+    }
+
+    fn diff_since_fork(&self, forms: &[&str], base: Option<Id>, tip: Id) -> Result<Diff> {
+        let command = self.git("diff --no-color --no-ext-diff -z --numstat")?.args(forms);
+        let range = format!("{}{}{tip}", self.tree_or_empty(base)?, if base.is_some() { "..." } else { ".." });
+        output::diff(command.arg(range).arg("--").read()?)
+    }
+
     pub fn diff_files(&self, from: Option<Id>, paths: &[RepoPathBuf]) -> Result<Diff> {
         let scratch = self.scratch()?;
         let index = scratch.index();

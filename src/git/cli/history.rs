@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bstr::ByteSlice;
 
-use super::{Cli, output};
+use super::{Cli, command::Git, output};
 use crate::{
     error::{Result, fail},
     fs::{RepoPath, RepoPathBuf, platform},
@@ -27,6 +27,9 @@ impl Cli<'_> {
 
     pub fn branch_tip(&self, branch: &BranchName) -> Result<Option<Id>> {
         let name = branch.full_name();
+        if let Some(Some(tip)) = self.known_ref(&name) {
+            return Ok(Some(tip));
+        }
         let (tip, file) = (self.id_of(&name)?, self.layout.common_dir.join(&name));
         // Git takes a damaged ref for none. The second look is for one that has only just been made.
         if tip.is_none() && file.is_file() && self.id_of(&name)?.is_none() && file.is_file() {
@@ -128,9 +131,15 @@ impl Cli<'_> {
             .collect()
     }
 
+    /// Git would first read the whole index, for attributes that none of these comparisons uses.
+    fn diff_tree(&self, options: &str) -> Result<Git<'_>> {
+        let command = self.git_with("core.fsmonitor=", &format!("diff-tree {options}"))?;
+        Ok(command.on_index(&self.layout.git_dir.join("no-such-index")))
+    }
+
     pub fn files_mentioning(&self, from: Option<Id>, to: Id, _: &[Change], words: &[&str]) -> Result<Vec<RepoPathBuf>> {
         // Unlike `-G`, this also searches a text file that the attributes give no diff.
-        let command = self.git("diff-tree -r -z --name-only --no-renames --diff-filter=d --pickaxe-regex")?;
+        let command = self.diff_tree("-r -z --name-only --no-renames --diff-filter=d --pickaxe-regex")?;
         let trees = [from.unwrap_or(Id::empty_tree(to.kind())), to].map(|id| id.to_string());
         output::paths(&command.arg(format!("-S{}", words.join("|"))).args(trees).arg("--").read()?)
     }
@@ -150,7 +159,7 @@ impl Cli<'_> {
             None => format!("{}\n", commit.id),
         };
         let command =
-            self.git("diff-tree --stdin --root --no-commit-id -r -z --raw --no-renames --ignore-submodules=none")?;
+            self.diff_tree("--stdin --root --no-commit-id -r -z --raw --no-renames --ignore-submodules=none")?;
         output::changes(&command.input(commits.iter().map(line).collect::<String>().as_bytes()).read()?)
     }
 
@@ -188,18 +197,11 @@ impl Cli<'_> {
     pub fn changes(&self, from: Option<Id>, to: Id) -> Result<Vec<Change>> {
         let trees = [self.tree_or_empty(from)?.to_string(), to.to_string()];
         output::changes(
-            &self.git("diff-tree -r -z --raw --no-renames --ignore-submodules=none")?.args(trees).arg("--").read()?,
+            &self.diff_tree("-r -z --raw --no-renames --ignore-submodules=none")?.args(trees).arg("--").read()?,
         )
     }
 
     pub fn differ_at(&self, one: Id, other: Id, paths: &HashSet<RepoPathBuf>) -> Result<bool> {
         Ok(self.changes(Some(one), other)?.iter().any(|change| paths.contains(&change.path)))
-    }
-
-    pub fn diff(&self, base: Option<Id>, tip: Id) -> Result<Diff> {
-        let command = self.git("diff --no-color --no-ext-diff -z --numstat --stat=80 --patch")?;
-        let range = format!("{}{}{tip}", self.tree_or_empty(base)?, if base.is_some() { "..." } else { ".." });
-        let diff = output::diff(command.arg(range).arg("--").read()?)?;
-        diff.check_size().map(|()| diff)
     }
 }

@@ -53,6 +53,9 @@ impl Cli<'_> {
             let rules = Rules::new(config.is_true("core.ignorecase")).with(RepoPath::TOP, &patterns);
             return Ok(paths.iter().filter(|path| !rules.covers_nearest(path)).cloned().collect());
         }
+        if self.plain_index().is_some() {
+            return Ok(Vec::new());
+        }
         let index = self.index_entries(&Vec::from_iter(paths.iter().map(|path| &**path)))?;
         let flagged: HashSet<_> = index.iter().filter(|listed| listed.skips_worktree).map(|it| &it.path).collect();
         Ok(paths.iter().filter(|path| flagged.contains(path)).cloned().collect())

@@ -169,6 +169,9 @@ impl Cli<'_> {
 
     /// The branch's name, for the markers of a conflict, unless a tag or a later commit has given it another meaning.
     fn name_of(&self, Incoming { branch, tip, .. }: Incoming<'_>) -> Result<String> {
+        if self.is_known_as(branch, tip) {
+            return Ok(branch.to_string());
+        }
         let meaning =
             self.git("rev-parse")?.args([branch, "--symbolic-full-name", &**branch, "--"]).answer(&[0, 128])?.stdout;
         let is_plain = meaning.starts_with(format!("{tip}\nrefs/heads/{branch}\n").as_bytes());

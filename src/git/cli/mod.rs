@@ -11,6 +11,7 @@ mod history;
 mod hooks;
 mod index;
 mod installation;
+mod known;
 mod merge;
 mod objects;
 mod output;

@@ -37,7 +37,7 @@ impl Cli<'_> {
     }
 
     pub fn remote_tip(&self, name: &str) -> Result<Option<Id>> {
-        self.resolve(name)
+        if self.known_ref(name) == Some(None) { Ok(None) } else { self.resolve(name) }
     }
 
     pub fn missing(&self, kind: ObjectKind, ids: &[Id]) -> Result<Vec<Id>> {

@@ -21,6 +21,9 @@ impl Cli<'_> {
         let options = match look {
             Look::Everything | Look::Watched => ["--untracked-files=all", "--ignore-submodules=none"],
             Look::IndexAnd(_) => ["--untracked-files=no", "--ignore-submodules=dirty"],
+            Look::Conflicts if self.plain_index().is_some_and(|index| !index.remembers_conflicts()) => {
+                return found.finish(&self.layout.top);
+            }
             Look::Conflicts => {
                 let listed = self.git("ls-files -z -t --unmerged --resolve-undo")?.read()?;
                 output::conflicts(&listed)?.into_iter().for_each(|conflict| found.add_conflict(conflict));
@@ -30,13 +33,14 @@ impl Cli<'_> {
         let mut command = self.git("status --porcelain=2 -z --no-renames")?.args(options);
         // With nothing staged, git need not look at the other files.
         if let Look::IndexAnd(paths) = look
-            && paths.len() <= PATHS_PER_COMMAND
             && self.has_nothing_staged()?
         {
-            if paths.is_empty() {
+            if self.are_known_unchanged(paths) {
                 return found.finish(&self.layout.top);
             }
-            command = command.pathspecs(paths.iter().map(|path| &**path));
+            if paths.len() <= PATHS_PER_COMMAND {
+                command = command.pathspecs(paths.iter().map(|path| &**path));
+            }
         }
         let status = command.answer(&[0])?;
         unreadable_folder(&status.stderr).map_or(Ok(()), Err)?;
@@ -72,7 +76,9 @@ impl Cli<'_> {
     /// sparse checkout leaves out is no edit.
     pub(super) fn hidden_edits(&self, paths: &[&RepoPath]) -> Result<Vec<(RepoPathBuf, Entry)>> {
         // This listing is far shorter, and nearly always enough.
-        if output::records(&self.list_files("ls-files -z -v", paths)?).all(|record| record[0] == b'H') {
+        if self.plain_index().is_some()
+            || output::records(&self.list_files("ls-files -z -v", paths)?).all(|record| record[0] == b'H')
+        {
             return Ok(Vec::new());
         }
         let index = self.index_entries(paths)?;
@@ -92,6 +98,9 @@ impl Cli<'_> {
     }
 
     pub fn classify(&self, paths: &[RepoPathBuf]) -> Result<Vec<PathClass>> {
+        if self.plain_index().is_some_and(|index| paths.iter().all(|path| index.find(path).is_some())) {
+            return Ok(vec![PathClass::Tracked; paths.len()]);
+        }
         // The listing starts at the top, since any folder above a path may be a submodule.
         let outermost: Vec<_> = paths.iter().map(|path| path.parents().next().unwrap_or(path)).collect();
         let index = self.index_entries(&outermost)?;

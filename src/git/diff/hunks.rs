@@ -9,9 +9,15 @@ use crate::git::model::LineCounts;
 
 const CONTEXT: usize = 3;
 
-pub fn write(before: &[u8], after: &[u8], edits: &[Edit], out: &mut Vec<u8>) -> LineCounts {
+pub fn count(edits: &[Edit]) -> LineCounts {
+    LineCounts {
+        added: edits.iter().map(|edit| edit.new.len()).sum(),
+        removed: edits.iter().map(|edit| edit.old.len()).sum(),
+    }
+}
+
+pub fn write(before: &[u8], after: &[u8], edits: &[Edit], out: &mut Vec<u8>) {
     let [old, new] = [before, after].map(|text| text.lines_with_terminator().collect::<Vec<_>>());
-    let mut counts = LineCounts::default();
     let mut heading = &b""[..];
     // The lines before this one have been searched for a heading.
     let mut searched = 0;
@@ -31,13 +37,10 @@ pub fn write(before: &[u8], after: &[u8], edits: &[Edit], out: &mut Vec<u8>) -> 
             write_lines(b' ', &old[next..edit.old.start], out);
             write_lines(b'-', &old[edit.old.clone()], out);
             write_lines(b'+', &new[edit.new.clone()], out);
-            counts.removed += edit.old.len();
-            counts.added += edit.new.len();
             next = edit.old.end;
         }
         write_lines(b' ', &old[next..from.end], out);
     }
-    counts
 }
 
 fn span(lines: &Range<usize>) -> String {

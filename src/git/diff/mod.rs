@@ -2,7 +2,7 @@
 //!
 //! This file reads both sides of each change, and `uncommitted` finds the changes in a working tree.
 //!
-//! - `rename` joins a deleted file to the file that it became.
+//! - `rename` joins a deleted file to the file that it became, by its `similarity`.
 //! - `patch` writes one file's part of the patch, with `quote`, `hunks` and `binary`. Checkpoints use it too.
 //! - `xdiff` compares and merges lines.
 //! - `stat` writes the summary.
@@ -12,9 +12,12 @@ mod hunks;
 pub mod patch;
 mod quote;
 mod rename;
+pub mod similarity;
 mod stat;
 pub mod uncommitted;
 pub mod xdiff;
+
+use gix_object::CommitRefIter;
 
 use super::{
     convert::attributes::{AttributeState, Attributes},
@@ -32,17 +35,68 @@ use patch::{FilePair, FileVersion};
 /// All versions are in memory at once, where git holds one pair at a time.
 const MOST_BYTES: usize = 256 << 20;
 
+/// What a diff is made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Patch,
+    /// Only the numbers of lines, on which neither the headings of hunks nor the quoting of names have a bearing.
+    Counts,
+}
+
 impl Native {
     /// `git diff base...tip`
     pub fn diff(&self, base: Option<Id>, tip: Id) -> Attempt<Diff> {
+        of_changes(self, self.changes_since_fork(base, tip)?)
+    }
+
+    pub fn changed_files(&self, base: Option<Id>, tip: Id) -> Attempt<Vec<ChangedFile>> {
+        let count = |pair: &FilePair| {
+            self.call.check()?;
+            Ok(ChangedFile { path: pair.path().to_owned(), lines: pair.count_lines(self)? })
+        };
+        read_pairs(self, self.changes_since_fork(base, tip)?, Purpose::Counts)?.iter().map(count).collect()
+    }
+
+    fn changes_since_fork(&self, base: Option<Id>, tip: Id) -> Attempt<Vec<Change>> {
         self.allow(&[Topic::Diff, Topic::History])?;
         let Some(base) = base else { decline!("a diff against a branch without commits") };
-        let [base] = self.merge_bases(base, tip)?[..] else { decline!("a diff with several merge bases") };
-        of_changes(self, tree::changes(self, Some(base), tip)?)
+        Ok(tree::changes(self, Some(self.newest_merge_base(base, tip)?), tip)?)
+    }
+
+    /// Of several merge bases, git's diff starts at the one that was committed last.
+    fn newest_merge_base(&self, one: Id, other: Id) -> Attempt<Id> {
+        let bases = self.merge_bases(one, other)?;
+        if let [base] = bases[..] {
+            return Ok(base);
+        }
+        let mut dated = Vec::new();
+        for base in bases {
+            let commit = self.objects.read(ObjectKind::Commit, base)?;
+            let committer = CommitRefIter::from_bytes(&commit, base.kind()).committer().ok();
+            dated.push((committer.and_then(|it| it.time().ok()).map(|time| time.seconds), base));
+        }
+        dated.sort_unstable();
+        match dated[..] {
+            [(Some(0..), _), ..] if dated.is_sorted_by(|a, b| a.0 < b.0) => Ok(dated[dated.len() - 1].1),
+            _ => decline!("a diff with several merge bases of the same age"),
+        }
     }
 }
 
 pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
+    let pairs = read_pairs(native, changes, Purpose::Patch)?;
+    let mut diff = Diff::default();
+    for pair in &pairs {
+        native.call.check()?;
+        let lines = pair.write_as_git(native, &mut diff.patch)?;
+        diff.files.push(ChangedFile { path: pair.path().to_owned(), lines });
+    }
+    diff.stat = stat::format(&pairs, &diff.files).into_bytes();
+    diff.check_size()?;
+    Ok(diff)
+}
+
+fn read_pairs(native: &Native, changes: Vec<Change>, purpose: Purpose) -> Attempt<Vec<FilePair>> {
     native.allow(&[Topic::Diff])?;
     let attributes = Attributes::on_disk(native)?;
     let mut pairs = Vec::new();
@@ -53,7 +107,7 @@ pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
         }
         let mut read = |entry: Entry| {
             native.call.check()?;
-            let version = read_version(native, &attributes, &path, entry)?;
+            let version = read_version(native, &attributes, &path, entry, purpose)?;
             bytes += version.content.len();
             if bytes > MOST_BYTES {
                 decline!("a very large diff");
@@ -71,20 +125,28 @@ pub fn of_changes(native: &Native, changes: Vec<Change>) -> Attempt<Diff> {
         decline!("the setting diff.renames");
     }
     rename::detect(&native.call, &mut pairs)?;
-
-    let mut diff = Diff::default();
-    for pair in &pairs {
-        native.call.check()?;
-        let lines = pair.write_as_git(native, &mut diff.patch)?;
-        diff.files.push(ChangedFile { path: pair.path().to_owned(), lines });
-    }
-    diff.stat = stat::format(&pairs, &diff.files).into_bytes();
-    diff.check_size()?;
-    Ok(diff)
+    Ok(pairs)
 }
 
-fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, entry: Entry) -> Attempt<FileVersion> {
-    if !path.is_ascii() && native.config.is_false("core.quotepath") {
+/// Whether a file with this diff driver gives the same result as one without.
+fn is_without_effect(native: &Native, driver: &str, purpose: Purpose) -> bool {
+    let has = |setting| native.config.key_starting_with(&format!("diff.{driver}.{setting}")).is_some();
+    match purpose {
+        // LFS names a driver that it does not define.
+        Purpose::Patch => driver == "lfs" && !has(""),
+        // Git counts the lines of the stored text, even where a driver converts it.
+        Purpose::Counts => !has("binary") && !has("algorithm"),
+    }
+}
+
+fn read_version(
+    native: &Native,
+    attributes: &Attributes<'_>,
+    path: &RepoPath,
+    entry: Entry,
+    purpose: Purpose,
+) -> Attempt<FileVersion> {
+    if purpose == Purpose::Patch && !path.is_ascii() && native.config.is_false("core.quotepath") {
         decline!("the setting core.quotePath");
     }
     if entry.mode == Mode::Submodule {
@@ -102,12 +164,7 @@ fn read_version(native: &Native, attributes: &Attributes<'_>, path: &RepoPath, e
         AttributeState::Unspecified => looks_binary,
         AttributeState::Set => false,
         AttributeState::Unset => true,
-        // LFS names a driver that it does not define.
-        AttributeState::Value(driver)
-            if **driver == *"lfs" && native.config.key_starting_with("diff.lfs.").is_none() =>
-        {
-            looks_binary
-        }
+        AttributeState::Value(driver) if is_without_effect(native, driver, purpose) => looks_binary,
         AttributeState::Value(driver) => decline!("the {driver} diff driver of {path}"),
     };
     let content = if is_binary && !blob.is_whole() {

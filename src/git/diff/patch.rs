@@ -54,6 +54,17 @@ impl FilePair {
         self.write(Style::AsGit(native), out)
     }
 
+    /// As `git diff --numstat` counts them. Gives `None` for a binary file.
+    pub(super) fn count_lines(&self, native: &Native) -> Attempt<Option<LineCounts>> {
+        let sides = self.sides();
+        if sides.is_binary() {
+            return Ok(None);
+        }
+        let [before, after] = sides.contents();
+        let edits = if sides.contents_differ() { xdiff::edits(before, after, &native.config)? } else { Vec::new() };
+        Ok(Some(hunks::count(&edits)))
+    }
+
     fn sides(&self) -> Sides<'_> {
         Sides { old: self.old.as_ref(), new: self.new.as_ref() }
     }
@@ -69,7 +80,7 @@ impl FilePair {
         let added = Sides { old: None, ..sides }.write(style, None, out)?;
         match style {
             // Git still counts the lines as for one change.
-            Style::AsGit(_) => sides.write_hunks(style, &mut Vec::new()),
+            Style::AsGit(native) => self.count_lines(native),
             Style::Full(_) => {
                 Ok(deleted.zip(added).map(|(deleted, added)| LineCounts { removed: deleted.removed, ..added }))
             }
@@ -179,7 +190,8 @@ impl<'a> Sides<'a> {
             Style::AsGit(native) => xdiff::edits(before, after, &native.config)?,
             Style::Full(_) => xdiff::edits(before, after, &Default::default())?,
         };
-        Ok(Some(hunks::write(before, after, &edits, out)))
+        hunks::write(before, after, &edits, out);
+        Ok(Some(hunks::count(&edits)))
     }
 }
 

@@ -1,55 +1,27 @@
-//! Renames, scored as git's `diffcore-delta.c` scores them. Where a file has several matches, git chooses.
+//! The renames of a diff, chosen in the three rounds of git's `diffcore-rename.c`.
 
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap};
 
-use super::patch::{FilePair, FileVersion};
+use super::{
+    patch::{FilePair, FileVersion},
+    similarity::{
+        BEST_SOURCES, FULL_SCORE, Fingerprint, MOST_IDENTICAL, RENAME_SCORE, SAME_NAME_SCORE, are_comparable, identity,
+    },
+};
 use crate::{
     call::Call,
+    fs::RepoPath,
     git::native::{Attempt, decline},
 };
 
-const FULL_SCORE: u64 = 60_000;
 /// The lowest rename limit that git has had as its default.
 const MOST_COMPARISONS: usize = 400 * 400;
-
-/// Joins each deleted file to the added file that it became.
-pub fn detect(call: &Call, pairs: &mut Vec<FilePair>) -> Attempt<()> {
-    join(pairs, |deleted, added| {
-        let is_same = |old: &FileVersion, new: &FileVersion| {
-            old.entry == new.entry
-                || old.entry.id == new.entry.id && old.entry.mode.is_regular_file() && new.entry.mode.is_regular_file()
-        };
-        matches(call, deleted, added, |old, new| is_same(deleted[old].1, added[new].1).then_some(FULL_SCORE))
-    })?;
-    join(pairs, |deleted, added| {
-        let is_comparable = |old: &FileVersion, new: &FileVersion| {
-            let (smaller, larger) = (old.size.min(new.size), old.size.max(new.size));
-            smaller > 0 && smaller * 2 >= larger && old.entry.mode.is_regular_file() && new.entry.mode.is_regular_file()
-        };
-        let is_unread = |file: &FileVersion| file.content.len() as u64 != file.size;
-        for (file, others) in deleted.iter().map(|it| (it.1, added)).chain(added.iter().map(|it| (it.1, deleted))) {
-            if is_unread(file) && others.iter().any(|other| is_comparable(file, other.1)) {
-                decline!("finding out whether the large file {} was renamed", file.path);
-            }
-        }
-        let chunks_of = |files: &[Candidate<'_>]| files.iter().map(|(_, file)| chunks(file)).collect::<Vec<_>>();
-        let (old_chunks, new_chunks) = (chunks_of(deleted), chunks_of(added));
-        matches(call, deleted, added, |old, new| {
-            let (before, after) = (deleted[old].1, added[new].1);
-            if !is_comparable(before, after) {
-                return None;
-            }
-            let shared = old_chunks[old]
-                .iter()
-                .map(|(hash, bytes)| new_chunks[new].get(hash).map_or(0, |other| *bytes.min(other)));
-            Some(shared.sum::<u64>() * FULL_SCORE / before.size.max(after.size))
-                .filter(|score| *score >= FULL_SCORE / 2)
-        })
-    })
-}
+/// With just so many deleted files, git's table of them grows at the last one, which reverses their order.
+const REORDERING_COUNTS: [usize; 3] = [205, 3277, 52_429];
 
 /// A position among the pairs, and the file there.
 type Candidate<'a> = (usize, &'a FileVersion);
+type Round = fn(&Call, &[Candidate<'_>], &[Candidate<'_>]) -> Attempt<Vec<Match>>;
 
 struct Match {
     from: usize,
@@ -57,69 +29,99 @@ struct Match {
     score: u64,
 }
 
-fn join(
-    pairs: &mut Vec<FilePair>,
-    find: impl Fn(&[Candidate<'_>], &[Candidate<'_>]) -> Attempt<Vec<Match>>,
-) -> Attempt<()> {
-    let (mut deleted, mut added) = (Vec::new(), Vec::new());
-    for (position, pair) in pairs.iter().enumerate() {
-        match (&pair.old, &pair.new) {
-            (Some(old), None) => deleted.push((position, old)),
-            (None, Some(new)) => added.push((position, new)),
-            _ => {}
+/// Joins each deleted file to the added file that it became.
+pub fn detect(call: &Call, pairs: &mut Vec<FilePair>) -> Attempt<()> {
+    for round in [identical as Round, of_the_same_name, most_alike] {
+        let (mut deleted, mut added) = (Vec::new(), Vec::new());
+        for (position, pair) in pairs.iter().enumerate() {
+            match (&pair.old, &pair.new) {
+                (Some(old), None) => deleted.push((position, old)),
+                (None, Some(new)) => added.push((position, new)),
+                _ => {}
+            }
         }
+        if deleted.is_empty() || added.is_empty() {
+            break;
+        }
+        // The matches come best first, and each file takes part in one rename.
+        for Match { from, to, score } in round(call, &deleted, &added)? {
+            if pairs[from].old.is_some() && pairs[to].old.is_none() {
+                pairs[to].old = pairs[from].old.take();
+                pairs[to].similarity = Some(score * 100 / FULL_SCORE);
+            }
+        }
+        pairs.retain(|pair| pair.old.is_some() || pair.new.is_some());
     }
-    if deleted.is_empty() || added.is_empty() {
-        return Ok(());
-    }
-    if deleted.len() * added.len() > MOST_COMPARISONS {
-        decline!("finding renames among so many files");
-    }
-    for Match { from, to, score } in find(&deleted, &added)? {
-        pairs[to].old = pairs[from].old.take();
-        pairs[to].similarity = Some(score * 100 / FULL_SCORE);
-    }
-    pairs.retain(|pair| pair.old.is_some() || pair.new.is_some());
     Ok(())
 }
 
-fn matches(
-    call: &Call,
-    deleted: &[Candidate<'_>],
-    added: &[Candidate<'_>],
-    score: impl Fn(usize, usize) -> Option<u64>,
-) -> Attempt<Vec<Match>> {
-    let mut found: Vec<Match> = Vec::new();
-    for (old, &(from, file)) in deleted.iter().enumerate() {
-        call.check()?;
-        for (new, &(to, _)) in added.iter().enumerate() {
-            let Some(score) = score(old, new) else { continue };
-            if found.iter().any(|earlier| earlier.from == from || earlier.to == to) {
-                decline!("choosing what {} was renamed to", file.path);
-            }
-            found.push(Match { from, to, score });
+fn identical(_: &Call, deleted: &[Candidate<'_>], added: &[Candidate<'_>]) -> Attempt<Vec<Match>> {
+    let mut unused = HashMap::<_, Vec<_>>::new();
+    for source in deleted {
+        unused.entry(identity(source.1.entry)).or_default().push(source);
+    }
+    let mut found = Vec::new();
+    for &(to, new) in added {
+        let Some(sources) = unused.get_mut(&identity(new.entry)).filter(|sources| !sources.is_empty()) else {
+            continue;
+        };
+        if sources.len() > 1 && REORDERING_COUNTS.contains(&deleted.len()) {
+            decline!("choosing what {} was renamed from", new.path);
         }
+        let named = sources.iter().take(MOST_IDENTICAL).position(|(_, old)| old.path.name() == new.path.name());
+        found.push(Match { from: sources.remove(named.unwrap_or(0)).0, to, score: FULL_SCORE });
     }
     Ok(found)
 }
 
-/// How many bytes fall under each hash, with the file cut after every newline or 64 bytes.
-fn chunks(file: &FileVersion) -> HashMap<u32, u64> {
-    let mut bytes_by_hash = HashMap::new();
-    let (mut low, mut high) = (0u32, 0u32);
-    let mut length = 0;
-    for (position, &byte) in file.content.iter().enumerate() {
-        let next = file.content.get(position + 1);
-        if !file.is_binary && byte == b'\r' && next == Some(&b'\n') {
-            continue;
-        }
-        (low, high) = (((low << 7) ^ (high >> 25)).wrapping_add(byte.into()), (high << 7) ^ (low >> 25));
-        length += 1;
-        if length == 64 || byte == b'\n' || next.is_none() {
-            *bytes_by_hash.entry(low.wrapping_add(high.wrapping_mul(0x61)) % 107_927).or_default() += length;
-            (low, high) = (0, 0);
-            length = 0;
+/// Only for a name that one deleted file and one added file have.
+fn of_the_same_name(call: &Call, deleted: &[Candidate<'_>], added: &[Candidate<'_>]) -> Attempt<Vec<Match>> {
+    let mut by_name = HashMap::<&RepoPath, [Vec<Candidate<'_>>; 2]>::new();
+    for (side, files) in [deleted, added].into_iter().enumerate() {
+        for &file in files {
+            by_name.entry(file.1.path.name()).or_default()[side].push(file);
         }
     }
-    bytes_by_hash
+    let mut found = Vec::new();
+    for [deleted, added] in by_name.values().filter(|sides| sides.iter().all(|files| files.len() == 1)) {
+        found.extend(most_alike(call, deleted, added)?.into_iter().filter(|it| it.score >= SAME_NAME_SCORE));
+    }
+    Ok(found)
+}
+
+fn most_alike(call: &Call, deleted: &[Candidate<'_>], added: &[Candidate<'_>]) -> Attempt<Vec<Match>> {
+    if deleted.len() * added.len() > MOST_COMPARISONS {
+        decline!("finding renames among so many files");
+    }
+    let sources = deleted.iter().map(|(_, old)| fingerprint(old, added)).collect::<Attempt<Vec<_>>>()?;
+    let mut ranked = Vec::new();
+    for &(to, new) in added {
+        call.check()?;
+        let target = fingerprint(new, deleted)?;
+        // A better source takes the place of the worst, and those places decide a tie.
+        let mut best = [None::<((u64, bool), usize)>; BEST_SOURCES];
+        for (&(from, old), source) in deleted.iter().zip(&sources) {
+            let score = source.as_ref().zip(target.as_ref()).map_or(0, |(source, target)| source.score(target));
+            let rank = (score, old.path.name() == new.path.name());
+            let worst = best.iter_mut().min_by_key(|place| place.map(|(rank, _)| rank));
+            if let Some(place) = worst.filter(|place| place.is_none_or(|(other, _)| other < rank)) {
+                *place = Some((rank, from));
+            }
+        }
+        ranked.extend(best.into_iter().flatten().map(|(rank, from)| (rank, Match { from, to, score: rank.0 })));
+    }
+    ranked.sort_by_key(|(rank, _)| Reverse(*rank));
+    Ok(ranked.into_iter().map(|(_, found)| found).filter(|found| found.score >= RENAME_SCORE).collect())
+}
+
+/// `None` for a file that is like none of `others`, whatever it holds.
+fn fingerprint(file: &FileVersion, others: &[Candidate<'_>]) -> Attempt<Option<Fingerprint>> {
+    let is_file = |version: &FileVersion| version.entry.mode.is_regular_file();
+    if !is_file(file) || !others.iter().any(|(_, other)| is_file(other) && are_comparable(file.size, other.size)) {
+        return Ok(None);
+    }
+    if file.content.len() as u64 != file.size {
+        decline!("finding out whether the large file {} was renamed", file.path);
+    }
+    Ok(Some(Fingerprint::of(&file.content, file.is_binary)))
 }

@@ -187,10 +187,34 @@ pub fn merge(texts: &[Vec<u8>; 3], config: &Config) -> Attempt<Option<Vec<u8>>> 
     Ok(merged)
 }
 
-fn merge_by([base, ours, theirs]: &[Vec<u8>; 3], algorithm: Algorithm, style: c_int) -> Attempt<Option<Vec<u8>>> {
-    for side in [ours, theirs] {
-        in_every_git(base, side, algorithm, 0)?;
+/// Declines unless the gits that match the lines of a side differently come to the same merge. They do if they agree on
+/// all that the other side's edits touch.
+fn allow_matching([base, ours, theirs]: &[Vec<u8>; 3], algorithm: Algorithm) -> Attempt<()> {
+    if algorithm != Algorithm::Histogram {
+        return [ours, theirs].into_iter().try_for_each(|side| in_every_git(base, side, algorithm, 0).map(drop));
     }
+    let scripts = |side: &[u8]| -> Attempt<_> {
+        Ok([script(base, side, algorithm, algorithm as c_ulong)?, script(base, side, algorithm, 0)?])
+    };
+    let (ours, theirs) = (scripts(ours)?, scripts(theirs)?);
+    for ([newer, older], others) in [(&ours, &theirs), (&theirs, &ours)] {
+        if others.iter().flatten().any(|other| around(newer, &other.old) != around(older, &other.old)) {
+            decline!("lines that one git matches otherwise than another");
+        }
+    }
+    Ok(())
+}
+
+/// How far the edits before these old lines have shifted them, and the edits that overlap or adjoin them.
+fn around<'a>(edits: &'a [Edit], lines: &Range<usize>) -> (isize, &'a [Edit]) {
+    let (before, rest) = edits.split_at(edits.partition_point(|edit| edit.old.end < lines.start));
+    let shift = before.last().map_or(0, |edit| edit.new.end as isize - edit.old.end as isize);
+    (shift, &rest[..rest.partition_point(|edit| edit.old.start <= lines.end)])
+}
+
+fn merge_by(texts: &[Vec<u8>; 3], algorithm: Algorithm, style: c_int) -> Attempt<Option<Vec<u8>>> {
+    allow_matching(texts, algorithm)?;
+    let [base, ours, theirs] = texts;
     let diff = Parameters { flags: algorithm as c_ulong, unused_lists: [0; 4] };
     let with =
         MergeParameters { diff, marker_size: 0, level: LEVEL_ZEALOUS, favor: 0, style, labels: [ptr::null(); 3] };

@@ -1,7 +1,8 @@
-//! Working out a merge. Git follows renamed files and folders, so wherever a rename could change the outcome, this declines.
+//! Working out a merge, as git's `merge-ort.c` does. It follows a renamed file, and leaves a renamed folder to git.
 
 use std::collections::{HashMap, HashSet};
 
+use super::renames::{self, File, Renames};
 use crate::{
     error::Result,
     fs::RepoPath,
@@ -24,86 +25,149 @@ fn allow_merge(native: &Native, head: &Head) -> Attempt<()> {
 }
 
 /// What one side has done since the merge base.
-struct Side {
+struct Side<'a> {
     commit: Id,
-    changes: Vec<Change>,
+    changes: &'a [Change],
+    by_path: HashMap<&'a RepoPath, &'a Change>,
 }
 
-impl Side {
-    fn added(&self) -> impl Iterator<Item = &RepoPath> {
-        self.changes.iter().filter(|change| change.old.is_none()).map(|change| &*change.path)
+impl<'a> Side<'a> {
+    fn new(commit: Id, changes: &'a [Change]) -> Self {
+        Self { commit, changes, by_path: changes.iter().map(|change| (&*change.path, change)).collect() }
     }
 
-    /// Declines if what `other` added runs into a file of ours, or lands in a folder that we may have renamed.
-    fn allow_additions_of(&self, other: &Side, native: &Native) -> Attempt<()> {
-        let files: HashSet<_> =
-            self.changes.iter().filter(|change| change.new.is_some()).map(|change| &*change.path).collect();
-        let deleted = self.changes.iter().filter(|change| change.new.is_none());
-        let thinned: HashSet<_> = deleted.flat_map(|change| change.path.parents()).collect();
-        let may_have_renamed = self.added().next().is_some();
-        for folder in other.added().flat_map(RepoPath::parents).collect::<HashSet<_>>() {
-            if files.contains(folder) {
-                decline!("a merge in which {folder} is both a file and a folder");
-            }
-            if may_have_renamed
-                && thinned.contains(folder)
-                && native.entry_at(self.commit, folder)?.is_none_or(|entry| entry.mode != Mode::Tree)
-            {
-                decline!("a merge in which the folder {folder} may have been renamed");
+    fn paths(&self, is_meant: fn(&Change) -> bool) -> impl Iterator<Item = &'a RepoPath> {
+        self.changes.iter().filter(move |change| is_meant(change)).map(|change| &*change.path)
+    }
+
+    /// Declines if a file of ours stands where `other` has written into a folder.
+    fn allow_folders_of(&self, other: &Self) -> Attempt<()> {
+        let is_file = |path: &&RepoPath| self.by_path.get(path).is_some_and(|change| change.new.is_some());
+        match other.paths(|change| change.new.is_some()).flat_map(RepoPath::parents).find(is_file) {
+            Some(folder) => decline!("a merge in which {folder} is both a file and a folder"),
+            None => Ok(()),
+        }
+    }
+
+    /// The folders that we have removed, and that `other` has added a file to. Git asks only where those went.
+    fn removed_under(&self, other: &Self, native: &Native) -> Result<HashSet<&'a RepoPath>> {
+        let thinned: HashSet<_> = self.paths(|change| change.new.is_none()).flat_map(RepoPath::parents).collect();
+        let added_to: HashSet<_> = other.paths(|change| change.old.is_none()).map(RepoPath::parent).collect();
+        let mut removed = HashSet::new();
+        for folder in thinned.intersection(&added_to) {
+            if tree::entry_at(&native.objects, self.commit, folder)?.is_none_or(|entry| entry.mode != Mode::Tree) {
+                removed.insert(*folder);
             }
         }
-        Ok(())
+        Ok(removed)
     }
+}
+
+/// For each side, its renames of the files that the other side has changed too. Any other rename gives the same result
+/// as a deletion and an addition.
+fn find_renames<'a>(native: &Native, attributes: &Attributes<'_>, sides: &[Side<'a>; 2]) -> Attempt<[Renames<'a>; 2]> {
+    let [ours, theirs] = sides;
+    let removed = &ours.removed_under(theirs, native)? | &theirs.removed_under(ours, native)?;
+    let removed_folder = |path: &RepoPath| path.parents().find_map(|folder| removed.get(folder).copied());
+    let of = |side: &Side<'a>, other: &Side<'a>| {
+        let matters = |path: &RepoPath| other.by_path.contains_key(path) || removed_folder(path).is_some();
+        renames::find(native, attributes, side.changes, matters)
+    };
+    let renames = [of(ours, theirs)?, of(theirs, ours)?];
+    if renames.iter().all(Renames::is_empty) {
+        return Ok(renames);
+    }
+    let folders: HashSet<_> = sides.iter().flat_map(|side| side.paths(|_| true)).flat_map(RepoPath::parents).collect();
+    for (this, other) in [(0, 1), (1, 0)] {
+        for (&from, to) in &renames[this] {
+            if let Some(folder) = removed_folder(from) {
+                decline!("a merge in which the folder {folder} may have been renamed");
+            }
+            let is_shared = renames[other].get(from).is_some_and(|theirs| theirs.path == to.path);
+            if sides[other].by_path.contains_key(to.path) && !is_shared
+                || folders.contains(from)
+                || folders.contains(to.path)
+            {
+                decline!("a merge in which the rename of {from} runs into another file or folder");
+            }
+        }
+    }
+    Ok(renames)
 }
 
 fn predict(native: &Native, incoming: Incoming<'_>) -> Attempt<Prediction> {
     allow_merge(native, incoming.head)?;
     let Some(head) = incoming.head.commit else { decline!("a merge into a branch without commits") };
-    if let Some(ancestor) = incoming.ancestor {
-        return merge_trees(native, ancestor, head, incoming.tip);
+    let ancestor = incoming.ancestor.map_or_else(|| ancestor(native, head, incoming.tip, 0), Ok)?;
+    merge_trees(native, ancestor, head, incoming.tip)
+}
+
+/// The commit or tree to merge from. Git merges several merge bases into one, and keeps the markers of their conflicts.
+fn ancestor(native: &Native, one: Id, other: Id, depth: usize) -> Attempt<Id> {
+    const MOST_DEPTH: usize = 16;
+    match native.merge_bases(one, other)?[..] {
+        [base] => Ok(base),
+        [one, other] if depth < MOST_DEPTH => {
+            match merge_trees(native, ancestor(native, one, other, depth + 1)?, one, other)? {
+                Prediction::Clean { tree } => Ok(tree),
+                Prediction::Conflicts(_) => decline!("a merge whose bases conflict"),
+            }
+        }
+        _ => decline!("a merge with many bases"),
     }
-    let [base] = native.merge_bases(head, incoming.tip)?[..] else { decline!("a merge with several bases") };
-    merge_trees(native, base, head, incoming.tip)
 }
 
 fn merge_trees(native: &Native, base: Id, head: Id, tip: Id) -> Attempt<Prediction> {
-    let side = |commit| tree::changes(native, Some(base), commit).map(|changes| Side { commit, changes });
-    let (ours, theirs) = (side(head)?, side(tip)?);
-    ours.allow_additions_of(&theirs, native)?;
-    theirs.allow_additions_of(&ours, native)?;
-
-    let (we_added, they_added) = (ours.added().next().is_some(), theirs.added().next().is_some());
-    let has_deletions = ours.changes.iter().chain(&theirs.changes).any(|change| change.new.is_none());
-    let our_entries: HashMap<_, _> = ours.changes.iter().map(|change| (&change.path, change.new)).collect();
+    let our_changes = tree::changes(native, Some(base), head)?;
+    let their_changes = tree::changes(native, Some(base), tip)?;
+    let sides = [Side::new(head, &our_changes), Side::new(tip, &their_changes)];
+    let [ours, theirs] = &sides;
+    ours.allow_folders_of(theirs)?;
+    theirs.allow_folders_of(ours)?;
     let attributes = Attributes::on_disk(native)?;
+    let [our_renames, their_renames] = find_renames(native, &attributes, &sides)?;
+    let arrivals: HashSet<_> = their_renames.values().map(|file| file.path).collect();
+
     let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
-    for change @ Change { path, old: base, new: their_entry } in &theirs.changes {
-        let Some(&our_entry) = our_entries.get(path) else {
+    for change in their_changes.iter().filter(|change| !arrivals.contains(&*change.path)) {
+        let path = &*change.path;
+        let Some(our_change) = ours.by_path.get(path) else {
             changes.push(change.clone());
             continue;
         };
-        if our_entry.is_none() && we_added
-            || their_entry.is_none() && they_added
-            || base.is_none() && has_deletions && our_entry != *their_entry
-        {
-            decline!("a merge in which {path} may have been renamed");
-        }
-        if our_entry == *their_entry {
+        // Each side's version of the file, wherever that side has it now.
+        let [our_file, their_file] = [(our_change.new, &our_renames), (change.new, &their_renames)]
+            .map(|(entry, renames)| entry.map(|entry| File { path, entry }).or_else(|| renames.get(path).copied()));
+        let (our_file, their_file) = match (our_file, their_file) {
+            (None, None) => continue,
+            (Some(kept), None) | (None, Some(kept)) => {
+                conflicts.push(kept.path);
+                continue;
+            }
+            (Some(ours), Some(theirs)) => (ours, theirs),
+        };
+        let target = if our_file.path == path { their_file.path } else { our_file.path };
+        if their_file.path != path && their_file.path != target {
+            conflicts.extend([path, our_file.path, their_file.path]);
             continue;
         }
-        let both = our_entry.zip(*their_entry);
-        match both
-            .map(|(ours, theirs)| merge_file(native, &attributes, path, *base, ours, theirs))
-            .transpose()?
-            .flatten()
-        {
-            None => conflicts.push(path.clone()),
-            merged => changes.push(Change { path: path.clone(), old: our_entry, new: merged }),
+        if our_file.entry == their_file.entry && our_file.path == their_file.path {
+            continue;
         }
+        let Some(merged) = merge_file(native, &attributes, target, change.old, our_file.entry, their_file.entry)?
+        else {
+            conflicts.push(target);
+            continue;
+        };
+        let is_moved = our_file.path != target;
+        changes.extend(is_moved.then(|| Change { path: path.to_owned(), old: Some(our_file.entry), new: None }));
+        changes.push(Change { path: target.to_owned(), old: (!is_moved).then_some(our_file.entry), new: Some(merged) });
     }
     if !conflicts.is_empty() {
-        return Ok(Prediction::Conflicts(conflicts));
+        conflicts.sort_unstable();
+        return Ok(Prediction::Conflicts(conflicts.into_iter().map(RepoPath::to_owned).collect()));
     }
+    changes.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(Prediction::Clean { tree: tree::patched(&native.objects, head, &changes)? })
 }
 

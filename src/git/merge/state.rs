@@ -67,7 +67,7 @@ impl Repository {
 
     /// The commit that an unfinished merge brings in.
     pub fn merge_head(&self) -> Result<Option<Id>> {
-        if self.unfinished()? != Some(Unfinished::MERGE) {
+        if !self.has_state(Unfinished::MERGE.marker)? || self.unfinished()? != Some(Unfinished::MERGE) {
             return Ok(None);
         }
         Ok(self.commits_in(Unfinished::MERGE.marker)?.first().copied())

@@ -37,14 +37,15 @@ impl IsolatedWorktree {
                 return Err(no_base(&root, &self.base, "land on"));
             }
             let Some(conflicts) = conflicts(&root, head, self.branch()?, tip)? else { return Ok(Preview::default()) };
-            let diff = self.own_work(&root, tip)?.map_or_else(|| root.diff(None, tip), |work| work.diff())?;
-            Ok(Preview { files: diff.files, conflicts })
+            let work = self.own_work(&root, tip)?;
+            let files = work.map_or_else(|| root.changed_files(None, tip), |work| work.changed_files())?;
+            Ok(Preview { files, conflicts })
         })
     }
 
     pub fn integrate(&self) -> Result<Integration> {
-        let Some((_, branch)) = self.root_and_branch()? else { return Ok(Integration::Empty) };
-        let root = lock_root(self.root()?)?;
+        let Some((root, branch)) = self.root_and_branch()? else { return Ok(Integration::Empty) };
+        let root = lock_root(root)?;
         ownership::require_all_on_branch(&root, &self.resolved_folder(), branch, || self.base_commit(&root))?;
         integrate(&root, branch, Some(&self.base))
     }

@@ -44,11 +44,10 @@ pub struct Landing<'a> {
 impl<'a> Landing<'a> {
     /// `None` where the item can have no commit to land.
     pub fn lock(item: &IsolatedWorktree, request: &'a Request) -> Result<Option<Self>> {
-        let Some((_, branch)) = item.root_and_branch()?.filter(|(_, branch)| ***branch != item.base) else {
+        let Some((root, branch)) = item.root_and_branch()?.filter(|(_, branch)| ***branch != item.base) else {
             return Ok(None);
         };
         let base_name = base_branch(item)?;
-        let root = item.root()?;
         let folder = item.resolved_folder();
         let (own, base) = loop {
             let own = (Location::of_item(&root, branch, &folder)?, Intent::Export(branch));

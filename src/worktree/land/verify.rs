@@ -17,7 +17,7 @@ use crate::{
     error::{Result, error, fail},
     fault,
     fs::queue,
-    git::{FileStatus, Head, Id, Incoming, Look, Repository},
+    git::{FileStatus, Head, Id, Incoming, Look, Repository, Status},
     tree::{Intent, Location, OnEdit, Owner, Switch, folder, guards, lock_branch, mutex_of, place_of, submodules},
     worktree::item::IsolatedWorktree,
 };
@@ -30,6 +30,8 @@ pub struct Verification {
     _turn: Option<queue::Turn>,
     trial: Option<Trial>,
     runs: usize,
+    /// The check has been asked for, and the files that it leaves have not been noted yet.
+    is_checking: bool,
 }
 
 struct Trial {
@@ -50,7 +52,7 @@ impl Verification {
 
     /// `turn` is what waiting with the ticket of [`join_queue`](Self::join_queue) gave.
     pub fn begin(request: Request, turn: Option<queue::Turn>) -> Self {
-        Self { request, _turn: turn, trial: None, runs: 0 }
+        Self { request, _turn: turn, trial: None, runs: 0, is_checking: false }
     }
 
     /// `None` asks the caller to verify the item's folder, and to call again if that passes.
@@ -73,7 +75,11 @@ impl Verification {
                 require_clean(tree).and_then(|()| tree.forget_trial()).map(|()| landing.at)?
             }
             Some(Trial { candidate, commit }) => {
-                require_untouched(tree, landing.at == *commit)?;
+                require_on_trial_commit(tree, landing.at == *commit)?;
+                let status = tree.status(Look::Everything)?;
+                Reports::note(tree, &status);
+                self.is_checking = false;
+                require_untouched(tree, &status)?;
                 if let Some(outcome) = landing.finish(candidate)? {
                     if matches!(outcome, Integration::Merged(_)) {
                         self.trial = None;
@@ -97,17 +103,19 @@ impl Verification {
         self.trial = Some(Trial { candidate, commit });
         fault::point("trial-checked-out");
         self.runs += 1;
+        require_on_trial_commit(tree, is_there)?;
         // A submodule that could not be brought along would be verified at the wrong commit.
-        if commit != landing.at {
-            require_untouched(tree, is_there)?;
+        if commit != landing.at && moves_a_submodule(tree, landing.at, commit)? {
+            require_untouched(tree, &tree.status(Look::Everything)?)?;
         }
         submodules::check_out_if_wanted(tree)?;
+        self.is_checking = true;
         Ok(None)
     }
 
     /// Puts the item back where it was, unless it has landed or has been moved since, and lets the next landing in.
     pub fn end(self, item: &IsolatedWorktree) {
-        if self.trial.is_some() {
+        if self.is_checking {
             let _ =
                 item.tree().and_then(|tree| tree.status(Look::Everything).map(|status| Reports::note(&tree, &status)));
         }
@@ -165,14 +173,22 @@ fn require_clean(tree: &Repository) -> Result<()> {
     Ok(())
 }
 
-/// Files that a check leaves behind, such as a report, are no change to what it has checked.
-fn require_untouched(tree: &Repository, is_on_trial_commit: bool) -> Result<()> {
-    let top = tree.top().display();
-    if !is_on_trial_commit {
+fn moves_a_submodule(tree: &Repository, from: Id, to: Id) -> Result<bool> {
+    let changes = tree.changes(Some(from), to)?;
+    Ok(changes.iter().flat_map(|change| [change.old, change.new]).flatten().any(|entry| !entry.is_blob()))
+}
+
+fn require_on_trial_commit(tree: &Repository, is_there: bool) -> Result<()> {
+    if !is_there {
+        let top = tree.top().display();
         fail!(FileChanged, "The branch in {top} moved while it was being verified, so nothing has landed");
     }
-    let status = tree.status(Look::Everything)?;
-    Reports::note(tree, &status);
+    Ok(())
+}
+
+/// Files that a check leaves behind, such as a report, are no change to what it has checked.
+fn require_untouched(tree: &Repository, status: &Status) -> Result<()> {
+    let top = tree.top().display();
     let tracked = status.paths.iter().filter(|listed| listed.summary() != FileStatus::Untracked);
     let changed: Vec<_> = tracked.map(|listed| &listed.path).collect();
     if !changed.is_empty() {

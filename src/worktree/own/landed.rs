@@ -188,7 +188,9 @@ impl<'a> Search<'a> {
         if !wanted.iter().all(|change| present.contains_key(&change.path)) {
             return Ok(false);
         }
-        if wanted.iter().all(|change| present.get(&change.path) == Some(&change.new)) {
+        // A file that is gone may only have been renamed, and its deletion is then still to come.
+        let may_be_renamed = present.len() > wanted.len() && wanted.iter().any(|change| change.new.is_none());
+        if !may_be_renamed && wanted.iter().all(|change| present.get(&change.path) == Some(&change.new)) {
             return Ok(true);
         }
         let ours = self.repository.read_commit(commit)?.tree;

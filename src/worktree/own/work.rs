@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    git::{BranchName, CommitSummary, Diff, Id, IfDamaged, ObjectKind, Repository, stand_in_commit},
+    git::{BranchName, ChangedFile, CommitSummary, Diff, Id, IfDamaged, ObjectKind, Repository, stand_in_commit},
     tree::ItemRecord,
 };
 
@@ -102,16 +102,27 @@ impl<'a> OwnWork<'a> {
     }
 
     pub fn diff(&self) -> Result<Diff> {
+        let (base, tip) = self.ends()?;
+        self.repository.diff(Some(base), tip)
+    }
+
+    pub fn changed_files(&self) -> Result<Vec<ChangedFile>> {
+        let (base, tip) = self.ends()?;
+        self.repository.changed_files(Some(base), tip)
+    }
+
+    /// Two commits between which `git diff base...tip` shows the work.
+    fn ends(&self) -> Result<(Id, Id)> {
         let repository = self.repository;
         let Some(start) = self.below().next().map(|_| self.start()).transpose()?.flatten() else {
-            return repository.diff(Some(self.base), self.tip);
+            return Ok((self.base, self.tip));
         };
         if repository.count_commits(start, &[self.tip])? == 0 {
-            return repository.diff(Some(start), self.tip);
+            return Ok((start, self.tip));
         }
         // Git's diff starts at the merge base, so a stand-in for the start needs one for the tip.
         let tip = stand_in_commit(repository.read_commit(self.tip)?.tree, &[start], "tip");
-        repository.diff(Some(start), repository.store(ObjectKind::Commit, &tip)?)
+        Ok((start, repository.store(ObjectKind::Commit, &tip)?))
     }
 
     fn below(&self) -> impl Iterator<Item = Id> {
