@@ -361,6 +361,11 @@ export declare class IsolatedWorktree {
    * can be polled while the agent works. Rejects with `ERR_NOT_A_WORKTREE` if the folder holds something else.
    */
   status(options?: CallOptions): Promise<WorktreeStatus>;
+  /**
+   * Yields `status()` at once, and again soon after it has changed, or a file that it lists has. A slow consumer gets
+   * only the newest. Leaving the loop ends the watch, and an abort rejects with an `AbortError`.
+   */
+  watch(options?: WatchOptions): AsyncIterable<WorktreeStatus>;
   /** `git diff base...branch`, with its names and its stat. All are empty if it cannot be read. */
   diff(options?: DiffOptions): Promise<{ files: string[]; unifiedDiff: string; stat: string }>;
   /**
@@ -384,6 +389,10 @@ export declare class IsolatedWorktree {
    * other work would not reach the branch, it rejects and keeps the folder.
    */
   evict(options?: CallOptions): Promise<{ preservedCommit: string | null }>;
+}
+
+export interface WatchOptions {
+  signal?: AbortSignal;
 }
 
 export interface ItemInfo {

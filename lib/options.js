@@ -31,6 +31,7 @@ const PLACES = {
   'IsolatedWorktree.open': { optional: SETUP },
   'IsolatedWorktree.recover': { optional: SETUP },
   'IsolatedWorktree.diff': { optional: [...CALL, 'uncommitted'], refused: ['paths', 'to'] },
+  'IsolatedWorktree.watch': { optional: ['signal'], refused: ['paths'] },
   'IsolatedWorktree.readFile': { optional: [...CALL, 'at'], refused: ['version'], isMapped: true },
   'IsolatedWorktree.sync': { optional: [...CALL, 'strategy'], refused: ['message'] },
   'IsolatedWorktree.integrate': { optional: CALL, refused: ['strategy', 'message'] },

@@ -7,6 +7,7 @@ const { abortError, invoke } = require('./calls.js');
 const check = require('./check.js');
 const native = require('./native.js');
 const { checkAgrees, checkSurplus } = require('./options.js');
+const { watchStatus } = require('./watch.js');
 
 /** @import * as api from '../index.js' */
 
@@ -222,6 +223,11 @@ class IsolatedWorktree {
   /** @type {api.IsolatedWorktree['status']} */
   async status(options) {
     return await invoke('IsolatedWorktree.status', options, (call) => native.itemStatus(call, this.#item()));
+  }
+
+  /** @type {api.IsolatedWorktree['watch']} */
+  watch(options) {
+    return watchStatus(() => this.#item(), options);
   }
 
   /** @type {api.IsolatedWorktree['commits']} */

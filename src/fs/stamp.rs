@@ -22,12 +22,19 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Whether any write after `now` must change this stamp. The clock behind file times moves in ticks: a few
-    /// milliseconds, or up to two seconds on a filesystem that keeps no fractions.
+    /// Whether any write after `now` must change this stamp.
     pub fn is_settled(&self, now: SystemTime) -> bool {
-        let latest = if cfg!(windows) { self.modified } else { self.changed };
-        let tick = Duration::from_millis(if latest.1 == 0 { 2020 } else { 20 });
-        now.checked_sub(tick).is_some_and(|before| latest < time_of(before))
+        now.checked_sub(self.tick()).is_some_and(|before| self.last_write() < time_of(before))
+    }
+
+    /// The clock behind file times moves in ticks: a few milliseconds, or up to two seconds on a filesystem that keeps
+    /// no fractions.
+    pub fn tick(&self) -> Duration {
+        Duration::from_millis(if self.last_write().1 == 0 { 2020 } else { 20 })
+    }
+
+    fn last_write(&self) -> Time {
+        if cfg!(windows) { self.modified } else { self.changed }
     }
 
     /// Whether the file's times say that it was written at `time` or later. They may lag by a tick.

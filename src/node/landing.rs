@@ -1,4 +1,4 @@
-//! Bindings for an item's status, for syncing it, and for landing it.
+//! Bindings for syncing an item, and for landing it.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,33 +11,14 @@ use super::{
     call::NativeCall,
     outcome::Outcome,
     schedule::{blocking, queued_behind},
-    worktree::{IntegrationOutcome, Item, changing, hex, reading, text, texts},
+    worktree::{IntegrationOutcome, Item, changing, texts},
 };
 use crate::{
     call::{Call, Place, Queue},
     error::{Result, error},
-    git::FileStatus,
     tree::Synced,
     worktree::{LandRequest, SyncStrategy, Verification},
 };
-
-#[napi(object, object_from_js = false)]
-pub struct UncommittedFile {
-    pub path: String,
-    #[napi(ts_type = "'added' | 'modified' | 'deleted' | 'untracked' | 'conflicted'")]
-    pub status: &'static str,
-}
-
-#[napi(object, object_from_js = false, use_nullable = true)]
-pub struct WorktreeStatus {
-    pub branch: Option<String>,
-    pub head: Option<String>,
-    pub ahead: f64,
-    pub behind: f64,
-    #[napi(ts_type = "'merge' | 'rebase' | 'cherry-pick' | 'revert' | null")]
-    pub unfinished: Option<&'static str>,
-    pub files: Vec<UncommittedFile>,
-}
 
 #[napi(discriminant = "status", discriminant_case = "lowercase", object_from_js = false)]
 pub enum SyncOutcome {
@@ -56,31 +37,6 @@ impl LandChoices {
     fn check(&self) -> Result<LandRequest> {
         LandRequest::new(self.strategy.as_deref(), self.message.clone())
     }
-}
-
-#[napi]
-pub async fn item_status(call: &NativeCall, item: Item) -> Outcome<WorktreeStatus> {
-    let name = |status| match status {
-        FileStatus::Conflicted => "conflicted",
-        FileStatus::Added => "added",
-        FileStatus::Deleted => "deleted",
-        FileStatus::Modified => "modified",
-        FileStatus::Untracked => "untracked",
-    };
-    reading(call, item, |item| {
-        let status = item.status()?;
-        let files =
-            status.files.iter().map(|(path, status)| UncommittedFile { path: text(path), status: name(*status) });
-        Ok(WorktreeStatus {
-            head: hex(status.head.as_ref().and_then(|head| head.commit)),
-            branch: status.head.and_then(|head| head.branch).map(|branch| branch.to_string()),
-            ahead: status.ahead as f64,
-            behind: status.behind as f64,
-            unfinished: status.unfinished,
-            files: files.collect(),
-        })
-    })
-    .await
 }
 
 #[napi]

@@ -13,4 +13,5 @@ pub mod snapshot_files;
 pub mod snapshot_history;
 pub mod snapshot_stores;
 pub mod snapshot_turn;
+pub mod status;
 pub mod worktree;

@@ -1,7 +1,7 @@
 //! The life of an agent's worktree, written once over git's verbs and the [locked tree](crate::tree).
 //!
 //! `item` and `agent` are the two classes that callers have. Each feature adds its methods to the first: `open`,
-//! `commit`, `status`, `sync`, `land`, `remove`, and [`transfer`] to another clone. A feature decides what is to be
+//! `commit`, `status`, `watch`, `sync`, `land`, `remove`, and [`transfer`] to another clone. A feature decides what is to be
 //! done, takes the tree's lock for that [`Intent`](crate::tree::Intent), and asks for one of its steps. All of them ask
 //! `own` for the base's commit, and for the commits that are the item's own.
 
@@ -20,6 +20,7 @@ pub mod spares;
 mod status;
 mod sync;
 pub mod transfer;
+mod watch;
 
 pub use agent::AgentWorktree;
 pub use commit::staging::Committed;
@@ -37,4 +38,6 @@ pub use open::{
     item::{Opened, Setup},
 };
 pub use remove::Unsaved;
+pub use status::ItemStatus;
 pub use sync::SyncStrategy;
+pub use watch::StatusWatch;

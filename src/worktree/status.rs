@@ -5,7 +5,7 @@ use std::fs;
 use super::item::IsolatedWorktree;
 use crate::{
     error::{Code, Result},
-    fs::RepoPathBuf,
+    fs::{RepoPathBuf, stamp::Stamp},
     git::{Diff, FileStatus, Head, Id, IfDamaged, OnDisk, PathClass, PathStatus, Repository, Unfinished},
     tree::{
         folder::{self, not_a_worktree},
@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct ItemStatus {
     /// `None` without a worktree.
     pub head: Option<Head>,
@@ -22,7 +22,15 @@ pub struct ItemStatus {
     /// The git command's name.
     pub unfinished: Option<&'static str>,
     /// Sorted.
-    pub files: Vec<(RepoPathBuf, FileStatus)>,
+    pub files: Vec<UncommittedFile>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct UncommittedFile {
+    pub path: RepoPathBuf,
+    pub status: FileStatus,
+    /// `None` if nothing is there.
+    pub stamp: Option<Stamp>,
 }
 
 impl IsolatedWorktree {
@@ -86,7 +94,12 @@ impl IsolatedWorktree {
 }
 
 fn status_of(tree: &Repository) -> Result<ItemStatus> {
-    let files = look::status(tree)?.paths.iter().map(|listed| (listed.path.clone(), listed.summary())).collect();
+    let described = |listed: PathStatus| UncommittedFile {
+        status: listed.summary(),
+        stamp: listed.metadata.as_ref().map(Stamp::of),
+        path: listed.path,
+    };
+    let files = look::status(tree)?.paths.into_iter().map(described).collect();
     let unfinished = look::unfinished(tree)?.map(|unfinished| command_of(tree, unfinished));
     Ok(ItemStatus { head: Some(tree.head()?), unfinished, files, ..ItemStatus::default() })
 }

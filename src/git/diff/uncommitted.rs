@@ -1,5 +1,7 @@
 //! Showing uncommitted work. Nothing here writes, not even an object.
 
+use std::collections::BTreeMap;
+
 use crate::{
     error::IoContext,
     fs::{
@@ -9,7 +11,7 @@ use crate::{
     git::{
         convert::attributes::{Attributes, Conversion},
         diff,
-        index::{EntryUpdate, Index},
+        index::Index,
         model::*,
         native::{Attempt, Native, decline},
     },
@@ -20,19 +22,24 @@ const MOST_BYTES: u64 = 64 << 20;
 
 impl Native {
     pub fn diff_files(&self, from: Option<Id>, paths: &[RepoPathBuf]) -> Attempt<Diff> {
-        let mut index = self.take_index()?;
+        let index = self.take_index()?;
         let (attributes, mut bytes) = (Attributes::on_disk(self)?, 0);
-        let update = |path: &RepoPathBuf| {
-            self.call.check()?;
-            Ok(EntryUpdate {
-                path: path.clone(),
-                entry: self.imagine_file(&index, &attributes, path, &mut bytes)?,
-                stamp: None,
-            })
+        let staged = self.staged_in(&index, from)?.into_iter();
+        let mut changes: BTreeMap<_, _> = staged.map(|change| (change.path.clone(), change)).collect();
+        let mut stage = |path: &RepoPath, new| {
+            let old = index.find(path).map(|at| index.entry(at));
+            changes.entry(path.to_owned()).or_insert(Change { path: path.to_owned(), old, new }).new = new;
         };
-        let updates = paths.iter().map(update).collect::<Attempt<Vec<_>>>()?;
-        index.apply(updates);
-        diff::of_changes(self, self.staged_in(&index, from)?)
+        for path in paths {
+            self.call.check()?;
+            let entry = self.imagine_file(&index, &attributes, path, &mut bytes)?;
+            if entry.is_some() {
+                // A file takes the place of any file above it.
+                path.parents().for_each(|parent| stage(parent, None));
+            }
+            stage(path, entry);
+        }
+        diff::of_changes(self, changes.into_values().filter(|change| change.old != change.new).collect())
     }
 
     /// The entry that `git add` would make, with a blob that only this value knows.

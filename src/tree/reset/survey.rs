@@ -53,9 +53,27 @@ pub struct Survey {
 impl Survey {
     /// `also` counts as uncommitted, whatever the status says.
     pub fn of<'a>(tree: &Repository, branch: &BranchName, also: impl Iterator<Item = &'a RepoPathBuf>) -> Result<Self> {
+        Self::by(Look::Everything, tree, branch, also)
+    }
+
+    /// As [`of`](Self::of), for a caller that replaces and deletes nothing.
+    pub fn watched<'a>(
+        tree: &Repository,
+        branch: &BranchName,
+        also: impl Iterator<Item = &'a RepoPathBuf>,
+    ) -> Result<Self> {
+        Self::by(Look::Watched, tree, branch, also)
+    }
+
+    fn by<'a>(
+        look: Look<'_>,
+        tree: &Repository,
+        branch: &BranchName,
+        also: impl Iterator<Item = &'a RepoPathBuf>,
+    ) -> Result<Self> {
         let head = tree.head()?;
         let unfinished = tree.unfinished()?;
-        let status = tree.call.step("status", || tree.status(Look::Everything))?;
+        let status = tree.call.step("status", || tree.status(look))?;
         let series = unfinished.filter(|it| !it.ends_with_a_commit() || tree.layout.git_dir.join("sequencer").exists());
         let unfinished = unfinished.filter(|_| series.is_none()).map(|kind| operation(tree, kind)).transpose()?;
         let state = WorkState { head: head.commit, unfinished, ..WorkState::default() };

@@ -43,7 +43,7 @@ impl IsolatedWorktree {
         let (mut unlisted, mut is_stored) = (Unlisted::default(), false);
         if let (Target::AsItIs, Some(manifest), Some(last)) = (&target, &manifest, &last) {
             let also = manifest.state.files.iter().map(|line| &line.path).filter(|_| last.has_unlisted);
-            let survey = Survey::of(tree, self.branch()?, also)?;
+            let survey = Survey::watched(tree, self.branch()?, also)?;
             is_stored = survey.is_exactly(&manifest.state);
             if is_stored {
                 locked.forget_interrupted_step()?;

@@ -59,7 +59,7 @@ impl IsolatedWorktree {
         let is_there =
             |path: &&RepoPathBuf| confined::inspect(tree.top(), path).is_ok_and(|it| it.is_some_and(|it| !it.is_dir()));
         let Survey { mut state, stamps, repositories, series, status, .. } =
-            Survey::of(tree, branch, unlisted.iter().filter(is_there))?;
+            Survey::watched(tree, branch, unlisted.iter().filter(is_there))?;
         series.map_or(Ok(()), |series| Err(guards::in_the_middle(tree, series)))?;
         guards::require_on_branch(tree, branch)?;
         if !repositories.is_empty() {
