@@ -184,7 +184,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         };
         let stamp = stamp.map_or_else(|| fs::symlink_metadata(&full).map(|found| Stamp::of(&found)), Ok)?;
         if let Some(names) = listings.recall(folder, &stamp) {
-            return self.inspect(full, &names);
+            return self.inspect(&full, &names);
         }
         let mut entries = self.read(&full)?;
         // Without its metadata, an entry's kind may be a guess.
@@ -204,7 +204,8 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     /// What [`read`](Self::read) gives for a folder that holds `names`.
-    fn inspect(&self, mut path: PathBuf, names: &Names) -> Listing {
+    fn inspect(&self, folder: &Path, names: &Names) -> Listing {
+        let mut path = PathBuf::new();
         let mut entries = Vec::with_capacity(names.iter().count());
         for (name, kind) in names.iter() {
             self.check_now_and_then(entries.len())?;
@@ -212,9 +213,10 @@ impl<'a, V: Visitor> Walk<'a, V> {
             let is_folder = kind == EntryKind::Folder;
             let mut metadata = Err(io::ErrorKind::Unsupported.into());
             if V::LSTAT == Lstat::Everything || V::LSTAT == Lstat::AllButFolders && !is_folder {
-                path.push(&name);
+                path.clear();
+                path.reserve(folder.as_os_str().len() + 1 + name.len());
+                path.extend([folder.as_os_str(), &name]);
                 metadata = fs::symlink_metadata(&path);
-                path.pop();
             }
             entries.push(Entry { name, is_folder, is_link: kind == EntryKind::Link, metadata });
         }

@@ -116,6 +116,7 @@ impl Native {
             if let Some(tip) = tip.filter(|_| !self.has_reftable()) {
                 log_entry.append(&linked.layout.git_dir.join("logs/HEAD"), None, tip)?;
             }
+            index.skip_hash_like(&self.layout.index(), &linked.config);
             linked.publish(&index)?;
             supplier.map_or(Ok(()), |it| it.before_hook())?;
             tip.map_or(Ok(()), |tip| self.hooks()?.after_checkout(folder, tip))

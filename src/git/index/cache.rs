@@ -8,7 +8,7 @@ use std::{
 use super::Index;
 use crate::fs::{cache::Cache, stamp::Stamp};
 
-/// For all indexes together. An entry takes about 400 bytes.
+/// For all indexes together. An entry takes about 450 bytes.
 const MOST_BYTES: u64 = 96 << 20;
 const MOST_INDEXES: usize = 256;
 

@@ -17,7 +17,7 @@ use gix_index::{
 use super::{
     Index,
     cache::{self, Parsed},
-    trees::unknown_tree,
+    trees::CachedTree,
 };
 use crate::{
     error::{IoContext, Result, error},
@@ -82,10 +82,24 @@ impl Index {
         if state.entries().iter().any(|entry| entry.path(&state).len() >= LONGEST_COUNTED_PATH) {
             decline!("an index with a very long path");
         }
-        let trees = state.remove_tree().unwrap_or_else(|| unknown_tree(b""));
+        let trees = state.remove_tree().map(CachedTree::of).unwrap_or_default();
         let shortens_paths = state.version() == Version::V4;
         let skips_hash = bytes.ends_with(state.object_hash().null().as_bytes());
-        Ok(Self { state: state.into(), trees: trees.into(), shortens_paths, skips_hash, ..Self::empty(config) })
+        Ok(Self { state: state.into(), trees, shortens_paths, skips_hash, ..Self::empty(config) })
+    }
+
+    /// Does without a checksum if the index at `other` does, and the settings still say so. That proves a git that can.
+    pub fn skip_hash_like(&mut self, other: &Path, config: &Config) {
+        let null = self.state.object_hash().null();
+        let ending = || {
+            let mut file = platform::open(other)?;
+            let mut ending = Vec::new();
+            file.seek(io::SeekFrom::End(-(null.as_bytes().len() as i64)))?;
+            file.read_to_end(&mut ending).map(|_| ending)
+        };
+        let is_wanted = config.is_true("index.skiphash")
+            || config.is_true("feature.manyfiles") && !config.is_false("index.skiphash");
+        self.skips_hash = is_wanted && ending().is_ok_and(|ending| ending == null.as_bytes());
     }
 
     /// As [`encode`](Self::encode), for bytes that are to become the file at `path`. They then need no parsing.
@@ -101,7 +115,7 @@ impl Index {
     /// Gix-index does not write version 4, and takes four times as long for version 2.
     pub fn encode(&self) -> Result<Vec<u8>> {
         let (version, count) = (if self.shortens_paths { 4u32 } else { 2 }, self.all().len());
-        let mut bytes = Vec::with_capacity(self.state.path_backing().len() + count * 80);
+        let mut bytes = Vec::with_capacity(self.state.path_backing().len() + count * 128);
         bytes.extend([*b"DIRC", version.to_be_bytes(), (count as u32).to_be_bytes()].as_flattened());
         let mut previous = &b""[..];
         for entry in self.state.entries() {
@@ -120,8 +134,11 @@ impl Index {
                 bytes.resize(start + (bytes.len() - start + 1).next_multiple_of(8), 0);
             }
         }
-        let written = self.trees.write_to(&mut bytes);
-        written.map_err(|cause| error!(LimitExceeded, "The index is too large").caused_by(cause.to_string()))?;
+        bytes.extend(b"TREE\0\0\0\0");
+        let start = bytes.len();
+        self.trees.encode(&mut bytes);
+        let length = u32::try_from(bytes.len() - start).map_err(|_| error!(LimitExceeded, "The index is too large"))?;
+        bytes[start - 4..start].copy_from_slice(&length.to_be_bytes());
         let hash_kind = self.state.object_hash();
         let checksum = if self.skips_hash { hash_kind.null() } else { checksum_of(hash_kind, &bytes) };
         bytes.extend(checksum.as_bytes());

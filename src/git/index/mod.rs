@@ -15,7 +15,6 @@ use bstr::ByteSlice;
 use gix_index::{
     State,
     entry::{self, Flags, Stat, stat::Time},
-    extension::Tree,
 };
 
 use super::{config::Config, model::*};
@@ -24,19 +23,19 @@ use crate::fs::{
     confined::Kind,
     stamp::{self, Stamp},
 };
-use trees::{forget_trees, unknown_tree};
+use trees::CachedTree;
 
 /// Cheap to clone. The first edit of a clone copies the entries.
 #[derive(Clone)]
 pub struct Index {
     state: Arc<State>,
     /// The ids of the folders' trees, as far as they are known.
-    trees: Arc<Tree>,
+    trees: Arc<CachedTree>,
     /// Of the file that this was read from.
     stamp: Option<Stamp>,
     /// Version 4, in which a path leaves out what it shares with the one before.
     shortens_paths: bool,
-    /// Only if the file was like that, since a git before 2.40 takes it for damage.
+    /// Only if git has written an index like that, since a git before 2.40 takes it for damage.
     skips_hash: bool,
     ignores_executable_bit: bool,
     /// Otherwise a link is a plain file on disk, which holds its target.
@@ -74,7 +73,7 @@ impl Index {
         let version = config.integer("index.version");
         Self {
             state: State::new(config.hash_kind()).into(),
-            trees: unknown_tree(b"").into(),
+            trees: Arc::default(),
             stamp: None,
             shortens_paths: version.map_or(config.is_true("feature.manyfiles"), |version| version == 4),
             skips_hash: false,
@@ -89,7 +88,7 @@ impl Index {
 
     /// Roughly, with a folder's tree for each entry.
     pub fn size_in_memory(&self) -> u64 {
-        (self.all().len() * (size_of::<gix_index::Entry>() + size_of::<Tree>()) + self.state.path_backing().len())
+        (self.all().len() * (size_of::<gix_index::Entry>() + size_of::<CachedTree>()) + self.state.path_backing().len())
             as u64
     }
 
@@ -141,8 +140,19 @@ impl Index {
     fn starting_with(&self, prefix: &[u8], within: Range<usize>) -> Range<usize> {
         let entries = &self.state.entries()[within.clone()];
         let start = entries.partition_point(|entry| entry.path(&self.state).as_bytes() < prefix);
-        let length = entries[start..].partition_point(|entry| entry.path(&self.state).starts_with(prefix));
-        within.start + start..within.start + start + length
+        within.start + start..self.end_of_run(prefix, within.start + start..within.end)
+    }
+
+    /// Where the entries end that begin `range` and start with `prefix`. Most runs are short, so the search widens.
+    fn end_of_run(&self, prefix: &[u8], range: Range<usize>) -> usize {
+        let entries = &self.state.entries()[range.clone()];
+        let is_in_run = |entry: &gix_index::Entry| entry.path(&self.state).starts_with(prefix);
+        let (mut inside, mut probe) = (0, 1);
+        while entries.get(probe).is_some_and(is_in_run) {
+            inside = probe;
+            probe *= 2;
+        }
+        range.start + inside + entries[inside..probe.min(entries.len())].partition_point(is_in_run)
     }
 
     /// The names in the folder that `range` covers, in a tree's order.
@@ -158,7 +168,7 @@ impl Index {
             let Some(length) = name.find_byte(b'/') else {
                 return Some((RepoPath::from_checked(name), Child::File(first)));
             };
-            range.start = self.starting_with(&path[..=start + length], range.clone()).end;
+            range.start = self.end_of_run(&path[..=start + length], range.clone());
             Some((RepoPath::from_checked(&name[..length]), Child::Folder(first..range.start)))
         })
     }
@@ -215,7 +225,7 @@ impl Index {
         for EntryUpdate { path, entry, stamp } in updates {
             let (at, stat) = (self.find(&path), stamp.as_ref().map(stat_of).unwrap_or_default());
             if at.map(|at| self.entry(at)) != entry {
-                forget_trees(Arc::make_mut(&mut self.trees), &path);
+                self.trees.forget(&path);
             }
             match (at, entry) {
                 (Some(at), Some(entry)) => {

@@ -1,9 +1,8 @@
 //! The index as trees, with the cache of their ids kept valid across edits.
 
-use std::{ops::Range, sync::Arc};
+use std::{io::Write, ops::Range, sync::Arc};
 
 use bstr::ByteSlice;
-use gix_index::extension::Tree;
 
 use super::{Child, Index};
 use crate::{
@@ -15,96 +14,106 @@ use crate::{
     },
 };
 
+/// A folder in git's cache of trees. An edit copies only the folders on its way, and shares the others.
+#[derive(Clone, Default)]
+pub struct CachedTree {
+    name: Box<[u8]>,
+    /// Its id, and how many entries lie below it.
+    known: Option<(Id, usize)>,
+    /// Sorted by name.
+    children: Vec<Arc<CachedTree>>,
+}
+
+impl CachedTree {
+    pub fn of(tree: gix_index::extension::Tree) -> Arc<Self> {
+        let known = tree.num_entries.map(|count| (tree.id, count as usize));
+        Self { name: tree.name[..].into(), known, children: tree.children.into_iter().map(Self::of).collect() }.into()
+    }
+
+    /// Forgets the ids of the folders that lead to `path`.
+    pub fn forget(self: &mut Arc<Self>, path: &[u8]) {
+        let mut names = path.split_str("/");
+        let mut next = Some(self);
+        while let Some(node) = next.map(Arc::make_mut) {
+            node.known = None;
+            next = names.next().and_then(|name| node.position_of(name)).map(|at| &mut node.children[at]);
+        }
+    }
+
+    /// Appends the body of the index's extension `TREE`.
+    pub fn encode(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(&self.name);
+        // Writing to a vector cannot fail.
+        let _ = match self.known {
+            Some((_, count)) => writeln!(bytes, "\0{count} {}", self.children.len()),
+            None => writeln!(bytes, "\0-1 {}", self.children.len()),
+        };
+        self.known.iter().for_each(|(id, _)| bytes.extend_from_slice(id.as_bytes()));
+        self.children.iter().for_each(|child| child.encode(bytes));
+    }
+
+    fn position_of(&self, name: &[u8]) -> Option<usize> {
+        self.children.binary_search_by(|child| child.name[..].cmp(name)).ok()
+    }
+}
+
 impl Index {
     /// The index as a tree. `store` is given each tree that is not known yet, and must really store it.
     pub fn write_tree(&mut self, store: impl Fn(&[u8]) -> Result<Id>) -> Result<Id> {
-        if let Some(root) = self.known_tree() {
-            return Ok(root);
-        }
-        let mut trees = Arc::unwrap_or_clone(std::mem::replace(&mut self.trees, unknown_tree(b"").into()));
-        let root = self.complete(&mut trees, b"", self.all(), &store)?;
-        self.trees = trees.into();
+        let (root, trees) = self.completed(&self.trees, b"", self.all(), &store)?;
+        self.trees = trees;
         Ok(root)
     }
 
     /// Remembers the folders' ids if the entries make up `stored`, whose trees then need not be written.
     pub fn learn_trees(&mut self, stored: Id) -> Result<()> {
-        let mut trees = Tree::clone(&self.trees);
-        if self.complete(&mut trees, b"", self.all(), &|content| {
-            Ok(id_of(self.state.object_hash(), gix_object::Kind::Tree, content))
-        })? == stored
-        {
-            self.trees = trees.into();
+        let hash = |content: &[u8]| Ok(id_of(self.state.object_hash(), gix_object::Kind::Tree, content));
+        let (root, trees) = self.completed(&self.trees, b"", self.all(), &hash)?;
+        if root == stored {
+            self.trees = trees;
         }
         Ok(())
     }
 
     /// As [`write_tree`](Self::write_tree), but remembers nothing, so `store` need not store.
     pub fn peek_tree(&self, store: impl Fn(&[u8]) -> Result<Id>) -> Result<Id> {
-        self.known_tree().map_or_else(|| self.complete(&mut Tree::clone(&self.trees), b"", self.all(), &store), Ok)
+        Ok(self.completed(&self.trees, b"", self.all(), &store)?.0)
     }
 
-    fn known_tree(&self) -> Option<Id> {
-        (self.trees.num_entries == Some(self.all().len() as u32)).then_some(self.trees.id)
-    }
-
-    fn complete(
+    /// The id of `folder`, and its `node` with every id known.
+    fn completed(
         &self,
-        node: &mut Tree,
+        node: &Arc<CachedTree>,
         folder: &[u8],
         range: Range<usize>,
         store: &dyn Fn(&[u8]) -> Result<Id>,
-    ) -> Result<Id> {
-        if node.num_entries == Some(range.len() as u32) {
-            return Ok(node.id);
+    ) -> Result<(Id, Arc<CachedTree>)> {
+        if let Some((id, _)) = node.known.filter(|(_, count)| *count == range.len()) {
+            return Ok((id, node.clone()));
         }
         tree::require_shallow(folder)?;
-        let mut known = std::mem::take(&mut node.children);
+        let mut children = Vec::new();
         let mut content = Vec::new();
         for (name, child) in self.children(folder, range.clone()) {
             let entry = match child {
                 Child::File(at) => self.entry(at),
                 Child::Folder(range) => {
-                    let mut subtree = unknown_tree(name);
-                    if let Some(cached) = subtree_named(&mut known, name) {
-                        std::mem::swap(cached, &mut subtree);
-                    }
-                    let id = self.complete(
-                        &mut subtree,
-                        &self.path(range.start)[..child_length(folder, name)],
-                        range,
-                        store,
-                    )?;
-                    node.children.push(subtree);
+                    let unknown = || Arc::new(CachedTree { name: name.as_bytes().into(), ..CachedTree::default() });
+                    let subtree = node.position_of(name).map_or_else(unknown, |at| node.children[at].clone());
+                    let path = &self.path(range.start)[..child_length(folder, name)];
+                    let (id, subtree) = self.completed(&subtree, path, range, store)?;
+                    children.push(subtree);
                     Entry { mode: Mode::Tree, id }
                 }
             };
             names::push_tree_line(&mut content, entry.mode, name, entry.id.as_bytes());
         }
-        node.children.sort_by(|a, b| a.name.cmp(&b.name));
-        (node.id, node.num_entries) = (store(&content)?, Some(range.len() as u32));
-        Ok(node.id)
+        children.sort_by(|a, b| a.name.cmp(&b.name));
+        let id = store(&content)?;
+        Ok((id, CachedTree { name: node.name.clone(), known: Some((id, range.len())), children }.into()))
     }
 }
 
 fn child_length(folder: &[u8], name: &[u8]) -> usize {
     folder.len() + usize::from(!folder.is_empty()) + name.len()
-}
-
-/// Its id is never read or written, so the kind of hash does not matter.
-pub fn unknown_tree(name: &[u8]) -> Tree {
-    Tree { name: name.into(), id: gix_hash::Kind::Sha1.null(), num_entries: None, children: Vec::new() }
-}
-
-fn subtree_named<'a>(sorted: &'a mut [Tree], name: &[u8]) -> Option<&'a mut Tree> {
-    let position = sorted.binary_search_by(|tree| tree.name[..].cmp(name)).ok()?;
-    sorted.get_mut(position)
-}
-
-pub fn forget_trees(root: &mut Tree, path: &[u8]) {
-    let (mut names, mut next) = (path.split_str("/"), Some(root));
-    while let Some(node) = next {
-        node.num_entries = None;
-        next = names.next().and_then(|name| subtree_named(&mut node.children, name));
-    }
 }
