@@ -136,19 +136,13 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     fn enter_with(&self, folder: &RepoPath, stamp: Option<Stamp>, state: V::State) -> Result<V::Output> {
-        let listing = match self.watch {
-            Some(watch) => {
-                let covered = watch.cover(folder);
-                let listing = self.list(folder, stamp);
-                let files = listing
-                    .iter()
-                    .flatten()
-                    .filter(|entry| entry.metadata.as_ref().is_ok_and(platform::has_other_names));
-                files.for_each(|entry| watch.note_linked(covered, entry.name()));
-                listing
-            }
-            None => self.list(folder, stamp),
-        };
+        let covered = self.watch.and_then(|watch| Some((watch, watch.cover(folder)?)));
+        let listing = self.list(folder, stamp);
+        if let Some((watch, id)) = covered {
+            let files = listing.iter().flatten().filter(|entry| !entry.is_folder);
+            let is_linked = |file: &Entry| file.metadata.as_ref().is_ok_and(platform::has_other_names);
+            watch.cover_files(id, files.map(|file| (file.name(), is_linked(file))));
+        }
         // An abort cuts the listing short.
         self.call.check()?;
         self.entries_seen.fetch_add(ENTRIES_PER_FOLDER + listing.as_ref().map_or(0, Vec::len), Ordering::Relaxed);

@@ -9,14 +9,14 @@ use std::{
     time::Duration,
 };
 
-/// Stands for a watched folder, also after it has been renamed.
-pub type FolderId = i32;
+/// Stands for a watched folder or file, also after it has been renamed.
+pub type WatchId = i32;
 
 pub enum Event<'a> {
-    /// The name is empty where the event is about the folder itself.
-    In(FolderId, &'a [u8], Action),
-    /// The folder is no longer watched.
-    Ended(FolderId),
+    /// The name is empty where the event is about the watched folder or file itself.
+    In(WatchId, &'a [u8], Action),
+    /// It is no longer watched.
+    Ended(WatchId),
     /// Some events were dropped.
     Overflow,
 }
@@ -35,7 +35,7 @@ pub enum Action {
 /// What all of the user's programs may have together.
 #[derive(Default)]
 pub struct Limits {
-    pub folders: usize,
+    pub watches: usize,
     pub notifiers: usize,
 }
 
@@ -57,7 +57,7 @@ impl Notifier {
             let files = [format!("/proc/sys/fs/inotify/max_user_{what}"), format!("/proc/sys/user/max_inotify_{what}")];
             files.iter().filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min().unwrap_or(0)
         };
-        Limits { folders: lowest("watches"), notifiers: lowest("instances") }
+        Limits { watches: lowest("watches"), notifiers: lowest("instances") }
     }
 
     pub fn new() -> io::Result<Self> {
@@ -67,12 +67,18 @@ impl Notifier {
     }
 
     /// A folder that is watched already keeps its id.
-    pub fn add(&self, folder: &Path) -> io::Result<FolderId> {
+    pub fn add(&self, folder: &Path) -> io::Result<WatchId> {
         use rustix::fs::inotify::{self, WatchFlags as Flags};
         let names = Flags::CREATE | Flags::DELETE | Flags::MOVE | Flags::DELETE_SELF | Flags::MOVE_SELF;
         let files = Flags::MODIFY | Flags::ATTRIB | Flags::OPEN | Flags::CLOSE;
         let how = Flags::ONLYDIR | Flags::DONT_FOLLOW | Flags::EXCL_UNLINK;
         Ok(inotify::add_watch(&self.events, folder, names | files | how)?)
+    }
+
+    /// Reports that a file has gained or lost a hard link, of which its folder hears nothing.
+    pub fn add_file(&self, file: &Path) -> io::Result<WatchId> {
+        use rustix::fs::inotify::{self, WatchFlags as Flags};
+        Ok(inotify::add_watch(&self.events, file, Flags::ATTRIB | Flags::DONT_FOLLOW | Flags::MASK_ADD)?)
     }
 
     /// Gives `take` every event that has happened so far.
@@ -155,7 +161,11 @@ impl Notifier {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn add(&self, _: &Path) -> io::Result<FolderId> {
+    pub fn add(&self, _: &Path) -> io::Result<WatchId> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn add_file(&self, _: &Path) -> io::Result<WatchId> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -60,7 +60,7 @@ pub fn is_executable(metadata: &Metadata) -> bool {
 
 /// Whether a file has a hard link, through which it can be written too.
 pub fn has_other_names(metadata: &Metadata) -> bool {
-    !metadata.is_dir() && metadata.nlink() > 1
+    metadata.nlink() > 1
 }
 
 /// Whether git takes a folder for this user's.

@@ -19,11 +19,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{RepoPath, RepoPathBuf, platform::notifier::FolderId};
+use super::{RepoPath, RepoPathBuf, platform::notifier::WatchId};
 use tracker::{Ending, Tracker};
 
-/// How long a walk of everything is built upon. This catches what no event tells of: a write through a hard link that
-/// was made outside the tree since, or through a mapping that is older than the watch.
+/// How long a walk of everything is built upon. This catches what no event tells of: a write through a mapping that is
+/// older than the watch, or through a new hard link to a file that has no watch of its own.
 const LONGEST_TRUST: Duration = Duration::from_secs(30);
 /// How long a watch that has met a limit waits before it tries again.
 const REST: Duration = Duration::from_secs(30);
@@ -47,10 +47,6 @@ pub struct Mark {
     /// When the last walk of everything began.
     walked_whole: Instant,
 }
-
-/// A folder that a watch covers.
-#[derive(Clone, Copy)]
-pub(super) struct Covered(Option<FolderId>);
 
 /// Paths that may have changed, each with all that lies below it.
 #[derive(Default)]
@@ -114,15 +110,14 @@ impl Watch {
         self.state().with(|tracker| tracker.catch_up().map(|()| tracker.last_change()))
     }
 
-    pub(super) fn cover(&self, folder: &RepoPath) -> Covered {
-        Covered(self.state().with(|tracker| tracker.cover(folder)).flatten())
+    pub(super) fn cover(&self, folder: &RepoPath) -> Option<WatchId> {
+        self.state().with(|tracker| tracker.cover(folder)).flatten()
     }
 
-    /// For a file that has a hard link. A write through that is reported to the link's folder alone.
-    pub(super) fn note_linked(&self, Covered(folder): Covered, name: &RepoPath) {
-        if let Some(folder) = folder {
-            self.state().with(|tracker| tracker.note_linked(folder, name));
-        }
+    /// For the files in a covered folder, each with whether it has a hard link.
+    pub(super) fn cover_files<'a>(&self, folder: WatchId, mut files: impl Iterator<Item = (&'a RepoPath, bool)>) {
+        self.state()
+            .with(|tracker| files.try_for_each(|(name, is_linked)| tracker.cover_file(folder, name, is_linked)));
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

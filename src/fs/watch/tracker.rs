@@ -2,11 +2,12 @@
 //!
 //! The system reports no write through a memory mapping or through a hard link elsewhere, and none to what is mounted
 //! in the tree. So a file that is open or has such a link is inspected each time, and a mount always counts as changed.
+//! Only a watch on the file itself tells of a new link. Files get one while watches are plentiful.
 
 use std::{
     collections::HashMap,
     fs,
-    io::ErrorKind,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -19,24 +20,26 @@ use crate::fs::{
     RepoPath, RepoPathBuf,
     platform::{
         self,
-        notifier::{Action, Event, FolderId, Notifier},
+        notifier::{Action, Event, Notifier, WatchId},
     },
     stamp::Stamp,
 };
 
 /// The process takes no more than one in this many of the user's watches.
 const SHARE: usize = 4;
-/// For all trees together, whatever the system allows. A folder takes about 150 bytes here, and 1 KB in the system.
-const MOST_FOLDERS: usize = 1 << 18;
+/// Files get watches only while less than one in this many of the process's is taken.
+const SHARE_WITH_FILES: usize = 4;
+/// For all trees together, whatever the system allows. A watch takes about 150 bytes here, and 1 KB in the system.
+const MOST_WATCHES: usize = 1 << 18;
 const MOST_TREES: usize = 64;
 /// A tree takes two descriptors, and all trees together an eighth of the process's.
 const DESCRIPTORS_PER_TREE: u64 = 16;
 const MOST_CHANGED: usize = 4096;
 const MOST_UNREPORTED: usize = 4096;
 /// Listing a folder causes events too, so a walk reads them on its way.
-const FOLDERS_BETWEEN_READS: usize = 512;
+const WATCHES_BETWEEN_READS: usize = 512;
 
-static FOLDERS: AtomicUsize = AtomicUsize::new(0);
+static WATCHES: AtomicUsize = AtomicUsize::new(0);
 static TREES: AtomicUsize = AtomicUsize::new(0);
 
 /// Orders changes and marks, across all trackers.
@@ -54,12 +57,12 @@ pub enum Ending {
 /// A notifier, which counts against the process's share until it is closed.
 pub struct Share {
     pub notifier: Notifier,
-    folders: AtomicUsize,
+    watches: AtomicUsize,
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        FOLDERS.fetch_sub(*self.folders.get_mut(), Relaxed);
+        WATCHES.fetch_sub(*self.watches.get_mut(), Relaxed);
         TREES.fetch_sub(1, Relaxed);
     }
 }
@@ -77,9 +80,9 @@ pub struct Tracker {
     top: PathBuf,
     identity: (u64, u64),
     share: Arc<Share>,
-    most_folders: usize,
-    folders: HashMap<FolderId, RepoPathBuf>,
-    unreported: HashMap<(FolderId, RepoPathBuf), Unreported>,
+    most_watches: usize,
+    paths: HashMap<WatchId, RepoPathBuf>,
+    unreported: HashMap<(WatchId, RepoPathBuf), Unreported>,
     mounts: Vec<RepoPathBuf>,
     log: Log,
 }
@@ -128,13 +131,13 @@ impl Tracker {
             TREES.fetch_sub(1, Relaxed);
             return None;
         };
-        let share = Arc::new(Share { notifier, folders: 0.into() });
+        let share = Arc::new(Share { notifier, watches: 0.into() });
         Some(Self {
             top: top.to_owned(),
             identity: identity_of(top)?,
             share,
-            most_folders: MOST_FOLDERS.min(limits.folders / SHARE),
-            folders: HashMap::new(),
+            most_watches: MOST_WATCHES.min(limits.watches / SHARE),
+            paths: HashMap::new(),
             unreported: HashMap::new(),
             mounts: mounts_in(top)?,
             log: Log::new(),
@@ -159,38 +162,57 @@ impl Tracker {
     }
 
     /// `None` for a folder that cannot be watched, which then counts as changed.
-    pub fn cover(&mut self, folder: &RepoPath) -> Result<Option<FolderId>, Ending> {
+    pub fn cover(&mut self, folder: &RepoPath) -> Result<Option<WatchId>, Ending> {
+        let id = self.add(folder, Notifier::add)?;
+        if id.is_none() {
+            self.log.note(folder.to_owned());
+        }
+        Ok(id)
+    }
+
+    pub fn cover_file(&mut self, folder: WatchId, name: &RepoPath, is_linked: bool) -> Result<(), Ending> {
+        if is_linked {
+            return self.note_linked(folder, name);
+        }
+        match self.paths.get(&folder).filter(|_| WATCHES.load(Relaxed) < self.most_watches / SHARE_WITH_FILES) {
+            Some(folder) => self.add(&folder.join(name), Notifier::add_file).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    fn add(
+        &mut self,
+        path: &RepoPath,
+        add: fn(&Notifier, &Path) -> io::Result<WatchId>,
+    ) -> Result<Option<WatchId>, Ending> {
         // The place is taken first, so that the share is not passed even for a moment.
-        let has_room = |count| (count < self.most_folders).then_some(count + 1);
-        FOLDERS.fetch_update(Relaxed, Relaxed, has_room).map_err(|_| Ending::OverLimit)?;
-        let added = self.share.notifier.add(&folder.under(&self.top));
-        let is_new = added.as_ref().is_ok_and(|id| !self.folders.contains_key(id));
+        let has_room = |count| (count < self.most_watches).then_some(count + 1);
+        WATCHES.fetch_update(Relaxed, Relaxed, has_room).map_err(|_| Ending::OverLimit)?;
+        let added = add(&self.share.notifier, &path.under(&self.top));
+        let is_new = added.as_ref().is_ok_and(|id| !self.paths.contains_key(id));
         if is_new {
-            self.share.folders.fetch_add(1, Relaxed);
+            self.share.watches.fetch_add(1, Relaxed);
         } else {
-            FOLDERS.fetch_sub(1, Relaxed);
+            WATCHES.fetch_sub(1, Relaxed);
         }
         let id = match added {
             Ok(id) => id,
             Err(cause) if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::OutOfMemory) => {
                 return Err(Ending::OverLimit);
             }
-            Err(_) => {
-                self.log.note(folder.to_owned());
-                return Ok(None);
-            }
+            Err(_) => return Ok(None),
         };
         // Its events no longer tell of the place where it was seen before.
-        if let Some(earlier) = self.folders.insert(id, folder.to_owned()).filter(|earlier| **earlier != *folder) {
+        if let Some(earlier) = self.paths.insert(id, path.to_owned()).filter(|earlier| **earlier != *path) {
             self.log.note(earlier);
         }
-        if is_new && self.folders.len().is_multiple_of(FOLDERS_BETWEEN_READS) {
+        if is_new && self.paths.len().is_multiple_of(WATCHES_BETWEEN_READS) {
             self.read_events()?;
         }
         Ok(Some(id))
     }
 
-    pub fn note_linked(&mut self, folder: FolderId, name: &RepoPath) -> Result<(), Ending> {
+    fn note_linked(&mut self, folder: WatchId, name: &RepoPath) -> Result<(), Ending> {
         let file = self.unreported.entry((folder, name.to_owned())).or_default();
         // Its other name may lie anywhere in the tree, where no event has told of the link.
         if !std::mem::replace(&mut file.is_linked, true) {
@@ -216,7 +238,7 @@ impl Tracker {
         }
         let now = SystemTime::now();
         self.unreported.retain(|(folder, name), file| {
-            let Some(path) = self.folders.get(folder).map(|folder| folder.join(name)) else { return false };
+            let Some(path) = self.paths.get(folder).map(|folder| folder.join(name)) else { return false };
             let stamp = fs::symlink_metadata(path.under(&self.top)).ok().as_ref().map(Stamp::of);
             if stamp.is_none() || stamp != file.stamp {
                 self.log.note(path);
@@ -241,13 +263,13 @@ impl Tracker {
         match event {
             Event::Overflow => self.log = Log::new(),
             Event::Ended(id) => {
-                let Some(folder) = self.folders.remove(&id) else { return Ok(()) };
-                self.share.folders.fetch_sub(1, Relaxed);
-                FOLDERS.fetch_sub(1, Relaxed);
-                self.log.note(folder);
+                let Some(path) = self.paths.remove(&id) else { return Ok(()) };
+                self.share.watches.fetch_sub(1, Relaxed);
+                WATCHES.fetch_sub(1, Relaxed);
+                self.log.note(path);
             }
             Event::In(id, name, action) => {
-                let Some(folder) = self.folders.get(&id) else { return Ok(()) };
+                let Some(folder) = self.paths.get(&id) else { return Ok(()) };
                 let name = RepoPath::from_checked(name);
                 let path = folder.join(name);
                 if path.is_top() && action == Action::Replaced {
@@ -262,7 +284,7 @@ impl Tracker {
     }
 
     /// Counts how often a file is open, and tells whether it may have changed.
-    fn follow_file(&mut self, key: (FolderId, RepoPathBuf), action: Action) -> bool {
+    fn follow_file(&mut self, key: (WatchId, RepoPathBuf), action: Action) -> bool {
         match action {
             Action::Changed => true,
             Action::Replaced => {

@@ -11,6 +11,15 @@ async function verify() {
   return verdict === 'passes';
 }
 
+/** The last few watches stay open. */
+const watches = [];
+
+async function firstOf(statuses) {
+  const watch = statuses[Symbol.asyncIterator]();
+  if (watches.push(watch) > 4) await watches.shift().return();
+  return (await watch.next()).value;
+}
+
 function perform({ on, method, args = [], options = {}, hasSignal }) {
   const [kind, ...parameters] = on ?? [];
   const all = {
@@ -18,7 +27,8 @@ function perform({ on, method, args = [], options = {}, hasSignal }) {
     ...(options.verify && { verify }),
     ...(hasSignal && { signal: new AbortController().signal }),
   };
-  return (kind ? new api[kind](...parameters) : api)[method](...args, all);
+  const result = (kind ? new api[kind](...parameters) : api)[method](...args, all);
+  return method === 'watch' ? firstOf(result) : result;
 }
 
 process.on('message', async ({ request, variables }) => {

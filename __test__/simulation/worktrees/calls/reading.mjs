@@ -74,6 +74,9 @@ export const READING = {
 
   isClean: (game, step) => read(game, step, (value) => [value, uncommitted(game, step.in).length === 0]),
 
+  /** The watch then goes on, so that the item's later calls rely on it. */
+  watch: (game, step) => READING.status(game, step),
+
   status: (game, step) =>
     read(game, step, ({ branch, head, ahead, behind, files }) => {
       const { trees, branches } = game.view;

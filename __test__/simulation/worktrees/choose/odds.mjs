@@ -57,6 +57,7 @@ const ODDS = {
     remove: 4,
     open: 2,
     status: 3,
+    watch: 3,
     isClean: 3,
     commits: 2,
     listItems: 1,
