@@ -146,13 +146,18 @@ impl WorkState {
         }
         let disk = overlay(index.clone(), &self.files);
         let named = self.paths().map(|path| (path, Mode::Blob(Kind::File)));
-        let listed = [committed, &index, &disk].into_iter().flatten().map(|(path, entry)| (path, entry.mode));
-        let distinct: BTreeSet<_> = named.chain(listed).map(|(path, mode)| (path, mode.bits())).collect();
-        distinct.into_iter().try_for_each(|(path, mode)| names::require_safe_path(path, Mode::from_bits(mode)))?;
+        let changed = self.staged.iter().chain(&self.files).filter_map(|line| Some((&line.path, line.entry()?.mode)));
+        let listed = committed.iter().map(|(path, entry)| (path, entry.mode));
+        named.chain(changed).chain(listed).try_for_each(|(path, mode)| names::require_safe_path(path, mode))?;
         for listing in [&index, &disk] {
-            let folders: BTreeSet<&RepoPath> = listing.keys().flat_map(|path| path.parents()).collect();
-            if let Some(both) = folders.into_iter().find(|folder| listing.contains_key(*folder)) {
-                fail!(UnsafePath, "The worktree would have {both} both as a file and as a folder");
+            let mut previous = RepoPath::TOP;
+            for path in listing.keys() {
+                // The folders that it shares with the previous path have been looked up.
+                let mut folders = path.parents().rev().take_while(|folder| !previous.parent().is_within(folder));
+                if let Some(both) = folders.find(|folder| listing.contains_key(*folder)) {
+                    fail!(UnsafePath, "The worktree would have {both} both as a file and as a folder");
+                }
+                previous = path;
             }
         }
         Ok((index, disk))
