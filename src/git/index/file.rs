@@ -165,7 +165,10 @@ fn holds(file: &mut File, stamp: &Stamp, mut expected: &[u8]) -> io::Result<bool
 
 /// How much of `previous` to drop, as git's variable-length number, and then what follows.
 fn push_shortened(bytes: &mut Vec<u8>, previous: &[u8], path: &[u8]) {
-    let shared = previous.iter().zip(path).take_while(|(a, b)| a == b).count();
+    // Neighbours share most of their bytes, so whole words are compared first.
+    let words = previous.as_chunks::<8>().0.iter().zip(path.as_chunks::<8>().0);
+    let in_words = 8 * words.take_while(|(a, b)| a == b).count();
+    let shared = in_words + previous[in_words..].iter().zip(&path[in_words..]).take_while(|(a, b)| a == b).count();
     let (mut dropped, start) = (previous.len() - shared, bytes.len());
     bytes.push(dropped as u8 & 127);
     while dropped > 127 {
