@@ -240,7 +240,7 @@ impl Tracker {
         self.unreported.retain(|(folder, name), file| {
             let Some(path) = self.paths.get(folder).map(|folder| folder.join(name)) else { return false };
             let stamp = fs::symlink_metadata(path.under(&self.top)).ok().as_ref().map(Stamp::of);
-            if stamp.is_none() || stamp != file.stamp {
+            if stamp.is_some() && stamp != file.stamp {
                 self.log.note(path);
             }
             file.stamp = stamp.filter(|stamp| stamp.is_settled(now));
