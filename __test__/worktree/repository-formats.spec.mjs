@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect } from 'vitest';
 import { SET_UPS } from '../../scripts/repository-set-ups.mjs';
+import { machines, picture } from '../handover/support.mjs';
 import { api, rejection, repository, scratch } from '../support/index.mjs';
 import { commandsBeyond, inSetUp, testIn } from './set-ups.mjs';
 import {
@@ -14,6 +15,7 @@ import {
   expectSound,
   hook,
   onBothRoutes,
+  planItem,
   startItem,
   status,
   text,
@@ -80,6 +82,23 @@ describe.each(['plain', BOTH])("git's own state, in the set-up %s", (name) => {
     });
   });
 
+  test("a cherry-pick travels with a turn, and a failed turn's is set aside whole", async () => {
+    const { east, west } = machines();
+    const pick = (tree) => conflict(tree.commit('mine', { 'a.txt': 'item\n' }), 'cherry-pick', 'main');
+    await east.work();
+    east.root.commit('theirs', { 'a.txt': 'root\n' });
+    await rejection(east.work((tree) => pick(tree) && Promise.reject(new Error('failed'))));
+    await east.work();
+    expect((await east.item.status()).unfinished).toBeNull();
+    const again = planItem(api, east.root, 'again');
+    await again.item.recover((await discardedIds(east.root))[0]);
+    expect((await again.item.status()).unfinished).toBe('cherry-pick');
+
+    await east.work(pick);
+    await west.work();
+    expect((await west.item.status()).unfinished).toBe('cherry-pick');
+  });
+
   test("a submodule's commit on a detached HEAD is kept", async () => {
     const { item, root, tree } = await startItem(api, withSubmodule().root);
     submodule(tree, 'update', '--init');
@@ -112,6 +131,16 @@ describe.each(['SHA-256', 'reftable', BOTH])('%s', (name) => {
       expectSound(root);
     });
   }
+
+  test('a turn hands a worktree over in process', async () => {
+    const { east, west } = machines();
+    await east.work((tree) => tree.commit('work', { 'w.txt': 'w\n' }).write({ 'a.txt': 'edited\n' }));
+    await inProcess(async () => {
+      await west.run((tree) => tree.write({ 'b.txt': 'more\n' }) && west.item.commit('more', ['b.txt']));
+      await east.run(() => 'talk');
+    });
+    expect([east.tree.read('b.txt'), picture(east.tree)]).toEqual(['more\n', picture(west.tree)]);
+  });
 
   test('a rewind past a moved HEAD keeps what came in', async () => {
     const { item, root, tree } = await startItem(api, repository({ 'a.txt': text() }));
