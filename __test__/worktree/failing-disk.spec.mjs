@@ -6,6 +6,7 @@ import { api, inProcess, repository, scratch } from '../support/index.mjs';
 import {
   divergedItem,
   expectSound,
+  hasNewGit,
   hook,
   manyFiles,
   onBothRoutes,
@@ -13,8 +14,10 @@ import {
   startItem,
   status,
   testWithMounts,
+  testWithNewGit,
   unprivileged,
   watching,
+  withEnvironment,
 } from './support.mjs';
 
 /** An item has an uncommitted edit, and its sync conflicts and brings 2 MB. It syncs without room, and then with. */
@@ -88,7 +91,7 @@ onBothRoutes(() => {
     expect(value).toEqual(['rejected', [{ path: 'b.txt', status: 'untracked' }]]);
   });
 
-  testWithMounts('a removal that resolves on a full disk frees the name of its branch', async () => {
+  async function removeOnAFullDisk() {
     const planned = await startItem(api, repository());
     planned.tree.write({ 'b.txt': 'b\n' });
     await planned.item.evict();
@@ -104,7 +107,12 @@ onBothRoutes(() => {
       seen.add((await inProcess(removeAndOpen, request(planned), { wrapper })).value);
     }
     expect([...seen]).toEqual(['ENOSPC, then restored', 'removed, then created']);
-  });
+  }
+
+  testWithMounts('a removal that resolves on a full disk frees the name of its branch', removeOnAFullDisk);
+  (hasNewGit ? testWithMounts : testWithNewGit)('so does one in a reftable, of which git names no cause', () =>
+    withEnvironment({ GIT_DEFAULT_REF_FORMAT: 'reftable' }, removeOnAFullDisk),
+  );
 
   testWithMounts('wherever a conflicting sync runs out of space, it leaves the item as it was', async () => {
     const planned = await divergedItem(

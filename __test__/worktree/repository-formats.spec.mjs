@@ -159,6 +159,28 @@ describe.each(['SHA-256', 'reftable', BOTH])('%s', (name) => {
   });
 });
 
+describe('an id of the other hash', () => {
+  const test = testAs('SHA-256');
+
+  test('that names a branch is not taken for a commit that was left behind', async () => {
+    const { item, root, tree } = await startItem(api, repository());
+    tree.git('switch', '--quiet', '--create', 'a'.repeat(40));
+    tree.git('switch', '--quiet', 'ws/one');
+    await item.remove();
+    expect([tree.has(), await discardedIds(root)]).toEqual([false, []]);
+  });
+
+  test('never gets from a submodule into the index', async () => {
+    const root = repository();
+    root.git('update-index', '--add', '--cacheinfo', `160000,${root.git('rev-parse', 'HEAD')},lib`);
+    root.git('commit', '--quiet', '--message', 'Add a pointer');
+    await withEnvironment({ GIT_DEFAULT_HASH: 'sha1' }, () => repository(undefined, root.at('lib')));
+    await Promise.allSettled([commitIn(api, root.write({ 'new.txt': 'new\n' }))]);
+    expect(root.git('ls-files', '--stage', 'lib')).toMatch(/^160000 \w{64} 0\tlib$/);
+    expectSound(root);
+  });
+});
+
 describe('an index with SHA-256 ids', () => {
   const settings = { 'core.untrackedCache': true, 'index.threads': 2, 'index.recordEndOfIndexEntries': true };
   for (const more of [{ 'index.version': 2 }, { 'feature.manyFiles': true }]) {

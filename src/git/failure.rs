@@ -28,6 +28,7 @@ const CAUSES: &[(&str, Code)] = &[
     ("Out of memory", Code::LimitExceeded),
     ("Too many open files", Code::Io),
     ("Cannot allocate memory", Code::Io),
+    ("reftable: transaction prepare: I/O error", Code::Io),
     // This is how the system refuses another thread or process.
     ("Resource temporarily unavailable", Code::Io),
     // Git says no more than this when the disk fills up under a checkout, a ref or its settings.
@@ -35,6 +36,8 @@ const CAUSES: &[(&str, Code)] = &[
     ("couldn't write '", Code::NoSpace),
     ("couldn't close '", Code::NoSpace),
     ("failed to write new configuration file", Code::NoSpace),
+    ("reftable: transaction failure: I/O error", Code::NoSpace),
+    ("reftable: transaction failure: general error", Code::NoSpace),
 ];
 
 /// What git's plumbing says, and the phrase for it. The first match wins.
@@ -49,6 +52,7 @@ const PHRASES: &[(&[&str], &str)] = &[
     (&["index.lock' write error"], UNWRITABLE_INDEX),
     (&["cannot update the ref"], UNWRITABLE_REF),
     (&["cannot update ref"], UNWRITABLE_REF),
+    (&["reftable: transaction "], UNWRITABLE_REF),
     (&["couldn't set "], UNWRITABLE_REF),
     (&["couldn't write "], UNWRITABLE_REF),
 ];

@@ -110,7 +110,7 @@ impl HeadMove {
 
     /// The detached commit that it moved away from.
     pub fn left_behind(&self) -> Option<Id> {
-        self.origin()?.parse().ok()
+        self.origin()?.parse().ok().filter(|id: &Id| id.kind() == self.to.kind())
     }
 }
 

@@ -13,7 +13,8 @@ const FATAL: i32 = 128;
 /// How git says that a program of the user's failed.
 const REFUSALS: [&str; 5] = ["external filter", "filter '", " filter ", "failed to sign", "aborted by hook"];
 /// What git says when it meets a neighbour half-way: a worktree being added or removed, or reftable's single lock.
-const COLLISIONS: [&str; 4] = ["/commondir", "cannot lock references", "data is locked", "tables.list"];
+const COLLISIONS: [&str; 5] =
+    ["/commondir", "cannot lock references", "data is locked", "data concurrently modified", "tables.list"];
 
 #[derive(Debug)]
 pub struct GitFailure {

@@ -126,12 +126,20 @@ impl Objects {
         Ok(self.packs.get_or_init(|| packs))
     }
 
+    /// An id of another hash, such as one that an older checkpoint or note holds, would make gix-odb panic.
+    fn could_have(&self, id: Id) -> bool {
+        id.kind() == self.hash_kind()
+    }
+
     /// Puts a question about an object to gix-odb. The answer is `None` only if the object is absent.
     fn look_up<T>(
         &self,
         id: Id,
         ask: impl FnOnce(&gix_odb::Handle) -> gix_error::Result<Option<T>>,
     ) -> Result<Option<T>> {
+        if !self.could_have(id) {
+            return Ok(None);
+        }
         let reader = self.reader()?;
         let answer = ask(&reader).map_err(|cause| self.unreadable(id, cause))?;
         if answer.is_none() {
@@ -175,7 +183,7 @@ impl Objects {
 
     /// Whether the object is surely stored. `false` may also mean a failure, so it is only a reason to decline.
     pub fn has(&self, id: Id) -> bool {
-        self.reader().is_ok_and(|reader| reader.exists(&id))
+        self.could_have(id) && self.reader().is_ok_and(|reader| reader.exists(&id))
     }
 
     /// As [`has`](Self::has), for objects that are likely to be loose.
@@ -269,6 +277,9 @@ impl Objects {
 
     /// The start of an id: as long as `core.abbrev` or the number of packed objects says, and then until it is unique.
     pub fn abbreviate(&self, id: Id, config: &Config) -> Attempt<String> {
+        if !self.could_have(id) {
+            decline!("an id of another hash");
+        }
         let failed = |cause| failure_of(format!("Cannot abbreviate {id}"), cause);
         let length = match config.get("core.abbrev") {
             None | Some("auto") => {

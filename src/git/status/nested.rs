@@ -18,7 +18,11 @@ impl Native {
         let Ok(Some(layout)) = Layout::at(&path.under(&self.layout.top)) else {
             decline!("the broken submodule {path}")
         };
-        Self::open(&layout, &self.call, None)
+        let submodule = Self::open(&layout, &self.call, None)?;
+        if submodule.objects.hash_kind() != self.objects.hash_kind() {
+            decline!("the submodule {path}, which has another hash");
+        }
+        Ok(submodule)
     }
 
     /// The entry that `git add` would make for it.
