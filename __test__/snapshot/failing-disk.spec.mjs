@@ -120,7 +120,10 @@ describe('a huge file', () => {
 describe('a file that changes during a commit', () => {
   const SIZE = 3_000_000;
 
-  /** Another process runs `change(fs, file, count)` in a loop. Gives the file as each commit that landed stored it. */
+  /**
+   * Another process runs `change(fs, file, count)` in a loop, with pauses that grow until a commit fits into one.
+   * Gives the file as each commit that landed stored it.
+   */
   async function commitWhile(change, content) {
     const { a, shelf, root } = fleet();
     a.seed('seed', { file: content, 'zz last': 'intact' });
@@ -128,7 +131,7 @@ describe('a file that changes during a commit', () => {
       fs.writeFileSync(dir + '/../running', '');
       for (let count = 1; ; count += 1) {
         (${change})(fs, dir + '/file', count);
-        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, count % 40 ? 1 : 60);
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, count % 40 ? 1 : 40 + count / 2);
       }
     }`;
     const { child, done } = a.start(loop);
