@@ -475,8 +475,8 @@ export declare function pruneDiscarded(
 ): Promise<string[]>;
 
 /**
- * The bytes of disk that each of these takes, in all of the repository's working trees. Commits lie among git's objects,
- * and do not count. Outside Windows, nor does a file with a hard link elsewhere, which deleting would not free.
+ * The bytes of disk that each of these takes, in all of the repository's working trees. `discarded` includes what removals
+ * have yet to unlink. Commits do not count. Outside Windows, nor does a file with a hard link elsewhere, which deleting would not free.
  */
 export declare function diskUsage(
   rootDir: string,

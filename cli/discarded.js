@@ -4,7 +4,7 @@
 const path = require('node:path');
 const { IsolatedWorktree, discardedCommits, listDiscarded, listItems, pruneDiscarded } = require('../index.js');
 const { byId, commandLine, inRepository, shortPath } = require('./find.js');
-const { Problem } = require('./problems.js');
+const { Misuse, Problem } = require('./problems.js');
 const { table } = require('./table.js');
 const { canAsk, confirm, paint, remark } = require('./terminal.js');
 const { age, counted, parseAge, plain, size } = require('./text.js');
@@ -111,7 +111,7 @@ async function prune(request) {
   const limit = String(values['older-than'] ?? '14d');
   const ageMs = parseAge(limit);
   if (ageMs === undefined)
-    throw new Problem(`"${limit}" is not an age`, 'give a number and its unit, such as 30m, 12h, 14d or 2w');
+    throw new Misuse(`"${limit}" is not an age`, 'give a number and its unit, such as 30m, 12h, 14d or 2w');
   const isDryRun = Boolean(values['dry-run']);
   const mustAsk = !values.yes && !isDryRun;
   if (mustAsk && !canAsk())
@@ -120,16 +120,18 @@ async function prune(request) {
   const listedAt = Date.now();
   const old = await pruneDiscarded(folder, { ...call, olderThanMs: ageMs, dryRun: true });
   const entries = (await entriesOf(request)).filter(({ id }) => old.includes(id));
-  if (entries.length === 0)
-    return { json: [], lines: [`There is nothing to prune that is older than ${plain(limit)}.`] };
+  const nothing = { json: [], lines: [`There is nothing to prune that is older than ${plain(limit)}.`] };
+  if (isDryRun && entries.length === 0) return nothing;
   if (isDryRun) return { json: old, lines: [...tableOf(entries), `This would delete ${amountOf(entries)}.`] };
-  if (mustAsk) {
+  if (mustAsk && entries.length > 0) {
     remark(tableOf(entries));
     const isConfirmed = await confirm(`Delete ${amountOf(entries)} for good?`, call.signal);
     if (!isConfirmed) return { json: [], lines: ['Nothing was deleted.'] };
   }
+  // Even without an entry, this frees what a killed removal has left.
   // What was discarded or came of age while the person thought has not been shown, and stays.
   const deleted = await pruneDiscarded(folder, { ...call, olderThanMs: ageMs + Math.max(Date.now() - listedAt, 0) });
+  if (deleted.length === 0) return nothing;
   return { json: deleted, lines: [`Deleted ${amountOf(entries.filter(({ id }) => deleted.includes(id)))}.`] };
 }
 

@@ -36,6 +36,9 @@ function parse(args) {
   const missing = takes.find((operand, index) => !operand.startsWith('[') && !operands[index]);
   if (missing) throw new Misuse(`${name} needs an ${missing}`);
   if (operands.length > takes.length) throw new Misuse(`${name} has no use for "${operands[takes.length]}"`);
+  // As in git, each -C starts from the one before.
+  const folders = tokens.flatMap((token) => (token.kind === 'option' && token.name === 'C' ? [token.value ?? ''] : []));
+  if (folders.length > 1) values.C = path.resolve(...folders);
   return { name, operands, values };
 }
 

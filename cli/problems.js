@@ -18,8 +18,8 @@ class Problem extends Error {
 /** Arguments that make no sense. */
 class Misuse extends Problem {
   /** @param {string} cause */
-  constructor(cause) {
-    super(cause, 'see `npx agent-state --help`');
+  constructor(cause, advice = 'see `npx agent-state --help`') {
+    super(cause, advice);
   }
 }
 
@@ -32,6 +32,7 @@ const ADVICE = {
   ERR_LOCKED: 'try again once the other program has ended',
   ERR_FILE_CHANGED: 'stop the program that is writing there, and try again',
   ERR_FOLDER_OCCUPIED: 'name a folder that is new or empty',
+  ERR_UNSAFE_PATH: 'use another path',
   ERR_WOULD_OVERWRITE: 'move that out of the way, and try again',
   ERR_MERGE_IN_PROGRESS: 'finish or abort that, and try again',
   ERR_MERGE_CONFLICT: 'choose a later checkpoint',

@@ -58,7 +58,7 @@ test('list has each item with its uncommitted files, in columns that line up', a
   ]);
   const items = (await api.listItems(root.dir)).map((item, index) => ({ ...item, uncommitted: [0, null, 2][index] }));
   root.write({ 'deep/file': '' });
-  expect([json(scratch(), '-C', root.path('deep'), 'list'), json(wide.tree, 'list')]).toEqual([items, items]);
+  expect([json(scratch(), '-C', root.dir, '-C', 'deep', 'list'), json(wide.tree, 'list')]).toEqual([items, items]);
 });
 
 test('discarded lists the entries, and show has the commits and files of one', async () => {
@@ -146,6 +146,12 @@ test('usage prints what diskUsage gives, with its total', async () => {
 });
 
 describe('prune', () => {
+  test('frees what a killed removal had yet to unlink, which usage counts', () => {
+    const root = project().write({ '.git/removed-worktrees/node_modules/a/1/files/large': 'x'.repeat(2_000_000) });
+    const isTaken = () => json(root, 'usage').discarded > 1_000_000;
+    expect([isTaken(), json(root, 'prune', '--yes'), isTaken()]).toEqual([true, [], false]);
+  });
+
   test('needs --yes without a terminal, and takes only what is old enough', async () => {
     const root = project();
     const [old, young] = [await discard(root), await discard(root)];
@@ -254,11 +260,12 @@ test('an error is one sentence that says what to do, with a failing status', asy
     [['show'], 2, 'show needs an <id>;'],
     [['recover', ''], 2, 'recover needs an <id>;'],
     [['prune', id, '--yes'], 2, `prune has no use for "${id}";`],
-    [['prune', '--yes', '--older-than', '14'], 1, '"14" is not an age; give a number and its unit'],
+    [['prune', '--yes', '--older-than', '14'], 2, '"14" is not an age; give a number and its unit'],
     [['list', '-C', 'a.txt'], 1, 'is not a folder;'],
     [['discarded', '-C', '..'], 1, 'is not in a git repository; run this in your project'],
     [['show', 'nothing'], 1, 'take one from `npx agent-state discarded`'],
     [['recover', id.slice(0, 3)], 1, '2 ids begin with'],
+    [['recover', id, '.git/refs/heads/x'], 1, 'where git keeps its own files; use another path.'],
     [['rewind', plain.id], 1, '; choose one that was made with captureFiles.'],
   ];
   for (const [words, status, text] of failures) {

@@ -14,6 +14,7 @@ import {
   expectRefusal,
   expectSound,
   hook,
+  killedAt,
   onBothRoutes,
   planItem,
   startItem,
@@ -289,4 +290,18 @@ describe('a reftable', () => {
       await expectRefusal('ERR_GIT_REQUIRED', [root, tree], () => withoutGit(() => item[method]()));
     }
   });
+});
+
+testAs(BOTH)("a reftable's lock is cleared after a kill of ours, and is another program's otherwise", async () => {
+  const started = await startItem(api, repository());
+  const { item, root, tree } = started;
+  const lock = { '.git/reftable/tables.list.lock': '' };
+  tree.write({ 'b.txt': 'b\n' });
+  root.write(lock);
+  expect((await rejection(item.commit('work'))).code).toBe('ERR_LOCKED');
+  root.remove(...Object.keys(lock));
+
+  await killedAt('commit-staged', started, 'commit', 'work');
+  root.write(lock);
+  expect([(await item.commit('work')).hash, status(tree)]).toEqual([tree.git('rev-parse', 'ws/one'), []]);
 });

@@ -44,7 +44,7 @@ pub use diff::patch::{FilePair, FileVersion};
 pub use failure::IfDamaged;
 pub use index::{EntryUpdate, drafts::Drafts, edit::IndexEdit, scope::Scope, verbatim::VerbatimIndex};
 pub use layout::{Layout, PrivateFile};
-pub use lock::{GitLock, IndexLock};
+pub use lock::{GitLock, IndexLock, killed::clear_reftable_locks};
 pub use merge::options::FastForward;
 pub use model::*;
 pub use names::BranchName;

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     fs::usage,
     git::{Registration, Repository},
-    tree::{ItemRecord, discarded},
+    tree::{ItemRecord, discarded, trash},
     worktree::spares::Pool,
 };
 
@@ -38,7 +38,8 @@ pub fn disk_usage(folder: &Path, call: &Call) -> Result<DiskUsage> {
             items.extend([git_dir, folder]);
         }
     }
-    let groups = [items, vec![discarded::folder(layout)], vec![Pool::of(layout).folder], checkpoints];
+    let groups =
+        [items, vec![discarded::folder(layout), trash::bin_folder(layout)], vec![Pool::of(layout).folder], checkpoints];
     let [items, discarded, spares, checkpoints] = usage::of_groups(call, groups)?;
     Ok(DiskUsage { items, discarded, spares, checkpoints })
 }

@@ -85,6 +85,7 @@ fn clear_repository(root: &Repository, abandoned: &[&Path]) -> Result<()> {
     for Registration { git_dir, folder } in Registration::all(&root.layout)?.into_iter().chain([main]) {
         let layout = Layout { top: folder, git_dir, common_dir: common_dir.clone() };
         GitLock::clear_abandoned(&layout, None)?;
+        git::clear_reftable_locks(&root.call, &layout);
         if abandoned.contains(&&*mutex_of(&layout, &layout.top)) {
             let drafts = Drafts::of(&layout);
             drafts.discard()?;

@@ -1,4 +1,4 @@
-//! The locks of a git command that we had to kill, as each abort must on Windows.
+//! The locks of a git command of ours that was killed: by an abort, as on Windows, or together with our process.
 //!
 //! Git's locks do not name their holder. One counts as the dead command's only if it was made while that ran, outlasts
 //! the moment for which programs usually hold one, and no living git could be its holder.
@@ -7,7 +7,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     thread,
-    time::{Duration, SystemTime},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
@@ -24,10 +24,23 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// A lock that stays is reported later, as any other program's is.
 pub fn clear_locks(call: &Call, layout: &Layout, started: SystemTime) {
+    clear(call, layout, locks(call, layout), started);
+}
+
+/// For a repository in which a process of ours was killed. Only git writes a reftable, so our locks there bear no mark,
+/// and one that stayed would block every ref.
+pub fn clear_reftable_locks(call: &Call, layout: &Layout) {
+    clear(call, layout, reftable_locks(layout).map(|lock| (lock, true)).into(), UNIX_EPOCH + TICK);
+}
+
+fn reftable_locks(layout: &Layout) -> [PathBuf; 2] {
+    [&layout.git_dir, &layout.common_dir].map(|folder| folder.join("reftable/tables.list.lock"))
+}
+
+fn clear(call: &Call, layout: &Layout, locks: Vec<(PathBuf, bool)>, started: SystemTime) {
     let stamp = |lock: &Path| fs::symlink_metadata(lock).ok().as_ref().map(Stamp::of);
     let is_gits = |lock: &Path| fs::read(lock).is_ok_and(|text| text != MARKER);
-    let stamped =
-        locks(call, layout).into_iter().filter_map(|(lock, is_shared)| Some((stamp(&lock)?, lock, is_shared)));
+    let stamped = locks.into_iter().filter_map(|(lock, is_shared)| Some((stamp(&lock)?, lock, is_shared)));
     let new: Vec<_> =
         stamped.filter(|(seen, lock, _)| seen.is_changed_since(started - TICK) && is_gits(lock)).collect();
     if new.is_empty() {
@@ -51,7 +64,7 @@ fn locks(call: &Call, layout: &Layout) -> Vec<(PathBuf, bool)> {
     };
     let listing = fs::read_dir(&layout.git_dir).into_iter().flatten().flatten();
     let own = listing.filter(|entry| entry.file_name().to_str().is_some_and(is_on_index_or_head)).map(|it| it.path());
-    let tables = [&layout.git_dir, &layout.common_dir].map(|folder| folder.join("reftable/tables.list.lock"));
+    let tables = reftable_locks(layout);
     let shared = ["packed-refs.lock", "config.lock"].map(|name| layout.common_dir.join(name)).into_iter().chain(tables);
     let shared = shared.chain(GitLock::all_on_refs(call, layout).unwrap_or_default());
     own.map(|lock| (lock, false)).chain(shared.map(|lock| (lock, true))).collect()

@@ -36,6 +36,10 @@ impl Bin {
         Self(layout.common_dir.join("removed-worktrees").join("node_modules"))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     /// Whether `place` has moved in, and is left to the background.
     pub fn take(&self, place: &Path) -> bool {
         let Some(turn) = background::reserve() else { return false };

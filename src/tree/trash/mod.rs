@@ -69,6 +69,11 @@ pub fn delete(root: &Repository, place: &Path) {
     }
 }
 
+/// Holds what is left to the background.
+pub fn bin_folder(layout: &Layout) -> PathBuf {
+    Bin::of(layout).path().to_owned()
+}
+
 /// Whether `place` was worth leaving to the background, and has gone there.
 pub fn hand_over(layout: &Layout, place: &Path) -> bool {
     !remove::is_quick(place) && Bin::of(layout).take(place)

@@ -42,9 +42,21 @@ impl Start<'_> {
 }
 
 pub fn create(locked: &LockedFolder, request: Request<'_>) -> Result<()> {
+    require_outside_gits_data(locked)?;
     let (tip, leftovers) = make_room(locked, &request)?;
     fill(locked, request, tip)
         .inspect_err(|_| leftovers.iter().for_each(|id| discarded::put_leftovers_back(locked, id)))
+}
+
+/// Git would take the worktree's files for refs or objects. Elsewhere in the git folder they do no harm.
+fn require_outside_gits_data(LockedFolder { root, path, .. }: &LockedFolder) -> Result<()> {
+    let folders = ["refs", "reftable", "logs", "objects"].map(|name| root.layout.common_dir.join(name));
+    match folders.iter().find(|folder| path.starts_with(folder)) {
+        Some(folder) => {
+            fail!(UnsafePath, "A worktree cannot lie in {}, where git keeps its own files", folder.display())
+        }
+        None => Ok(()),
+    }
 }
 
 fn fill(
