@@ -10,7 +10,8 @@ import { SETTINGS, folderOf } from './worktree-repositories.mjs';
  * @property {(root: string, branch: string) => unknown} [currentHead]
  * @property {(root: string, branch: string) => unknown} [isClean]
  * @property {(root: string, branch: string) => unknown} [status]
- * @property {(root: string, branch: string) => unknown} [watchedStatus]
+ * @property {(root: string, branch: string) => unknown} [startWatching]
+ * @property {() => unknown} [stopWatching]
  * @property {(root: string, branch: string) => unknown} [uncommitted]
  * @property {(root: string, branch: string, paths: string[]) => unknown} [commit]
  * @property {(root: string, branch: string) => unknown} [sweep]
@@ -31,17 +32,12 @@ async function ours() {
     const { behind, ahead, files } = await item(root, branch).status();
     return [behind, ahead, files.length];
   };
-  /** @type {(root: string, branch: string) => Promise<void>} */
-  const startWatching = async (root, branch) => {
-    const watch = item(root, branch).watch()[Symbol.asyncIterator]();
-    process.on('disconnect', () => watch.return?.());
-    await watch.next();
-  };
-  /** @type {Promise<void>} */
-  let watching;
+  /** @type {AsyncIterator<unknown> | undefined} */
+  let watch;
   return {
     status,
-    watchedStatus: (root, branch) => (watching ??= startWatching(root, branch)).then(() => status(root, branch)),
+    startWatching: (root, branch) => (watch = item(root, branch).watch()[Symbol.asyncIterator]()).next(),
+    stopWatching: () => watch?.return?.(),
     uncommitted: async (root, branch) => (await item(root, branch).diff({ uncommitted: true })).unifiedDiff,
     currentHead: (root, branch) => item(root, branch).currentHead(),
     isClean: (root, branch) => item(root, branch).isClean(),
@@ -80,7 +76,6 @@ function commands(git) {
   };
   return {
     status,
-    watchedStatus: status,
     async uncommitted(root, branch) {
       // Git's diff leaves untracked files out. Its status is the fastest way to find them.
       await git(folderOf(root, branch), ['status', '--porcelain']);

@@ -30,6 +30,7 @@ export const baseline = 'the fewest git commands that do the job';
  * @property {string} label
  * @property {Operation} operation
  * @property {boolean} [isSlow]
+ * @property {boolean} [isWatched] Our side's item is watched meanwhile.
  * @property {(round: number) => string} [branch] Default: `work`.
  * @property {(root: string, round: number) => string[] | void | Promise<void>} [before] May give the paths to commit.
  * @property {(root: string, branch: string) => unknown} [after] What must agree. Default: the result.
@@ -81,6 +82,7 @@ function steps(files) {
     { label: 'isClean', operation: 'isClean' },
     { label: 'diff of 5 files', operation: 'diff', branch: side, before: branchOff },
     { label: 'status', operation: 'status', before: editing },
+    { label: 'status while watched', operation: 'status', isWatched: true, before: editing },
     { label: 'uncommitted diff', operation: 'uncommitted', before: editing },
     { label: 'commit of everything', operation: 'sweep', ...committing },
     { label: 'commit of 5 files', operation: 'commit', ...committing },
@@ -124,8 +126,8 @@ function steps(files) {
       ...wholeTrees,
       after: (root, branch) => [fs.existsSync(folderOf(root, branch)), gitSync(root, ['branch', '--list', branch])],
     },
-    // The watch goes on, so this comes last.
-    { label: 'status while watched', operation: 'watchedStatus', before: editing },
+    // By now the item and its base branch have each gained dozens of commits, to the same files.
+    { label: 'status while watched, far from the base', operation: 'status', isWatched: true, before: editing },
   ];
 }
 
@@ -188,7 +190,9 @@ export async function runIn({ scratch, compare }, contest) {
     // Each round of `remove` takes the worktree that the same round of `create` made.
     const { slow, least, most } = contest.rounds;
     const rounds = step.isSlow ? { rounds: slow } : { rounds: least, mostRounds: most };
+    if (step.isWatched) await workers.ours.ask(['startWatching', rootOf('ours'), 'work']);
     await compare({ operation: label, size, target: target(step), ...rounds, ours, baseline: git, others });
+    await workers.ours.ask(['stopWatching']);
     if (after && !step.isSlow) for (const side of sides.slice(2)) catchUp(rootOf(side), rootOf('baseline'));
   }
   for (const worker of Object.values(workers)) await worker.stop();
@@ -221,10 +225,12 @@ const WHEN_LARGE = [
     sweep: 4,
     fastForward: 4,
     merge: 4,
-    watchedStatus: 15,
   },
   { isClean: 5, status: 5, uncommitted: 5, commit: 3, sweep: 5, fastForward: 3, merge: 3 },
 ];
+
+/** At git's best, the item is watched anyway. */
+const WHEN_WATCHED = [15, undefined];
 
 /** @param {import('./measure.mjs').Bench} bench */
 export async function run(bench) {
@@ -249,7 +255,7 @@ export async function run(bench) {
         size: name + suffix,
         origin,
         clone: (root) => checkOut(origin, root, settings),
-        target: ({ operation }) => WHEN_LARGE[column][operation],
+        target: ({ operation, isWatched }) => (isWatched ? WHEN_WATCHED[column] : WHEN_LARGE[column][operation]),
         sides,
         rounds,
       });

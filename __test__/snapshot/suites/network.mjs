@@ -141,12 +141,16 @@ export function http(server) {
   describe('a server that answers with errors', () => {
     test.each([500, 503])('%i before or after the write loses and doubles no version', async (status) => {
       const { a, c, proxy } = await proxied(server);
+      // The first turn on S3 also tries the server's conditions.
+      await c.turn(0, 't0');
+      proxy.uploads = 0;
       proxy.insteadOfRequest.push({ method: 'HEAD', status }, { method: 'PUT', status });
       proxy.afterUpload.push(() => httpReply(status));
-      expect(await c.turn(0, 't1')).toMatchObject({ version: 1, alreadyCommitted: false });
-      expect([proxy.insteadOfRequest, proxy.afterUpload, proxy.uploads]).toEqual([[], [], 1]);
+      expect(await c.turn(1, 't1')).toMatchObject({ version: 2, alreadyCommitted: false });
+      // A server that stays busy gets the write once more without a look, and refuses it for its condition.
+      expect([proxy.insteadOfRequest, proxy.afterUpload, proxy.uploads]).toEqual([[], [], status === 503 ? 2 : 1]);
       proxy.insteadOfRequest.push({ method: 'GET', status });
-      expect([await c.fetch(), (await a.probe()).version]).toEqual([{ 'workspace.yaml': 't1' }, 1]);
+      expect([await c.fetch(), (await a.probe()).version]).toEqual([{ 'workspace.yaml': 't1' }, 2]);
     });
 
     test('a failed write is a conflict once other turns have taken its version', async () => {
