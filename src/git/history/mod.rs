@@ -1,8 +1,10 @@
 //! Walking commits and reading trees. Libgit2 walks, unless a branch is simply a few commits ahead.
 //!
 //! `unpushed` finds the commits of which there is no other copy, and `picked` those whose patch another branch has.
+//! `remembered` keeps what single commits have changed.
 
 mod picked;
+mod remembered;
 mod rewrite;
 pub mod unpushed;
 
@@ -72,11 +74,16 @@ impl Native {
     }
 
     pub fn changes_of_each(&self, commits: &[&CommitSummary]) -> Attempt<Vec<Change>> {
-        let mut changes = Vec::new();
+        self.allow(&[Topic::History])?;
+        let mut all = Vec::new();
         for commit in commits {
-            changes.extend(self.changes(commit.parents.first().copied(), commit.id)?);
+            let key @ (parent, id) = (commit.parents.first().copied(), commit.id);
+            all.extend(match remembered::get(key) {
+                Some(changes) => changes,
+                None => self.changes(parent, id).inspect(|changes| remembered::put(key, changes))?,
+            });
         }
-        Ok(changes)
+        Ok(all)
     }
 
     pub fn files_mentioning(

@@ -12,7 +12,7 @@ use super::{Objects, hash::HashKind};
 use crate::{
     call::Call,
     error::{Result, fail},
-    fs::{RepoPath, RepoPathBuf},
+    fs::RepoPath,
     git::{model::*, names, native::Native},
 };
 
@@ -23,19 +23,19 @@ const MOST_DEPTH: usize = 512;
 const MOST_PATHS: usize = 5_000_000;
 
 /// One line of a tree.
-struct Child {
-    name: RepoPathBuf,
+struct Child<'a> {
+    name: &'a RepoPath,
     entry: Entry,
 }
 
-impl Child {
+impl Child<'_> {
     fn is_folder(&self) -> bool {
         self.entry.mode == Mode::Tree
     }
 }
 
-fn order(a: &Child, b: &Child) -> Ordering {
-    names::tree_order((&a.name, a.is_folder()), (&b.name, b.is_folder()))
+fn order(a: &Child<'_>, b: &Child<'_>) -> Ordering {
+    names::tree_order((a.name, a.is_folder()), (b.name, b.is_folder()))
 }
 
 /// The names and entries in a tree's content, unchecked. `None` stands for a line that cannot be parsed.
@@ -59,12 +59,13 @@ pub fn encode(mut lines: Vec<(&[u8], Entry)>) -> Vec<u8> {
 }
 
 /// Refuses a tree in which one name could stand for two things, such as a link and a folder to write through it.
-fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Child>> {
+/// The names point into `content`, which gets the tree's bytes.
+fn read<'a>(objects: &Objects, id: Option<Id>, content: &'a mut Vec<u8>) -> Result<Vec<Child<'a>>> {
     let Some(id) = id else { return Ok(Vec::new()) };
-    let content = objects.read(Kind::Tree, id)?;
-    let children = decode(&content, id.kind()).map(|line| {
+    *content = objects.read(Kind::Tree, id)?;
+    let children = decode(content, id.kind()).map(|line| {
         let (name, entry) = line.filter(|(name, _)| !name.is_empty() && !name.contains(&b'/'))?;
-        Some(Child { name: RepoPath::new(name).ok()?.to_owned(), entry })
+        Some(Child { name: RepoPath::new(name).ok()?, entry })
     });
     match children.collect::<Option<Vec<_>>>() {
         Some(children) if is_sound(&children) => Ok(children),
@@ -72,9 +73,9 @@ fn read(objects: &Objects, id: Option<Id>) -> Result<Vec<Child>> {
     }
 }
 
-fn is_sound(children: &[Child]) -> bool {
-    let is_also_a_file = |(position, folder): (usize, &Child)| {
-        let mut similar = children[..position].iter().rev().take_while(|child| child.name.starts_with(&folder.name));
+fn is_sound(children: &[Child<'_>]) -> bool {
+    let is_also_a_file = |(position, folder): (usize, &Child<'_>)| {
+        let mut similar = children[..position].iter().rev().take_while(|child| child.name.starts_with(folder.name));
         folder.is_folder() && similar.any(|child| child.name == folder.name)
     };
     children.is_sorted_by(|a, b| order(a, b).is_lt()) && !children.iter().enumerate().any(is_also_a_file)
@@ -124,7 +125,8 @@ impl Comparison<'_> {
         }
         self.call.check()?;
         require_shallow(folder)?;
-        let (old, new) = (read(self.objects, old)?, read(self.objects, new)?);
+        let (mut old_content, mut new_content) = Default::default();
+        let (old, new) = (read(self.objects, old, &mut old_content)?, read(self.objects, new, &mut new_content)?);
         let count = old.len().max(new.len());
         if self.paths_seen.fetch_add(count, Relaxed) + count > MOST_PATHS {
             fail!(LimitExceeded, "A commit passes the limit of {MOST_PATHS} paths");
@@ -141,7 +143,7 @@ impl Comparison<'_> {
             if before == after {
                 continue;
             }
-            let path = folder.join(&child.name);
+            let path = folder.join(child.name);
             if child.is_folder() && (folder.is_top() || !self.stops_early) {
                 self.enter(&path, before.map(|entry| entry.id), after.map(|entry| entry.id))?;
             } else {
@@ -153,9 +155,10 @@ impl Comparison<'_> {
 
 pub fn entry_at(objects: &Objects, commit: Id, path: &RepoPath) -> Result<Option<Entry>> {
     let mut found = Some(Entry { mode: Mode::Tree, id: objects.tree_of(commit)? });
+    let mut content = Vec::new();
     for name in path.parents_and_self().map(RepoPath::name) {
         let folder = found.filter(|entry| entry.mode == Mode::Tree).map(|entry| entry.id);
-        found = read(objects, folder)?.iter().find(|child| *child.name == *name).map(|child| child.entry);
+        found = read(objects, folder, &mut content)?.iter().find(|child| child.name == name).map(|child| child.entry);
     }
     Ok(found)
 }
@@ -168,7 +171,8 @@ pub fn patched(objects: &Objects, commit: Id, changes: &[Change]) -> Result<Id> 
 
 /// `None` if nothing is left in the folder. The folder's path takes the first `start` bytes of each change's path.
 fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Change]) -> Result<Option<Id>> {
-    let mut children = read(objects, tree)?;
+    let mut content = Vec::new();
+    let mut children = read(objects, tree, &mut content)?;
     let is_same_subfolder = |a: &Change, b: &Change| {
         let (name, is_folder) = first_name(&a.path[start..]);
         is_folder && first_name(&b.path[start..]) == (name, true)
@@ -176,7 +180,7 @@ fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Ch
     for group in changes.chunk_by(is_same_subfolder) {
         let (name, is_folder) = first_name(&group[0].path[start..]);
         let place =
-            children.binary_search_by(|child| names::tree_order((&child.name, child.is_folder()), (name, is_folder)));
+            children.binary_search_by(|child| names::tree_order((child.name, child.is_folder()), (name, is_folder)));
         let old = place.ok().map(|position| children.remove(position).entry.id);
         let new = if is_folder {
             patch_folder(objects, old, start + name.len() + 1, group)?.map(|id| Entry { mode: Mode::Tree, id })
@@ -185,7 +189,7 @@ fn patch_folder(objects: &Objects, tree: Option<Id>, start: usize, changes: &[Ch
         };
         if let Some(entry) = new {
             let (Ok(position) | Err(position)) = place;
-            children.insert(position, Child { name: RepoPath::from_checked(name).to_owned(), entry });
+            children.insert(position, Child { name: RepoPath::from_checked(name), entry });
         }
     }
     if children.is_empty() {

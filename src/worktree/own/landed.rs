@@ -4,7 +4,7 @@
 
 use std::{
     cell::{OnceCell, RefCell},
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     rc::Rc,
 };
 
@@ -86,6 +86,7 @@ impl<'a> Search<'a> {
         // For each commit that comes after the last landed one, the commit that its changes are measured from.
         let mut origins = HashMap::new();
         origins.extend(last.map(|last| (last, last)));
+        let mut previous = None;
         for commit in rest {
             let origin = match (&commit.parents[..], last) {
                 (parents, Some(_)) if !parents.iter().any(|parent| origins.contains_key(parent)) => continue,
@@ -96,11 +97,20 @@ impl<'a> Search<'a> {
                     ([], None) => continue,
                 },
             };
-            if self.has_changes(origin, commit.id, last.is_some())? {
+            // Along a straight line the changes add up, which spares comparing ever more distant trees.
+            let wanted = match (&commit.parents[..], previous.take()) {
+                (&[parent], _) if parent == origin => self.repository.changes_of_each(&[commit])?,
+                (&[parent], Some((ends, earlier))) if ends == (origin, parent) => {
+                    added_up(earlier, self.repository.changes_of_each(&[commit])?)
+                }
+                _ => self.repository.changes(Some(origin), commit.id)?,
+            };
+            if self.has_wanted(origin, commit.id, &wanted, last.is_some())? {
                 last = Some(commit.id);
                 origins = HashMap::from([(commit.id, commit.id)]);
             } else {
                 origins.insert(commit.id, origin);
+                previous = Some(((origin, commit.id), wanted));
             }
         }
         Ok(Found { last, is_overlapping })
@@ -117,7 +127,10 @@ impl<'a> Search<'a> {
     /// Whether the base has the changes from `from` to `to`, or had them and has changed those files again.
     /// `is_likely` says that the changes before them have landed.
     pub fn has_changes(&self, from: Id, to: Id, is_likely: bool) -> Result<bool> {
-        let wanted = self.repository.changes(Some(from), to)?;
+        self.has_wanted(from, to, &self.repository.changes(Some(from), to)?, is_likely)
+    }
+
+    fn has_wanted(&self, from: Id, to: Id, wanted: &[Change], is_likely: bool) -> Result<bool> {
         if wanted.is_empty() {
             return Ok(is_likely);
         }
@@ -125,7 +138,7 @@ impl<'a> Search<'a> {
         if !is_likely && !wanted.iter().any(|change| present.contains_key(&change.path)) {
             return Ok(false);
         }
-        if self.is_in(self.base, from, to, &wanted)? {
+        if self.is_in(self.base, from, to, wanted)? {
             return Ok(true);
         }
         // A file that many commits change would cost a merge for each, so a wider one is tried only with a reason.
@@ -134,12 +147,11 @@ impl<'a> Search<'a> {
         for Step { commit, parent, paths } in self.steps(from)? {
             if wanted.iter().all(|change| paths.contains(&change.path))
                 && (paths.len() == wanted.len() || *is_wider_tried.get_or_init(|| is_likely || conflicts()))
-                && self.is_in(*commit, from, to, &wanted)?
-                && !self.is_in(*parent, from, to, &wanted)?
+                && self.is_in(*commit, from, to, wanted)?
+                && !self.is_in(*parent, from, to, wanted)?
             {
                 // Work that has been reverted as a whole may land again.
-                let undone: Vec<_> =
-                    wanted.iter().map(|it| Change { path: it.path.clone(), old: it.new, new: it.old }).collect();
+                let undone: Vec<_> = wanted.iter().map(Change::reversed).collect();
                 return Ok(is_likely || !self.is_in(self.base, to, from, &undone)?);
             }
         }
@@ -218,12 +230,21 @@ impl<'a> Search<'a> {
         if (2..=MOST_SEARCHED).contains(&self.repository.count_commits(self.base, &[since])?) {
             for commit in self.repository.commits(self.base, &[since])? {
                 let Some(&parent) = commit.parents.first() else { continue };
-                let changes = self.repository.changes(Some(parent), commit.id)?;
+                let changes = self.repository.changes_of_each(&[&commit])?;
                 steps.push(Step { commit: commit.id, parent, paths: changes.into_iter().map(|it| it.path).collect() });
             }
         }
         Ok(self.steps.get_or_init(|| steps))
     }
+}
+
+/// What two lists of changes do, one after the other.
+fn added_up(earlier: Vec<Change>, later: Vec<Change>) -> Vec<Change> {
+    let mut sum = BTreeMap::new();
+    for Change { path, old, new } in earlier.into_iter().chain(later) {
+        sum.entry(path).or_insert((old, new)).1 = new;
+    }
+    sum.into_iter().filter(|(_, (old, new))| old != new).map(|(path, (old, new))| Change { path, old, new }).collect()
 }
 
 /// The commit from which an item's changes count, where `bases` are its merge bases and `below` is the last commit that is not
@@ -256,4 +277,31 @@ fn has_rewrite(repository: &Repository, tip: Id, original: Id) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fs::RepoPath,
+        git::{HashKind, Mode, id_of},
+    };
+
+    /// Each is a path, with its content before and after. An empty content is a missing file.
+    fn changes(list: &[(&str, &str, &str)]) -> Vec<Change> {
+        let entry = |content: &str| {
+            let id = id_of(HashKind::Sha1, ObjectKind::Blob, content.as_bytes());
+            (!content.is_empty()).then_some(Entry { mode: Mode::from_bits(0o100644), id })
+        };
+        let path = |path: &str| RepoPath::from_checked(path.as_bytes()).to_owned();
+        list.iter().map(|(name, old, new)| Change { path: path(name), old: entry(old), new: entry(new) }).collect()
+    }
+
+    #[test]
+    fn changes_add_up_to_the_difference_between_their_ends() {
+        let earlier = [("a", "", "1"), ("b", "1", "2"), ("c", "1", "2"), ("d", "1", ""), ("e/f", "1", "2")];
+        let later = [("a", "1", ""), ("b", "2", "3"), ("c", "2", "1"), ("d/g", "", "1"), ("e.h", "", "1")];
+        let sum = [("b", "1", "3"), ("d", "1", ""), ("d/g", "", "1"), ("e.h", "", "1"), ("e/f", "1", "2")];
+        assert_eq!(added_up(changes(&earlier), changes(&later)), changes(&sum));
+    }
 }
