@@ -327,10 +327,10 @@ onDefaultRoute(() => {
 
 test.each(['remove', 'evict'])('what is written just after %s has looked is kept, and comes back', async (method) => {
   const { root, item, tree } = await startItem(api, project());
-  // The commits are counted after the look at the files.
+  // The settings in the worktree's own git folder are read after the look at the files.
   const looked = scratch().path('looked');
   const write = `[ -e '${looked}' ] && cd '${tree.dir}' 2>/dev/null && echo late | tee a.txt new.txt >.env`;
-  const git = `case "$*" in *--untracked-files=all*) touch '${looked}';; *"-C ${root.dir} "*rev-list*) (${write});; esac`;
+  const git = `case "$*" in *--untracked-files=all*) touch '${looked}';; *"/.git/worktrees/one config "*) (${write});; esac`;
   const remove = () => withGitAs(`${git}; exec $REAL "$@"`, () => item[method]());
   await withEnvironment({ AGENT_STATE_GIT: 'cli' }, remove);
   const [entry] = await listed(root);
