@@ -237,6 +237,16 @@ onDefaultRoute(() => {
     expect([(await item.land()).status, root.has('feature.txt')]).toEqual(['merged', true]);
   });
 
+  test('so does a later commit, which the base has picked and reverted by itself', async () => {
+    const root = project();
+    const { item, tree } = await opened(root, 'one');
+    for (const name of ['one', 'two', 'three']) tree.commit(name, { [`${name}.txt`]: `${name}\n` });
+    root.commit('root work', { 'root.txt': 'r\n' }).git('cherry-pick', 'ws/one~2', 'ws/one~');
+    root.git('revert', '--no-edit', 'HEAD');
+    await item.land();
+    expect(filesOf(root)).toEqual(['a.txt', 'one.txt', 'root.txt', 'three.txt', 'two.txt']);
+  });
+
   test('the fork point outlives an eviction and a move of the project', async () => {
     const { root, item } = await stack();
     await item.evict();

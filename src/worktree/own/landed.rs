@@ -150,9 +150,11 @@ impl<'a> Search<'a> {
                 && self.is_in(*commit, from, to, wanted)?
                 && !self.is_in(*parent, from, to, wanted)?
             {
-                // Work that has been reverted as a whole may land again.
-                let undone: Vec<_> = wanted.iter().map(Change::reversed).collect();
-                return Ok(is_likely || !self.is_in(self.base, to, from, &undone)?);
+                // Work that has been reverted as a whole may land again. If it came together with the changes before it,
+                // the whole is the commit that brought both.
+                let (from, to) = if is_likely { (*parent, *commit) } else { (from, to) };
+                let undone = self.repository.changes(Some(to), from)?;
+                return Ok(!self.is_in(self.base, to, from, &undone)?);
             }
         }
         Ok(false)
