@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { needs } from '../support/applicable.mjs';
 import { rejection, repository } from '../support/index.mjs';
 import { LANDINGS, cloned, opened as openItem, squashByHand } from '../worktree/stacks.mjs';
-import { SCRAMBLING_FILTER, configure, onBothRoutes, text } from '../worktree/support.mjs';
+import { SCRAMBLING_FILTER, configure, onBothRoutes, text, withEnvironment } from '../worktree/support.mjs';
 import { contents, folderOf, opened } from './support.mjs';
 
 const IGNORE = { '.gitignore': '.goodvibes/\n' };
@@ -361,6 +361,20 @@ test('files outside a sparse checkout are neither written nor in conflict', asyn
   upstream.commit('teammate', { ...THEIRS, 'far/file': 'new', 'far/other': 'new' });
   root.git('pull', '--quiet', '--rebase');
   expect((await rewound(root, id)).files).toEqual(BOTH);
+});
+
+test("a teammate's old commit does not come in again when its message is rewritten", async () => {
+  const dir = repository({ 'a.txt': text() }).write({ 'old.txt': 'old\n' });
+  dir.git('add', 'old.txt');
+  dir.git('commit', '--quiet', '--message', 'teammate', '--author', 'Teammate <teammate@example.com>');
+  const id = await twoTurns(dir.remove('old.txt'));
+  const rewrite = () => dir.git('filter-branch', '--msg-filter', 'cat; echo reworded', 'HEAD');
+  await withEnvironment({ FILTER_BRANCH_SQUELCH_WARNING: '1' }, rewrite);
+  expect(await rewound(dir, id)).toMatchObject({
+    written: ['a.txt', 'feature.txt'],
+    deleted: ['junk.txt'],
+    skipped: [],
+  });
 });
 
 describe('without a reflog', () => {

@@ -159,6 +159,9 @@ impl<'a> Replay<'a> {
             }
             (Move::Jump, _) => {
                 for other in self.others_commits(self.at, to)? {
+                    if self.is_reworded(other)? {
+                        continue;
+                    }
                     let is_doubtful = !self.written_here(other, self.at.as_slice())?.is_empty();
                     self.bring(other, is_doubtful)?;
                 }
@@ -311,6 +314,15 @@ impl<'a> Replay<'a> {
             }
         }
         Ok(newest)
+    }
+
+    /// Whether HEAD has this commit under another id, with the same author and the same files. It then brings nothing.
+    fn is_reworded(&self, other: Id) -> Result<bool> {
+        let repository = self.repository;
+        let Some(at) = self.at else { return Ok(false) };
+        let copy = repository.read_commit(other)?;
+        let ids: Vec<_> = repository.commits(at, &[other])?.iter().map(|commit| commit.id).collect();
+        Ok(repository.read_commits(&ids)?.iter().any(|it| it.tree == copy.tree && it.author == copy.author))
     }
 
     /// Whether nothing has ever come in: all commits are the agent's, but for those that its item was started on.
