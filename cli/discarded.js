@@ -120,7 +120,7 @@ async function prune(request) {
   const listedAt = Date.now();
   const old = await pruneDiscarded(folder, { ...call, olderThanMs: ageMs, dryRun: true });
   const entries = (await entriesOf(request)).filter(({ id }) => old.includes(id));
-  const nothing = { json: [], lines: [`There is nothing to prune that is older than ${plain(limit)}.`] };
+  const nothing = { json: [], lines: [`No discarded work is older than ${plain(limit)}.`] };
   if (isDryRun && entries.length === 0) return nothing;
   if (isDryRun) return { json: old, lines: [...tableOf(entries), `This would delete ${amountOf(entries)}.`] };
   if (mustAsk && entries.length > 0) {
