@@ -14,13 +14,15 @@ export const SETTINGS = { 'user.name': 'Bench', 'user.email': 'bench@example.com
 /** Many rounds would otherwise start a gc in the background, under whichever side came next. */
 export const NO_HOUSEKEEPING = { 'gc.auto': '1000000' };
 const RULES = { '.gitattributes': '* text=auto\n', '.gitignore': '.goodvibes/\n' };
+/** A commit that is older than its parents would make every side walk the history in between. */
+const NOW = Math.floor(Date.now() / 1000);
 
 /**
  * Puts commits on `branch` without touching any working tree.
  * @type {(repository: string, branch: string, parent: string | null, ...commits: Record<string, string>[]) => void}
  */
 export function importCommit(repository, branch, parent, ...commits) {
-  const header = `commit refs/heads/${branch}\ncommitter Bench <bench@example.com> 1700000000 +0000\ndata 4\nwork\n`;
+  const header = `commit refs/heads/${branch}\ncommitter Bench <bench@example.com> ${NOW} +0000\ndata 4\nwork\n`;
   const stream = commits.flatMap((files, number) => [
     header,
     parent && number === 0 ? `from ${parent}\n` : '',
