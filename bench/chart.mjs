@@ -1,4 +1,4 @@
-// The ratios as an SVG bar chart, on a logarithmic scale.
+// The ratios in the tables of `report.mjs` as an SVG bar chart, on a logarithmic scale.
 import { figure } from './report.mjs';
 
 const [WIDTH, LABELS, LINE] = [860, 400, 17];
@@ -15,8 +15,9 @@ function x(times) {
 const text = (left, y, words, style = '') =>
   `<text x="${left}" y="${y}" ${style}>${words.replaceAll('&', '&amp;').replaceAll('<', '&lt;')}</text>`;
 
-/** @type {(row: import('./report.mjs').Row, y: number) => string[]} */
-function bar({ operation, size, ratio, spread }, y) {
+/** @type {(cells: string[], y: number) => string[]} */
+function bar([operation, size, times, percent], y) {
+  const [ratio, spread] = [Number(times), percent === 'wide' ? 1 : parseInt(percent.slice(1)) / 100];
   const [start, end, low, high] = [1, ratio, ratio / (1 + spread), ratio * (1 + spread)].map(x);
   return [
     text(LABELS - 8, y, `${operation}, ${size}`, 'text-anchor="end"'),
@@ -26,13 +27,14 @@ function bar({ operation, size, ratio, spread }, y) {
   ];
 }
 
-/** @param {import('./report.mjs').Results[]} results */
-export function chart(results) {
+/** @param {string} markdown */
+export function chart(markdown) {
   const shapes = [];
   let y = 44;
-  for (const { title, rows } of results) {
-    shapes.push(text(10, (y += LINE * 1.5), title, 'font-weight="bold"'));
-    for (const row of rows) shapes.push(...bar(row, (y += LINE)));
+  for (const line of markdown.split('\n')) {
+    const [, ...cells] = line.split('|').map((cell) => cell.trim());
+    if (line.startsWith('### ')) shapes.push(text(10, (y += LINE * 1.5), line.slice(4), 'font-weight="bold"'));
+    if (/^(±|wide)/.test(cells[3] ?? '')) shapes.push(...bar(cells, (y += LINE)));
   }
   const grid = TICKS.flatMap((tick) => [
     `<path d="M${x(tick)} 50V${y + 8}" stroke="${tick === 1 ? '#777' : '#e2e2e2'}"/>`,

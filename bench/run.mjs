@@ -103,5 +103,8 @@ for (const name of names) {
   results.push(suite);
   if (values.write) write(values.repo ? `real ${name}` : name, `${report(suite, { withTargets: false })}\n${setting}`);
 }
-if (values.write && names === ON_A_REPOSITORY) fs.writeFileSync(new URL('performance.svg', page), chart(results));
+if (values.write && values.repo) {
+  const tables = fs.readFileSync(page, 'utf8').match(/<!-- real [^]*<!-- end of real /);
+  fs.writeFileSync(new URL('performance.svg', page), chart(String(tables)));
+}
 console.log(['', setting, ...results.map((suite) => report(suite, { withTargets: true }))].join('\n'));
