@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use bytes::BytesMut;
 use jiff::Timestamp;
 use tokio::task::block_in_place;
 
@@ -146,14 +147,17 @@ impl Sessions {
         let Draft { manifest, segments, first_unsent, .. } = draft;
         let unsent = &manifest.packs[*first_unsent..];
         let phase = call.phase("uploading", Some(unsent.iter().map(|pack| u64::from(pack.size)).sum()));
+        // One buffer serves all packs. The allocator would keep a freed one for each thread that this task visits.
+        let mut bytes = BytesMut::with_capacity(unsent.iter().map(|pack| pack.size as usize).max().unwrap_or(0));
         for pack in unsent {
-            let mut bytes = Vec::with_capacity(pack.size as usize);
-            let append = |placed: &Placed| segments.read(&placed.record.key).map(|it| bytes.extend(it.bytes));
+            bytes.reserve(pack.size as usize);
+            let append =
+                |placed: &Placed| segments.read(&placed.record.key).map(|it| bytes.extend_from_slice(&it.bytes));
             block_in_place(|| pack.segments.iter().try_for_each(append))
                 .ok_or_else(|| error!(Io, "Cannot read back the segments of {chain} that were just written"))?;
             fault::point("commit-uploading");
             call.check()?;
-            self.backend.put_pack(call, chain, pack.name, bytes.into(), denied).await?;
+            self.backend.put_pack(call, chain, pack.name, bytes.split().freeze(), denied).await?;
             *first_unsent += 1;
             fault::point("commit-pack-stored");
             phase.advance(pack.size.into())?;

@@ -7,7 +7,7 @@ use crate::snapshot::{
 };
 
 /// A pack is held in memory on its way, and is moved whole when it has become too empty.
-const LARGEST_PACK: u32 = 8 << 20;
+const LARGEST_PACK: u32 = 4 << 20;
 /// Longer segments are mostly the settled part of a growing file. A database's pages and a file's end make shorter ones.
 const LONGEST_VOLATILE: u32 = 80 << 10;
 /// Less than this is cheaper to move later than to send in a request of its own.
@@ -53,6 +53,6 @@ mod tests {
     fn a_turn_makes_one_pack_and_long_segments_get_their_own_once_they_are_many() {
         assert_eq!(filled(&[1, 400, 64]), [[1, 400, 64]]);
         assert_eq!(filled(&[1, 400, 64, 400]), [[400, 400], [1, 64]]);
-        assert_eq!(filled(&[4096, 4096, 100]), [vec![4096, 4096], vec![100]]);
+        assert_eq!(filled(&[2048, 2048, 100]), [vec![2048, 2048], vec![100]]);
     }
 }
