@@ -10,6 +10,7 @@
 //! A walk that is [`remembering`](Walk::remembering) shows its visitor the same, without listing unchanged folders.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs::{self, DirEntry, Metadata},
     io,
@@ -51,6 +52,8 @@ pub struct Entry {
     name: OsString,
     pub is_folder: bool,
     pub is_link: bool,
+    /// A file that the visitor [knows](Visitor::changed_in) to be as it was. It has no metadata.
+    pub is_unchanged: bool,
     /// `Unsupported` unless the visitor's [`Lstat`] asks for it.
     pub metadata: io::Result<Metadata>,
 }
@@ -69,7 +72,8 @@ impl Entry {
             Lstat::AllButFolders if !is_folder => entry.metadata(),
             _ => Err(io::ErrorKind::Unsupported.into()),
         };
-        Self { name: entry.file_name(), is_folder, is_link: kind.is_some_and(|kind| kind.is_symlink()), metadata }
+        let is_link = kind.is_some_and(|kind| kind.is_symlink());
+        Self { name: entry.file_name(), is_folder, is_link, is_unchanged: false, metadata }
     }
 
     fn kind(&self) -> EntryKind {
@@ -93,6 +97,11 @@ pub trait Visitor: Sync + Sized {
 
     fn visit(&self, walk: &Walk<Self>, folder: &RepoPath, listing: Listing, state: Self::State)
     -> Result<Self::Output>;
+
+    /// The only names in `folder` that may have changed since the visitor's last walk, if it knows them.
+    fn changed_in(&self, _folder: &RepoPath) -> Option<&BTreeSet<RepoPathBuf>> {
+        None
+    }
 }
 
 pub struct Walk<'a, V> {
@@ -139,7 +148,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         let covered = self.watch.and_then(|watch| Some((watch, watch.cover(folder)?)));
         let listing = self.list(folder, stamp);
         if let Some((watch, id)) = covered {
-            let files = listing.iter().flatten().filter(|entry| !entry.is_folder);
+            let files = listing.iter().flatten().filter(|entry| !entry.is_folder && !entry.is_unchanged);
             let is_linked = |file: &Entry| file.metadata.as_ref().is_ok_and(platform::has_other_names);
             watch.cover_files(id, files.map(|file| (file.name(), is_linked(file))));
         }
@@ -178,7 +187,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         };
         let stamp = stamp.map_or_else(|| fs::symlink_metadata(&full).map(|found| Stamp::of(&found)), Ok)?;
         if let Some(names) = listings.recall(folder, &stamp) {
-            return self.inspect(&full, &names);
+            return self.inspect(&full, &names, self.visitor.changed_in(folder));
         }
         let mut entries = self.read(&full)?;
         // Without its metadata, an entry's kind may be a guess.
@@ -197,22 +206,27 @@ impl<'a, V: Visitor> Walk<'a, V> {
         fs::read_dir(folder)?.enumerate().map(describe).collect()
     }
 
-    /// What [`read`](Self::read) gives for a folder that holds `names`.
-    fn inspect(&self, folder: &Path, names: &Names) -> Listing {
+    /// What [`read`](Self::read) gives for a folder that holds `names`, of which only the `changed` need a look.
+    fn inspect(&self, folder: &Path, names: &Names, changed: Option<&BTreeSet<RepoPathBuf>>) -> Listing {
+        // A name that the folder lacks may be another spelling of one that it has.
+        let changed = changed.filter(|changed| {
+            names.iter().filter(|(name, _)| changed.contains(RepoPath::from_checked(name))).count() == changed.len()
+        });
         let mut path = PathBuf::new();
         let mut entries = Vec::with_capacity(names.iter().count());
         for (name, kind) in names.iter() {
             self.check_now_and_then(entries.len())?;
-            let name = platform::argument(name);
             let is_folder = kind == EntryKind::Folder;
+            let is_unchanged = !is_folder && changed.is_some_and(|it| !it.contains(RepoPath::from_checked(name)));
+            let name = platform::argument(name);
             let mut metadata = Err(io::ErrorKind::Unsupported.into());
-            if V::LSTAT == Lstat::Everything || V::LSTAT == Lstat::AllButFolders && !is_folder {
+            if !is_unchanged && (V::LSTAT == Lstat::Everything || V::LSTAT == Lstat::AllButFolders && !is_folder) {
                 path.clear();
                 path.reserve(folder.as_os_str().len() + 1 + name.len());
                 path.extend([folder.as_os_str(), &name]);
                 metadata = fs::symlink_metadata(&path);
             }
-            entries.push(Entry { name, is_folder, is_link: kind == EntryKind::Link, metadata });
+            entries.push(Entry { name, is_folder, is_link: kind == EntryKind::Link, is_unchanged, metadata });
         }
         Ok(entries)
     }
@@ -320,6 +334,42 @@ mod tests {
         let top = folder_with(&[("a", "1"), ("b/c", "12"), ("b/d/e", "123")]);
         let weight = Walk::new(&Call::default(), top.path(), &Weigher).enter(RepoPath::TOP, 1);
         assert_eq!(weight.unwrap(), 1 + 2 * 2 + 3 * 3);
+    }
+
+    /// Tells which files were inspected.
+    #[cfg(target_os = "linux")]
+    struct Knowing(BTreeSet<RepoPathBuf>);
+
+    #[cfg(target_os = "linux")]
+    impl Visitor for Knowing {
+        type State = ();
+        type Output = Vec<RepoPathBuf>;
+        const LSTAT: Lstat = Lstat::AllButFolders;
+
+        fn visit(&self, _: &Walk<Self>, _: &RepoPath, listing: Listing, (): ()) -> Result<Self::Output> {
+            let listing = listing.unwrap();
+            assert!(listing.iter().all(|entry| entry.is_unchanged == entry.metadata.is_err()));
+            Ok(sorted(listing.iter().filter(|it| !it.is_unchanged).map(|it| it.name().to_owned()).collect()))
+        }
+
+        fn changed_in(&self, _: &RepoPath) -> Option<&BTreeSet<RepoPathBuf>> {
+            Some(&self.0)
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn only_the_changed_files_of_a_remembered_folder_are_inspected() {
+        let top = folder_with(&[("a", ""), ("b", "")]);
+        std::thread::sleep(Stamp::of(&fs::metadata(top.path()).unwrap()).tick() * 2);
+        let inspected = |changed: &str| {
+            let (call, visitor) = (Call::default(), Knowing([path(changed).to_owned()].into()));
+            Walk::new(&call, top.path(), &visitor).remembering().enter(RepoPath::TOP, ()).unwrap()
+        };
+        let both = [path("a").to_owned(), path("b").to_owned()];
+        assert_eq!(inspected("a"), both);
+        assert_eq!(inspected("a"), both[..1]);
+        assert_eq!(inspected("A"), both);
     }
 
     #[cfg(unix)]

@@ -13,7 +13,7 @@ mod registry;
 mod tracker;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashMap, HashSet},
     path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -52,8 +52,8 @@ pub struct Mark {
 #[derive(Default)]
 pub struct Changes {
     paths: HashSet<RepoPathBuf>,
-    /// The folders that lead to them.
-    parents: HashSet<RepoPathBuf>,
+    /// The folders that lead to them, each with the names in it that do.
+    names: HashMap<RepoPathBuf, BTreeSet<RepoPathBuf>>,
 }
 
 impl Changes {
@@ -62,20 +62,24 @@ impl Changes {
     }
 
     pub fn add(&mut self, path: &RepoPath) {
-        for parent in path.parents().rev() {
-            if self.parents.contains(parent) {
+        for step in [path].into_iter().chain(path.parents().rev()) {
+            if !self.names.entry(step.parent().to_owned()).or_default().insert(step.name().to_owned()) {
                 break;
             }
-            self.parents.insert(parent.to_owned());
         }
         self.paths.insert(path.to_owned());
     }
 
     /// Whether a walk must enter `folder`. It always enters the top.
     pub fn touches(&self, folder: &RepoPath) -> bool {
-        self.parents.contains(folder)
-            || self.paths.contains(RepoPath::TOP)
-            || folder.parents_and_self().any(|above| self.paths.contains(above))
+        self.names_in(folder).is_none_or(|names| !names.is_empty())
+    }
+
+    /// The names in `folder` at or below which something may have changed. `None` if that is all of them.
+    pub fn names_in(&self, folder: &RepoPath) -> Option<&BTreeSet<RepoPathBuf>> {
+        static NO_NAMES: BTreeSet<RepoPathBuf> = BTreeSet::new();
+        let is_whole = folder.parents_and_self().chain([RepoPath::TOP]).any(|above| self.paths.contains(above));
+        (!is_whole).then(|| self.names.get(folder).unwrap_or(&NO_NAMES))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds, by `readdir` and `stat` alone, the paths at which the disk may differ from the index.
 
-use std::{fs::Metadata, ops::Range, path::Path};
+use std::{collections::BTreeSet, fs::Metadata, ops::Range, path::Path};
 
 use super::spelling::{Folding, twin_of};
 use crate::{
@@ -182,7 +182,7 @@ impl Visitor for Scan<'_> {
                 None => self.compare(path.join(name), Some(child), OnDisk::Nothing, &mut rules, &mut findings),
             }
         }
-        for (entry, tracked) in listing.into_iter().zip(tracked) {
+        for (entry, tracked) in listing.into_iter().zip(tracked).filter(|(entry, _)| !entry.is_unchanged) {
             if matches!((&tracked, &entry.metadata), (Some(Child::File(at)), Ok(found)) if self.index.is_fresh(*at, found))
             {
                 continue;
@@ -198,6 +198,10 @@ impl Visitor for Scan<'_> {
             self.compare(child, tracked, on_disk, &mut rules, &mut findings);
         }
         findings.completed(walk)
+    }
+
+    fn changed_in(&self, folder: &RepoPath) -> Option<&BTreeSet<RepoPathBuf>> {
+        self.changes?.names_in(folder)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Scanning only the part of a watched tree in which the last scan's result may no longer hold.
 //!
-//! A folder is left out if the last scan found nothing in it, and if its files, its entries in the index, the ignore
-//! rules and the settings are all as they were. The other folders are scanned as ever.
+//! A file or a folder is left out if the last scan found nothing there, and if its files, its entries in the index, the
+//! ignore rules and the settings are all as they were. The rest is scanned as ever.
 
 use std::{
     path::Path,
