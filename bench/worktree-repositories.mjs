@@ -128,7 +128,7 @@ export function editableIn(folder) {
   const ignored = new Set(gitSync(folder, ['ls-files', '-zci', '--exclude-standard']).split('\0'));
   const files = gitSync(folder, ['ls-files', '-z', '--eol'])
     .split('\0')
-    .flatMap((line) => /^i\/lf +w\/lf +attr\/(?!-text)[^\t]*\t([\w/-]+\.(?!lock$)\w+)$/.exec(line)?.[1] ?? [])
+    .flatMap((line) => /^i\/lf +w\/(?:cr)?lf +attr\/(?!-text)[^\t]*\t([\w/-]+\.(?!lock$)\w+)$/.exec(line)?.[1] ?? [])
     .filter((name) => {
       const { size } = fs.statSync(path.join(folder, name));
       return size > 2000 && size < 100_000 && !ignored.has(name);
