@@ -4,7 +4,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createCheckpoint, listCheckpoints, loadCheckpoint } from '../index.js';
+import { createCheckpoint, deleteCheckpoint, listCheckpoints, loadCheckpoint } from '../index.js';
 
 export const title = 'Checkpoints';
 export const baseline = 'plain Node';
@@ -76,7 +76,8 @@ export async function run({ quick, scratch, compare }) {
   const takeFile = ({ id, createdAt }) => {
     const file = path.join(folderOf(workspace), `${id}.json`);
     const text = fs.readFileSync(file, 'latin1').replace(id, '').replace(createdAt, '');
-    fs.rmSync(file);
+    // A create that closely follows another program's deletion waits to see whether the whole folder goes.
+    deleteCheckpoint(workspace, id);
     return createHash('sha256').update(text).digest('hex');
   };
   await compare({
