@@ -10,6 +10,7 @@ use std::{
         io::{AsRawHandle, HandleOrNull, OwnedHandle},
         process::CommandExt,
     },
+    path::Path,
     process::{Child, Command},
     ptr, thread,
     time::Instant,
@@ -36,6 +37,10 @@ unsafe extern "system" {
 }
 
 pub fn prepare(command: &mut Command) -> &mut Command {
+    // A hidden console outlives git for a moment, and until then nobody can delete the folder that it was started in.
+    if let Some(programs) = Path::new(command.get_program()).parent().map(Path::to_owned) {
+        command.current_dir(programs);
+    }
     command.creation_flags(window_flags())
 }
 
@@ -61,7 +66,7 @@ impl Family {
         // SAFETY: both arguments may be null. The result is null, or a handle that nobody else owns.
         let job = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(ptr::null(), ptr::null())) };
         let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
-        let mut child = spawn(command.creation_flags(window_flags() | CREATE_SUSPENDED))?;
+        let mut child = spawn(prepare(command).creation_flags(window_flags() | CREATE_SUSPENDED))?;
         match run_in(&job, &child) {
             Ok(()) => Ok((child, Self { job })),
             Err(cause) => child.kill().and(Err(cause)),
