@@ -11,9 +11,11 @@ export const baseline = 'tar and node:zlib for a near commit, and otherwise the 
 
 /** @typedef {import('./measure.mjs').Bench} Bench */
 /** @typedef {ReturnType<typeof open>} Store */
+/** @typedef {{ bytes: number, requests: number }} Traffic */
 
 const { ID, MB } = session;
 const OPTIONS = { history: 10 };
+const TURNS_COUNTED = 12;
 const FAR = { roundTripMs: 20, bytesPerSecond: 12.5 * MB };
 /** A cold hydrate may take one and a half times as long as that of a whole archive. */
 const HYDRATE_TARGET = 0.67;
@@ -132,20 +134,32 @@ async function onServer(bench, name, server, original) {
   await bench.compare({ operation: `cold hydrate, ${name}`, ...hydrate, ...rig.hydrating() });
   await bench.compare({ operation: `cold hydrate, ${name}, far`, ...hydrate, ...rig.hydrating(link.port) });
 
-  /** @type {(label: string, work: () => Promise<unknown>, target?: string) => Promise<void>} */
-  const noteTraffic = async (label, work, target) => {
+  /** @type {(work: () => Promise<unknown>) => Promise<Traffic>} */
+  const trafficOf = async (work) => {
     const [before, , after] = [link.counts(), await work(), link.counts()];
     const bytes = after.sent + after.received - before.sent - before.received;
-    const figures = `${percent(bytes, sizeBytes)} of the archive, in ${after.requests - before.requests} requests`;
-    bench.note(`${name}: ${label}`, figures, target);
+    return { bytes, requests: after.requests - before.requests };
   };
+  /** @type {(label: string, traffic: Traffic) => void} */
+  const note = (label, { bytes, requests }) =>
+    bench.note(`${name}: ${label}`, `${percent(bytes, sizeBytes)} of the archive, in ${requests} requests`);
   const [sender, receiver] = [rig.open(rig.state, OPTIONS, link.port), rig.open(rig.copy, {}, link.port)];
+  const receive = () => receiver.hydrateSnapshot(ID, EPOCHS.ours);
   await Promise.all([sender.exists(ID), receiver.exists(ID)]);
-  rig.play();
-  await noteTraffic('one turn', () => commit(sender, EPOCHS.ours));
-  await noteTraffic('a hydrate from one turn behind', () => receiver.hydrateSnapshot(ID, EPOCHS.ours));
+  // Some commits also check or move old packs, so one turn does not stand for all.
+  /** @type {Traffic[][]} */
+  const [turns, hydrates] = [[], []];
+  while (turns.length < (bench.quick ? 1 : TURNS_COUNTED)) {
+    rig.play();
+    turns.push(await trafficOf(() => commit(sender, EPOCHS.ours)));
+    hydrates.push(await trafficOf(receive));
+  }
+  for (const all of [turns, hydrates]) all.sort((a, b) => a.bytes - b.bytes);
+  note(`the median of ${turns.length} turns`, turns[turns.length >> 1]);
+  note('the largest of those turns', turns[turns.length - 1]);
+  note('a hydrate from one turn behind', hydrates[hydrates.length >> 1]);
   fs.rmSync(rig.copy, { recursive: true });
-  await noteTraffic('a cold hydrate', () => receiver.hydrateSnapshot(ID, EPOCHS.ours));
+  note('a cold hydrate', await trafficOf(receive));
   await rig.close();
   await link.stop();
 }
